@@ -1,0 +1,59 @@
+"""Array operations, in the forms that XLA compiles to tight loops."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tramjax.records import Tree
+
+SMALL_MATRIX = 1024
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector` at full precision, which accelerators otherwise trade for speed."""
+    if matrix.size <= SMALL_MATRIX:  # fuses with its neighbours, where a dot would not
+        return (matrix * vector[None, :]).sum(axis=1)
+    return jnp.matmul(matrix, vector, precision="highest")
+
+
+def row(tree: Tree, index: Array) -> Tree:
+    """`leaf[index]` of every leaf, for an index known not to be negative."""
+    return jax.tree.map(
+        lambda leaf: lax.dynamic_index_in_dim(leaf, index, 0, False, allow_negative_indices=False),
+        tree,
+    )
+
+
+def with_row(tree: Tree, index: Array, value: Tree) -> Tree:
+    """`leaf.at[index].set(value)` of every leaf, without a scatter."""
+    return jax.tree.map(
+        lambda leaf, new: lax.dynamic_update_index_in_dim(
+            leaf, jnp.asarray(new, leaf.dtype), index, 0, allow_negative_indices=False
+        ),
+        tree,
+        value,
+    )
+
+
+def repeat(count: Any, body: Callable[[Array, Tree], Tree], carry: Tree) -> Tree:
+    """`lax.fori_loop` from 0, with a 32-bit index whether or not x64 is on."""
+    return lax.fori_loop(jnp.int32(0), jnp.asarray(count, jnp.int32), body, carry)
+
+
+def tally(flags: Array) -> Array:
+    """How many flags are set, as int32."""
+    return jnp.sum(flags, dtype=jnp.int32)
+
+
+def largest(values: Array, count: Any) -> Array:
+    """Flags on the `count` largest values; of equal values the first wins."""
+    if values.size**2 > SMALL_MATRIX and isinstance(count, int):
+        _, best = lax.top_k(values, min(count, values.size))
+        return (jnp.arange(values.size)[:, None] == best[None, :]).any(axis=1)
+    # Ranks by comparison: a sort can't be part of a single CPU kernel.
+    mine, other = values[:, None], values[None, :]
+    earlier = jnp.tri(values.size, k=-1, dtype=bool)
+    return ((other > mine) | ((other == mine) & earlier)).sum(axis=1) < count

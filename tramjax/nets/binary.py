@@ -1,0 +1,174 @@
+"""Fully recurrent nets of sign neurons, and their synchronous dynamics (Eqs. 2 and 3)."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from tramjax.arrays import SMALL_MATRIX, matvec, with_row
+from tramjax.errors import check_range
+from tramjax.nets.base import Prediction, Settling
+from tramjax.nets.weights import Weights, as_inputs, check_size
+from tramjax.records import Record, Tree, static
+
+HORIZON = 16
+MAX_HORIZON = 1024
+GRID = 2.0**-14
+
+State = Float[Array, " neurons"]
+Input = Float[Array, " inputs"]
+
+
+class BinaryNet(Weights):
+    """Sign neurons, hidden first and outputs last, all updated at once.
+
+    >>> net = BinaryNet(recurrent=jnp.zeros((1, 1)), input=jnp.ones((1, 2)),
+    ...                 bias=jnp.zeros(1), start=-jnp.ones(1), outputs=1)
+    >>> net.predict([[1, -1], [-1, -1]]).outputs.tolist()  # a field of 0 gives +1
+    [[1.0], [-1.0]]
+    """
+
+    horizon: int = static(default=HORIZON)
+    """The most steps that a pattern may take to settle."""
+
+    def predict(self, inputs: ArrayLike, key: PRNGKeyArray | None = None) -> Prediction:
+        """Settle one pattern, or each row of a matrix of patterns."""
+        check_range("horizon", self.horizon, 1, MAX_HORIZON)
+        return _predict(self, as_inputs(inputs, self.input.shape[-1], jnp.float32))
+
+
+class Trajectory(Record):
+    """One pattern's states from the start, `states[0]`, to the endpoint, `states[end]`.
+
+    `states[end + 1]` is the endpoint's successor. Later rows mean nothing.
+    """
+
+    states: Float[Array, "horizon+2 neurons"]
+    end: Int[Array, ""]
+    stable: Bool[Array, ""]
+
+    @property
+    def endpoint(self) -> State:
+        return lax.dynamic_index_in_dim(self.states, self.end, 0, False, allow_negative_indices=False)
+
+
+def random_net(
+    key: PRNGKeyArray,
+    *,
+    inputs: int,
+    hidden: int,
+    outputs: int,
+    horizon: int = HORIZON,
+    start: float = -1.0,
+) -> BinaryNet:
+    """A net with weights uniform in (-1, 1), and every neuron starting at `start`."""
+    check_size(inputs, hidden, outputs)
+    check_range("horizon", horizon, 1, MAX_HORIZON)
+    neurons = hidden + outputs
+    weights = on_grid(jax.random.uniform(key, (neurons, neurons + inputs + 1), jnp.float32, -1, 1))
+    return BinaryNet(
+        recurrent=weights[:, :neurons],
+        input=weights[:, neurons:-1],
+        bias=weights[:, -1],
+        start=jnp.full(neurons, start, jnp.float32),
+        outputs=outputs,
+        horizon=horizon,
+    )
+
+
+def on_grid(values: Array) -> Array:
+    """Round to multiples of 2^-14.
+
+    With such weights and inputs of +-1, float32 sums below 1,024 are exact in any order, so
+    every device, every batch size and a NumPy replay agree on each sign.
+    """
+    return jnp.round(values / GRID) * GRID
+
+
+def sign(field: Array) -> Array:
+    """+1 where the field is at least 0, else -1."""
+    return jnp.where(field >= 0, jnp.float32(1), jnp.float32(-1))
+
+
+def step(net: BinaryNet, state: State, x: Input) -> State:
+    """The next state, with the input `x` clamped (Eq. 2)."""
+    return sign(net.field(state, x))
+
+
+def rollout(net: BinaryNet, x: Input, steps: int) -> Float[Array, "steps+1 neurons"]:
+    """`steps + 1` states: row 0 is `net.start`, and row t the state after t steps."""
+    check_range("steps", steps, 0)
+
+    def advance(state: State, _: None) -> tuple[State, State]:
+        return step(net, state, x), state
+
+    return lax.scan(advance, net.start.astype(jnp.float32), length=steps + 1)[1]
+
+
+def settle(net: BinaryNet, x: Input) -> Trajectory:
+    """Run until the whole state repeats itself, which is first tested at step 1.
+
+    A pattern that doesn't settle ends at the horizon, and that state stands in as its endpoint.
+    """
+    drive = net.drive(x)
+    Carry = tuple[Array, State, Array, Array]
+
+    def advance(carry: Carry) -> Carry:
+        states, state, t, _ = carry
+        following = sign(matvec(net.recurrent, state) + drive)
+        stable = (t > 0) & (following == state).all()
+        return with_row(states, t + 1, following), following, t + 1, stable
+
+    start = net.start.astype(jnp.float32)
+    states = jnp.broadcast_to(start, (net.horizon + 2, start.size))
+    states, _, t, stable = lax.while_loop(
+        lambda carry: ~carry[3] & (carry[2] <= net.horizon),
+        advance,
+        (states, start, jnp.int32(0), jnp.bool_(False)),
+    )
+    return Trajectory(states=states, end=t - 1, stable=stable)
+
+
+def map_patterns(net: BinaryNet, function: Callable[[Any], Tree], patterns: Any) -> Tree:
+    """Map over patterns: in blocks that bound the memory, or one by one for a tiny net."""
+    if net.recurrent.size + net.input.size <= SMALL_MATRIX:
+        return lax.map(function, patterns)
+    return lax.map(function, patterns, batch_size=256)
+
+
+def _cycle(path: Trajectory) -> tuple[Array, Array]:
+    """The period (0 if none was seen) and the first step on the cycle, of a full-length path."""
+    states, times = path.states, jnp.arange(len(path.states), dtype=jnp.int32)
+    seen_before = (states[:-1] == states[-1:]).all(axis=1)
+    period = jnp.min(jnp.where(seen_before, times[-1] - times[:-1], len(states))) % len(states)
+    returns = (states == jnp.roll(states, -period, axis=0)).all(axis=1) & (times + period <= times[-1])
+    return period, jnp.min(jnp.where(returns, times, len(states)))
+
+
+def _predict_one(net: BinaryNet, x: Input) -> Prediction:
+    path = settle(net, x)
+    field = net.field(path.endpoint, x)
+    period, entry = _cycle(path)
+    status = jnp.where(period > 0, Settling.CYCLING, Settling.OUT_OF_STEPS)
+    status = jnp.where(path.stable, Settling.STABLE, status)
+    status = jnp.where(jnp.isfinite(field).all(), status, Settling.NOT_FINITE).astype(jnp.int32)
+    cycling = status == Settling.CYCLING
+    return Prediction(
+        outputs=path.endpoint[net.hidden :],
+        scores=field[net.hidden :],
+        status=status,
+        steps=jnp.where(cycling, entry, path.end),
+        period=jnp.where(cycling, period, status == Settling.STABLE),
+    )
+
+
+@jax.jit
+def _predict(net: BinaryNet, inputs: Array) -> Prediction:
+    one = functools.partial(_predict_one, net)
+    if inputs.ndim == 1:
+        return one(inputs)
+    return map_patterns(net, one, inputs)

@@ -1,0 +1,110 @@
+"""The weights that all fully recurrent nets share, their limits, and connectivity masks."""
+
+from typing import Any, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from tramjax.arrays import matvec
+from tramjax.errors import InputError, check_choice, check_range
+from tramjax.records import Record, static
+
+MAX_NEURONS = 4096
+MAX_INPUTS = 16384
+
+Mask = Bool[Array, "neurons neurons+inputs"]
+
+
+class Weights(Record):
+    """D neurons, hidden first and outputs last, that all see each other and I inputs."""
+
+    recurrent: Float[Array, "neurons neurons"]
+    """`[i, j]` is the weight from neuron j to neuron i."""
+    input: Float[Array, "neurons inputs"]
+    bias: Float[Array, " neurons"]
+    start: Float[Array, " neurons"]
+    """The state at step 0."""
+    outputs: int = static()
+
+    @property
+    def hidden(self) -> int:
+        return self.bias.shape[-1] - self.outputs
+
+    def drive(self, x: Array) -> Array:
+        """The part of the field that stays the same while `x` is clamped."""
+        return matvec(self.input, x) + self.bias
+
+    def field(self, state: Array, x: Array) -> Array:
+        """u of Eq. 3."""
+        return matvec(self.recurrent, state) + self.drive(x)
+
+    def map_weights(self, function: Any) -> Self:
+        """Apply a function to `recurrent`, `input` and `bias`."""
+        return self.replace(
+            recurrent=function(self.recurrent), input=function(self.input), bias=function(self.bias)
+        )
+
+    def masked(self, mask: Mask | None) -> Self:
+        """Zero the weights that the mask forbids. Its columns are the neurons, then the inputs."""
+        if mask is None:
+            return self
+        neurons, inputs = self.input.shape
+        if jnp.shape(mask) != (neurons, neurons + inputs):
+            raise InputError(
+                f"the mask has shape {jnp.shape(mask)}, but this net needs {(neurons, neurons + inputs)}: "
+                "a row for each neuron, and a column for each neuron and then each input"
+            )
+        return self.replace(
+            recurrent=jnp.where(mask[:, :neurons], self.recurrent, 0),
+            input=jnp.where(mask[:, neurons:], self.input, 0),
+        )
+
+
+def connectivity(
+    kind: Literal["recurrent", "cascade", "layered"], *, inputs: int, hidden: int, outputs: int
+) -> Mask:
+    """A mask for a standard architecture.
+
+    `layered`: inputs to hidden neurons to outputs. `cascade`: each neuron sees the inputs and
+    every earlier neuron. `recurrent`: everything.
+    """
+    check_choice("connectivity", kind, ("recurrent", "cascade", "layered"))
+    check_size(inputs, hidden, outputs)
+    neurons = hidden + outputs
+    mask = np.full((neurons, neurons + inputs), kind != "layered")
+    if kind == "cascade":
+        mask[:, :neurons] = np.tri(neurons, k=-1, dtype=bool)
+    if kind == "layered":
+        mask[:hidden, neurons:] = mask[hidden:, :hidden] = True
+    return jnp.asarray(mask)
+
+
+def check_size(inputs: int, hidden: int, outputs: int) -> None:
+    check_range("inputs", inputs, 1, MAX_INPUTS)
+    check_range("outputs", outputs, 1, MAX_NEURONS)
+    check_range("hidden", hidden, 0, MAX_NEURONS - outputs)
+
+
+def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
+    """Patterns as floats. Booleans mean +-1; numbers are taken as they are.
+
+    Integers that are all 0 or 1 are refused: whether 0 means -1 can't be told, and a net that
+    is trained on one coding and asked in the other answers wrongly without a sign of it.
+    """
+    if not isinstance(values, jax.core.Tracer):
+        values = np.asarray(values)
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"inputs must be numbers or booleans, not {values.dtype}")
+        if values.dtype.kind in "iu" and values.size and (values.min(), values.max() <= 1) == (0, True):
+            raise InputError(
+                "these inputs are the integers 0 and 1, but neurons take -1 and +1: pass "
+                "booleans or 2 * x - 1, or floats if 0 really means 0"
+            )
+    if values.ndim not in (1, 2) or width not in (None, values.shape[-1]):
+        wanted = f"{width} columns" if width else "a column for each input"
+        raise InputError(f"inputs need a row for each pattern and {wanted}, not shape {values.shape}")
+    if values.dtype == bool:
+        values = values * 2 - 1
+    return jnp.asarray(values, dtype)

@@ -1,0 +1,52 @@
+"""Frozen, keyword-only dataclasses that are pytrees."""
+
+import dataclasses
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+
+Tree = TypeVar("Tree")
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Mark a field as a size or a switch: hashable, and a new value compiles anew."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(static,))
+class Record:
+    """Base of nets, tasks, rules and results. Fields are traced unless marked `static()`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(record: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            leaves = [(jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in traced]
+            return leaves, tuple(getattr(record, name) for name in fixed)
+
+        def unflatten(settings: tuple[Any, ...], leaves: Any) -> Any:
+            # JAX fills trees with placeholders, which must not meet a constructor's checks.
+            record = object.__new__(cls)
+            vars(record).update(zip(fixed + traced, (*settings, *leaves), strict=True))
+            return record
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def select(condition: jax.Array, chosen: Tree, otherwise: Tree) -> Tree:
+    """`jnp.where` over two pytrees of one structure."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """Index the leading axis of every leaf: one seed of a batch, say."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -1,0 +1,60 @@
+"""Section 4, "Applying weight modification": Eq. 22 and the two guards."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from tramjax.nets.binary import BinaryNet, Input, State, on_grid, sign
+from tramjax.nets.weights import Mask
+from tramjax.rules.tram.flips import is_hidden
+from tramjax.rules.tram.options import Options
+
+
+def step_error(net: BinaryNet, x: Input, state: State, target: State, options: Options) -> State:
+    """tau(t) - v(t) of Eq. 22, where v(t) is the net's step from `state`: 0 or +-2 a neuron."""
+    field = net.field(state, x)
+    if options.margin is not None:
+        field -= jnp.where(is_hidden(net), 0, options.margin * target)
+    return jnp.where(is_hidden(net) & (not options.train_hidden), 0, target - sign(field))
+
+
+def perceptron(
+    net: BinaryNet,
+    x: Float[Array, "*batch inputs"],
+    state: Float[Array, "*batch neurons"],
+    error: Float[Array, "*batch neurons"],
+    options: Options,
+    mask: Mask | None = None,
+) -> BinaryNet:
+    """Eq. 22, dW_ij = eta (tau_i - v_i) v_j, for one pattern or summed over a batch."""
+    change = on_grid(jnp.float32(options.rate)) * error
+
+    def outer(sources: Array) -> Array:
+        if change.ndim == 1:
+            return change[:, None] * sources[None, :]
+        return jnp.matmul(change.T, sources, precision="highest")
+
+    return net.replace(
+        recurrent=net.recurrent + outer(state),
+        input=net.input + outer(x),
+        bias=net.bias + (change if change.ndim == 1 else change.sum(axis=0)),
+    ).masked(mask)
+
+
+def guard(
+    net: BinaryNet, changed: Bool[Array, " neurons"], small: Float[Array, ""], options: Options
+) -> BinaryNet:
+    """Reset to `small` a self-weight or threshold that outweighs the rest of its neuron's weights.
+
+    Such a neuron could only be constant.
+    """
+    if options.guards == "none":
+        return net
+    watched = changed if options.guards == "changed" else ~is_hidden(net) | options.train_hidden
+    diagonal = jax.nn.one_hot(jnp.arange(net.bias.size), net.bias.size, dtype=bool)
+    own = jnp.where(diagonal, jnp.abs(net.recurrent), 0).sum(axis=1)
+    total = jnp.abs(net.recurrent).sum(axis=1) + jnp.abs(net.input).sum(axis=1) + jnp.abs(net.bias)
+    return net.replace(
+        recurrent=jnp.where(diagonal & (watched & (2 * own > total))[:, None], small, net.recurrent),
+        bias=jnp.where(watched & (2 * jnp.abs(net.bias) > total), small, net.bias),
+    )

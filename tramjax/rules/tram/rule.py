@@ -1,0 +1,151 @@
+"""TRAM as a rule: the loop of the paper's section 4."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from tramjax.arrays import SMALL_MATRIX, tally
+from tramjax.errors import InputError, check_choice, check_range, listing
+from tramjax.nets.binary import BinaryNet, on_grid, random_net
+from tramjax.nets.weights import MAX_NEURONS, Mask
+from tramjax.records import Record, static
+from tramjax.rules.base import Budget, Cost, Execution, Rule, check_fits
+from tramjax.rules.tram import presets
+from tramjax.rules.tram.flips import is_hidden
+from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.sweeps import fit_weights
+from tramjax.rules.tram.targets import define_targets
+from tramjax.tasks.patterns import Patterns
+
+MAX_TARGET_VALUES = 2**28
+_IS_STATIC = {f.name: bool(f.metadata) for f in dataclasses.fields(Options)}  # type: ignore[arg-type]
+
+
+class TramState(Record):
+    net: BinaryNet
+    fewest_wrong: Int[Array, ""]
+    """Since the last restart."""
+    stalled_for: Int[Array, ""]
+
+
+class Tram(Rule):
+    """Trajectory modification (Saad 1992).
+
+    Any field of `Options` may be given as a keyword, and the preset chooses the rest. `mask`
+    (see `nets.connectivity`) holds the weights that it forbids at zero.
+
+    >>> from tramjax.tasks import parity
+    >>> options = Tram(hidden=3, preset="paper", decay=0.1).options(parity(6))
+    >>> options.sweeps, options.decay
+    (20, 0.1)
+    """
+
+    hidden: int | None = static()
+    preset: presets.Preset = static()
+    mask: Mask | None
+    switches: tuple[tuple[str, Any], ...] = static()
+    rates: dict[str, Any]
+
+    def __init__(
+        self,
+        *,
+        hidden: int | None = None,
+        preset: presets.Preset = "tuned",
+        mask: Mask | None = None,
+        **options: Any,
+    ) -> None:
+        check_range("hidden", hidden, 0, MAX_NEURONS - 1)
+        check_choice("preset", preset, ("tuned", "paper"))
+        if unknown := options.keys() - _IS_STATIC.keys():
+            raise InputError(f"TRAM has no option {listing(unknown)}; it has {', '.join(_IS_STATIC)}")
+        Options(**options)  # checks the values
+        vars(self).update(
+            hidden=hidden,
+            preset=preset,
+            mask=None if mask is None else jnp.asarray(mask, bool),
+            switches=tuple(sorted(item for item in options.items() if _IS_STATIC[item[0]])),
+            rates={name: value for name, value in options.items() if not _IS_STATIC[name]},
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        mine = {"hidden": self.hidden, "preset": self.preset, "mask": self.mask}
+        return type(self)(**mine | dict(self.switches) | self.rates | changes)
+
+    def options(self, task: Patterns) -> Options:
+        """Every choice that the rule makes on this task."""
+        options = self._preset(task)[0].replace(**dict(self.switches), **self.rates)
+        return options if options.train_hidden else options.replace(stable_flips=0, selected=0)
+
+    def budget(self, task: Patterns) -> Budget:
+        return self._preset(task)[1]
+
+    def execution(self, task: Patterns) -> Execution:
+        neurons = self._hidden(task) + task.targets.shape[1]
+        tiny = neurons * (neurons + task.inputs.shape[1]) <= SMALL_MATRIX
+        return "one-kernel" if tiny and self.options(task).batch == 1 else "per-seed"
+
+    def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> TramState:
+        options = self.options(task)
+        size = len(task.inputs) * (options.horizon + 2) * (self._hidden(task) + task.targets.shape[1])
+        if size > MAX_TARGET_VALUES:
+            raise InputError(
+                f"the target trajectories would hold {size:,} values, and the limit is "
+                f"{MAX_TARGET_VALUES:,}: use fewer patterns or neurons, or a shorter horizon"
+            )
+        if net is None:
+            net = self._new_net(key, task)
+        check_fits(net, BinaryNet, task, self._hidden(task))
+        net = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), net)
+        net = net.replace(horizon=options.horizon).masked(self.mask)
+        return TramState(net=net, fewest_wrong=jnp.int32(2**30), stalled_for=jnp.int32(0))
+
+    def step(self, key: PRNGKeyArray, state: TramState, task: Patterns) -> tuple[TramState, Cost]:
+        options = self.options(task)
+        restart_key, target_key, sweep_key = jax.random.split(key, 3)
+        restart = (options.restart_after > 0) & (state.stalled_for >= options.restart_after)
+        state = lax.cond(restart, lambda: self.init(restart_key, task), lambda: state)
+
+        targets, wrong, target_cost = define_targets(target_key, state.net, task, options)
+        net = _decay(state.net, options)
+        net, sweep_cost = fit_weights(sweep_key, net, task, targets, options, self.mask)
+
+        better = tally(wrong) < state.fewest_wrong
+        state = TramState(
+            net=net,
+            fewest_wrong=jnp.minimum(tally(wrong), state.fewest_wrong),
+            stalled_for=jnp.where(better, 0, state.stalled_for + 1),
+        )
+        return state, target_cost + sweep_cost
+
+    def net(self, state: TramState) -> BinaryNet:
+        return state.net
+
+    def _hidden(self, task: Patterns) -> int:
+        return presets.default_hidden(task) if self.hidden is None else self.hidden
+
+    def _preset(self, task: Patterns) -> tuple[Options, Budget]:
+        return presets.choose(self.preset, task, self._hidden(task))
+
+    def _new_net(self, key: PRNGKeyArray, task: Patterns) -> BinaryNet:
+        options = self.options(task)
+        net = random_net(
+            key,
+            inputs=task.inputs.shape[1],
+            hidden=self._hidden(task),
+            outputs=task.targets.shape[1],
+            start=options.start,
+        )
+        return net.replace(
+            recurrent=net.recurrent * options.recurrent_scale,
+            input=net.input * options.input_scale,
+            bias=net.bias * options.input_scale,
+        ).map_weights(on_grid)
+
+
+def _decay(net: BinaryNet, options: Options) -> BinaryNet:
+    keep = jnp.where(is_hidden(net) & (not options.train_hidden), 1, 1 - jnp.float32(options.decay))
+    return net.map_weights(lambda w: on_grid(w * (keep if w.ndim == 1 else keep[:, None])))

@@ -1,0 +1,7 @@
+"""The driver, and running it over many seeds."""
+
+from tramjax.rules.base import Budget
+from tramjax.training.driver import Result, Status, task_of, train
+from tramjax.training.history import History
+
+__all__ = ["Budget", "History", "Result", "Status", "task_of", "train"]

@@ -1,0 +1,222 @@
+"""The one pure driver, which runs any rule on any task."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tramjax.errors import InputError, check_choice, check_range
+from tramjax.records import Record, Tree, select
+from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Execution, Rule
+from tramjax.tasks.patterns import Task
+from tramjax.training.execution import execute
+from tramjax.training.history import MAX_HISTORY, History
+
+TaskSource = Task | Callable[[PRNGKeyArray], Task]
+
+DEFAULT_BUDGET = Budget(iterations=500, presentations=1e30, patience=MAX_ITERATIONS, check_every=1)
+
+
+class Status(enum.IntEnum):
+    """How a run ended."""
+
+    SOLVED = 0
+    OUT_OF_BUDGET = 1
+    STALLED = 2
+    """No better net for `Budget.patience` iterations."""
+    NOT_FINITE = 3
+    """A weight became NaN or infinite."""
+
+
+class Result(Record):
+    """A finished run. Under `vmap`, every field gains the batch axes."""
+
+    net: Any
+    """The net that solved the task; failing that the best one seen, by validation error if any."""
+    status: Int[Array, ""]
+    """A `Status` code."""
+    iterations: Int[Array, ""]
+    cost: Cost
+    error: Float[Array, ""]
+    """`net`'s error on the task."""
+    validation_error: Float[Array, ""]
+    """`net`'s error on the validation task, or on the task itself if there is none."""
+    best_iteration: Int[Array, ""]
+    """When `net` was found."""
+    state: Any
+    """The rule's last state, from which `resume` goes on."""
+    history: History | None
+
+    @property
+    def solved(self) -> Array:
+        return self.status == Status.SOLVED
+
+
+def train(
+    key: PRNGKeyArray,
+    task: TaskSource,
+    rule: Rule,
+    *,
+    budget: Budget | None = None,
+    validation: Task | None = None,
+    init: Any = None,
+    resume: Result | None = None,
+    history: int = 0,
+    execution: Execution | None = None,
+) -> Result:
+    """Train one net. Pure: batch it with `jax.vmap` over keys, rates or tasks.
+
+    Args:
+        key: the run's only source of randomness.
+        task: a task, or a function from a key to one.
+        rule: the learning rule.
+        budget: when to give up; it counts from the start of the run, resumed or not.
+        validation: a task that is never trained on, and by which the best net is chosen.
+        init: a net to start from.
+        resume: an earlier result, to go on from with the same key and a larger budget.
+        history: how many rows of the learning curve to keep.
+        execution: overrides the rule's choice of how `vmap` runs on a CPU; see docs/speed.md.
+
+    >>> import tramjax as tj
+    >>> bool(tj.train(jax.random.key(0), tj.tasks.parity(3), tj.rules.Tram(hidden=2)).solved)
+    True
+    """
+    check_range("history", history, 0, MAX_HISTORY)
+    check_choice("execution", execution, get_args(Execution))
+    if init is not None and resume is not None:
+        raise InputError("pass init to start a run or resume to go on with one, not both")
+    task = task_of(key, task)
+    rule = checked_rule(rule, task, init if resume is None else resume.net)
+    budget = full_budget(budget, rule, task)
+    execution = execution or rule.execution(task)
+    # A Python float and an array of the same value must share one compilation.
+    rule = jax.tree.map(_as_array, rule)
+    return _train(key, task, rule, budget, validation, init, resume, history=history, execution=execution)
+
+
+def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
+    """The task that `train` uses with this key."""
+    return task(_stream(key, "task")) if callable(task) else task
+
+
+def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
+    """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
+    if not isinstance(rule, Rule):
+        raise InputError(f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}")
+    if not hasattr(task, "kind"):
+        raise InputError(f"the task must come from tramjax.tasks, not be a {type(task).__name__}")
+    if task.kind not in rule.takes:
+        raise InputError(f"{type(rule).__name__} learns {' or '.join(rule.takes)}, not {task.kind}")
+    if getattr(rule, "hidden", 0) is None and hasattr(net, "hidden"):
+        return rule.replace(hidden=net.hidden)
+    return rule
+
+
+def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
+    """The caller's budget, with the rule's and then the driver's in its gaps."""
+    full = (budget or Budget()).over(rule.budget(task)).over(DEFAULT_BUDGET)
+    return full.replace(
+        iterations=jnp.asarray(full.iterations, jnp.int32),
+        presentations=jnp.asarray(full.presentations, jnp.float32),
+        patience=jnp.asarray(full.patience, jnp.int32),
+    )
+
+
+def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
+    return jax.random.fold_in(key, ("task", "init", "steps", "checks").index(name))
+
+
+def _as_array(leaf: Any) -> Any:
+    if isinstance(leaf, bool | int | float) or getattr(leaf, "weak_type", False):
+        return jnp.asarray(leaf, jnp.result_type(leaf))
+    return leaf
+
+
+def _strong(tree: Tree) -> Tree:
+    return jax.tree.map(_as_array, tree)
+
+
+@functools.partial(jax.jit, static_argnames=("history", "execution"))
+def _train(
+    key: PRNGKeyArray,
+    task: Task,
+    rule: Rule,
+    budget: Budget,
+    validation: Task | None,
+    init: Any,
+    run: Result | None,
+    *,
+    history: int,
+    execution: Execution,
+) -> Result:
+    if run is None:
+        state = _strong(rule.init(_stream(key, "init"), task, init))
+        unjudged = jnp.float32(np.inf)
+        run = Result(
+            net=rule.net(state),
+            status=jnp.int32(Status.OUT_OF_BUDGET),
+            iterations=jnp.int32(-1),  # the loop's first turn only judges the starting net
+            cost=Cost() + Cost(),
+            error=unjudged,
+            validation_error=unjudged,
+            best_iteration=jnp.int32(0),
+            state=state,
+            history=History.empty(history) if history else None,
+        )
+    return execute(_loop, execution, key, task, rule, budget, validation, run)
+
+
+def _loop(
+    key: PRNGKeyArray, task: Task, rule: Rule, budget: Any, validation: Task | None, run: Result
+) -> Result:
+    def stalled(run: Result) -> Array:
+        return run.iterations - run.best_iteration >= budget.patience
+
+    def is_open(run: Result) -> Array:
+        return (run.status == Status.OUT_OF_BUDGET) | (run.status == Status.STALLED)
+
+    def goes_on(run: Result) -> Array:
+        in_budget = (run.iterations < budget.iterations) & (run.cost.presentations < budget.presentations)
+        return is_open(run) & ((run.iterations < 0) | in_budget & ~stalled(run))
+
+    def learn(run: Result) -> Result:
+        state, cost = rule.step(jax.random.fold_in(_stream(key, "steps"), run.iterations), run.state, task)
+        return run.replace(state=state, cost=run.cost + cost)
+
+    def check(run: Result) -> Result:
+        check_key = jax.random.fold_in(_stream(key, "checks"), run.iterations)
+        return _judge(check_key, rule.net(run.state), task, validation, run, budget.check_every)
+
+    def turn(run: Result) -> Result:
+        run = lax.cond(run.iterations < 0, lambda run: run, learn, run)
+        run = run.replace(iterations=run.iterations + 1)
+        if budget.check_every == 1:
+            return check(run)
+        return lax.cond(run.iterations % budget.check_every == 0, check, lambda run: run, run)
+
+    run = lax.while_loop(goes_on, turn, run)
+    unsolved = jnp.where(stalled(run), jnp.int32(Status.STALLED), jnp.int32(Status.OUT_OF_BUDGET))
+    return run.replace(status=jnp.where(is_open(run), unsolved, run.status))
+
+
+def _judge(
+    key: PRNGKeyArray, net: Any, task: Task, validation: Task | None, run: Result, check_every: int
+) -> Result:
+    error = jnp.float32(task.error(net, key))
+    held_out = error if validation is None else jnp.float32(validation.error(net, key))
+    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(net)]).all()
+    solved = finite & (error == 0)
+    better = (held_out < run.validation_error) | ((held_out == run.validation_error) & (error < run.error))
+    found = run.replace(net=net, error=error, validation_error=held_out, best_iteration=run.iterations)
+    run = select(solved | (better & finite) | (run.iterations == 0), found, run)
+    status = jnp.where(solved, jnp.int32(Status.SOLVED), run.status)
+    run = run.replace(status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)))
+    if run.history is None:
+        return run
+    return run.replace(history=run.history.record(run.iterations // check_every, run.iterations, error, held_out))
