@@ -3,5 +3,6 @@
 from tramjax.rules.base import Budget
 from tramjax.training.driver import Result, Status, task_of, train
 from tramjax.training.history import History
+from tramjax.training.seeds import Runs, train_seeds
 
-__all__ = ["Budget", "History", "Result", "Status", "task_of", "train"]
+__all__ = ["Budget", "History", "Result", "Runs", "Status", "task_of", "train", "train_seeds"]

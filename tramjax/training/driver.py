@@ -87,7 +87,6 @@ def train(
     >>> bool(tj.train(jax.random.key(0), tj.tasks.parity(3), tj.rules.Tram(hidden=2)).solved)
     True
     """
-    check_range("history", history, 0, MAX_HISTORY)
     check_choice("execution", execution, get_args(Execution))
     if init is not None and resume is not None:
         raise InputError("pass init to start a run or resume to go on with one, not both")
@@ -96,7 +95,7 @@ def train(
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
     # A Python float and an array of the same value must share one compilation.
-    rule = jax.tree.map(_as_array, rule)
+    rule = _strong(rule)
     return _train(key, task, rule, budget, validation, init, resume, history=history, execution=execution)
 
 
@@ -128,6 +127,23 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
     )
 
 
+def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) -> Result:
+    """A run at iteration -1: its first turn will only judge the starting net."""
+    check_range("history", history, 0, MAX_HISTORY)
+    state = _strong(rule.init(_stream(key, "init"), task, init))
+    return Result(
+        net=rule.net(state),
+        status=jnp.int32(Status.OUT_OF_BUDGET),
+        iterations=jnp.int32(-1),
+        cost=Cost() + Cost(),
+        error=jnp.float32(np.inf),
+        validation_error=jnp.float32(np.inf),
+        best_iteration=jnp.int32(0),
+        state=state,
+        history=History.empty(history) if history else None,
+    )
+
+
 def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
     return jax.random.fold_in(key, ("task", "init", "steps", "checks").index(name))
 
@@ -155,20 +171,7 @@ def _train(
     history: int,
     execution: Execution,
 ) -> Result:
-    if run is None:
-        state = _strong(rule.init(_stream(key, "init"), task, init))
-        unjudged = jnp.float32(np.inf)
-        run = Result(
-            net=rule.net(state),
-            status=jnp.int32(Status.OUT_OF_BUDGET),
-            iterations=jnp.int32(-1),  # the loop's first turn only judges the starting net
-            cost=Cost() + Cost(),
-            error=unjudged,
-            validation_error=unjudged,
-            best_iteration=jnp.int32(0),
-            state=state,
-            history=History.empty(history) if history else None,
-        )
+    run = begin(key, task, rule, init, history) if run is None else run
     return execute(_loop, execution, key, task, rule, budget, validation, run)
 
 
