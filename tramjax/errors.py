@@ -14,7 +14,9 @@ class InputWarning(UserWarning):
 
 def check_range(name: str, value: object, low: float, high: float = float("inf")) -> None:
     """Refuse a number outside [low, high]. None and JAX values, maybe traced, pass."""
-    if isinstance(value, numbers.Real) and not (low <= float(value) <= high and value != float("inf")):
+    if isinstance(value, numbers.Real) and not (
+        low <= float(value) <= high and value != float("inf")
+    ):
         wanted = f"at least {low:,}" if high == float("inf") else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be {wanted}, not {value}")
 

@@ -53,7 +53,9 @@ class Trajectory(Record):
 
     @property
     def endpoint(self) -> State:
-        return lax.dynamic_index_in_dim(self.states, self.end, 0, False, allow_negative_indices=False)
+        return lax.dynamic_index_in_dim(
+            self.states, self.end, 0, False, allow_negative_indices=False
+        )
 
 
 def random_net(
@@ -145,7 +147,9 @@ def _cycle(path: Trajectory) -> tuple[Array, Array]:
     states, times = path.states, jnp.arange(len(path.states), dtype=jnp.int32)
     seen_before = (states[:-1] == states[-1:]).all(axis=1)
     period = jnp.min(jnp.where(seen_before, times[-1] - times[:-1], len(states))) % len(states)
-    returns = (states == jnp.roll(states, -period, axis=0)).all(axis=1) & (times + period <= times[-1])
+    returns = (states == jnp.roll(states, -period, axis=0)).all(axis=1) & (
+        times + period <= times[-1]
+    )
     return period, jnp.min(jnp.where(returns, times, len(states)))
 
 

@@ -40,6 +40,21 @@ class Weights(Record):
         """u of Eq. 3."""
         return matvec(self.recurrent, state) + self.drive(x)
 
+    def check(self) -> None:
+        """Refuse weights that are not one net's, or not finite. For use outside `jit`."""
+        neurons, inputs = self.bias.size, self.input.shape[-1]
+        arrays = (self.recurrent, self.input, self.bias, self.start)
+        if [a.shape for a in arrays] != [
+            (neurons, neurons),
+            (neurons, inputs),
+            (neurons,),
+            (neurons,),
+        ]:
+            raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
+        check_size(inputs, self.hidden, self.outputs)
+        if not all(np.isfinite(a).all() for a in arrays):
+            raise InputError("a weight is NaN or infinite")
+
     def map_weights(self, function: Any) -> Self:
         """Apply a function to `recurrent`, `input` and `bias`."""
         return self.replace(
@@ -97,14 +112,20 @@ def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
         values = np.asarray(values)
         if values.dtype.kind not in "biuf":
             raise InputError(f"inputs must be numbers or booleans, not {values.dtype}")
-        if values.dtype.kind in "iu" and values.size and (values.min(), values.max() <= 1) == (0, True):
+        if (
+            values.dtype.kind in "iu"
+            and values.size
+            and (values.min(), values.max() <= 1) == (0, True)
+        ):
             raise InputError(
                 "these inputs are the integers 0 and 1, but neurons take -1 and +1: pass "
                 "booleans or 2 * x - 1, or floats if 0 really means 0"
             )
     if values.ndim not in (1, 2) or width not in (None, values.shape[-1]):
         wanted = f"{width} columns" if width else "a column for each input"
-        raise InputError(f"inputs need a row for each pattern and {wanted}, not shape {values.shape}")
+        raise InputError(
+            f"inputs need a row for each pattern and {wanted}, not shape {values.shape}"
+        )
     if values.dtype == bool:
         values = values * 2 - 1
     return jnp.asarray(values, dtype)

@@ -81,7 +81,9 @@ class Rule(Record):
 def check_fits(net: Any, kind: type[Weights], task: Patterns, hidden: int | None) -> None:
     """Refuse to start from a net of another kind or shape."""
     if not isinstance(net, kind):
-        raise InputError(f"this rule trains a {kind.__name__}, so it can't start from a {type(net).__name__}")
+        raise InputError(
+            f"this rule trains a {kind.__name__}, so it can't start from a {type(net).__name__}"
+        )
     has = (net.input.shape[-1], net.hidden, net.outputs)
     needs = (task.inputs.shape[1], net.hidden if hidden is None else hidden, task.targets.shape[1])
     if has != needs:

@@ -12,6 +12,7 @@ from tramjax.nets.weights import check_size
 from tramjax.tasks.patterns import Patterns, from_codes
 
 MAX_BITS = 16
+PARITY_SWEEPS = {2: 4, 3: 6, 4: 7, 5: 10, 6: 20}
 
 
 def all_inputs(bits: int) -> np.ndarray:
@@ -27,7 +28,8 @@ def parity(inputs: int) -> Patterns:
     [1.0, -1.0, -1.0, 1.0]
     """
     x = all_inputs(inputs)
-    return from_codes(x, np.prod(-x, axis=1, keepdims=True), (1,))
+    task = from_codes(x, np.prod(-x, axis=1, keepdims=True), (1,))
+    return task.replace(paper_sweeps=PARITY_SWEEPS.get(min(inputs, 6)))
 
 
 def teacher_net(
@@ -39,7 +41,9 @@ def teacher_net(
 
     def draw(attempt: Array) -> BinaryNet:
         attempt_key = jax.random.fold_in(key, attempt)
-        return random_net(attempt_key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon)
+        return random_net(
+            attempt_key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon
+        )
 
     # Big random nets hardly ever settle, so the search must be able to give up.
     attempt = lax.while_loop(
@@ -52,7 +56,9 @@ def imitate(net: BinaryNet) -> Patterns:
     """The net's own answers, on those inputs where it settles."""
     x = jnp.asarray(all_inputs(net.input.shape[1]))
     answers = net.predict(x)
-    return Patterns(inputs=x, targets=answers.outputs, mask=answers.stable, groups=(1,) * net.outputs)
+    return Patterns(
+        inputs=x, targets=answers.outputs, mask=answers.stable, groups=(1,) * net.outputs
+    )
 
 
 def teacher(

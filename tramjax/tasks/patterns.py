@@ -37,6 +37,8 @@ class Patterns(Record):
     """How many outputs code each target column: 1 for a bit, n for one of n classes."""
     discrete: bool = static(default=True)
     """Whether every input is +-1, as in a logic problem, and not a measurement."""
+    paper_sweeps: int | None = static(default=None)
+    """The R that the paper gives for this task, where it isn't the number of inputs."""
 
     def right(self, prediction: Prediction) -> Bool[Array, " patterns"]:
         """Which patterns settled, with every bit right and each class's field the largest."""
@@ -102,11 +104,15 @@ def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:
             )
         return np.where(targets == np.arange(classes), 1, -1)
     if not (np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all()):
-        raise InputError("targets must be booleans, 0/1 or -1/+1; for labels 0 to n - 1, pass classes=n")
+        raise InputError(
+            "targets must be booleans, 0/1 or -1/+1; for labels 0 to n - 1, pass classes=n"
+        )
     return np.where(targets > 0, 1, -1)
 
 
-def warn_of_contradictions(inputs: np.ndarray, targets: np.ndarray, names: np.ndarray, noun: str) -> None:
+def warn_of_contradictions(
+    inputs: np.ndarray, targets: np.ndarray, names: np.ndarray, noun: str
+) -> None:
     """Warn of patterns that repeat an earlier one's inputs with other targets."""
     _, first, which = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
     twin = first[which.ravel()]

@@ -27,6 +27,7 @@ class Status(enum.IntEnum):
     """How a run ended."""
 
     SOLVED = 0
+    """Every pattern is right, of the validation task too."""
     OUT_OF_BUDGET = 1
     STALLED = 2
     """No better net for `Budget.patience` iterations."""
@@ -38,7 +39,7 @@ class Result(Record):
     """A finished run. Under `vmap`, every field gains the batch axes."""
 
     net: Any
-    """The net that solved the task; failing that the best one seen, by validation error if any."""
+    """The best net seen: by validation error if there is one, then by training error."""
     status: Int[Array, ""]
     """A `Status` code."""
     iterations: Int[Array, ""]
@@ -55,7 +56,8 @@ class Result(Record):
 
     @property
     def solved(self) -> Array:
-        return self.status == Status.SOLVED
+        """Whether `net` gets the whole training task right."""
+        return (self.error == 0) & (self.status != Status.NOT_FINITE)
 
 
 def train(
@@ -80,7 +82,7 @@ def train(
         validation: a task that is never trained on, and by which the best net is chosen.
         init: a net to start from.
         resume: an earlier result, to go on from with the same key and a larger budget.
-        history: how many rows of the learning curve to keep.
+        history: how many rows of the learning curve to keep, rounded up to an even number.
         execution: overrides the rule's choice of how `vmap` runs on a CPU; see docs/speed.md.
 
     >>> import tramjax as tj
@@ -96,7 +98,9 @@ def train(
     execution = execution or rule.execution(task)
     # A Python float and an array of the same value must share one compilation.
     rule = _strong(rule)
-    return _train(key, task, rule, budget, validation, init, resume, history=history, execution=execution)
+    return _train(
+        key, task, rule, budget, validation, init, resume, history=history, execution=execution
+    )
 
 
 def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
@@ -107,7 +111,9 @@ def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
 def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
     """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
     if not isinstance(rule, Rule):
-        raise InputError(f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}")
+        raise InputError(
+            f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}"
+        )
     if not hasattr(task, "kind"):
         raise InputError(f"the task must come from tramjax.tasks, not be a {type(task).__name__}")
     if task.kind not in rule.takes:
@@ -130,6 +136,7 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
 def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) -> Result:
     """A run at iteration -1: its first turn will only judge the starting net."""
     check_range("history", history, 0, MAX_HISTORY)
+    history += history % 2  # thinning keeps every other row
     state = _strong(rule.init(_stream(key, "init"), task, init))
     return Result(
         net=rule.net(state),
@@ -185,11 +192,15 @@ def _loop(
         return (run.status == Status.OUT_OF_BUDGET) | (run.status == Status.STALLED)
 
     def goes_on(run: Result) -> Array:
-        in_budget = (run.iterations < budget.iterations) & (run.cost.presentations < budget.presentations)
+        in_budget = (run.iterations < budget.iterations) & (
+            run.cost.presentations < budget.presentations
+        )
         return is_open(run) & ((run.iterations < 0) | in_budget & ~stalled(run))
 
     def learn(run: Result) -> Result:
-        state, cost = rule.step(jax.random.fold_in(_stream(key, "steps"), run.iterations), run.state, task)
+        state, cost = rule.step(
+            jax.random.fold_in(_stream(key, "steps"), run.iterations), run.state, task
+        )
         return run.replace(state=state, cost=run.cost + cost)
 
     def check(run: Result) -> Result:
@@ -214,12 +225,18 @@ def _judge(
     error = jnp.float32(task.error(net, key))
     held_out = error if validation is None else jnp.float32(validation.error(net, key))
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(net)]).all()
-    solved = finite & (error == 0)
-    better = (held_out < run.validation_error) | ((held_out == run.validation_error) & (error < run.error))
-    found = run.replace(net=net, error=error, validation_error=held_out, best_iteration=run.iterations)
-    run = select(solved | (better & finite) | (run.iterations == 0), found, run)
+    solved = finite & (error == 0) & (held_out == 0)
+    better = (held_out < run.validation_error) | (
+        (held_out == run.validation_error) & (error < run.error)
+    )
+    found = run.replace(
+        net=net, error=error, validation_error=held_out, best_iteration=run.iterations
+    )
+    run = select((better & finite) | (run.iterations == 0), found, run)
     status = jnp.where(solved, jnp.int32(Status.SOLVED), run.status)
     run = run.replace(status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)))
     if run.history is None:
         return run
-    return run.replace(history=run.history.record(run.iterations // check_every, run.iterations, error, held_out))
+    return run.replace(
+        history=run.history.record(run.iterations // check_every, run.iterations, error, held_out)
+    )

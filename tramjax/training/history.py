@@ -32,7 +32,9 @@ class History(Record):
         """Add check number `check`, if it falls on the spacing."""
         rows = len(self.iteration)
         columns, blank = self._columns(), self.empty(rows)._columns()
-        thinned = [jnp.concatenate([c[::2], b[: rows // 2]]) for c, b in zip(columns, blank, strict=True)]
+        thinned = [
+            jnp.concatenate([c[::2], b[: rows // 2]]) for c, b in zip(columns, blank, strict=True)
+        ]
         full = check >= rows * self.spacing
         spacing = jnp.where(full, 2 * self.spacing, self.spacing)
         here = jnp.arange(rows, dtype=jnp.int32) * spacing == check
@@ -41,7 +43,9 @@ class History(Record):
             [iteration, error, validation_error],
             select(full, thinned, columns),
         )
-        return self.replace(iteration=new[0], error=new[1], validation_error=new[2], spacing=spacing)
+        return self.replace(
+            iteration=new[0], error=new[1], validation_error=new[2], spacing=spacing
+        )
 
     def _columns(self) -> list[Array]:
         return [self.iteration, self.error, self.validation_error]

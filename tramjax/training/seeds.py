@@ -10,13 +10,23 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import AxisType
 from jaxtyping import Array, PRNGKeyArray
 
 from tramjax.errors import InputError, check_range
 from tramjax.records import take
 from tramjax.rules.base import Budget, Execution, Rule
 from tramjax.tasks.patterns import Task
-from tramjax.training.driver import Result, Status, TaskSource, begin, checked_rule, full_budget, task_of, train
+from tramjax.training.driver import (
+    Result,
+    Status,
+    TaskSource,
+    begin,
+    checked_rule,
+    full_budget,
+    task_of,
+    train,
+)
 
 MAX_SEEDS = 10**6
 MAX_RESULT_BYTES = 4 * 2**30
@@ -44,7 +54,11 @@ class Runs:
     def best_index(self) -> int:
         """The run with the least validation error, then training error, then iterations."""
         r = self.results
-        return int(np.lexsort((r.iterations, r.error, r.validation_error, r.status == Status.NOT_FINITE))[0])
+        return int(
+            np.lexsort((r.iterations, r.error, r.validation_error, r.status == Status.NOT_FINITE))[
+                0
+            ]
+        )
 
     @property
     def best(self) -> Result:
@@ -88,12 +102,17 @@ def train_seeds(
             f"{seeds:,} results of this size would pass the limit of 4 GB: "
             f"train at most {MAX_RESULT_BYTES // size:,} seeds at a time"
         )
-    width = min(seeds, _width(size))
+    devices = tuple(jax.local_devices()[:seeds])
+    width = len(devices) * min(-(-seeds // len(devices)), _width(size))
     first = _begin.lower(job, numbers[:width], init, *shared).compile()
     blocks = [np.resize(numbers[i : i + width], width) for i in range(0, seeds, width)]
-    results = jax.tree.map(lambda *parts: np.concatenate(parts)[:seeds], *(first(b, init, *shared) for b in blocks))
+    results = jax.tree.map(
+        lambda *parts: np.concatenate(parts)[:seeds], *(first(b, init, *shared) for b in blocks)
+    )
     limits = np.zeros(width, np.int32)
-    advance = _advance.lower(job, blocks[0], take(results, slice(width)), limits, *shared).compile()
+    advance = _advance.lower(
+        job, devices, blocks[0], take(results, blocks[0] - seed), limits, *shared
+    ).compile()
     compile_seconds = time.perf_counter() - began
 
     began = time.perf_counter()
@@ -115,17 +134,22 @@ def train_seeds(
             chunk_began = time.perf_counter()
             # Finished seeds give up their places, so that a slow seed holds up no other.
             active = np.flatnonzero(~finished)[:width]
-            places = np.resize(active, width)
-            limits = np.minimum(np.maximum(results.iterations[places], 0) + chunk, most_iterations)
-            limits[len(active) :] = 0
+            dealt = np.arange(width).reshape(len(devices), -1).T.ravel()[: len(active)]
+            places, limits = np.full(width, active[0]), np.zeros(width, np.int32)
+            places[dealt] = active
+            limits[dealt] = np.minimum(
+                np.maximum(results.iterations[active], 0) + chunk, most_iterations
+            )
             pool = jax.device_get(advance(numbers[places], take(results, places), limits, *shared))
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(pool), strict=True):
-                whole[active] = part[: len(active)]
+                whole[active] = part[dealt]
             used = np.maximum(
                 (results.iterations + 1) / (most_iterations + 1),
                 (results.cost.presentations + 1) / (most_presentations + 1),
             )
-            finished[active] = (results.status[active] != Status.OUT_OF_BUDGET) | (used[active] >= 1)
+            finished[active] = (results.status[active] != Status.OUT_OF_BUDGET) | (
+                used[active] >= 1
+            )
             if progress is not None:
                 progress(so_far(), float(np.where(finished, 1, used).mean()))
             if interrupted.is_set():
@@ -145,7 +169,7 @@ class _Job:
 
 
 def _width(result_bytes: int) -> int:
-    """Seeds in one chunk: enough to fill the device, within a bound on memory."""
+    """Seeds on one device in one chunk: enough to fill it, within a bound on memory."""
     most = 32 if jax.default_backend() == "cpu" else 4096
     return int(np.clip(most * 2**14 // result_bytes, 1, most))
 
@@ -159,11 +183,12 @@ def _begin(job: _Job, seeds: Array, init: Any, task: Any, rule: Rule, *_: Any) -
     return jax.vmap(one)(seeds)
 
 
-@jax.jit(static_argnums=0)
+@jax.jit(static_argnums=(0, 1))
 def _advance(
-    job: _Job, seeds: Array, runs: Result, limits: Array, task: Any, rule: Rule, budget: Budget, validation: Any
+    job: _Job, devices: tuple[Any, ...], seeds: Array, runs: Result, limits: Array, *shared: Any
 ) -> Result:
-    def one(seed: Array, run: Result, limit: Array) -> Result:
+    def one(seed: Array, run: Result, limit: Array, shared: tuple[Any, ...]) -> Result:
+        task, rule, budget, validation = shared
         return train(
             jax.random.key(seed),
             job.source or task,
@@ -174,7 +199,20 @@ def _advance(
             execution=job.execution,
         )
 
-    return jax.vmap(one)(seeds, runs, limits)
+    batch = jax.vmap(one, (0, 0, 0, None))
+    if len(devices) > 1:
+        mesh = jax.make_mesh(
+            (len(devices),), ("seed",), axis_types=(AxisType.Auto,), devices=devices
+        )
+        split = jax.P("seed")
+        batch = jax.shard_map(
+            batch,
+            mesh=mesh,
+            in_specs=(split, split, split, jax.P()),
+            out_specs=split,
+            check_vma=False,
+        )
+    return batch(seeds, runs, limits, shared)
 
 
 @contextlib.contextmanager

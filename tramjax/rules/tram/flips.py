@@ -28,12 +28,15 @@ def judge_flips(net: BinaryNet, x: Input, state: State, target: State, options: 
     """Judge each flip of `state`, v(t), by how it would help to reach `target`, tau(t + 1)."""
     field = net.field(state, x)
     emphasis = jnp.where(is_hidden(net), 1, jnp.float32(options.emphasis))
-    change = matvec(net.recurrent.T, (target - sign(field)) * emphasis)  # Eq. 28
+    short = jnp.where(is_hidden(net), 0, options.margin * target) if options.strict_margin else 0
+    change = matvec(net.recurrent.T, (target - sign(field - short)) * emphasis)  # Eq. 28
     if options.energy == "linear":
         gain = -2 * state * matvec(net.recurrent.T, target)  # Eq. 26: a flip is dv = -2v
     else:
         flipped = sign(field[:, None] - 2 * net.recurrent * state[None, :])  # column j: j flipped
-        gain = ((sign(field) - target) ** 2).sum() - ((flipped - target[:, None]) ** 2).sum(0)  # Eq. 24
+        gain = ((sign(field) - target) ** 2).sum() - ((flipped - target[:, None]) ** 2).sum(
+            0
+        )  # Eq. 24
     return Flips(pull=-change * state, gain=gain, field=field)
 
 

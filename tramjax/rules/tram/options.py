@@ -1,10 +1,10 @@
 """Everything that the paper offers or leaves open."""
 
-from typing import Literal, get_args, get_type_hints
+from typing import Literal
 
-from tramjax.errors import check_choice, check_range
 from tramjax.nets.binary import HORIZON, MAX_HORIZON
 from tramjax.records import Record, static
+from tramjax.settings import check_settings
 
 Energy = Literal["linear", "exact"]
 FlipRank = Literal["gain", "cheapest"]
@@ -73,20 +73,27 @@ class Options(Record):
     """Make the trajectory of a pattern that is right in a sweep its new target."""
     guards: Guards = static(default="changed")
     """The neurons whose dominant self-weight or threshold is reset after a change."""
-    margin: float | None = None
-    """The field by which an output must be right for the sweeps to leave it alone."""
+    margin: float = 0.0
+    """The field by which Eq. 22 makes an output meet its target."""
+    strict_margin: bool = static(default=False)
+    """Count an output that lacks its margin as wrong, in Eq. 28 and for adoption too."""
+    hidden_margin: float = 0.0
+    """The field by which Eq. 22 makes a hidden neuron meet its target."""
+    feedback_rate: float = 1.0
+    """The share of eta for weights between neurons, other than from hidden to output."""
+    noise: float | None = None
+    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
     decay: float = 0.0
     """The share by which all weights shrink before each iteration's sweeps."""
     train_hidden: bool = static(default=True)
     """False leaves the hidden weights random: the control that shows what width alone gives."""
     restart_after: int = 0
     """Draw new weights after this many iterations without fewer wrong patterns; 0 for never."""
+    alternate: bool = static(default=False)
+    """Run the first attempt, and every other one after it, from all -1 and without decay."""
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            check_range(name, getattr(self, name), low, high)
-        for name, choices in _CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
+        check_settings(self, _RANGES)
 
 
 _RANGES = {
@@ -103,11 +110,9 @@ _RANGES = {
     "sweeps": (1, 10**6),
     "batch": (1, 10**6),
     "margin": (0, 1e6),
+    "hidden_margin": (0, 1e6),
+    "feedback_rate": (0, 1),
+    "noise": (0, 1e6),
     "decay": (0, 1),
     "restart_after": (0, 10**9),
-}
-_CHOICES = {
-    name: get_args(hint)
-    for name, hint in get_type_hints(Options).items()
-    if get_args(hint) and isinstance(get_args(hint)[0], str)
 }

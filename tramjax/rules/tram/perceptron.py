@@ -13,9 +13,9 @@ from tramjax.rules.tram.options import Options
 def step_error(net: BinaryNet, x: Input, state: State, target: State, options: Options) -> State:
     """tau(t) - v(t) of Eq. 22, where v(t) is the net's step from `state`: 0 or +-2 a neuron."""
     field = net.field(state, x)
-    if options.margin is not None:
-        field -= jnp.where(is_hidden(net), 0, options.margin * target)
-    return jnp.where(is_hidden(net) & (not options.train_hidden), 0, target - sign(field))
+    margin = jnp.where(is_hidden(net), options.hidden_margin, options.margin)
+    error = target - sign(field - margin * target)
+    return jnp.where(is_hidden(net) & (not options.train_hidden), 0, error)
 
 
 def perceptron(
@@ -27,15 +27,17 @@ def perceptron(
     mask: Mask | None = None,
 ) -> BinaryNet:
     """Eq. 22, dW_ij = eta (tau_i - v_i) v_j, for one pattern or summed over a batch."""
-    change = on_grid(jnp.float32(options.rate)) * error
+    change = on_grid(jnp.float32(options.rate) * error)
 
     def outer(sources: Array) -> Array:
         if change.ndim == 1:
             return change[:, None] * sources[None, :]
         return jnp.matmul(change.T, sources, precision="highest")
 
+    forward = ~is_hidden(net)[:, None] & is_hidden(net)[None, :]
+    share = jnp.where(forward, 1, jnp.float32(options.feedback_rate))
     return net.replace(
-        recurrent=net.recurrent + outer(state),
+        recurrent=net.recurrent + share * outer(state),
         input=net.input + outer(x),
         bias=net.bias + (change if change.ndim == 1 else change.sum(axis=0)),
     ).masked(mask)
@@ -55,6 +57,8 @@ def guard(
     own = jnp.where(diagonal, jnp.abs(net.recurrent), 0).sum(axis=1)
     total = jnp.abs(net.recurrent).sum(axis=1) + jnp.abs(net.input).sum(axis=1) + jnp.abs(net.bias)
     return net.replace(
-        recurrent=jnp.where(diagonal & (watched & (2 * own > total))[:, None], small, net.recurrent),
+        recurrent=jnp.where(
+            diagonal & (watched & (2 * own > total))[:, None], small, net.recurrent
+        ),
         bias=jnp.where(watched & (2 * jnp.abs(net.bias) > total), small, net.bias),
     )

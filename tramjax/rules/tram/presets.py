@@ -1,5 +1,6 @@
 """The two presets. Each chooses from the task's sizes, never from its name."""
 
+import math
 from typing import Literal
 
 from tramjax.rules.base import Budget
@@ -8,19 +9,70 @@ from tramjax.tasks.patterns import Patterns
 
 Preset = Literal["tuned", "paper"]
 
-PARITY_SWEEPS = {2: 4, 3: 6, 4: 7, 5: 10, 6: 20}
-WIDE = 24
+MOST_HIDDEN = 128
+
+
+def is_logic(task: Patterns) -> bool:
+    """Whether the task is a function of bits, to be fitted exactly, and not a sample."""
+    patterns, inputs = task.inputs.shape
+    return task.discrete and (inputs <= 12 or 2 * patterns >= 2**inputs)
 
 
 def default_hidden(task: Patterns) -> int:
-    inputs = task.inputs.shape[1]
-    return inputs if task.discrete and inputs <= 12 else 64
+    """For logic, enough for one forward weight per target bit."""
+    if not is_logic(task):
+        return MOST_HIDDEN
+    inputs, outputs = task.inputs.shape[1], task.targets.shape[1]
+    return min(max(inputs, math.ceil(task.targets.size / (inputs + outputs + 1))), MOST_HIDDEN)
 
 
 def choose(preset: Preset, task: Patterns, hidden: int) -> tuple[Options, Budget]:
-    patterns, inputs = task.inputs.shape
     if preset == "paper":
-        return Options(sweeps=PARITY_SWEEPS.get(inputs, inputs)), Budget(iterations=500)
-    if hidden < WIDE:
-        return Options(sweeps=30, decay=0.1, restart_after=30), Budget(iterations=500)
-    return Options(batch=16, rate=0.03, sweeps=5, selected=0), Budget(iterations=40)
+        return Options(sweeps=task.paper_sweeps or task.inputs.shape[1]), Budget(iterations=500)
+    return _logic(task, hidden) if is_logic(task) else _sample(task, hidden)
+
+
+def _logic(task: Patterns, hidden: int) -> tuple[Options, Budget]:
+    """Many short attempts, of two kinds in turn: decay helps on parity and hurts on teachers."""
+    options = Options(
+        start=0.0,
+        stable_flips=max(2, hidden // 8),
+        flip_rank="cheapest",
+        selected=0,
+        sweeps=40,
+        margin=4.0,
+        hidden_margin=1.0,
+        decay=0.2,
+        restart_after=8,
+        alternate=True,
+    )
+    neurons = hidden + task.targets.shape[1]
+    weights = neurons * (neurons + task.inputs.shape[1])
+    return options, Budget(iterations=2000, presentations=2e7 * min(1, 256 / weights))
+
+
+def _sample(task: Patterns, hidden: int) -> tuple[Options, Budget]:
+    """One long attempt with wide margins, noise and weak feedback, all of which help to generalise."""
+    patterns, inputs = task.inputs.shape
+    reach = min(math.sqrt(inputs / 64), 1)  # how the input's field and spacing grow with its size
+    options = Options(
+        horizon=8,
+        start=0.0,
+        recurrent_scale=0.02,
+        stable_flips=max(1, hidden // 16),
+        flip_rank="cheapest",
+        stable_rounds=1,
+        selected=0,
+        rate=0.02,
+        sweeps=1,
+        batch=32,
+        guards="none",
+        margin=hidden / 8,
+        strict_margin=True,
+        hidden_margin=3 * reach,
+        feedback_rate=0.05,
+        noise=0.5 * reach,
+        decay=min(patterns / 50_000, 0.1),
+    )
+    iterations = min(max(120_000 // patterns, 10), 600)
+    return options, Budget(iterations=iterations, patience=max(iterations // 2, 10))

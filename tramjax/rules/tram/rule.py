@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from tramjax.arrays import SMALL_MATRIX, tally
-from tramjax.errors import InputError, check_choice, check_range, listing
+from tramjax.errors import InputError, check_choice, check_range
 from tramjax.nets.binary import BinaryNet, on_grid, random_net
 from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import Record, static
@@ -19,6 +19,7 @@ from tramjax.rules.tram.flips import is_hidden
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.sweeps import fit_weights
 from tramjax.rules.tram.targets import define_targets
+from tramjax.settings import check_names
 from tramjax.tasks.patterns import Patterns
 
 MAX_TARGET_VALUES = 2**28
@@ -30,6 +31,8 @@ class TramState(Record):
     fewest_wrong: Int[Array, ""]
     """Since the last restart."""
     stalled_for: Int[Array, ""]
+    attempt: Int[Array, ""]
+    """How many restarts there have been."""
 
 
 class Tram(Rule):
@@ -60,8 +63,7 @@ class Tram(Rule):
     ) -> None:
         check_range("hidden", hidden, 0, MAX_NEURONS - 1)
         check_choice("preset", preset, ("tuned", "paper"))
-        if unknown := options.keys() - _IS_STATIC.keys():
-            raise InputError(f"TRAM has no option {listing(unknown)}; it has {', '.join(_IS_STATIC)}")
+        check_names("tram", options, Options)
         Options(**options)  # checks the values
         vars(self).update(
             hidden=hidden,
@@ -77,7 +79,13 @@ class Tram(Rule):
 
     def options(self, task: Patterns) -> Options:
         """Every choice that the rule makes on this task."""
-        options = self._preset(task)[0].replace(**dict(self.switches), **self.rates)
+        options = self._preset(task)[0]
+        if self.rates.keys() & {
+            "start",
+            "decay",
+        }:  # what the caller asks for holds in every attempt
+            options = options.replace(alternate=False)
+        options = options.replace(**dict(self.switches), **self.rates)
         return options if options.train_hidden else options.replace(stable_flips=0, selected=0)
 
     def budget(self, task: Patterns) -> Budget:
@@ -90,34 +98,44 @@ class Tram(Rule):
 
     def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> TramState:
         options = self.options(task)
-        size = len(task.inputs) * (options.horizon + 2) * (self._hidden(task) + task.targets.shape[1])
+        size = (
+            len(task.inputs) * (options.horizon + 2) * (self._hidden(task) + task.targets.shape[1])
+        )
         if size > MAX_TARGET_VALUES:
             raise InputError(
                 f"the target trajectories would hold {size:,} values, and the limit is "
                 f"{MAX_TARGET_VALUES:,}: use fewer patterns or neurons, or a shorter horizon"
             )
         if net is None:
-            net = self._new_net(key, task)
+            net = self._new_net(key, task, _of_attempt(options, 0))
         check_fits(net, BinaryNet, task, self._hidden(task))
         net = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), net)
-        net = net.replace(horizon=options.horizon).masked(self.mask)
-        return TramState(net=net, fewest_wrong=jnp.int32(2**30), stalled_for=jnp.int32(0))
+        return self._first_state(net, options, 0)
 
     def step(self, key: PRNGKeyArray, state: TramState, task: Patterns) -> tuple[TramState, Cost]:
+        restart_key, target_key, sweep_key, noise_key = jax.random.split(key, 4)
         options = self.options(task)
-        restart_key, target_key, sweep_key = jax.random.split(key, 3)
         restart = (options.restart_after > 0) & (state.stalled_for >= options.restart_after)
-        state = lax.cond(restart, lambda: self.init(restart_key, task), lambda: state)
+        options = _of_attempt(options, state.attempt + restart)
+        state = lax.cond(
+            restart,
+            lambda: self._first_state(
+                self._new_net(restart_key, task, options), options, state.attempt + 1
+            ),
+            lambda: state,
+        )
+        if options.noise is not None:
+            noise = jax.random.normal(noise_key, task.inputs.shape, jnp.float32)
+            task = task.replace(inputs=task.inputs + jnp.float32(options.noise) * noise)
 
         targets, wrong, target_cost = define_targets(target_key, state.net, task, options)
         net = _decay(state.net, options)
         net, sweep_cost = fit_weights(sweep_key, net, task, targets, options, self.mask)
 
-        better = tally(wrong) < state.fewest_wrong
-        state = TramState(
+        state = state.replace(
             net=net,
             fewest_wrong=jnp.minimum(tally(wrong), state.fewest_wrong),
-            stalled_for=jnp.where(better, 0, state.stalled_for + 1),
+            stalled_for=jnp.where(tally(wrong) < state.fewest_wrong, 0, state.stalled_for + 1),
         )
         return state, target_cost + sweep_cost
 
@@ -130,8 +148,15 @@ class Tram(Rule):
     def _preset(self, task: Patterns) -> tuple[Options, Budget]:
         return presets.choose(self.preset, task, self._hidden(task))
 
-    def _new_net(self, key: PRNGKeyArray, task: Patterns) -> BinaryNet:
-        options = self.options(task)
+    def _first_state(self, net: BinaryNet, options: Options, attempt: Any) -> TramState:
+        return TramState(
+            net=net.replace(horizon=options.horizon).masked(self.mask),
+            fewest_wrong=jnp.int32(2**30),
+            stalled_for=jnp.int32(0),
+            attempt=jnp.int32(attempt),
+        )
+
+    def _new_net(self, key: PRNGKeyArray, task: Patterns, options: Options) -> BinaryNet:
         net = random_net(
             key,
             inputs=task.inputs.shape[1],
@@ -144,6 +169,15 @@ class Tram(Rule):
             input=net.input * options.input_scale,
             bias=net.bias * options.input_scale,
         ).map_weights(on_grid)
+
+
+def _of_attempt(options: Options, attempt: Any) -> Options:
+    if not options.alternate:
+        return options
+    plain = attempt % 2 == 0
+    return options.replace(
+        start=jnp.where(plain, -1, options.start), decay=jnp.where(plain, 0, options.decay)
+    )
 
 
 def _decay(net: BinaryNet, options: Options) -> BinaryNet:

@@ -20,7 +20,9 @@ def define_stable_state(
     better gain than last time, and as gains take finitely many values, the rounds end.
     """
     direction = 1 if options.repeat_flip == "higher-gain" else -1
-    most_rounds = jnp.iinfo(jnp.int32).max if options.stable_rounds is None else options.stable_rounds
+    most_rounds = (
+        jnp.iinfo(jnp.int32).max if options.stable_rounds is None else options.stable_rounds
+    )
     Carry = tuple[State, Array, Array, Array]
 
     def flip_round(carry: Carry) -> Carry:
@@ -49,7 +51,9 @@ def place_stable_state(
     """The actual trajectory, cut at a step from 1 to its end, and resting in `stable` from there."""
     times = jnp.arange(len(actual.states), dtype=jnp.int32)
     if options.placement == "random":
-        end = 1 + (jax.random.bits(key, dtype=jnp.uint32) % jnp.uint32(actual.end)).astype(jnp.int32)
+        end = 1 + (jax.random.bits(key, dtype=jnp.uint32) % jnp.uint32(actual.end)).astype(
+            jnp.int32
+        )
     else:
         # sum_i u_i(t + 1) v_i(T), less the input's share, which is the same at every step
         likeness = matvec(actual.states, matvec(net.recurrent.T, stable))

@@ -39,7 +39,9 @@ def fit_weights(
 
     def again(carry: Carry) -> Carry:
         done, net, targets, _, cost = carry
-        net, targets, wrong, work = sweep(jax.random.fold_in(key, done), net, task, targets, options, mask)
+        net, targets, wrong, work = sweep(
+            jax.random.fold_in(key, done), net, task, targets, options, mask
+        )
         return done + 1, net, targets, wrong, cost + work
 
     _, net, _, _, cost = lax.while_loop(
@@ -70,12 +72,16 @@ def sweep(
     carry = _Sweep(net=net, targets=targets, wrong=zero, changes=zero, steps=zero)
     if options.batch == 1:
         carry = repeat(
-            count, lambda n, c: _present(c, task, row(order, n), row(small, n), options, mask), carry
+            count,
+            lambda n, c: _present(c, task, row(order, n), row(small, n), options, mask),
+            carry,
         )
     else:
         size = min(options.batch, len(order))
         order = jnp.where(jnp.arange(len(order)) < count, order, len(order))
-        batches = jnp.pad(order, (0, -len(order) % size), constant_values=len(order)).reshape(-1, size)
+        batches = jnp.pad(order, (0, -len(order) % size), constant_values=len(order)).reshape(
+            -1, size
+        )
         carry = repeat(
             -(-count // size),
             lambda n, c: _present_batch(c, task, row(batches, n), row(small, n), options, mask),
@@ -86,7 +92,9 @@ def sweep(
     return carry.net, carry.targets, carry.wrong, cost
 
 
-def _order(draws: Array, kept: Bool[Array, " patterns"], options: Options) -> Int[Array, " patterns"]:
+def _order(
+    draws: Array, kept: Bool[Array, " patterns"], options: Options
+) -> Int[Array, " patterns"]:
     """The kept patterns' indices, shuffled, at the front of an array.
 
     Fisher-Yates from the inside out, since a sort can't be part of a single CPU kernel.
@@ -116,7 +124,9 @@ def _present(
         error = step_error(net, x, state, row(target.states, t + 1), options)
 
         def change(net: BinaryNet) -> BinaryNet:
-            return guard(perceptron(net, x, state, error, options, mask), error != 0, small, options)
+            return guard(
+                perceptron(net, x, state, error, options, mask), error != 0, small, options
+            )
 
         return lax.cond(error.any(), change, lambda net: net, net), changes + error.any()
 
@@ -132,11 +142,18 @@ def _present(
 
 
 def _present_batch(
-    carry: _Sweep, task: Patterns, patterns: Array, small: Array, options: Options, mask: Mask | None
+    carry: _Sweep,
+    task: Patterns,
+    patterns: Array,
+    small: Array,
+    options: Options,
+    mask: Mask | None,
 ) -> _Sweep:
     """`_present` for several patterns at once. An index past the end is padding."""
     real = patterns < len(task.mask)
-    x, y, target = take((task.inputs, task.targets, carry.targets), jnp.where(real, patterns, patterns[0]))
+    x, y, target = take(
+        (task.inputs, task.targets, carry.targets), jnp.where(real, patterns, patterns[0])
+    )
     actual = jax.vmap(settle, (None, 0))(carry.net, x)
     right = jax.vmap(is_right, (None, 0, 0, 0, None))(carry.net, x, y, actual, options)
     target = jax.vmap(select)(right & options.adopt, actual, target)
@@ -147,13 +164,17 @@ def _present_batch(
         state, following = target.states[:, t], target.states[:, t + 1]
         error = jax.vmap(step_error, (None, 0, 0, 0, None))(net, x, state, following, options)
         error = jnp.where((t < pairs)[:, None], error, 0)
-        net = guard(perceptron(net, x, state, error, options, mask), error.any(axis=0), small, options)
+        net = guard(
+            perceptron(net, x, state, error, options, mask), error.any(axis=0), small, options
+        )
         return net, changes + tally(error.any(axis=1))
 
     net, changes = repeat(pairs.max(), fit_pairs, (carry.net, carry.changes))
     return _Sweep(
         net=net,
-        targets=jax.tree.map(lambda old, new: old.at[patterns].set(new, mode="drop"), carry.targets, target),
+        targets=jax.tree.map(
+            lambda old, new: old.at[patterns].set(new, mode="drop"), carry.targets, target
+        ),
         wrong=carry.wrong + tally(real & ~right),
         changes=changes,
         steps=carry.steps + tally(jnp.where(real, actual.end + 1 + pairs, 0)),

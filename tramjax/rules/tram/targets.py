@@ -19,7 +19,7 @@ def is_right(
 ) -> Bool[Array, ""]:
     """Whether the whole state is stable, and every output right by the margin."""
     right = actual.stable & (actual.endpoint[net.hidden :] == y).all()
-    if options.margin is None:
+    if not options.strict_margin:
         return right
     return right & (net.field(actual.endpoint, x)[net.hidden :] * y >= options.margin).all()
 
@@ -66,7 +66,9 @@ def _modify_all(
     if options.trial_rank == "pattern":
         trial = map_patterns(net, lambda pair: trial_pass(net, *pair, options), (inputs, targets))
     else:
-        together = jax.vmap(lambda x, t: trial_pass(net, x, t, options, "pattern"), axis_name="pattern")
+        together = jax.vmap(
+            lambda x, t: trial_pass(net, x, t, options, "pattern"), axis_name="pattern"
+        )
         trial = together(inputs, targets)
     gain, activation = trial
     selected = select_neurons(net, gain.sum(axis=0), activation.sum(axis=0), options)

@@ -51,7 +51,11 @@ def select_neurons(
 
 
 def modify_trajectory(
-    net: BinaryNet, x: Input, target: Trajectory, selected: Bool[Array, " neurons"], options: Options
+    net: BinaryNet,
+    x: Input,
+    target: Trajectory,
+    selected: Bool[Array, " neurons"],
+    options: Options,
 ) -> tuple[Trajectory, Int[Array, ""]]:
     """Walk back, flipping the selected neurons where Eq. 28 opposes them; count changed steps."""
 

@@ -1,0 +1,246 @@
+"""Every command's flags and help. Imports nothing heavy."""
+
+import argparse
+import textwrap
+from typing import Any, NoReturn
+
+import tramjax
+from tramjax.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="tramjax",
+        description="Train recurrent nets that settle on a point or a cycle.",
+        epilog=_examples("train parity --inputs 6 --hidden 3 --seeds 100", *_TABLE_EXAMPLES),
+    )
+    parser.add_argument("--version", action="version", version=f"tramjax {tramjax.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_train(_group(commands, "train", "train a net on a task", "TASK"))
+    _add_predict(commands)
+    rules = _command(
+        commands,
+        "rules",
+        "rules.show",
+        "list the learning rules, or one's options",
+        "",
+        "rules tram",
+    )
+    rules.add_argument("rule", nargs="?", help="the rule whose options to explain")
+    return parser
+
+
+_TABLE_EXAMPLES = (
+    "train table flowers.csv --target species --out net.npz",
+    "predict net.npz new.csv",
+)
+
+
+def _examples(*lines: str) -> str:
+    return "examples:\n" + "\n".join(f"  tramjax {line}" for line in lines)
+
+
+def _group(commands: Any, name: str, summary: str, metavar: str) -> Any:
+    parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    return parser.add_subparsers(required=True, metavar=metavar)
+
+
+def _command(
+    commands: Any, name: str, run: str, summary: str, detail: str, *examples: str
+) -> Parser:
+    description = textwrap.fill(f"{summary[0].upper()}{summary[1:]}. {detail}", 79)
+    parser = commands.add_parser(
+        name, help=summary, description=description, epilog=_examples(*examples)
+    )
+    parser.set_defaults(run=run, task=name)
+    return parser
+
+
+def _add_parity(tasks: Any, run: str, *examples: str) -> Parser:
+    parser = _command(
+        tasks,
+        "parity",
+        run,
+        "tell whether an even number of N bits are on",
+        "A net solves it when, for all 2^N inputs, its whole state settles with the right output.",
+        *examples,
+    )
+    _add_bits(parser)
+    return parser
+
+
+def _add_teacher(tasks: Any, run: str, *examples: str) -> Parser:
+    parser = _command(
+        tasks,
+        "teacher",
+        run,
+        "imitate a random net of the same shape",
+        "Each seed draws its own teacher, and learns those inputs on which the teacher settles.",
+        *examples,
+    )
+    _add_bits(parser)
+    parser.add_argument(
+        "--outputs", type=int, default=1, metavar="N", help="output neurons (default 1)"
+    )
+    return parser
+
+
+def _add_bits(parser: Parser) -> None:
+    parser.add_argument(
+        "--inputs", type=int, default=4, metavar="N", help="input bits, 1 to 16 (default 4)"
+    )
+
+
+def _add_table(tasks: Any, run: str, *examples: str) -> Parser:
+    parser = _command(
+        tasks,
+        "table",
+        run,
+        "predict some columns of a CSV or TSV file from the others",
+        "Columns may hold 0/1, -1/+1, true/false, categories or numbers; the command says how it "
+        "read each. Some rows are held out to choose the best net, unless the table is small or a "
+        "truth table.",
+        *examples,
+    )
+    parser.add_argument("file", help="the table, with a header row")
+    _add_columns(parser, required=True)
+    parser.add_argument(
+        "--validation", type=float, metavar="SHARE", help="rows to hold out (default 0.15)"
+    )
+    return parser
+
+
+def _add_columns(parser: Parser, required: bool) -> None:
+    add = parser.add_argument_group("reading the table").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+    add("--target", required=required, help="the columns to predict", **names)
+    add("--ignore", help="columns to leave out, such as an ID", **names)
+    add("--category", help="columns to read as categories, though they hold numbers", **names)
+    add(
+        "--number", help="columns to read as numbers, though they look like IDs or classes", **names
+    )
+    add("--keep-case", action="store_true", help="tell categories apart by letter case")
+    _add_decimal(add)
+
+
+def _add_decimal(add: Any) -> None:
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="'.' or ',', where the numbers leave it open",
+    )
+
+
+def _add_seeds(add: Any, default: int) -> None:
+    add(
+        "--seeds", type=int, default=default, metavar="N", help=f"how many runs (default {default})"
+    )
+    add("--seed", type=int, default=0, metavar="S", help="the first run's seed (default 0)")
+
+
+def _add_budget(add: Any) -> None:
+    add(
+        "--iterations",
+        type=int,
+        metavar="N",
+        help="give up after this many (default: the rule's choice)",
+    )
+    add("--presentations", type=float, metavar="N", help="give up after showing this many patterns")
+    add(
+        "--patience",
+        type=int,
+        metavar="N",
+        help="give up after this many iterations with no better net",
+    )
+
+
+def _add_report(add: Any) -> None:
+    add("--plot", metavar="FILE.png", help="draw the result (.png, .svg or .pdf)")
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _add_train(tasks: Any) -> None:
+    for parser in (
+        _add_parity(
+            tasks, "train.train", "train parity --inputs 6 --hidden 3 --seeds 100 --preset paper"
+        ),
+        _add_teacher(
+            tasks, "train.train", "train teacher --inputs 8 --hidden 3 --outputs 1 --seeds 50"
+        ),
+        _add_table(tasks, "train.train", *_TABLE_EXAMPLES),
+    ):
+        add = parser.add_argument_group("the net and the rule").add_argument
+        add(
+            "--rule",
+            default="tram",
+            help="the learning rule (default tram); `tramjax rules` lists them",
+        )
+        add(
+            "--preset",
+            choices=("tuned", "paper"),
+            help="TRAM at its best (default), or as published",
+        )
+        add("--hidden", type=int, metavar="N", help="hidden neurons (default: by the task's size)")
+        add(
+            "--connectivity",
+            choices=("recurrent", "cascade", "layered"),
+            help="hold other weights at zero",
+        )
+        add(
+            "--horizon",
+            type=int,
+            metavar="STEPS",
+            help="the most steps that a pattern may take to settle",
+        )
+        add("--rate", type=float, metavar="ETA", help="the learning rate")
+        add(
+            "--set",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="NAME=VALUE",
+            help="any option of the rule; `tramjax rules tram` explains them",
+        )
+        add("--init", metavar="NET.npz", help="start from this net")
+        add = parser.add_argument_group(
+            "the run (Ctrl-C ends it, and keeps the best net)"
+        ).add_argument
+        _add_seeds(add, 1)
+        _add_budget(add)
+        add(
+            "--execution",
+            choices=("one-kernel", "per-seed", "lock-step"),
+            help="how seeds are batched on a CPU; it changes the speed only",
+        )
+        add = parser.add_argument_group("output").add_argument
+        add("--out", metavar="NET.npz", help="save the best net")
+        _add_report(add)
+
+
+def _add_predict(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "predict",
+        "predict.predict",
+        "run a saved net on the rows of a table",
+        "Prints CSV: the target columns, whether the net settled on the row (stable), and in how "
+        "many steps. Columns are found by name, and others are ignored. A net trained on parity "
+        "or a teacher reads columns x0, x1, ... of -1 and 1.",
+        "predict net.npz new.csv > answers.csv",
+    )
+    parser.add_argument("net", help="a net saved by train --out")
+    parser.add_argument("file", help="a CSV or TSV file")
+    _add_decimal(parser.add_argument)

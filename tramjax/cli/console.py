@@ -1,0 +1,50 @@
+"""Progress and remarks, which go to stderr."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+LOG_SECONDS = 5.0
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """A function that shows the share done and a remark: as a bar, or in a log as a line now and then."""
+    console = Console(stderr=True)
+    remark = TextColumn("{task.description}", markup=False)
+    columns = (
+        BarColumn(24),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        remark,
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("compiling", total=None)
+        logged = -LOG_SECONDS
+
+        def show(share: float, text: str) -> None:
+            nonlocal logged
+            bar.update(task, total=1, completed=share, description=text)
+            if not console.is_terminal and time.monotonic() - logged >= LOG_SECONDS:
+                say(f"{share:4.0%} {text}")
+                logged = time.monotonic()
+
+        yield show

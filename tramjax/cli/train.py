@@ -1,0 +1,138 @@
+"""`tramjax train`."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+import jax
+
+import tramjax as tj
+from tramjax.cli.console import progress_bar, say
+from tramjax.cli.problems import Problem, budget_of, check_outputs, problem_of
+from tramjax.cli.rules import parse_settings
+from tramjax.cli.runtime import configure
+from tramjax.rules.registry import make_rule
+from tramjax.training.seeds import Runs
+
+HISTORY = 128
+ENDINGS = ("solved", "out of budget", "no longer improving", "not finite")
+
+
+def train(args: Namespace) -> None:
+    configure(args.seeds)
+    check_outputs(args.out, args.plot, inputs=(getattr(args, "file", None),))
+    if args.plot:
+        from tramjax.plots.style import picture_format
+
+        picture_format(args.plot)
+    start = tj.io.load(args.init) if args.init else None
+    problem = problem_of(args, start)
+    flags = {
+        "hidden": problem.hidden,
+        "preset": args.preset,
+        "horizon": args.horizon,
+        "rate": args.rate,
+    }
+    settings = {name: value for name, value in flags.items() if value is not None} | parse_settings(
+        args.set
+    )
+    rule = make_rule(args.rule, **settings)
+    if args.connectivity:
+        rule = make_rule(args.rule, mask=_mask(args.connectivity, rule, problem), **settings)
+
+    with progress_bar() as show:
+        runs = tj.train_seeds(
+            problem.task,
+            rule,
+            seeds=args.seeds,
+            seed=args.seed,
+            budget=budget_of(args),
+            validation=problem.validation,
+            init=start and start.net,
+            history=HISTORY if args.plot else 0,
+            execution=args.execution,
+            progress=lambda runs, share: show(share, _state_of(runs)),
+        )
+
+    summary = tj.analysis.summarise(runs) | _best_of(runs, problem)
+    net = runs.best.net
+    title = f"{problem.name} {net.input.shape[1]}:{net.hidden}:{net.outputs}, {args.rule} {args.preset or ''}".strip()
+    print(json.dumps(summary) if args.json else _in_words(title, summary))
+    if args.out:
+        configuration = {
+            "task": args.task,
+            "rule": args.rule,
+            "connectivity": args.connectivity,
+        } | settings
+        tj.io.save(
+            args.out,
+            net,
+            encoding=problem.encoding,
+            configuration=configuration,
+            seed=summary["best_seed"],
+        )
+        say(f"saved {args.out}")
+    if args.plot:
+        from tramjax.plots.runs import overview
+        from tramjax.plots.style import save_figure
+
+        save_figure(overview(runs, title), args.plot)
+        say(f"drew {args.plot}")
+    if runs.interrupted:
+        raise KeyboardInterrupt
+
+
+def _mask(kind: Any, rule: Any, problem: Problem) -> Any:
+    def first_net(key: jax.Array) -> Any:
+        return rule.net(rule.init(key, tj.training.task_of(key, problem.task)))
+
+    net = jax.eval_shape(first_net, jax.random.key(0))
+    return tj.nets.connectivity(
+        kind, inputs=net.input.shape[1], hidden=net.hidden, outputs=net.outputs
+    )
+
+
+def _state_of(runs: Runs) -> str:
+    if len(runs.seeds) > 1:
+        return f"{runs.finished.sum()} of {len(runs.seeds)} seeds done, {runs.results.solved.sum()} solved"
+    return f"iteration {runs.best.iterations}, best error {runs.best.validation_error:.1%}"
+
+
+def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
+    statuses = zip(runs.results.status, runs.finished, strict=True)
+    return {
+        "endings": Counter(
+            ENDINGS[status] if finished else "interrupted" for status, finished in statuses
+        ),
+        "hidden": runs.best.net.hidden,
+        "best_seed": int(runs.seeds[runs.best_index]),
+        "error": float(runs.best.error),
+        "validation_error": float(runs.best.validation_error) if problem.validation else None,
+    }
+
+
+def _in_words(title: str, summary: dict[str, Any]) -> str:
+    seeds, (low, high) = summary["seeds"], summary["solved_interval"]
+    lines = {}
+    if seeds > 1 and summary["validation_error"] is None:
+        solved = round(summary["solved"] * seeds)
+        lines["solved"] = f"{solved} of {seeds} seeds (95% interval {low:.0%} to {high:.0%})"
+    lines["ended"] = ", ".join(f"{count} {ending}" for ending, count in summary["endings"].items())
+    if summary["median_iterations"] is not None:
+        lines["median"] = (
+            "{median_iterations:,.0f} iterations, {median_learning_steps:,.0f} learning steps".format(
+                **summary
+            )
+        )
+    lines["best"] = (
+        f"seed {summary['best_seed']}, wrong on {summary['error']:.1%} of the training patterns"
+    )
+    if summary["validation_error"] is not None:
+        lines["best"] += f" and {summary['validation_error']:.1%} of those held out"
+    lines["time"] = (
+        "{compile_seconds:.1f} s compiling, {run_seconds:.1f} s training on {backend}".format(
+            **summary
+        )
+    )
+    return "\n".join([title, *(f"  {name:7}{text}" for name, text in lines.items())])

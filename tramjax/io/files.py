@@ -1,0 +1,64 @@
+"""Opening a user's file, and writing one whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from tramjax.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_readable(path: PathLike, most_bytes: int) -> Path:
+    """Refuse a file that is missing or too large, before reading it."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name a file in it")
+    if not path.exists():
+        raise InputError(f"there is no file {path}: check the name and the folder")
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes // 2**20} MB")
+    return path
+
+
+def read_text(path: PathLike, most_bytes: int) -> str:
+    try:
+        return check_readable(path, most_bytes).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from None
+
+
+def check_writable(path: PathLike) -> None:
+    """Find out now, and not after an hour of training, whether `path` can be written."""
+    with _scratch_beside(path):
+        pass
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A scratch file to write, which then takes the place of `path` in one step."""
+    with _scratch_beside(path) as scratch:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(Path(path).resolve())
+
+
+@contextlib.contextmanager
+def _scratch_beside(path: PathLike) -> Iterator[Path]:
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"can't write {path}: it is a folder or a device, so name a file")
+    if not target.parent.is_dir():
+        raise InputError(f"can't write {path}: create the folder {Path(path).parent} first")
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        scratch.touch()
+        yield scratch
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()

@@ -1,0 +1,55 @@
+"""Checking the fields of a record of settings against their annotations."""
+
+import dataclasses
+import functools
+import numbers
+import types
+from collections.abc import Mapping
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from tramjax.errors import InputError, check_range, listing
+
+
+@functools.cache
+def field_types(record: type) -> dict[str, Any]:
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+
+
+def check_names(owner: str, given: Mapping[str, Any], record: type) -> None:
+    if unknown := given.keys() - field_types(record).keys():
+        raise InputError(
+            f"{owner} has no option {listing(sorted(unknown))}; it has {', '.join(field_types(record))}"
+        )
+
+
+def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> None:
+    """Refuse a value of the wrong type, or out of its range. Arrays, which may be traced, pass."""
+    for name, hint in field_types(type(record)).items():
+        value = getattr(record, name)
+        if (wanted := _mismatch(value, hint)) is not None:
+            raise InputError(f"{name} must be {wanted}, not {value!r}")
+        if name in ranges:
+            check_range(name, value, *ranges[name])
+
+
+def _mismatch(value: Any, hint: Any) -> str | None:
+    """What the annotation asks for, if the value isn't that."""
+    if get_origin(hint) in (Union, types.UnionType):
+        return (
+            None
+            if value is None and types.NoneType in get_args(hint)
+            else _mismatch(value, get_args(hint)[0])
+        )
+    if get_origin(hint) is Literal:
+        return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
+    if hint is bool:
+        return None if isinstance(value, bool | np.bool_) else "true or false"
+    if hint in (int, float) and not hasattr(value, "shape"):
+        fits = isinstance(
+            value, numbers.Integral if hint is int else numbers.Real
+        ) and not isinstance(value, bool)
+        return None if fits else "a whole number" if hint is int else "a number"
+    return None
