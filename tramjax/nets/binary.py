@@ -13,10 +13,11 @@ from tramjax.arrays import SMALL_MATRIX, matvec, with_row
 from tramjax.errors import check_range
 from tramjax.nets.base import Prediction, Settling
 from tramjax.nets.weights import Weights, as_inputs, check_size
-from tramjax.records import Record, Tree, static
+from tramjax.records import Record, Tree, select, static, take
 
 HORIZON = 16
 MAX_HORIZON = 1024
+BLOCK = 256
 GRID = 2.0**-14
 
 State = Float[Array, " neurons"]
@@ -135,11 +136,32 @@ def settle(net: BinaryNet, x: Input) -> Trajectory:
     return Trajectory(states=states, end=t - 1, stable=stable)
 
 
-def map_patterns(net: BinaryNet, function: Callable[[Any], Tree], patterns: Any) -> Tree:
+def is_tiny(net: Weights) -> bool:
+    """Whether plain loops beat matrix products for this net."""
+    return net.recurrent.size + net.input.size <= SMALL_MATRIX
+
+
+def map_patterns(net: Weights, function: Callable[[Any], Tree], patterns: Any) -> Tree:
     """Map over patterns: in blocks that bound the memory, or one by one for a tiny net."""
-    if net.recurrent.size + net.input.size <= SMALL_MATRIX:
+    if is_tiny(net):
         return lax.map(function, patterns)
-    return lax.map(function, patterns, batch_size=256)
+    count = len(jax.tree.leaves(patterns)[0])
+    blocks = -(-count // BLOCK)
+    size = -(-count // blocks)  # equal blocks, so that the function is compiled once
+    index = jnp.minimum(jnp.arange(blocks * size), count - 1).reshape(blocks, size)
+    results = lax.map(jax.vmap(function), take(patterns, index))
+    return jax.tree.map(lambda leaf: leaf.reshape(blocks * size, *leaf.shape[2:])[:count], results)
+
+
+def branch(
+    net: Weights, condition: Array, then: Callable[[], Tree], otherwise: Callable[[], Tree]
+) -> Tree:
+    """`lax.cond` for use under `map_patterns`, where in a block it would copy the weights for each pattern."""
+    return (
+        lax.cond(condition, then, otherwise)
+        if is_tiny(net)
+        else select(condition, then(), otherwise())
+    )
 
 
 def _cycle(path: Trajectory) -> tuple[Array, Array]:

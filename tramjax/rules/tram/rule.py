@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import SMALL_MATRIX, tally
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.nets.binary import BinaryNet, on_grid, random_net
@@ -113,7 +114,7 @@ class Tram(Rule):
         return self._first_state(net, options, 0)
 
     def step(self, key: PRNGKeyArray, state: TramState, task: Patterns) -> tuple[TramState, Cost]:
-        restart_key, target_key, sweep_key, noise_key = jax.random.split(key, 4)
+        restart_key, target_key, sweep_key, noise_key = (draws.subkey(key, i) for i in range(4))
         options = self.options(task)
         restart = (options.restart_after > 0) & (state.stalled_for >= options.restart_after)
         options = _of_attempt(options, state.attempt + restart)

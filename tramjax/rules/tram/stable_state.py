@@ -1,10 +1,10 @@
 """Section 4, "Definition of stable states" and "Definition of stable state position"."""
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import largest, matvec
 from tramjax.nets.binary import BinaryNet, Input, State, Trajectory
 from tramjax.rules.tram.flips import is_hidden, judge_flips
@@ -51,9 +51,7 @@ def place_stable_state(
     """The actual trajectory, cut at a step from 1 to its end, and resting in `stable` from there."""
     times = jnp.arange(len(actual.states), dtype=jnp.int32)
     if options.placement == "random":
-        end = 1 + (jax.random.bits(key, dtype=jnp.uint32) % jnp.uint32(actual.end)).astype(
-            jnp.int32
-        )
+        end = 1 + draws.below(draws.bits(key, 1)[0], actual.end)
     else:
         # sum_i u_i(t + 1) v_i(T), less the input's share, which is the same at every step
         likeness = matvec(actual.states, matvec(net.recurrent.T, stable))

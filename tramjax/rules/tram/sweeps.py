@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import repeat, row, tally, with_row
 from tramjax.nets.binary import BinaryNet, Trajectory, on_grid, settle
 from tramjax.nets.weights import Mask
@@ -40,7 +41,7 @@ def fit_weights(
     def again(carry: Carry) -> Carry:
         done, net, targets, _, cost = carry
         net, targets, wrong, work = sweep(
-            jax.random.fold_in(key, done), net, task, targets, options, mask
+            draws.subkey(key, done), net, task, targets, options, mask
         )
         return done + 1, net, targets, wrong, cost + work
 
@@ -65,8 +66,8 @@ def sweep(
     A pattern that is right changes no weight, and its trajectory is adopted. A wrong one has
     Eq. 22 applied to each pair of consecutive targets, ending with (stable, stable).
     """
-    bits = jax.random.bits(key, (len(task.mask),), jnp.uint32)
-    order, count = _order(bits >> 8, task.mask, options), tally(task.mask)
+    bits = draws.bits(key, len(task.mask))
+    order, count = _order(bits, task.mask, options), tally(task.mask)
     small = on_grid(0.1 * ((bits & 255).astype(jnp.float32) / 127.5 - 1))  # for the guards
     zero = jnp.int32(0)
     carry = _Sweep(net=net, targets=targets, wrong=zero, changes=zero, steps=zero)
@@ -93,7 +94,7 @@ def sweep(
 
 
 def _order(
-    draws: Array, kept: Bool[Array, " patterns"], options: Options
+    bits: Array, kept: Bool[Array, " patterns"], options: Options
 ) -> Int[Array, " patterns"]:
     """The kept patterns' indices, shuffled, at the front of an array.
 
@@ -102,7 +103,7 @@ def _order(
 
     def insert(pattern: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         order, count = carry
-        place = row(draws, pattern).astype(jnp.int32) % (count + 1) if options.shuffle else count
+        place = draws.below(row(bits, pattern), count + 1) if options.shuffle else count
         place = jnp.where(row(kept, pattern), place, count)
         order = with_row(with_row(order, count, row(order, place)), place, pattern)
         return order, count + row(kept, pattern)

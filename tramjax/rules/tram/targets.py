@@ -2,11 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import tally
-from tramjax.nets.binary import BinaryNet, Input, Trajectory, map_patterns, settle
+from tramjax.nets.binary import BinaryNet, Input, Trajectory, branch, map_patterns, settle
 from tramjax.rules.base import Cost
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.stable_state import define_stable_state, place_stable_state
@@ -33,7 +33,7 @@ def define_targets(
     """
 
     def stable_target(pattern: tuple[Array, ...]) -> tuple[Trajectory, Array, Array, Array]:
-        key, x, y, counts = pattern
+        index, x, y, counts = pattern
 
         def run() -> tuple[Trajectory, Array, Array, Array]:
             actual = settle(net, x)
@@ -41,15 +41,16 @@ def define_targets(
 
             def correct() -> tuple[Trajectory, Array]:
                 stable, rounds = define_stable_state(net, x, y, actual.endpoint, options)
-                return place_stable_state(key, net, actual, stable, options), rounds
+                return place_stable_state(
+                    draws.subkey(key, index), net, actual, stable, options
+                ), rounds
 
-            target, rounds = lax.cond(wrong, correct, lambda: (actual, jnp.int32(0)))
+            target, rounds = branch(net, wrong, correct, lambda: (actual, jnp.int32(0)))
             return target, wrong, rounds, actual.end + 1 + 2 * wrong * (rounds + 1)
 
-        return lax.cond(counts, run, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run)))
+        return branch(net, counts, run, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run)))
 
-    keys = jax.random.split(key, len(task.inputs))
-    patterns = (keys, task.inputs, task.targets, task.mask)
+    patterns = (jnp.arange(len(task.inputs), dtype=jnp.int32), task.inputs, task.targets, task.mask)
     targets, wrong, changed, passes = map_patterns(net, stable_target, patterns)
     if options.selected:
         walked = jnp.where(wrong, targets.end, 0)  # an end of 0 leaves nothing to walk back over

@@ -1,0 +1,36 @@
+"""Random bits for inner loops, by hashing a key with a counter.
+
+Threefry costs as much as a tiny net's whole presentation, and each use of it adds a third of a
+second to compiling. Two rounds of MurmurHash3's finaliser are ample for shuffles.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, UInt32
+
+
+def bits(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:
+    return _hash(key, jnp.arange(count, dtype=jnp.uint32))
+
+
+def subkey(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
+    """Like `jax.random.fold_in`, for an index below 2^30."""
+    counters = ~(2 * jnp.asarray(index, jnp.uint32) + jnp.arange(2, dtype=jnp.uint32))
+    return jax.random.wrap_key_data(_hash(key, counters), impl="threefry2x32")
+
+
+def below(word: UInt32[Array, ""], count: Int[Array, ""]) -> Int[Array, ""]:
+    """A draw from 0 to `count` - 1. It reads the word's top 24 bits, and needs no division."""
+    share = (word >> 8).astype(jnp.float32) * 2.0**-24
+    return jnp.minimum((share * count).astype(jnp.int32), count - 1)
+
+
+def _hash(key: PRNGKeyArray, counters: Array) -> Array:
+    words = jax.random.key_data(key)
+    return _mix(_mix(counters * jnp.uint32(0x9E3779B9) + words[0] + 1) ^ words[-1])
+
+
+def _mix(x: Array) -> Array:
+    x = (x ^ x >> 16) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * jnp.uint32(0xC2B2AE35)
+    return x ^ x >> 16
