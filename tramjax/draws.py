@@ -1,8 +1,10 @@
 """Random bits for inner loops, by hashing a key with a counter.
 
 Threefry costs as much as a tiny net's whole presentation, and each use of it adds a third of a
-second to compiling. Two rounds of MurmurHash3's finaliser are ample for shuffles.
+second to compiling. Two rounds of MurmurHash3's finaliser are ample for shuffles and starting weights.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,11 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, UInt32
 
 def bits(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:
     return _hash(key, jnp.arange(count, dtype=jnp.uint32))
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Float32 values, uniform from -1 to 1."""
+    return ((bits(key, math.prod(shape)) >> 8).astype(jnp.float32) * 2.0**-23 - 1).reshape(shape)
 
 
 def subkey(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import SMALL_MATRIX, matvec, with_row
 from tramjax.errors import check_range
 from tramjax.nets.base import Prediction, Settling
@@ -72,7 +73,7 @@ def random_net(
     check_size(inputs, hidden, outputs)
     check_range("horizon", horizon, 1, MAX_HORIZON)
     neurons = hidden + outputs
-    weights = on_grid(jax.random.uniform(key, (neurons, neurons + inputs + 1), jnp.float32, -1, 1))
+    weights = on_grid(draws.uniform(key, (neurons, neurons + inputs + 1)))
     return BinaryNet(
         recurrent=weights[:, :neurons],
         input=weights[:, neurons:-1],

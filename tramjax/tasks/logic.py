@@ -1,11 +1,11 @@
 """The two problems of the paper's section 5."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.errors import check_range
 from tramjax.nets.binary import HORIZON, BinaryNet, random_net
 from tramjax.nets.weights import check_size
@@ -40,7 +40,7 @@ def teacher_net(
     check_size(inputs, hidden, outputs)
 
     def draw(attempt: Array) -> BinaryNet:
-        attempt_key = jax.random.fold_in(key, attempt)
+        attempt_key = draws.subkey(key, attempt)
         return random_net(
             attempt_key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon
         )

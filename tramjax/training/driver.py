@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.records import Record, Tree, select
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Execution, Rule
@@ -152,7 +153,7 @@ def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) ->
 
 
 def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
-    return jax.random.fold_in(key, ("task", "init", "steps", "checks").index(name))
+    return draws.subkey(key, ("task", "init", "steps", "checks").index(name))
 
 
 def _as_array(leaf: Any) -> Any:
