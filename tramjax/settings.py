@@ -29,10 +29,14 @@ def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> No
     """Refuse a value of the wrong type, or out of its range. Arrays, which may be traced, pass."""
     for name, hint in field_types(type(record)).items():
         value = getattr(record, name)
-        if (wanted := _mismatch(value, hint)) is not None:
-            raise InputError(f"{name} must be {wanted}, not {value!r}")
+        check_value(name, value, hint)
         if name in ranges:
             check_range(name, value, *ranges[name])
+
+
+def check_value(name: str, value: Any, hint: Any) -> None:
+    if (wanted := _mismatch(value, hint)) is not None:
+        raise InputError(f"{name} must be {wanted}, not {value!r}")
 
 
 def _mismatch(value: Any, hint: Any) -> str | None:

@@ -11,13 +11,20 @@ from matplotlib.ticker import MaxNLocator
 
 from tramjax.nets.binary import Trajectory
 from tramjax.nets.weights import Weights
-from tramjax.plots.style import COLOURS
+from tramjax.plots.style import COLOURS, literal
 
 _OFF, _ON = "#f0f0f0", "#404040"
 MOST_LABELS = 24
 
 
-def trajectories(ax: Axes, net: Weights, actual: Trajectory, target: Trajectory) -> None:
+def trajectories(
+    ax: Axes,
+    net: Weights,
+    actual: Trajectory,
+    target: Trajectory,
+    *,
+    names: tuple[str, str] = ("actual", "target"),
+) -> None:
     """One pattern's actual trajectory, and beside it its target with the flipped bits ringed."""
     steps = np.arange(max(int(actual.end), int(target.end)) + 1)
     ran, wanted = (np.asarray(p.states)[np.minimum(steps, int(p.end))].T for p in (actual, target))
@@ -31,12 +38,13 @@ def trajectories(ax: Axes, net: Weights, actual: Trajectory, target: Trajectory)
     ax.plot(step + offset, neuron, **ring)
     shown = steps[:: 1 + len(steps) // 9]
     ax.set_xticks([*shown, *(shown + offset)], [*shown, *shown])
-    ending = f"stable from step {int(actual.end)}" if actual.stable else "does not settle"
+    endings = [
+        f"stable from step {int(p.end)}" if p.stable else "does not settle"
+        for p in (actual, target)
+    ]
     top = ax.secondary_xaxis("top")
-    top.set_ticks(
-        [steps.mean(), steps.mean() + offset],
-        [f"actual\n{ending}", f"target\nstable from step {int(target.end)}"],
-    )
+    titles = [f"{literal(name)}\n{ending}" for name, ending in zip(names, endings, strict=True)]
+    top.set_ticks([steps.mean(), steps.mean() + offset], titles)
     top.tick_params(length=0)
     _label(ax.yaxis, _neuron_names(net))
     ax.set(xlabel="step", ylabel="neuron", ylim=(len(ran) - 0.5, -0.5))

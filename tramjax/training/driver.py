@@ -157,7 +157,7 @@ def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
 
 
 def _as_array(leaf: Any) -> Any:
-    if isinstance(leaf, bool | int | float) or getattr(leaf, "weak_type", False):
+    if isinstance(leaf, bool | int | float | np.generic) or getattr(leaf, "weak_type", False):
         return jnp.asarray(leaf, jnp.result_type(leaf))
     return leaf
 

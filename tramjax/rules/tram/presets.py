@@ -74,5 +74,5 @@ def _sample(task: Patterns, hidden: int) -> tuple[Options, Budget]:
         noise=0.5 * reach,
         decay=min(patterns / 50_000, 0.1),
     )
-    iterations = min(max(120_000 // patterns, 10), 600)
+    iterations = min(max(150_000 // patterns, 10), 600)
     return options, Budget(iterations=iterations, patience=max(iterations // 2, 10))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import SMALL_MATRIX, tally
-from tramjax.errors import InputError, check_choice, check_range
+from tramjax.errors import InputError, check_range
 from tramjax.nets.binary import BinaryNet, on_grid, random_net
 from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import Record, static
@@ -20,7 +20,7 @@ from tramjax.rules.tram.flips import is_hidden
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.sweeps import fit_weights
 from tramjax.rules.tram.targets import define_targets
-from tramjax.settings import check_names
+from tramjax.settings import check_names, check_value
 from tramjax.tasks.patterns import Patterns
 
 MAX_TARGET_VALUES = 2**28
@@ -62,8 +62,9 @@ class Tram(Rule):
         mask: Mask | None = None,
         **options: Any,
     ) -> None:
+        check_value("hidden", hidden, int | None)
         check_range("hidden", hidden, 0, MAX_NEURONS - 1)
-        check_choice("preset", preset, ("tuned", "paper"))
+        check_value("preset", preset, presets.Preset)
         check_names("tram", options, Options)
         Options(**options)  # checks the values
         vars(self).update(

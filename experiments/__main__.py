@@ -1,0 +1,41 @@
+"""Rebuild figures/: `python -m experiments [NAME ...] [--quick] [--out FOLDER]`."""
+
+import argparse
+import importlib
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from tramjax.cli.runtime import configure
+from tramjax.plots.style import save_figure
+
+NAMES = ("agreement", "tables", "iteration", "benchmark")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES, help=f"of {', '.join(NAMES)}")
+    parser.add_argument("--quick", action="store_true", help="a small run, to check the scripts")
+    parser.add_argument("--redraw", action="store_true", help="only plot the existing CSV files")
+    parser.add_argument("--out", type=Path, help="default: figures, or build/figures if quick")
+    args = parser.parse_args()
+    folder = args.out or Path("build/figures" if args.quick else "figures")
+    folder.mkdir(parents=True, exist_ok=True)
+    configure(seeds=2**20)
+    for name in args.names:
+        began = time.perf_counter()
+        script = importlib.import_module(f"experiments.{name}")
+        csv = folder / f"{name}.csv"
+        if not args.redraw:
+            script.run(args.quick).to_csv(csv, index=False, float_format="%.5g")
+        table = pd.read_csv(csv)
+        if hasattr(script, "plot"):
+            save_figure(script.plot(table), csv.with_suffix(".png"))
+        print(f"{name}: {time.perf_counter() - began:.0f} s")
+        if len(table) <= 100:
+            print(table.to_string(index=False), flush=True)
+
+
+if __name__ == "__main__":
+    main()

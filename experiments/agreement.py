@@ -1,0 +1,39 @@
+"""Does the `paper` preset solve as many seeds as reference.c, as quickly?"""
+
+import math
+
+import pandas as pd
+
+import tramjax as tj
+from experiments.cells import PARITY, label, paper_limits, task_of
+from experiments.reference import run_reference
+
+TEACHERS = [(4, 4, 1), (6, 2, 1), (6, 6, 3), (8, 3, 1), (8, 8, 2)]
+
+
+def run(quick: bool) -> pd.DataFrame:
+    seeds = 20 if quick else 200
+    cells = [("parity", shape) for shape in PARITY] + [("teacher", shape) for shape in TEACHERS]
+    rows = []
+    for name, shape in cells[:1] if quick else cells:
+        sweeps, iterations = paper_limits(name, shape)
+        rule = tj.rules.Tram(hidden=shape[1], preset="paper")
+        runs = tj.train_seeds(
+            task_of(name, shape), rule, seeds=seeds, budget=tj.Budget(iterations=iterations)
+        )
+        ours, theirs = (
+            tj.analysis.summarise(runs),
+            run_reference(name, shape, seeds, sweeps, iterations),
+        )
+        pooled = (ours["solved"] + theirs["solved"]) / 2
+        deviation = math.sqrt(2 * pooled * (1 - pooled) / seeds) or 1
+        rows.append(
+            {"task": name, "shape": label(shape), "seeds": seeds}
+            | {
+                figure + suffix: summary[figure]
+                for figure in ("solved", "median_iterations", "median_learning_steps")
+                for suffix, summary in (("", ours), ("_c", theirs))
+            }
+            | {"z": (ours["solved"] - theirs["solved"]) / deviation}
+        )
+    return pd.DataFrame(rows)

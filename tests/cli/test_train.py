@@ -1,0 +1,128 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+
+import tramjax as tj
+
+FIXTURES = Path(__file__).parents[1] / "io" / "fixtures"
+XOR = "a,b,odd\n0,0,no\n0,1,yes\n1,0,yes\n1,1,no\n"
+
+
+def test_parity_summary_picture_and_restart(cli):
+    status, out, _ = cli(
+        "train parity --inputs 3 --hidden 2 --seeds 6 --json --out net.npz --plot p.png"
+    )
+    summary = json.loads(out)
+    assert (status, summary["seeds"], summary["solved"], summary["backend"]) == (0, 6, 1, "cpu")
+    assert summary["presentations"] > 0 and summary["median_learning_steps"] > 0
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        json.loads(cli("train parity --inputs 3 --init net.npz --json")[1])["median_iterations"]
+        == 0
+    )
+
+
+def test_predict_finds_columns_by_name_and_equals_the_documented_replay(cli):
+    Path("xor.csv").write_text(XOR)
+    status, _, err = cli("train table xor.csv --target odd --out net.npz")
+    assert status == 0 and "input, bit (0 as -1, 1 as +1): a, b" in err
+    Path("new.tsv").write_text("note\tB\tA\nx\t0\t1\ny\t1\t1\n")
+    answers = pd.read_csv(io.StringIO(cli("predict net.npz new.tsv")[1]))
+    assert answers.odd.tolist() == ["yes", "no"] and answers.stable.all()
+    with np.load("net.npz") as net:
+        for x, answer in zip([[1, -1], [1, 1]], answers.itertuples(), strict=True):
+            v = net["start"]
+            for _ in range(answer.steps):
+                v = np.where(net["recurrent"] @ v + net["input"] @ x + net["bias"] >= 0, 1, -1)
+            assert (v[-1] > 0) == (answer.odd == "yes")
+
+
+def test_digits(cli):
+    digits = load_digits(as_frame=True).frame.sample(frac=1, random_state=1)
+    digits[:700].to_csv("train.csv", index=False)
+    digits[700:].to_csv("test.csv", index=False)
+    assert cli("train table train.csv --target target --iterations 40 --out net.npz")[0] == 0
+    answers = pd.read_csv(io.StringIO(cli("predict net.npz test.csv")[1]))
+    assert (answers.target == digits.target[700:].to_numpy()).mean() > 0.92
+
+
+def test_unsettled_rows_are_flagged(cli):
+    from tests.helpers import net_of
+
+    tj.io.save("net.npz", net_of([[-1]], [[1]], [1]))
+    Path("x.csv").write_text("x0\n1\n-1\n")
+    _, out, err = cli("predict net.npz x.csv")
+    assert pd.read_csv(io.StringIO(out)).stable.tolist() == [True, False] and "1 of 2 rows" in err
+
+
+def test_contradictions_warn_and_training_ends(cli):
+    Path("xor.csv").write_text(XOR + "1,1,yes\n")
+    status, out, err = cli("train table xor.csv --target odd --json")
+    assert status == 0 and "lines 5 and 6" in err and json.loads(out)["median_iterations"] is None
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train parity --inputs 40", "from 1 to 16"),
+        ("train teacher --inputs 40", "from 1 to 16"),
+        ("train parity --hidden -1", "hidden must be"),
+        ("train parity --seeds 0", "seeds must be"),
+        ("train parity --inputs x", "invalid int"),
+        ("train parity --rule magic", "must be one of"),
+        ("train parity --set guards=some", "one of 'changed'"),
+        ("train parity --set hidden=2.5", "hidden must be"),
+        ("train parity --set guards", "NAME=VALUE"),
+        ("train parity --out no/net.npz", "create the folder"),
+        ("train parity --plot p.doc", ".png"),
+        ("train parity --init xor.csv", "not a tramjax net"),
+        ("train parity --init net.npz", "starting net is"),
+        ("train table none.csv --target odd", "no file"),
+        ("train table xor.csv --target even", "no column 'even'"),
+        ("train table xor.csv --target odd --out xor.csv", "overwritten"),
+        ("predict net.npz xor.csv", "no column 'size'"),
+        ("predict net.npz odd.csv", "'pink' was not seen in training"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, line, cause):
+    Path("xor.csv").write_text(XOR)
+    Path("odd.csv").write_text("size,colour,ripe\n1,pink,true\n")
+    Path("net.npz").write_bytes((FIXTURES / "binary-v1.npz").read_bytes())
+    status, out, err = cli(line)
+    assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
+    assert Path("xor.csv").read_text() == XOR
+
+
+def test_options_are_explained(cli):
+    assert "Eta of Eq. 22" in cli("rules tram")[1]
+
+
+def test_help_needs_no_jax():
+    code = (
+        "import sys, tramjax.cli as c; c.build_parser().format_help(); print('jax' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_ctrl_c_keeps_the_best_net(tmp_path):
+    line = "train parity --inputs 4 --hidden 1 --iterations 99999999 --presentations 1e15 --json --out net.npz"
+    with subprocess.Popen(
+        [sys.executable, "-m", "tramjax", *line.split()],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        assert "iteration" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        summary = json.loads(process.communicate(timeout=60)[0])
+    assert process.returncode == 130 and summary["interrupted"]
+    assert tj.tasks.parity(4).error(tj.io.load(tmp_path / "net.npz").net) == summary["error"]

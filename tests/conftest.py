@@ -1,0 +1,38 @@
+import os
+import tempfile
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+_cache = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = _cache.name
+
+
+def pytest_unconfigure():
+    _cache.cleanup()
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder: its exit status, stdout and stderr."""
+    from tramjax.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        status = main(line.split() if isinstance(line, str) else line)
+        return status, *capsys.readouterr()
+
+    return run

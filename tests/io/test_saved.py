@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tramjax as tj
+from tests.helpers import assert_same, key
+
+FIXTURES = Path(__file__).parent / "fixtures"
+NET = tj.nets.random_net(key(), inputs=2, hidden=3, outputs=1, horizon=5)
+
+
+def test_round_trip(tmp_path):
+    tj.io.save(tmp_path / "net", NET, seed=7, configuration={"rate": np.float32(0.5)})
+    saved = tj.io.load(tmp_path / "net")
+    assert_same(saved.net, NET)
+    assert (saved.net.horizon, saved.seed, saved.configuration) == (5, 7, {"rate": 0.5})
+
+
+def test_format_version_1_still_predicts():
+    answers = tj.io.load(FIXTURES / "binary-v1.npz").predict(FIXTURES / "fruit.csv")
+    assert answers.kind.tolist() == pd.read_csv(FIXTURES / "fruit.csv").kind.tolist()
+
+
+@pytest.mark.parametrize(
+    ("meta", "arrays", "cause"),
+    [
+        ({"format_version": 99}, {}, "upgrade tramjax"),
+        ({"kind": "other"}, {}, "damaged"),
+        ({"outputs": 2}, {}, "columns don't match"),
+        ({}, {"bias": np.zeros(9)}, "shapes"),
+        ({}, {"bias": np.full(4, np.nan)}, "NaN"),
+        ({}, {"bias": np.array([{}] * 4)}, "damaged"),
+    ],
+)
+def test_altered_files(tmp_path, meta, arrays, cause):
+    path = tmp_path / "net.npz"
+    tj.io.save(path, NET)
+    with np.load(path) as file:
+        contents = dict(file)
+    np.savez(
+        path, **contents | arrays | {"meta": json.dumps(json.loads(str(contents["meta"])) | meta)}
+    )
+    with pytest.raises(tj.InputError, match=cause):
+        tj.io.load(path)
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    whole = (FIXTURES / "binary-v1.npz").read_bytes()
+    for size in range(0, len(whole), 211):
+        (tmp_path / "cut.npz").write_bytes(whole[:size])
+        with pytest.raises(tj.InputError, match="damaged"):
+            tj.io.load(tmp_path / "cut.npz")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(file, **_):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "net.npz").write_text("old")
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(tj.InputError, match="No space left"):
+        tj.io.save(tmp_path / "net.npz", NET)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

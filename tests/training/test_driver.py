@@ -1,0 +1,140 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tramjax as tj
+from tests.helpers import assert_same, key, keys
+from tramjax.training.driver import _train
+
+TASK, RULE = tj.tasks.parity(4), tj.rules.Tram(hidden=2, preset="paper")
+
+
+def run(seed=0, rule=RULE, iterations=12, **more):
+    return tj.train(key(seed), TASK, rule, budget=tj.Budget(iterations=iterations), **more)
+
+
+class Scripted(tj.Record):
+    """A task on which the net is a count of steps, with errors given in advance."""
+
+    kind = "patterns"
+    errors: jax.Array
+
+    def error(self, net, key=None):
+        return self.errors[net]
+
+
+class Count(tj.rules.Rule):
+    def init(self, key, task, net=None):
+        return jnp.int32(0)
+
+    def step(self, key, state, task):
+        return state + 1, tj.rules.Cost(presentations=10)
+
+
+def scripted(errors, validation=None, history=0, **budget):
+    task, validation = (
+        e and Scripted(errors=jnp.array(e, jnp.float32)) for e in (errors, validation)
+    )
+    return tj.train(
+        key(), task, Count(), budget=tj.Budget(**budget), validation=validation, history=history
+    )
+
+
+@pytest.mark.parametrize("execution", ["lock-step", "per-seed", "one-kernel"])
+def test_nested_vmap_over_rates_and_keys_equals_single_runs(execution):
+    def one(rate, key):
+        return tj.train(
+            key, TASK, RULE.replace(rate=rate), budget=tj.Budget(iterations=12), execution=execution
+        )
+
+    grid = jax.jit(jax.vmap(jax.vmap(one, (None, 0)), (0, None)))(jnp.array([0.1, 0.4]), keys(3))
+    for i, rate in enumerate([0.1, 0.4]):
+        for seed in range(3):
+            assert_same(tj.take(grid, (i, seed)), run(seed, RULE.replace(rate=rate)))
+
+
+def test_only_the_cpu_form_is_tagged():
+    traced = jax.jit(jax.vmap(lambda k: tj.train(k, TASK, RULE))).trace(keys(2))
+    for platform in ("cpu", "cuda", "tpu"):
+        assert ("xla_cpu_small_call" in traced.lower(lowering_platforms=(platform,)).as_text()) == (
+            platform == "cpu"
+        )
+
+
+def test_a_split_run_equals_the_unbroken_one():
+    whole = run(1, history=6)
+    assert whole.iterations == 12
+    assert_same(run(1, resume=run(1, iterations=5, history=6)), whole)
+
+
+def test_x64_changes_nothing():
+    with jax.enable_x64():
+        wide = run()
+    assert_same(wide, run())
+
+
+def test_rates_of_any_type_share_one_compilation():
+    run(rule=RULE.replace(rate=0.3))
+    compiled = _train._cache_size()
+    for seed in range(100):
+        run(
+            seed,
+            RULE.replace(rate=[0.2, jnp.array(0.3), np.float32(0.5), jnp.float32(1)][seed % 4]),
+            1 + seed % 3,
+        )
+    assert _train._cache_size() == compiled
+
+
+def test_a_start_that_solves_needs_no_iteration_and_a_nan_is_a_status():
+    solved = run(iterations=500)
+    again = run(5, init=solved.net)
+    assert solved.solved and again.solved and again.iterations == 0
+    broken = run(init=solved.net.replace(bias=solved.net.bias * jnp.nan))
+    assert broken.status == tj.Status.NOT_FINITE and not broken.solved
+    with pytest.raises(tj.InputError, match="starting net is 4:2:1"):
+        run(rule=RULE.replace(hidden=3), init=solved.net)
+
+
+@pytest.mark.parametrize(
+    ("budget", "status", "iterations", "best"),
+    [
+        ({}, tj.Status.SOLVED, 5, 5),
+        ({"iterations": 0}, tj.Status.OUT_OF_BUDGET, 0, 0),
+        ({"iterations": 1}, tj.Status.OUT_OF_BUDGET, 1, 1),
+        ({"presentations": 25}, tj.Status.OUT_OF_BUDGET, 3, 1),
+        ({"patience": 3}, tj.Status.STALLED, 4, 1),
+        ({"check_every": 2}, tj.Status.SOLVED, 6, 6),
+    ],
+)
+def test_how_runs_end(budget, status, iterations, best):
+    result = scripted([0.5, 0.2, 0.3, 0.3, 0.2, 0, 0], **budget)
+    assert (result.status, result.iterations, result.net) == (status, iterations, best)
+    assert result.cost.presentations == 10 * iterations
+
+
+def test_validation_chooses_the_net():
+    result = scripted([0.5, 0.4, 0.1, 0], [0.5, 0.25, 0.3, 0.4], iterations=3)
+    assert (result.net, result.validation_error) == (1, 0.25)
+
+
+@pytest.mark.parametrize("rows", [5, 6])
+def test_history_is_thinned_to_fit(rows):
+    history = scripted(list(range(1, 40)), history=rows, iterations=17).history
+    assert history.iteration.tolist() == [0, 4, 8, 12, 16, -1]
+    assert history.error[:5].tolist() == [1, 5, 9, 13, 17]
+
+
+def test_many_seeds_in_chunks_on_two_devices_equal_single_runs():
+    shares = []
+    runs = tj.train_seeds(
+        TASK,
+        RULE,
+        seeds=71,
+        seed=3,
+        budget=tj.Budget(iterations=12),
+        progress=lambda _, share: shares.append(share),
+    )
+    for index in range(0, 71, 7):
+        assert_same(tj.take(runs.results, index), run(3 + index))
+    assert len(shares) > 2 and shares == sorted(shares) and shares[-1] == 1
