@@ -18,7 +18,7 @@ STAGES = {
 
 
 def run(quick: bool) -> pd.DataFrame:
-    """The first seed and pattern for which every stage changes something, and the pattern is put right."""
+    """The first seed and pattern that every stage changes, and that ends up right."""
     task, rule = tj.tasks.parity(4), tj.rules.Tram(hidden=HIDDEN, preset="paper")
     options = rule.options(task)
     settle_all = jax.vmap(tj.nets.settle, (None, 0))

@@ -1,7 +1,7 @@
 """Random bits for inner loops, by hashing a key with a counter.
 
 Threefry costs as much as a tiny net's whole presentation, and each use of it adds a third of a
-second to compiling. Two rounds of MurmurHash3's finaliser are ample for shuffles and starting weights.
+second to compiling. Two rounds of MurmurHash3's finaliser are ample for shuffles and weights.
 """
 
 import math

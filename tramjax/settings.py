@@ -11,18 +11,18 @@ import numpy as np
 
 from tramjax.errors import InputError, check_range, listing
 
+_type_hints: Any = functools.cache(get_type_hints)
 
-@functools.cache
+
 def field_types(record: type) -> dict[str, Any]:
-    hints = get_type_hints(record)
+    hints = _type_hints(record)
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
 def check_names(owner: str, given: Mapping[str, Any], record: type) -> None:
     if unknown := given.keys() - field_types(record).keys():
-        raise InputError(
-            f"{owner} has no option {listing(sorted(unknown))}; it has {', '.join(field_types(record))}"
-        )
+        known = ", ".join(field_types(record))
+        raise InputError(f"{owner} has no option {listing(sorted(unknown))}; it has {known}")
 
 
 def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> None:

@@ -113,7 +113,8 @@ def test_help_needs_no_jax():
 
 
 def test_ctrl_c_keeps_the_best_net(tmp_path):
-    line = "train parity --inputs 4 --hidden 1 --iterations 99999999 --presentations 1e15 --json --out net.npz"
+    line = "train parity --inputs 4 --hidden 1 --json --out net.npz"
+    line += " --iterations 99999999 --presentations 1e15"
     with subprocess.Popen(
         [sys.executable, "-m", "tramjax", *line.split()],
         cwd=tmp_path,

@@ -24,7 +24,7 @@ def say(text: str) -> None:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
-    """A function that shows the share done and a remark: as a bar, or in a log as a line now and then."""
+    """Shows the share done and a remark: as a bar, or in a log as a line now and then."""
     console = Console(stderr=True)
     remark = TextColumn("{task.description}", markup=False)
     columns = (

@@ -57,7 +57,8 @@ def train(args: Namespace) -> None:
 
     summary = tj.analysis.summarise(runs) | _best_of(runs, problem)
     net = runs.best.net
-    title = f"{problem.name} {net.input.shape[1]}:{net.hidden}:{net.outputs}, {args.rule} {args.preset or ''}".strip()
+    shape = f"{net.input.shape[1]}:{net.hidden}:{net.outputs}"
+    title = f"{problem.name} {shape}, {args.rule} {args.preset or ''}".strip()
     print(json.dumps(summary) if args.json else _in_words(title, summary))
     if args.out:
         configuration = {
@@ -95,7 +96,8 @@ def _mask(kind: Any, rule: Any, problem: Problem) -> Any:
 
 def _state_of(runs: Runs) -> str:
     if len(runs.seeds) > 1:
-        return f"{runs.finished.sum()} of {len(runs.seeds)} seeds done, {runs.results.solved.sum()} solved"
+        done, solved = runs.finished.sum(), runs.results.solved.sum()
+        return f"{done} of {len(runs.seeds)} seeds done, {solved} solved"
     return f"iteration {runs.best.iterations}, best error {runs.best.validation_error:.1%}"
 
 
@@ -120,11 +122,8 @@ def _in_words(title: str, summary: dict[str, Any]) -> str:
         lines["solved"] = f"{solved} of {seeds} seeds (95% interval {low:.0%} to {high:.0%})"
     lines["ended"] = ", ".join(f"{count} {ending}" for ending, count in summary["endings"].items())
     if summary["median_iterations"] is not None:
-        lines["median"] = (
-            "{median_iterations:,.0f} iterations, {median_learning_steps:,.0f} learning steps".format(
-                **summary
-            )
-        )
+        iterations, steps = summary["median_iterations"], summary["median_learning_steps"]
+        lines["median"] = f"{iterations:,.0f} iterations, {steps:,.0f} learning steps"
     lines["best"] = (
         f"seed {summary['best_seed']}, wrong on {summary['error']:.1%} of the training patterns"
     )

@@ -17,24 +17,9 @@ Kind = Literal["bit", "category", "number"]
 MAX_LEVELS = 256
 MAX_INTEGER_CLASSES = 20
 CLIP = 3.0
-_TRUTH = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(
-    ("false", "no", "f", "n"), 0.0
-)
-_MISSING = {
-    "",
-    "-",
-    "?",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "<na>",
-    "#n/a",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-}
+_TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+_MISSING = {"", "-", "?", "na", "n/a", "nan", "null", "<na>"}
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!"}  # a spreadsheet's error cells
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
 _ID_NAME = re.compile(r"(.*[ _])?(id|index|uuid)|column \d+|unnamed: \d+")
 
@@ -115,9 +100,8 @@ def level_keys(cells: pd.Series, decimal: Decimal, kind: Kind, keep_case: bool) 
     ]
     named = [_TRUTH.get(word, word) if kind == "bit" else word for word in words]
     exact = np.abs(numbers) < 2**53  # longer codes would merge as floats
-    return np.array([n if e else w for n, e, w in zip(numbers, exact, named, strict=True)], object)[
-        codes
-    ]
+    keys = [n if e else w for n, e, w in zip(numbers, exact, named, strict=True)]
+    return np.array(keys, object)[codes]
 
 
 def infer_kind(cells: pd.Series, decimal: Decimal, target: bool) -> Kind:

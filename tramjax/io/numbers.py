@@ -46,7 +46,7 @@ def decimal_mark(sheet: Sheet, columns: list[str]) -> Decimal:
     marked = [text for text in texts if "," in text or "." in text]
     if sheet.separator != ";" and not any("," in text for text in marked):
         return "."
-    readings = np.array([[parse_number(text, mark) for text in marked] for mark in (".", ",")])  # type: ignore[arg-type]
+    readings = np.array([[parse_number(text, mark) for text in marked] for mark in (".", ",")])
     as_point, as_comma = ~np.isnan(readings)
     needs_point, needs_comma = (as_point & ~as_comma).any(), (as_comma & ~as_point).any()
     if needs_point != needs_comma:

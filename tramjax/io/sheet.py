@@ -77,7 +77,7 @@ def read_sheet(
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:
-    """The rows that hold something, each with its line number and without empty cells at its end."""
+    """The rows that hold something, with their line numbers and no empty cells at the end."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     previous = 0
     for row in reader:

@@ -137,6 +137,11 @@ def fit_encoding(
         name: fit_column(rows[name], kind, decimal, keep_case) for name, kind in kinds.items()
     }
     for name in targets:
+        if kinds[name] == "number":
+            raise InputError(
+                f"the target {name!r} holds real numbers, and targets must be bits or classes: "
+                f"pass --category {name!r} if each value is a class"
+            )
         if len(columns[name].levels) == 1:
             raise InputError(
                 f"the target {name!r} has only one value, so there is nothing to learn"
@@ -145,8 +150,8 @@ def fit_encoding(
     check_size(widths[0], 0, widths[1])
     if len(rows) * sum(widths) > MAX_VALUES:
         raise InputError(
-            f"{len(rows):,} rows of {sum(widths):,} neurons pass the limit of {MAX_VALUES:,} values: "
-            "use fewer rows, columns or categories"
+            f"{len(rows):,} rows of {sum(widths):,} neurons pass the limit of {MAX_VALUES:,} "
+            "values: use fewer rows, columns or categories"
         )
     return Encoding(
         inputs=tuple(map(columns.__getitem__, inputs)),

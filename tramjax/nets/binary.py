@@ -157,7 +157,7 @@ def map_patterns(net: Weights, function: Callable[[Any], Tree], patterns: Any) -
 def branch(
     net: Weights, condition: Array, then: Callable[[], Tree], otherwise: Callable[[], Tree]
 ) -> Tree:
-    """`lax.cond` for use under `map_patterns`, where in a block it would copy the weights for each pattern."""
+    """`lax.cond` under `map_patterns`, where in a block it would copy the weights per pattern."""
     return (
         lax.cond(condition, then, otherwise)
         if is_tiny(net)

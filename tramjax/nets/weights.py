@@ -68,8 +68,9 @@ class Weights(Record):
         neurons, inputs = self.input.shape
         if jnp.shape(mask) != (neurons, neurons + inputs):
             raise InputError(
-                f"the mask has shape {jnp.shape(mask)}, but this net needs {(neurons, neurons + inputs)}: "
-                "a row for each neuron, and a column for each neuron and then each input"
+                f"the mask has shape {jnp.shape(mask)}, but this net needs "
+                f"{(neurons, neurons + inputs)}: a row for each neuron, and a column for each "
+                "neuron and then each input"
             )
         return self.replace(
             recurrent=jnp.where(mask[:, :neurons], self.recurrent, 0),

@@ -1,5 +1,7 @@
 """What all pictures share."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 
 from tramjax.errors import InputError
@@ -11,7 +13,7 @@ DASHES = ("-", "--", ":", "-.")
 FORMATS = ("png", "svg", "pdf")
 
 
-def line_style(index: int) -> dict[str, str]:
+def line_style(index: int) -> dict[str, Any]:
     return {
         "color": COLOURS[index % len(COLOURS)],
         "linestyle": DASHES[index // len(COLOURS) % len(DASHES)],

@@ -87,8 +87,5 @@ def check_fits(net: Any, kind: type[Weights], task: Patterns, hidden: int | None
     has = (net.input.shape[-1], net.hidden, net.outputs)
     needs = (task.inputs.shape[1], net.hidden if hidden is None else hidden, task.targets.shape[1])
     if has != needs:
-        raise InputError(
-            "the starting net is {}:{}:{} (inputs:hidden:outputs), but this run needs {}:{}:{}".format(
-                *has, *needs
-            )
-        )
+        message = "the starting net is {}:{}:{} (inputs:hidden:outputs), but the run needs {}:{}:{}"
+        raise InputError(message.format(*has, *needs))

@@ -100,7 +100,7 @@ def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:
     if classes is not None:
         if classes < 2 or targets.shape[1] != 1 or not np.isin(targets, range(classes)).all():
             raise InputError(
-                f"classes={classes} must be 2 or more, with one label from 0 to {classes - 1} a pattern"
+                f"classes={classes} must be 2 or more, and labels from 0 to {classes - 1}"
             )
         return np.where(targets == np.arange(classes), 1, -1)
     if not (np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all()):

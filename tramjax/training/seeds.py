@@ -54,11 +54,8 @@ class Runs:
     def best_index(self) -> int:
         """The run with the least validation error, then training error, then iterations."""
         r = self.results
-        return int(
-            np.lexsort((r.iterations, r.error, r.validation_error, r.status == Status.NOT_FINITE))[
-                0
-            ]
-        )
+        broken = r.status == Status.NOT_FINITE
+        return int(np.lexsort((r.iterations, r.error, r.validation_error, broken))[0])
 
     @property
     def best(self) -> Result:

@@ -34,9 +34,8 @@ def judge_flips(net: BinaryNet, x: Input, state: State, target: State, options: 
         gain = -2 * state * matvec(net.recurrent.T, target)  # Eq. 26: a flip is dv = -2v
     else:
         flipped = sign(field[:, None] - 2 * net.recurrent * state[None, :])  # column j: j flipped
-        gain = ((sign(field) - target) ** 2).sum() - ((flipped - target[:, None]) ** 2).sum(
-            0
-        )  # Eq. 24
+        before, after = (sign(field) - target) ** 2, (flipped - target[:, None]) ** 2
+        gain = before.sum() - after.sum(axis=0)  # Eq. 24
     return Flips(pull=-change * state, gain=gain, field=field)
 
 

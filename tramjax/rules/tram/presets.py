@@ -52,7 +52,7 @@ def _logic(task: Patterns, hidden: int) -> tuple[Options, Budget]:
 
 
 def _sample(task: Patterns, hidden: int) -> tuple[Options, Budget]:
-    """One long attempt with wide margins, noise and weak feedback, all of which help to generalise."""
+    """One long attempt. Wide margins, noise and weak feedback all help it to generalise."""
     patterns, inputs = task.inputs.shape
     reach = min(math.sqrt(inputs / 64), 1)  # how the input's field and spacing grow with its size
     options = Options(

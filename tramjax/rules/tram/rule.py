@@ -24,7 +24,7 @@ from tramjax.settings import check_names, check_value
 from tramjax.tasks.patterns import Patterns
 
 MAX_TARGET_VALUES = 2**28
-_IS_STATIC = {f.name: bool(f.metadata) for f in dataclasses.fields(Options)}  # type: ignore[arg-type]
+_IS_STATIC = {f.name: bool(f.metadata) for f in dataclasses.fields(Options)}
 
 
 class TramState(Record):
@@ -76,16 +76,13 @@ class Tram(Rule):
         )
 
     def replace(self, **changes: Any) -> Self:
-        mine = {"hidden": self.hidden, "preset": self.preset, "mask": self.mask}
+        mine: dict[str, Any] = {"hidden": self.hidden, "preset": self.preset, "mask": self.mask}
         return type(self)(**mine | dict(self.switches) | self.rates | changes)
 
     def options(self, task: Patterns) -> Options:
         """Every choice that the rule makes on this task."""
         options = self._preset(task)[0]
-        if self.rates.keys() & {
-            "start",
-            "decay",
-        }:  # what the caller asks for holds in every attempt
+        if self.rates.keys() & {"start", "decay"}:  # the caller's choice holds in every attempt
             options = options.replace(alternate=False)
         options = options.replace(**dict(self.switches), **self.rates)
         return options if options.train_hidden else options.replace(stable_flips=0, selected=0)

@@ -48,7 +48,7 @@ def define_stable_state(
 def place_stable_state(
     key: PRNGKeyArray, net: BinaryNet, actual: Trajectory, stable: State, options: Options
 ) -> Trajectory:
-    """The actual trajectory, cut at a step from 1 to its end, and resting in `stable` from there."""
+    """The actual trajectory, cut at a step from 1 to its end, and then resting in `stable`."""
     times = jnp.arange(len(actual.states), dtype=jnp.int32)
     if options.placement == "random":
         end = 1 + draws.below(draws.bits(key, 1)[0], actual.end)

@@ -65,7 +65,7 @@ def _modify_all(
     net: BinaryNet, inputs: Array, targets: Trajectory, options: Options
 ) -> tuple[Trajectory, Array]:
     if options.trial_rank == "pattern":
-        trial = map_patterns(net, lambda pair: trial_pass(net, *pair, options), (inputs, targets))
+        trial = map_patterns(net, lambda p: trial_pass(net, p[0], p[1], options), (inputs, targets))
     else:
         together = jax.vmap(
             lambda x, t: trial_pass(net, x, t, options, "pattern"), axis_name="pattern"
@@ -74,5 +74,5 @@ def _modify_all(
     gain, activation = trial
     selected = select_neurons(net, gain.sum(axis=0), activation.sum(axis=0), options)
     return map_patterns(
-        net, lambda pair: modify_trajectory(net, *pair, selected, options), (inputs, targets)
+        net, lambda p: modify_trajectory(net, p[0], p[1], selected, options), (inputs, targets)
     )

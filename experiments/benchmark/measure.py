@@ -1,0 +1,84 @@
+"""Measuring in fresh processes that are pinned to their cores. Needs Linux."""
+
+import importlib.metadata
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Row = dict[str, Any]
+
+
+def hardware() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores, version = len(os.sched_getaffinity(0)), importlib.metadata.version("jax")
+    return f"{names[0] if names else 'CPU'}, {cores} cores, jax {version}"
+
+
+def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:
+    """Run Python: the JSON on its last line, its `wall` seconds and its peak `megabytes`.
+
+    Nothing compiled is reused, unless a `cache` folder is named.
+    """
+    chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    caching = {"XDG_CACHE_HOME": cache} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    line = ["taskset", "-c", chosen, sys.executable, *arguments]
+    began = time.perf_counter()
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=os.environ | caching) as job:
+        last = "".join(job.stdout or ()).rstrip().rpartition("\n")[2]
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, line)
+    measured = {"wall": time.perf_counter() - began, "megabytes": usage.ru_maxrss / 1024}
+    return measured | (json.loads(last) if last.startswith("{") else {})
+
+
+def command(line: str, **where: Any) -> Row:
+    return python("-m", "tramjax", *line.split(), **where)
+
+
+def call(function: Callable[..., Row], *arguments: Any, cores: int = 1) -> Row:
+    """`function(*arguments)` in a process of its own."""
+    code = (
+        f"import json; from {function.__module__} import {function.__name__} as f; "
+        f"print(json.dumps(f(*{arguments!r})))"
+    )
+    return python("-c", code, cores=cores)
+
+
+def seconds(function: Callable[[], Any], repeats: int = 1) -> float:
+    """The mean time of a call. The function must wait for its result."""
+    began = time.perf_counter()
+    for _ in range(repeats):
+        function()
+    return (time.perf_counter() - began) / repeats
+
+
+def row(
+    work: str,
+    unit: str,
+    ours: Sequence[float],
+    beside: str,
+    theirs: Sequence[float],
+    most: float | None,
+) -> Row:
+    """Medians, and the spread of the ratio over the repeats. `most` is the ratio aimed at."""
+    ratios = np.divide(ours, theirs)
+    return {
+        "work": work,
+        "unit": unit,
+        "ours": np.median(ours),
+        "beside": beside,
+        "theirs": np.median(theirs),
+        "ratio": np.median(ratios),
+        "lowest": ratios.min(),
+        "highest": ratios.max(),
+        "target": most,
+    }
