@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint figures
+.PHONY: demo test lint quick figures
 
 demo: .venv/.run
 	$(BIN)/tramjax train parity --inputs 6 --hidden 3 --seeds 100 --plot demo.png
@@ -13,6 +13,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+quick: .venv/.dev
+	$(BIN)/python -m experiments --quick
 
 figures: .venv/.dev
 	$(BIN)/python -m experiments

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from experiments.publish import publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
@@ -24,17 +25,20 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     configure(seeds=2**20)
     for name in args.names:
-        began = time.perf_counter()
         script = importlib.import_module(f"experiments.{name}")
         csv = folder / f"{name}.csv"
         if not args.redraw:
+            began = time.perf_counter()
             script.run(args.quick).to_csv(csv, index=False, float_format="%.5g")
+            stamp(csv, time.perf_counter() - began)
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):
             save_figure(script.plot(table), csv.with_suffix(".png"))
-        print(f"{name}: {time.perf_counter() - began:.0f} s")
-        if len(table) <= 100:
-            print(table.to_string(index=False), flush=True)
+        print(f"wrote {csv}", flush=True)
+        if hasattr(script, "summary"):
+            print(script.summary(table).to_string(index=False), flush=True)
+    if folder == Path("figures"):
+        publish(Path("docs"), folder)
 
 
 if __name__ == "__main__":

@@ -37,3 +37,18 @@ def run(quick: bool) -> pd.DataFrame:
             | {"z": (ours["solved"] - theirs["solved"]) / deviation}
         )
     return pd.DataFrame(rows)
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    def solved(share: str, iterations: str) -> list[str]:
+        pairs = zip(table[share], table[iterations], strict=True)
+        return [f"{s:.1%}" + (f" ({n:.0f})" if s > 0.5 else "") for s, n in pairs]
+
+    return pd.DataFrame(
+        {
+            "task": table.task + " " + table["shape"],
+            "`paper`": solved("solved", "median_iterations"),
+            "reference.c": solved("solved_c", "median_iterations_c"),
+            "z": table.z.round(1),
+        }
+    )

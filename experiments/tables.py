@@ -82,3 +82,9 @@ def _ridge(seed: int, table: tj.io.Table, train: pd.DataFrame, test: pd.DataFram
         hidden_states(train), train.target
     )
     return readout.score(hidden_states(test), test.target)
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.assign(cell=table["mean"].map("{:.1%}".format))
+    wide = table.pivot(index="method", columns="table", values="cell")
+    return wide.loc[table.method.unique(), table.table.unique()].reset_index()

@@ -5,6 +5,7 @@ import jax
 import pytest
 from hypothesis import settings
 
+os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")

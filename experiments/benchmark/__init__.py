@@ -3,9 +3,21 @@
 import pandas as pd
 
 from experiments.benchmark import tram
-from experiments.benchmark.measure import hardware
 
 
 def run(quick: bool) -> pd.DataFrame:
-    rows = [row for part in (tram,) for row in part.rows(quick)]
-    return pd.DataFrame(rows).assign(hardware=hardware())
+    return pd.DataFrame([row for part in (tram,) for row in part.rows(quick)])
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    def line(r: pd.Series) -> dict[str, str]:
+        met = "met" if r.ratio <= r.target else "**missed**"
+        return {
+            "work": r.work,
+            "ours": f"{r.ours:,.4g} {r.unit}",
+            "beside": f"{r.beside}: {r.theirs:,.4g}",
+            "ratio (range)": f"{r.ratio:.2f} ({r.lowest:.2f} to {r.highest:.2f})",
+            "target": "" if pd.isna(r.target) else f"{r.target:.2g}, {met}",
+        }
+
+    return pd.DataFrame([line(r) for _, r in table.iterrows()])

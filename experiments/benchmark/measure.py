@@ -1,25 +1,16 @@
 """Measuring in fresh processes that are pinned to their cores. Needs Linux."""
 
-import importlib.metadata
 import json
 import os
-import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Row = dict[str, Any]
-
-
-def hardware() -> str:
-    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores, version = len(os.sched_getaffinity(0)), importlib.metadata.version("jax")
-    return f"{names[0] if names else 'CPU'}, {cores} cores, jax {version}"
 
 
 def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:

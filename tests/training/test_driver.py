@@ -138,3 +138,8 @@ def test_many_seeds_in_chunks_on_two_devices_equal_single_runs():
     for index in range(0, 71, 7):
         assert_same(tj.take(runs.results, index), run(3 + index))
     assert len(shares) > 2 and shares == sorted(shares) and shares[-1] == 1
+
+
+def test_seeds_that_do_not_divide_over_the_devices():
+    task = Scripted(errors=jnp.array([1.0, 0.0]))
+    assert tj.train_seeds(task, Count(), seeds=3).results.iterations.tolist() == [1, 1, 1]

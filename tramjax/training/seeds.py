@@ -101,8 +101,8 @@ def train_seeds(
         )
     devices = tuple(jax.local_devices()[:seeds])
     width = len(devices) * min(-(-seeds // len(devices)), _width(size))
-    first = _begin.lower(job, numbers[:width], init, *shared).compile()
     blocks = [np.resize(numbers[i : i + width], width) for i in range(0, seeds, width)]
+    first = _begin.lower(job, blocks[0], init, *shared).compile()
     results = jax.tree.map(
         lambda *parts: np.concatenate(parts)[:seeds], *(first(b, init, *shared) for b in blocks)
     )

@@ -1,0 +1,46 @@
+"""Copying results into the docs, so that no figure there is typed by hand.
+
+A page marks a place with `<!-- NAME.FUNCTION -->` and `<!-- end -->`. It is filled with
+`experiments.NAME.FUNCTION(table)` of figures/NAME.csv, the command, and the machine it ran on.
+"""
+
+import importlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+from pathlib import Path
+
+import pandas as pd
+
+_BLOCK = re.compile(r"<!-- (\w+)\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
+
+
+def stamp(csv: Path, seconds: float) -> None:
+    """Note beside a table where it was measured, and how long that took."""
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    machine = f"{os.cpu_count()} cores of an {names[0] if names else platform.machine()}"
+    run = {"machine": machine, "jax": importlib.metadata.version("jax"), "seconds": round(seconds)}
+    csv.with_suffix(".json").write_text(json.dumps(run) + "\n")
+
+
+def filled(page: str, figures: Path) -> str:
+    def block(match: re.Match[str]) -> str:
+        name, function = match.groups()
+        script = importlib.import_module(f"experiments.{name}")
+        table = getattr(script, function)(pd.read_csv(figures / f"{name}.csv"))
+        rows = [table.columns, ["---"] * table.shape[1], *table.fillna("").to_numpy()]
+        run = json.loads((figures / f"{name}.json").read_text())
+        source = "`python -m experiments {}`: {seconds:,} s on {machine}, jax {jax}."
+        lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
+        lines += ["", source.format(name, **run), "<!-- end -->"]
+        return "\n".join([f"<!-- {name}.{function} -->", *lines])
+
+    return _BLOCK.sub(block, page)
+
+
+def publish(docs: Path, figures: Path) -> None:
+    for page in docs.glob("*.md"):
+        page.write_text(filled(page.read_text(), figures))
