@@ -21,10 +21,8 @@ def run(quick: bool) -> pd.DataFrame:
         runs = tj.train_seeds(
             task_of(name, shape), rule, seeds=seeds, budget=tj.Budget(iterations=iterations)
         )
-        ours, theirs = (
-            tj.analysis.summarise(runs),
-            run_reference(name, shape, seeds, sweeps, iterations),
-        )
+        ours = tj.analysis.summarise(tj.analysis.tabulate(runs)).iloc[0]
+        theirs = run_reference(name, shape, seeds, sweeps, iterations)
         pooled = (ours["solved"] + theirs["solved"]) / 2
         deviation = math.sqrt(2 * pooled * (1 - pooled) / seeds) or 1
         rows.append(

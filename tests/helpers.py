@@ -22,3 +22,18 @@ def net_of(recurrent, input, bias, outputs=1, **more):
 
 def assert_same(a, b):
     jax.tree.map(np.testing.assert_array_equal, a, b)
+
+
+def smooth_net(seed, **settings):
+    """A contracting 3:3:2 net, in float64 if that is on."""
+    settings = {
+        "horizon": 2000,
+        "tolerance": 1e-13 if jax.config.jax_enable_x64 else 1e-6,
+    } | settings
+    return tj.nets.ContinuousNet.random(
+        key(seed), inputs=3, hidden=3, outputs=2, recurrent_scale=0.45, dtype=float, **settings
+    )
+
+
+def flat(weights):
+    return np.column_stack([weights.recurrent, weights.input, weights.bias])

@@ -7,6 +7,7 @@ from tramjax.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from tramjax import analysis, io, nets, plots, rules, tasks, training
+    from tramjax.analysis import compare
     from tramjax.records import Record, static, take
     from tramjax.training import Budget, Result, Status, train, train_seeds
 
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `tramjax --help` waits for neither JAX nor pandas.
 _PACKAGES = ("analysis", "io", "nets", "plots", "rules", "tasks", "training")
 _HOMES = {
+    "analysis": ("compare",),
     "records": ("Record", "static", "take"),
     "training": ("Budget", "Result", "Status", "train", "train_seeds"),
 }
@@ -27,6 +29,7 @@ __all__ = [
     "Result",
     "Status",
     "analysis",
+    "compare",
     "io",
     "nets",
     "plots",

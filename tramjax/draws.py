@@ -8,7 +8,9 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, UInt32
+
+from tramjax.arrays import repeat, row, with_row
 
 
 def bits(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:
@@ -30,6 +32,24 @@ def below(word: UInt32[Array, ""], count: Int[Array, ""]) -> Int[Array, ""]:
     """A draw from 0 to `count` - 1. It reads the word's top 24 bits, and needs no division."""
     share = (word >> 8).astype(jnp.float32) * 2.0**-24
     return jnp.minimum((share * count).astype(jnp.int32), count - 1)
+
+
+def shuffled(
+    words: UInt32[Array, " n"], kept: Bool[Array, " n"], mix: bool = True
+) -> Int[Array, " n"]:
+    """The kept indices at the front of an array: in a random order, if `mix`.
+
+    Fisher-Yates from the inside out, since a sort can't be part of a single CPU kernel.
+    """
+
+    def insert(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        order, count = carry
+        place = below(row(words, index), count + 1) if mix else count
+        place = jnp.where(row(kept, index), place, count)
+        order = with_row(with_row(order, count, row(order, place)), place, index)
+        return order, count + row(kept, index)
+
+    return repeat(len(kept), insert, (jnp.zeros(len(kept), jnp.int32), jnp.int32(0)))[0]
 
 
 def _hash(key: PRNGKeyArray, counters: Array) -> Array:

@@ -1,5 +1,7 @@
 """Measurements of runs and of nets."""
 
-from tramjax.analysis.statistics import median_cost, median_interval, summarise, wilson_interval
+from tramjax.analysis.comparison import compare
+from tramjax.analysis.gradients import gradient_agreement
+from tramjax.analysis.statistics import summarise, tabulate
 
-__all__ = ["median_cost", "median_interval", "summarise", "wilson_interval"]
+__all__ = ["compare", "gradient_agreement", "summarise", "tabulate"]

@@ -1,11 +1,14 @@
 """Statistics over seeds, in which unsolved seeds always count."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from tramjax.training.driver import Result, Status
 from tramjax.training.seeds import Runs
 
 Z = 1.959964
@@ -41,19 +44,51 @@ def median_interval(cost: ArrayLike, solved: ArrayLike) -> tuple[float, float]:
     return float(ordered[rank]), float(ordered[count + 1 - rank])
 
 
-def summarise(runs: Runs) -> dict[str, Any]:
-    """The figures that `tramjax train --json` prints."""
-    results, solved = runs.results, np.asarray(runs.results.solved)
-    return {
-        "seeds": len(solved),
-        "solved": float(solved.mean()),
-        "solved_interval": wilson_interval(int(solved.sum()), len(solved)),
-        "median_iterations": median_cost(results.best_iteration, solved),
-        "median_learning_steps": median_cost(results.cost.learning_steps, solved),
-        "median_neuron_updates": median_cost(results.cost.neuron_updates, solved),
-        "presentations": int(np.sum(results.cost.presentations, dtype=np.float64)),
-        "backend": runs.backend,
-        "compile_seconds": runs.compile_seconds,
-        "run_seconds": runs.run_seconds,
-        "interrupted": runs.interrupted,
+def tabulate(runs: Runs | Result) -> pd.DataFrame:
+    """A tidy table with a row for each run, of `train_seeds` or of a `vmap`.
+
+    Seeds share their compilation and their chunks, so each row holds an equal share of the times.
+    """
+    results = runs.results if isinstance(runs, Runs) else runs
+    columns = {
+        "status": [Status(code).name.lower() for code in np.ravel(results.status)],
+        "solved": results.solved,
+        "iterations": results.iterations,
+        **vars(results.cost),
+        "error": results.error,
+        "validation_error": results.validation_error,
     }
+    table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+    table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
+    if not isinstance(runs, Runs):
+        return table
+    table.insert(0, "seed", runs.seeds)
+    return table.assign(
+        status=table.status.where(runs.finished, "interrupted"),
+        compile_seconds=runs.compile_seconds / len(table),
+        run_seconds=runs.run_seconds / len(table),
+        backend=runs.backend,
+    )
+
+
+def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
+    """A row for each group of runs: the share solved with its 95% interval, and median costs.
+
+    A median is NaN when half or more of the seeds are unsolved. Presentations and times are sums.
+    """
+    by = [by] if isinstance(by, str) else list(by)
+    groups = table.groupby(by, sort=False, dropna=False) if by else [((), table)]
+    return pd.DataFrame(
+        [dict(zip(by, name, strict=True)) | _summary(runs) for name, runs in groups]
+    )
+
+
+def _summary(runs: pd.DataFrame) -> dict[str, Any]:
+    solved = runs.solved.to_numpy(bool)
+    low, high = wilson_interval(int(solved.sum()), len(solved))
+    row = {"seeds": len(solved), "solved": solved.mean(), "solved_low": low, "solved_high": high}
+    for cost in runs.columns.intersection(["iterations", "learning_steps", "neuron_updates"]):
+        median = median_cost(runs[cost], solved)
+        row[f"median_{cost}"] = np.nan if median is None else median
+    totals = runs.columns.intersection(["presentations", "compile_seconds", "run_seconds"])
+    return row | {name: runs[name].sum() for name in totals}

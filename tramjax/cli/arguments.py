@@ -30,6 +30,7 @@ def build_parser() -> Parser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_train(_group(commands, "train", "train a net on a task", "TASK"))
     _add_predict(commands)
+    _add_compare(_group(commands, "compare", "compare learning rules on a task", "TASK"))
     rules = _command(
         commands,
         "rules",
@@ -188,12 +189,7 @@ def _add_train(tasks: Any) -> None:
             default="tram",
             help="the learning rule (default tram); `tramjax rules` lists them",
         )
-        add(
-            "--preset",
-            choices=("tuned", "paper"),
-            help="TRAM at its best (default), or as published",
-        )
-        add("--hidden", type=int, metavar="N", help="hidden neurons (default: by the task's size)")
+        _add_size(add)
         add(
             "--connectivity",
             choices=("recurrent", "cascade", "layered"),
@@ -228,6 +224,37 @@ def _add_train(tasks: Any) -> None:
         add = parser.add_argument_group("output").add_argument
         add("--out", metavar="NET.npz", help="save the best net")
         _add_report(add)
+
+
+def _add_compare(tasks: Any) -> None:
+    run = "compare.compare"
+    for parser in (
+        _add_parity(tasks, run, "compare parity --inputs 4 --hidden 4 --rules tram rbp bptt"),
+        _add_teacher(tasks, run, "compare teacher --rules tram tram:preset=paper rbp:rate=0.1"),
+        _add_table(tasks, run, "compare table flowers.csv --target species --seeds 5"),
+    ):
+        add = parser.add_argument_group(
+            "the comparison",
+            "Every rule gets the same seeds and budget: by default the presentations of\n"
+            "5,000 passes over the patterns (sequences: 3,000; tables of samples: 150).",
+        ).add_argument
+        add(
+            "--rules",
+            nargs="+",
+            default=["tram", "bptt", "straight-through"],
+            metavar="RULE",
+            help="names that `tramjax rules` lists, with any settings as RULE:NAME=VALUE,NAME=VALUE",
+        )
+        _add_size(add)
+        _add_seeds(add, 20)
+        _add_budget(add)
+        add("--out", metavar="RUNS.csv", help="save a row for each rule and seed")
+        _add_report(add)
+
+
+def _add_size(add: Any) -> None:
+    add("--hidden", type=int, metavar="N", help="hidden neurons (default: by the task's size)")
+    add("--preset", choices=("tuned", "paper"), help="TRAM at its best (default), or as published")
 
 
 def _add_predict(commands: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tramjax as tj
 from tramjax.cli.console import say
-from tramjax.io.files import check_writable
+from tramjax.io.files import check_writable, picture_format
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,10 +63,14 @@ def budget_of(args: Namespace) -> Any:
     )
 
 
-def check_outputs(*outputs: str | None, inputs: tuple[str | None, ...] = ()) -> None:
+def check_outputs(
+    *outputs: str | None, picture: str | None = None, inputs: tuple[str | None, ...] = ()
+) -> None:
     """Refuse, before any work, a path that can't be written or that would destroy an input."""
+    if picture:
+        picture_format(picture)
     taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
+    for path in filter(None, (*outputs, picture)):
         if Path(path).resolve() in taken:
             raise tj.InputError(f"{path} would be overwritten: give the output a name of its own")
         taken.add(Path(path).resolve())

@@ -35,7 +35,7 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
-            raise InputError(f"--set takes NAME=VALUE, such as rate=0.1, not {pair!r}")
+            raise InputError(f"a setting is NAME=VALUE, such as rate=0.1, not {pair!r}")
         try:
             value = json.loads("null" if text == "None" else text.lower())
         except ValueError:

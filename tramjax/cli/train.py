@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from collections import Counter
 from typing import Any
 
 import jax
@@ -10,22 +9,23 @@ import jax
 import tramjax as tj
 from tramjax.cli.console import progress_bar, say
 from tramjax.cli.problems import Problem, budget_of, check_outputs, problem_of
+from tramjax.cli.report import summary_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.rules.registry import make_rule
 from tramjax.training.seeds import Runs
 
 HISTORY = 128
-ENDINGS = ("solved", "out of budget", "no longer improving", "not finite")
+ENDINGS = {
+    "out_of_budget": "out of budget",
+    "stalled": "no longer improving",
+    "not_finite": "diverged",
+}
 
 
 def train(args: Namespace) -> None:
     configure(args.seeds)
-    check_outputs(args.out, args.plot, inputs=(getattr(args, "file", None),))
-    if args.plot:
-        from tramjax.plots.style import picture_format
-
-        picture_format(args.plot)
+    check_outputs(args.out, picture=args.plot, inputs=(getattr(args, "file", None),))
     start = tj.io.load(args.init) if args.init else None
     problem = problem_of(args, start)
     flags = {
@@ -55,7 +55,7 @@ def train(args: Namespace) -> None:
             progress=lambda runs, share: show(share, _state_of(runs)),
         )
 
-    summary = tj.analysis.summarise(runs) | _best_of(runs, problem)
+    summary = summary_of(tj.analysis.tabulate(runs)) | _best_of(runs, problem)
     net = runs.best.net
     shape = f"{net.input.shape[1]}:{net.hidden}:{net.outputs}"
     title = f"{problem.name} {shape}, {args.rule} {args.preset or ''}".strip()
@@ -102,11 +102,7 @@ def _state_of(runs: Runs) -> str:
 
 
 def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
-    statuses = zip(runs.results.status, runs.finished, strict=True)
     return {
-        "endings": Counter(
-            ENDINGS[status] if finished else "interrupted" for status, finished in statuses
-        ),
         "hidden": runs.best.net.hidden,
         "best_seed": int(runs.seeds[runs.best_index]),
         "error": float(runs.best.error),
@@ -115,12 +111,12 @@ def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
 
 
 def _in_words(title: str, summary: dict[str, Any]) -> str:
-    seeds, (low, high) = summary["seeds"], summary["solved_interval"]
+    seeds, low, high = summary["seeds"], summary["solved_low"], summary["solved_high"]
     lines = {}
     if seeds > 1 and summary["validation_error"] is None:
         solved = round(summary["solved"] * seeds)
         lines["solved"] = f"{solved} of {seeds} seeds (95% interval {low:.0%} to {high:.0%})"
-    lines["ended"] = ", ".join(f"{count} {ending}" for ending, count in summary["endings"].items())
+    lines["ended"] = ", ".join(f"{n} {ENDINGS.get(e, e)}" for e, n in summary["endings"].items())
     if summary["median_iterations"] is not None:
         iterations, steps = summary["median_iterations"], summary["median_learning_steps"]
         lines["median"] = f"{iterations:,.0f} iterations, {steps:,.0f} learning steps"

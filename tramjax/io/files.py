@@ -30,6 +30,18 @@ def read_text(path: PathLike, most_bytes: int) -> str:
         raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from None
 
 
+def picture_format(path: PathLike) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".png", ".svg", ".pdf"):
+        raise InputError(f"can't write a picture to {path}: end its name in .png, .svg or .pdf")
+    return suffix[1:]
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
 def check_writable(path: PathLike) -> None:
     """Find out now, and not after an hour of training, whether `path` can be written."""
     with _scratch_beside(path):

@@ -20,11 +20,17 @@ from tramjax.io.numbers import Decimal
 from tramjax.io.sheet import read_sheet
 from tramjax.nets.base import Settling
 from tramjax.nets.binary import BinaryNet
+from tramjax.nets.boltzmann import BoltzmannNet
+from tramjax.nets.continuous import ContinuousNet
 from tramjax.tasks.patterns import read_out
 
 FORMAT_VERSION = 1
 MAX_NET_BYTES = 2**30
-KINDS: dict[str, Any] = {"binary": BinaryNet}
+KINDS: dict[str, Any] = {
+    "binary": BinaryNet,
+    "continuous": ContinuousNet,
+    "boltzmann": BoltzmannNet,
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

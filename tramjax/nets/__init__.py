@@ -2,15 +2,24 @@
 
 from tramjax.nets.base import Net, Prediction, Settling
 from tramjax.nets.binary import BinaryNet, Trajectory, random_net, rollout, settle, step
+from tramjax.nets.boltzmann import BoltzmannNet
+from tramjax.nets.continuous import ContinuousNet
+from tramjax.nets.implicit import fixed_point
+from tramjax.nets.solvers import Settled, Solver
 from tramjax.nets.weights import connectivity
 
 __all__ = [
     "BinaryNet",
+    "BoltzmannNet",
+    "ContinuousNet",
     "Net",
     "Prediction",
+    "Settled",
     "Settling",
+    "Solver",
     "Trajectory",
     "connectivity",
+    "fixed_point",
     "random_net",
     "rollout",
     "settle",

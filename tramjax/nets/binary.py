@@ -9,11 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from tramjax import draws
 from tramjax.arrays import SMALL_MATRIX, matvec, with_row
 from tramjax.errors import check_range
 from tramjax.nets.base import Prediction, Settling
-from tramjax.nets.weights import Weights, as_inputs, check_size
+from tramjax.nets.weights import Weights, as_inputs
 from tramjax.records import Record, Tree, select, static, take
 
 HORIZON = 16
@@ -70,18 +69,11 @@ def random_net(
     start: float = -1.0,
 ) -> BinaryNet:
     """A net with weights uniform in (-1, 1), and every neuron starting at `start`."""
-    check_size(inputs, hidden, outputs)
     check_range("horizon", horizon, 1, MAX_HORIZON)
-    neurons = hidden + outputs
-    weights = on_grid(draws.uniform(key, (neurons, neurons + inputs + 1)))
-    return BinaryNet(
-        recurrent=weights[:, :neurons],
-        input=weights[:, neurons:-1],
-        bias=weights[:, -1],
-        start=jnp.full(neurons, start, jnp.float32),
-        outputs=outputs,
-        horizon=horizon,
+    net = BinaryNet.random(
+        key, inputs=inputs, hidden=hidden, outputs=outputs, start=start, horizon=horizon
     )
+    return net.map_weights(on_grid)
 
 
 def on_grid(values: Array) -> Array:

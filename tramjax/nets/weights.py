@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from tramjax import draws
 from tramjax.arrays import matvec
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.records import Record, static
@@ -28,6 +29,34 @@ class Weights(Record):
     """The state at step 0."""
     outputs: int = static()
 
+    @classmethod
+    def random(
+        cls,
+        key: PRNGKeyArray,
+        *,
+        inputs: int,
+        hidden: int,
+        outputs: int,
+        input_scale: ArrayLike = 1.0,
+        recurrent_scale: ArrayLike = 1.0,
+        start: ArrayLike = 0.0,
+        dtype: Any = jnp.float32,
+        **settings: Any,
+    ) -> Self:
+        """Weights uniform within plus or minus their scale; thresholds share the inputs'."""
+        check_size(inputs, hidden, outputs)
+        neurons = hidden + outputs
+        drawn = draws.uniform(key, (neurons, neurons + inputs + 1)).astype(dtype)
+        outer = drawn[:, neurons:] * jnp.asarray(input_scale, dtype)
+        return cls(
+            recurrent=drawn[:, :neurons] * jnp.asarray(recurrent_scale, dtype),
+            input=outer[:, :-1],
+            bias=outer[:, -1],
+            start=jnp.full(neurons, start, dtype),
+            outputs=outputs,
+            **settings,
+        )
+
     @property
     def hidden(self) -> int:
         return self.bias.shape[-1] - self.outputs
@@ -44,21 +73,32 @@ class Weights(Record):
         """Refuse weights that are not one net's, or not finite. For use outside `jit`."""
         neurons, inputs = self.bias.size, self.input.shape[-1]
         arrays = (self.recurrent, self.input, self.bias, self.start)
-        if [a.shape for a in arrays] != [
-            (neurons, neurons),
-            (neurons, inputs),
-            (neurons,),
-            (neurons,),
-        ]:
+        shapes = [(neurons, neurons), (neurons, inputs), (neurons,), (neurons,)]
+        if [a.shape for a in arrays] != shapes:
             raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
         check_size(inputs, self.hidden, self.outputs)
         if not all(np.isfinite(a).all() for a in arrays):
             raise InputError("a weight is NaN or infinite")
 
-    def map_weights(self, function: Any) -> Self:
-        """Apply a function to `recurrent`, `input` and `bias`."""
+    def map_weights(self, function: Any, *others: "Weights") -> Self:
+        """Apply a function to `recurrent`, `input` and `bias`, each with the others' like it."""
+        names = ("recurrent", "input", "bias")
         return self.replace(
-            recurrent=function(self.recurrent), input=function(self.input), bias=function(self.bias)
+            **{n: function(*(getattr(w, n) for w in (self, *others))) for n in names}
+        )
+
+    def outer(self, change: Array, state: Array, x: Array) -> Self:
+        """The weights `change_i v_j`, summed over any leading axes: the form of Eqs. 6 and 22."""
+        change = change.reshape(-1, change.shape[-1])
+
+        def times(sources: Array) -> Array:
+            return jnp.matmul(change.T, sources.reshape(len(change), -1), precision="highest")
+
+        return self.replace(
+            recurrent=times(state),
+            input=times(x),
+            bias=change.sum(axis=0),
+            start=jnp.zeros_like(self.start),
         )
 
     def masked(self, mask: Mask | None) -> Self:

@@ -1,6 +1,7 @@
 """One function for each kind of picture. Each takes a matplotlib Axes, and data."""
 
+from tramjax.plots.gradients import agreement
 from tramjax.plots.nets import trajectories, weights
 from tramjax.plots.runs import learning_curves, success
 
-__all__ = ["learning_curves", "success", "trajectories", "weights"]
+__all__ = ["agreement", "learning_curves", "success", "trajectories", "weights"]

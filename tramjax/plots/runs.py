@@ -1,16 +1,17 @@
 """Pictures of training runs."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from tramjax.analysis.statistics import tabulate
 from tramjax.errors import InputError
 from tramjax.plots.nets import weights
-from tramjax.plots.style import COLOURS, line_style, literal, new_figure
+from tramjax.plots.style import COLOURS, line_style, literal, new_figure, shared_legend
 from tramjax.training.driver import Result
 from tramjax.training.seeds import Runs
 
@@ -40,27 +41,32 @@ def learning_curves(ax: Axes, result: Result) -> None:
     ax.legend(frameon=False)
 
 
-def success(ax: Axes, results: Mapping[str, Result], cost: CostName = "iterations") -> None:
-    """For each named batch of seeds, the share that was solved within a given cost."""
-    spent = {
-        name: np.maximum(
-            np.ravel(r.iterations if cost == "iterations" else getattr(r.cost, cost)), 1
-        )
-        for name, r in results.items()
-    }
-    least, most = (
-        min(s.min() for s in spent.values()) / 1.3,
-        max(s.max() for s in spent.values()) * 1.3,
-    )
-    for index, (name, result) in enumerate(results.items()):
-        solved = np.ravel(result.solved)
-        counts = np.append(np.arange(solved.sum() + 1), solved.sum())
-        label = f"{literal(name)}: {solved.sum()} of {solved.size}"
-        x = [least, *np.sort(spent[name][solved]), most]
-        ax.plot(x, counts / solved.size, drawstyle="steps-post", label=label, **line_style(index))
+def success(ax: Axes, table: pd.DataFrame, cost: CostName = "iterations", by: str = "rule") -> None:
+    """The share of seeds solved within a given cost, from `compare`'s or `tabulate`'s table."""
+    table = table.reset_index(drop=True)
+    spent = table[cost].clip(lower=1)
+    least, most = spent.min() / 1.3, spent.max() * 1.3
+    for index, (name, runs) in enumerate(
+        table.groupby(by, sort=False) if by in table else [("solved", table)]
+    ):
+        x = np.sort(spent[runs.index][runs.solved])
+        shares = np.append(np.arange(len(x) + 1), len(x)) / len(runs)
+        label = f"{literal(name)}: {len(x)} of {len(runs)}"
+        ax.plot([least, *x, most], shares, drawstyle="steps-post", label=label, **line_style(index))
     ax.set(xscale="log", xlabel=cost.replace("_", " "), ylabel="seeds solved", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False, fontsize="small")
+
+
+def comparison(table: pd.DataFrame, title: str) -> Figure:
+    """Success against each measure of cost."""
+    figure = new_figure(14, 4.2)
+    figure.suptitle(literal(title))
+    costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")
+    for ax, cost in zip(figure.subplots(1, 3, sharey=True), costs, strict=True):
+        success(ax, table, cost)
+        shared_legend(ax)
+    return figure
 
 
 def overview(runs: Runs, title: str) -> Figure:
@@ -71,7 +77,7 @@ def overview(runs: Runs, title: str) -> Figure:
     figure.suptitle(literal(title))
     learning_curves(axes[0], runs.results)
     if several:
-        success(axes[1], {"solved": runs.results})
+        success(axes[1], tabulate(runs))
     weights(axes[-1], runs.best.net)
     axes[-1].set_title(f"seed {runs.seeds[runs.best_index]}", fontsize="medium")
     return figure

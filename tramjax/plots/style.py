@@ -2,22 +2,21 @@
 
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tramjax.errors import InputError
-from tramjax.io.files import PathLike, replacing
+from tramjax.io.files import PathLike, picture_format, replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
-FORMATS = ("png", "svg", "pdf")
+MARKS = "os^vDx+*"
 
 
-def line_style(index: int) -> dict[str, Any]:
-    return {
-        "color": COLOURS[index % len(COLOURS)],
-        "linestyle": DASHES[index // len(COLOURS) % len(DASHES)],
-    }
+def line_style(index: int, marked: bool = False) -> dict[str, Any]:
+    dash = DASHES[index // len(COLOURS) % len(DASHES)]
+    marks = {"marker": MARKS[index % len(MARKS)], "mfc": "none"} if marked else {}
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash} | marks
 
 
 def literal(text: object) -> str:
@@ -30,11 +29,12 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def picture_format(path: PathLike) -> str:
-    suffix = str(path).rpartition(".")[2].lower()
-    if suffix not in FORMATS:
-        raise InputError(f"can't write a picture to {path}: end its name in .png, .svg or .pdf")
-    return suffix
+def shared_legend(ax: Axes) -> None:
+    """Make this panel's legend the one legend of its figure."""
+    ax.legend().remove()
+    figure: Any = ax.figure
+    figure.legends.clear()
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:

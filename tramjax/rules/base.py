@@ -1,17 +1,17 @@
 """The one interface of learning rules."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from tramjax.errors import InputError, check_range
+from tramjax.execution import Execution
 from tramjax.nets.weights import Weights
 from tramjax.records import Record, static
 from tramjax.tasks.patterns import Patterns
 
-Execution = Literal["lock-step", "per-seed", "one-kernel"]
 MAX_ITERATIONS = 2**30
 
 

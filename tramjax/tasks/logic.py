@@ -1,12 +1,15 @@
 """The two problems of the paper's section 5."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from tramjax import draws
+from tramjax.arrays import SMALL_MATRIX
 from tramjax.errors import check_range
+from tramjax.execution import execute
 from tramjax.nets.binary import HORIZON, BinaryNet, random_net
 from tramjax.nets.weights import check_size
 from tramjax.tasks.patterns import Patterns, from_codes
@@ -68,4 +71,15 @@ def teacher(
 
     `functools.partial(teacher, inputs=8, hidden=3)`.
     """
-    return imitate(teacher_net(key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon))
+    return _teacher(key, inputs, hidden, outputs, horizon)
+
+
+@jax.jit(static_argnums=(1, 2, 3, 4))
+def _teacher(key: PRNGKeyArray, inputs: int, hidden: int, outputs: int, horizon: int) -> Patterns:
+    def draw(key: PRNGKeyArray) -> Patterns:
+        return imitate(
+            teacher_net(key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon)
+        )
+
+    tiny = (hidden + outputs) * (hidden + outputs + inputs) <= SMALL_MATRIX
+    return execute(draw, "one-kernel" if tiny else "per-seed", key)

@@ -13,10 +13,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.errors import InputError, check_choice, check_range
+from tramjax.execution import Execution, execute
 from tramjax.records import Record, Tree, select
-from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Execution, Rule
+from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Rule
+from tramjax.rules.registry import RULES
 from tramjax.tasks.patterns import Task
-from tramjax.training.execution import execute
 from tramjax.training.history import MAX_HISTORY, History
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
@@ -118,7 +119,10 @@ def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
     if not hasattr(task, "kind"):
         raise InputError(f"the task must come from tramjax.tasks, not be a {type(task).__name__}")
     if task.kind not in rule.takes:
-        raise InputError(f"{type(rule).__name__} learns {' or '.join(rule.takes)}, not {task.kind}")
+        able = ", ".join(name for name, other in RULES.items() if task.kind in other.takes)
+        raise InputError(
+            f"{type(rule).__name__} can't learn {task.kind}; these rules can: {able or 'none'}"
+        )
     if getattr(rule, "hidden", 0) is None and hasattr(net, "hidden"):
         return rule.replace(hidden=net.hidden)
     return rule

@@ -14,8 +14,9 @@ from jax.sharding import AxisType
 from jaxtyping import Array, PRNGKeyArray
 
 from tramjax.errors import InputError, check_range
+from tramjax.execution import Execution
 from tramjax.records import take
-from tramjax.rules.base import Budget, Execution, Rule
+from tramjax.rules.base import Budget, Rule
 from tramjax.tasks.patterns import Task
 from tramjax.training.driver import (
     Result,

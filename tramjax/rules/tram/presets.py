@@ -4,32 +4,17 @@ import math
 from typing import Literal
 
 from tramjax.rules.base import Budget
+from tramjax.rules.sizes import family, weight_count
 from tramjax.rules.tram.options import Options
 from tramjax.tasks.patterns import Patterns
 
 Preset = Literal["tuned", "paper"]
 
-MOST_HIDDEN = 128
-
-
-def is_logic(task: Patterns) -> bool:
-    """Whether the task is a function of bits, to be fitted exactly, and not a sample."""
-    patterns, inputs = task.inputs.shape
-    return task.discrete and (inputs <= 12 or 2 * patterns >= 2**inputs)
-
-
-def default_hidden(task: Patterns) -> int:
-    """For logic, enough for one forward weight per target bit."""
-    if not is_logic(task):
-        return MOST_HIDDEN
-    inputs, outputs = task.inputs.shape[1], task.targets.shape[1]
-    return min(max(inputs, math.ceil(task.targets.size / (inputs + outputs + 1))), MOST_HIDDEN)
-
 
 def choose(preset: Preset, task: Patterns, hidden: int) -> tuple[Options, Budget]:
     if preset == "paper":
         return Options(sweeps=task.paper_sweeps or task.inputs.shape[1]), Budget(iterations=500)
-    return _logic(task, hidden) if is_logic(task) else _sample(task, hidden)
+    return _logic(task, hidden) if family(task) == "logic" else _sample(task, hidden)
 
 
 def _logic(task: Patterns, hidden: int) -> tuple[Options, Budget]:
@@ -46,9 +31,8 @@ def _logic(task: Patterns, hidden: int) -> tuple[Options, Budget]:
         restart_after=8,
         alternate=True,
     )
-    neurons = hidden + task.targets.shape[1]
-    weights = neurons * (neurons + task.inputs.shape[1])
-    return options, Budget(iterations=2000, presentations=2e7 * min(1, 256 / weights))
+    share = min(1, 256 / weight_count(task, hidden))
+    return options, Budget(iterations=2000, presentations=2e7 * share)
 
 
 def _sample(task: Patterns, hidden: int) -> tuple[Options, Budget]:

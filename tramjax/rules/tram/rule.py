@@ -6,15 +6,18 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import SMALL_MATRIX, tally
+from tramjax.arrays import tally
 from tramjax.errors import InputError, check_range
-from tramjax.nets.binary import BinaryNet, on_grid, random_net
+from tramjax.execution import Execution
+from tramjax.nets.binary import BinaryNet, on_grid
 from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Execution, Rule, check_fits
+from tramjax.rules.base import Budget, Cost, Rule, check_fits
+from tramjax.rules.restarts import Attempt
+from tramjax.rules.sizes import fastest_form, shape_of
 from tramjax.rules.tram import presets
 from tramjax.rules.tram.flips import is_hidden
 from tramjax.rules.tram.options import Options
@@ -29,11 +32,7 @@ _IS_STATIC = {f.name: bool(f.metadata) for f in dataclasses.fields(Options)}
 
 class TramState(Record):
     net: BinaryNet
-    fewest_wrong: Int[Array, ""]
-    """Since the last restart."""
-    stalled_for: Int[Array, ""]
-    attempt: Int[Array, ""]
-    """How many restarts there have been."""
+    attempt: Attempt
 
 
 class Tram(Rule):
@@ -91,9 +90,7 @@ class Tram(Rule):
         return self._preset(task)[1]
 
     def execution(self, task: Patterns) -> Execution:
-        neurons = self._hidden(task) + task.targets.shape[1]
-        tiny = neurons * (neurons + task.inputs.shape[1]) <= SMALL_MATRIX
-        return "one-kernel" if tiny and self.options(task).batch == 1 else "per-seed"
+        return fastest_form(task, self.hidden) if self.options(task).batch == 1 else "per-seed"
 
     def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> TramState:
         options = self.options(task)
@@ -114,13 +111,12 @@ class Tram(Rule):
     def step(self, key: PRNGKeyArray, state: TramState, task: Patterns) -> tuple[TramState, Cost]:
         restart_key, target_key, sweep_key, noise_key = (draws.subkey(key, i) for i in range(4))
         options = self.options(task)
-        restart = (options.restart_after > 0) & (state.stalled_for >= options.restart_after)
-        options = _of_attempt(options, state.attempt + restart)
+        restart = state.attempt.is_over(options.restart_after)
+        attempt = state.attempt.number + restart
+        options = _of_attempt(options, attempt)
         state = lax.cond(
             restart,
-            lambda: self._first_state(
-                self._new_net(restart_key, task, options), options, state.attempt + 1
-            ),
+            lambda: self._first_state(self._new_net(restart_key, task, options), options, attempt),
             lambda: state,
         )
         if options.noise is not None:
@@ -131,42 +127,29 @@ class Tram(Rule):
         net = _decay(state.net, options)
         net, sweep_cost = fit_weights(sweep_key, net, task, targets, options, self.mask)
 
-        state = state.replace(
-            net=net,
-            fewest_wrong=jnp.minimum(tally(wrong), state.fewest_wrong),
-            stalled_for=jnp.where(tally(wrong) < state.fewest_wrong, 0, state.stalled_for + 1),
-        )
+        state = TramState(net=net, attempt=state.attempt.after(tally(wrong)))
         return state, target_cost + sweep_cost
 
     def net(self, state: TramState) -> BinaryNet:
         return state.net
 
     def _hidden(self, task: Patterns) -> int:
-        return presets.default_hidden(task) if self.hidden is None else self.hidden
+        return shape_of(task, self.hidden)["hidden"]
 
     def _preset(self, task: Patterns) -> tuple[Options, Budget]:
         return presets.choose(self.preset, task, self._hidden(task))
 
     def _first_state(self, net: BinaryNet, options: Options, attempt: Any) -> TramState:
-        return TramState(
-            net=net.replace(horizon=options.horizon).masked(self.mask),
-            fewest_wrong=jnp.int32(2**30),
-            stalled_for=jnp.int32(0),
-            attempt=jnp.int32(attempt),
-        )
+        net = net.replace(horizon=options.horizon).masked(self.mask)
+        return TramState(net=net, attempt=Attempt.begin(attempt))
 
     def _new_net(self, key: PRNGKeyArray, task: Patterns, options: Options) -> BinaryNet:
-        net = random_net(
+        return BinaryNet.random(
             key,
-            inputs=task.inputs.shape[1],
-            hidden=self._hidden(task),
-            outputs=task.targets.shape[1],
+            **shape_of(task, self.hidden),
+            input_scale=options.input_scale,
+            recurrent_scale=options.recurrent_scale,
             start=options.start,
-        )
-        return net.replace(
-            recurrent=net.recurrent * options.recurrent_scale,
-            input=net.input * options.input_scale,
-            bias=net.bias * options.input_scale,
         ).map_weights(on_grid)
 
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import repeat, row, tally, with_row
@@ -67,7 +67,7 @@ def sweep(
     Eq. 22 applied to each pair of consecutive targets, ending with (stable, stable).
     """
     bits = draws.bits(key, len(task.mask))
-    order, count = _order(bits, task.mask, options), tally(task.mask)
+    order, count = draws.shuffled(bits, task.mask, options.shuffle), tally(task.mask)
     small = on_grid(0.1 * ((bits & 255).astype(jnp.float32) / 127.5 - 1))  # for the guards
     zero = jnp.int32(0)
     carry = _Sweep(net=net, targets=targets, wrong=zero, changes=zero, steps=zero)
@@ -91,24 +91,6 @@ def sweep(
     updates = jnp.float32(carry.steps) * net.bias.size
     cost = Cost(learning_steps=carry.changes, presentations=count, neuron_updates=updates)
     return carry.net, carry.targets, carry.wrong, cost
-
-
-def _order(
-    bits: Array, kept: Bool[Array, " patterns"], options: Options
-) -> Int[Array, " patterns"]:
-    """The kept patterns' indices, shuffled, at the front of an array.
-
-    Fisher-Yates from the inside out, since a sort can't be part of a single CPU kernel.
-    """
-
-    def insert(pattern: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        order, count = carry
-        place = draws.below(row(bits, pattern), count + 1) if options.shuffle else count
-        place = jnp.where(row(kept, pattern), place, count)
-        order = with_row(with_row(order, count, row(order, place)), place, pattern)
-        return order, count + row(kept, pattern)
-
-    return repeat(len(kept), insert, (jnp.zeros(len(kept), jnp.int32), jnp.int32(0)))[0]
 
 
 def _present(

@@ -1,7 +1,7 @@
 """How a batch of seeds runs. The only place that touches XLA's internals."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from jax import lax
@@ -9,7 +9,8 @@ from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from tramjax.records import Tree
-from tramjax.rules.base import Execution
+
+Execution = Literal["lock-step", "per-seed", "one-kernel"]
 
 
 def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> Tree:

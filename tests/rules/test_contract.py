@@ -1,0 +1,96 @@
+"""What every rule must do."""
+
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import tramjax as tj
+from tests.helpers import assert_same, key, keys
+from tramjax.rules.registry import RULES
+
+XOR = tj.tasks.parity(2)
+OR = tj.tasks.arrays(XOR.inputs, XOR.inputs.max(axis=1))
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_a_rule_learns_saves_and_predicts(name, tmp_path):
+    task = OR if name == "jacobian-free" else XOR
+    rule = tj.rules.make_rule(name, hidden=2)
+    results = jax.vmap(lambda k: tj.train(k, task, rule))(keys(10))
+    assert results.solved.sum() >= 8 and results.cost.neuron_updates.sum() > 0
+    net = tj.take(results.net, results.solved.argmax())
+    tj.io.save(tmp_path / "net.npz", net)
+    loaded = tj.io.load(tmp_path / "net.npz")
+    assert_same(loaded.net, net)
+    (tmp_path / "x.csv").write_text("x0,x1\n-1,-1\n1,-1\n-1,1\n1,1\n")
+    assert loaded.predict(tmp_path / "x.csv").y.astype(int).tolist() == task.targets[:, 0].tolist()
+    for platform in ("cuda", "tpu"):
+        batch = jax.jit(jax.vmap(lambda k: tj.train(k, task, rule)))
+        assert (
+            "small_call" not in batch.trace(keys(2)).lower(lowering_platforms=(platform,)).as_text()
+        )
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_masked_patterns_change_nothing(name):
+    task = tj.tasks.parity(3).replace(mask=np.arange(8) < 6)
+    spoilt = task.replace(
+        targets=task.targets.at[6:].multiply(-1), inputs=task.inputs.at[6:].set(1)
+    )
+    rule = tj.rules.make_rule(name)
+    step = jax.jit(lambda task: rule.step(key(1), rule.init(key(), task), task))
+    assert_same(step(task), step(spoilt))
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", optax.adamw, "lbfgs"])
+def test_any_optimiser_lowers_the_loss_and_keeps_the_mask(optimiser):
+    mask = tj.nets.connectivity("layered", inputs=2, hidden=2, outputs=1)
+    rule = tj.rules.Bptt(optimiser=optimiser, rate=0.1, mask=mask, restart_after=0, decay=0)
+    nets = [
+        rule.net(tj.train(key(), XOR, rule, budget=tj.Budget(iterations=n)).state) for n in (0, 20)
+    ]
+    assert rule.gradient(nets[1], XOR).loss < rule.gradient(nets[0], XOR).loss
+    assert not np.hstack([nets[1].recurrent, nets[1].input])[~mask].any()
+
+
+def test_refusals():
+    with pytest.raises(tj.InputError, match="not optax.adam"):
+        tj.rules.Rbp(optimiser=optax.adam(0.1))
+    with pytest.raises(tj.InputError, match="sensitivities"):
+        tj.train(key(), tj.tasks.parity(8), tj.rules.Rtrl(hidden=500))
+    with pytest.raises(tj.InputError, match="can't start from a BinaryNet"):
+        tj.train(
+            key(),
+            XOR,
+            tj.rules.Rbp(),
+            init=tj.nets.random_net(key(), inputs=2, hidden=2, outputs=1),
+        )
+
+
+def test_compare_gives_each_rule_the_same_seeds_and_budget():
+    class Idle(tj.rules.Rule):
+        def init(self, key, task, net=None):
+            return tj.nets.random_net(key, inputs=2, hidden=0, outputs=1)
+
+        def step(self, key, state, task):
+            return state, tj.rules.Cost(presentations=8)
+
+    rules = {"chir": {}, "slow": {"rule": "bptt", "rate": 0}, "idle": Idle()}
+    table = tj.compare(XOR, rules, hidden=2, seeds=4, seed=5, budget=tj.Budget(presentations=4000))
+    assert table.seed.tolist() == [5, 6, 7, 8] * 3
+    assert table.iterations[4:].tolist() == [1000] * 4 + [500] * 4
+    summary = tj.analysis.summarise(table, "rule").set_index("rule")
+    assert summary.solved.tolist() == [1, 0, 0] and summary.median_iterations.isna().sum() == 2
+
+
+def test_the_compare_command(cli, tmp_path):
+    line = "compare parity --inputs 2 --rules chir rbp:rate=0.1,decay=0 --seeds 4"
+    status, out, _ = cli(f"{line} --json --out runs.csv --plot c.png")
+    summaries = json.loads(out)
+    assert status == 0 and list(summaries) == ["chir", "rbp:rate=0.1,decay=0"]
+    assert summaries["chir"]["seeds"] == 4 and summaries["chir"]["presentations"] > 0
+    assert (tmp_path / "runs.csv").read_text().count("\n") == 9 and (tmp_path / "c.png").exists()
+    assert "no option 'speed'" in cli("compare parity --rules rbp:speed=1")[2]

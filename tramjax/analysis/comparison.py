@@ -1,0 +1,113 @@
+"""Several rules on the same task and seeds, with the same budget."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import pandas as pd
+
+from tramjax.analysis.statistics import tabulate
+from tramjax.errors import InputError
+from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
+from tramjax.rules.registry import RULES, make_rule
+from tramjax.rules.sizes import family
+from tramjax.tasks.patterns import Task
+from tramjax.training.driver import TaskSource, checked_rule, task_of
+from tramjax.training.seeds import train_seeds
+
+RuleSpec = str | Rule | Mapping[str, Any]
+PASSES = {"logic": 5000, "samples": 150, "sequences": 3000}
+
+
+def compare(
+    task: TaskSource,
+    rules: Sequence[str | Rule] | Mapping[str, RuleSpec],
+    *,
+    hidden: int | None = None,
+    seeds: int = 20,
+    seed: int = 0,
+    budget: Budget | None = None,
+    validation: Task | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> pd.DataFrame:
+    """A tidy table with a row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
+
+    The task judges every net. Ctrl-C returns the rows so far.
+
+    Args:
+        task: a task, or a function from a key to one.
+        rules: names or rules. Or a mapping from labels to names, rules or settings, such as
+            `{"rbp": {"rate": 0.1}, "mine": MyRule(), "paper": {"rule": "tram", "preset": "paper"}}`.
+        hidden: hidden neurons, for each rule that has not been given its own number.
+        seeds: how many runs of each rule.
+        seed: the first run's seed.
+        budget: the same for every rule. By default, the presentations of 5,000 passes over the
+            patterns (sequences: 3,000; samples: 150), however many iterations that is.
+        validation: a task by which each run's best net is chosen.
+        progress: called with the current label and the share of the whole that is done.
+    """
+    sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
+    made = {label: _made(label, spec, hidden) for label, spec in _labelled(rules).items()}
+    for rule in made.values():  # any refusal comes before the first run
+        jax.eval_shape(checked_rule(rule, sizes, None).init, jax.random.key(0), sizes)
+    budget = equal_budget(sizes, budget)
+    tables = []
+    for index, (label, rule) in enumerate(made.items()):
+
+        def show(_: Any, share: float, index: int = index, label: str = label) -> None:
+            if progress is not None:
+                progress(label, (index + share) / len(made))
+
+        try:
+            runs = train_seeds(
+                task,
+                rule,
+                seeds=seeds,
+                seed=seed,
+                budget=budget,
+                validation=validation,
+                progress=show,
+            )
+        except KeyboardInterrupt:  # while compiling
+            if not tables:
+                raise
+            break
+        tables.append(tabulate(runs))
+        tables[-1].insert(0, "rule", label)
+        if runs.interrupted:
+            break
+    return pd.concat(tables, ignore_index=True)
+
+
+def equal_budget(task: Any, budget: Budget | None = None) -> Budget:
+    """A budget that leaves no gap for a rule's own choice to fill."""
+    budget = budget or Budget()
+    passes = PASSES[family(task)] * len(task.inputs)
+    presentations = passes if budget.iterations is None else 1e30
+    iterations = budget.presentations or passes  # ends a rule that reports no presentations
+    most = min(int(iterations), MAX_ITERATIONS)  # type: ignore[arg-type]
+    return budget.over(
+        Budget(iterations=most, presentations=presentations, patience=MAX_ITERATIONS)
+    )
+
+
+def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[str, RuleSpec]:
+    if not isinstance(rules, Mapping):
+        names = {kind: name for name, kind in RULES.items()}
+        listed = [rules] if isinstance(rules, str | Rule) else rules
+        labels = [r if isinstance(r, str) else names.get(type(r), type(r).__name__) for r in listed]
+        if len(set(labels)) < len(labels):
+            raise InputError("a rule is named twice: give each a label of its own")
+        rules = dict(zip(labels, listed, strict=True))
+    if not rules:
+        raise InputError("name at least one rule to compare")
+    return rules
+
+
+def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
+    if isinstance(spec, Mapping):
+        settings = dict(spec)
+        rule = make_rule(settings.pop("rule", label), **settings)
+    else:
+        rule = make_rule(spec) if isinstance(spec, str) else spec
+    return rule.replace(hidden=hidden) if getattr(rule, "hidden", 0) is None else rule

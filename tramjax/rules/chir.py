@@ -1,0 +1,158 @@
+"""CHIR (Grossman, Meir and Domany 1988): learning by choice of internal representations."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray
+
+from tramjax import draws
+from tramjax.arrays import matvec, repeat, row, tally, with_row
+from tramjax.execution import Execution
+from tramjax.nets.binary import BinaryNet, sign
+from tramjax.nets.weights import MAX_NEURONS, connectivity
+from tramjax.records import static
+from tramjax.rules.base import Budget, Cost, Rule, check_fits
+from tramjax.rules.defaults import with_defaults
+from tramjax.rules.restarts import Attempt
+from tramjax.rules.sizes import family, fastest_form, shape_of
+from tramjax.settings import check_settings
+from tramjax.tasks.patterns import Patterns
+
+State = tuple[BinaryNet, Attempt]
+Layer = Array  # a row for each neuron; its last column is the threshold
+
+
+class Chir(Rule):
+    """TRAM's feed-forward predecessor: one hidden layer, with whole-number weights.
+
+    An iteration fits the outputs to the hidden states, flips hidden bits of the patterns that
+    stay wrong, and fits the hidden layer to those. Settings left as None take their tuned values.
+    """
+
+    hidden: int | None = static(default=None)
+    """Hidden neurons; by default as many as TRAM takes."""
+    hidden_sweeps: int | None = None
+    """I12: the most sweeps that fit the hidden layer."""
+    output_sweeps: int | None = None
+    """I23: the most sweeps that fit the outputs."""
+    restart_after: int | None = None
+    """Draw new weights after this many iterations without fewer wrong patterns; 0 for never."""
+
+    def __post_init__(self) -> None:
+        sweeps = dict.fromkeys(("hidden_sweeps", "output_sweeps"), (1, 10**6))
+        check_settings(self, sweeps | {"hidden": (1, MAX_NEURONS - 1), "restart_after": (0, 10**9)})
+
+    def options(self, task: Patterns) -> Self:
+        """The rule, with every setting that it takes on this task filled in."""
+        return with_defaults(self, "chir", task)
+
+    def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> State:
+        shape = shape_of(task, self.hidden)
+        if net is None:
+            net = BinaryNet.random(key, **shape, start=-1).map_weights(sign)
+        check_fits(net, BinaryNet, task, self.hidden)
+        return net.masked(connectivity("layered", **shape)), Attempt.begin()
+
+    def step(self, key: PRNGKeyArray, state: State, task: Patterns) -> tuple[State, Cost]:
+        rule, keys = self.options(task), [draws.subkey(key, i) for i in range(4)]
+
+        def restarted() -> State:
+            net, attempt = self.init(keys[0], task)
+            return net.replace(horizon=state[0].horizon), attempt
+
+        net, attempt = lax.cond(state[1].is_over(rule.restart_after), restarted, lambda: state)
+        h, x, y = net.hidden, task.inputs, task.targets
+        first = jnp.column_stack([net.input[:h], net.bias[:h]])
+        second = jnp.column_stack([net.recurrent[h:, :h], net.bias[h:]])
+        table = jax.vmap(_layer, (None, 0))(first, x)
+
+        def fit_output(second: Layer, p: Array) -> tuple[Layer, Array]:
+            return _perceptron(second, row(table, p), row(y, p))
+
+        second, wrong, outer = _sweeps(keys[1], task, rule.output_sweeps, fit_output, second)
+        table, flips = lax.map(
+            lambda p: _choose(draws.subkey(keys[2], p), second, row(table, p), row(y, p)),
+            jnp.arange(len(x), dtype=jnp.int32),
+        )
+
+        def fit_hidden(carry: tuple[Layer, Array], p: Array) -> tuple[tuple[Layer, Array], Array]:
+            first, table = carry
+            actual = _layer(first, row(x, p))
+            right = (_layer(second, actual) == row(y, p)).all()
+            chosen = jnp.where(right, actual, row(table, p))  # a right pattern adopts its state
+            return (_perceptron(first, row(x, p), chosen)[0], with_row(table, p, chosen)), ~right
+
+        most = jnp.where(wrong > 0, rule.hidden_sweeps, 0)  # type: ignore[arg-type]
+        (first, _), _, inner = _sweeps(keys[3], task, most, fit_hidden, (first, table))
+        net = net.replace(
+            input=net.input.at[:h].set(first[:, :-1]),
+            recurrent=net.recurrent.at[h:, :h].set(second[:, :-1]),
+            bias=jnp.concatenate([first[:, -1], second[:, -1]]),
+        )
+        flipped = tally(jnp.where(task.mask, flips, 0))
+        updates = (
+            outer.presentations + flipped
+        ) * net.outputs + inner.presentations * net.bias.size
+        rest = Cost(learning_steps=flipped, neuron_updates=updates + h * tally(task.mask))
+        return (net, attempt.after(wrong)), outer + inner + rest
+
+    def net(self, state: State) -> BinaryNet:
+        return state[0]
+
+    def budget(self, task: Patterns) -> Budget:
+        return Budget(iterations=2000 if family(task) == "logic" else 30)
+
+    def execution(self, task: Patterns) -> Execution:
+        return fastest_form(task, self.hidden)
+
+
+def _layer(weights: Layer, sources: Array) -> Array:
+    return sign(matvec(weights[:, :-1], sources) + weights[:, -1])
+
+
+def _perceptron(weights: Layer, sources: Array, target: Array) -> tuple[Layer, Array]:
+    error = (target - _layer(weights, sources)) / 2
+    return weights + error[:, None] * jnp.append(sources, jnp.float32(1))[None, :], error.any()
+
+
+def _choose(key: PRNGKeyArray, second: Layer, hidden: Array, y: Array) -> tuple[Array, Array]:
+    """Flip random bits that move the wrong outputs' fields the right way, until none is wrong."""
+    luck = draws.uniform(key, hidden.shape)
+
+    def helpful(state: Array) -> Array:
+        pull = matvec(second[:, :-1].T, y - _layer(second, state))
+        return (pull * state < 0) & (state == hidden)  # each bit flips once at most
+
+    def flip(state: Array) -> Array:
+        chosen = jnp.argmax(jnp.where(helpful(state), luck, -2))
+        return jnp.where(jnp.arange(state.size) == chosen, -state, state)
+
+    chosen = lax.while_loop(lambda state: helpful(state).any(), flip, hidden)
+    return chosen, tally(chosen != hidden)
+
+
+def _sweeps(
+    key: PRNGKeyArray, task: Patterns, most: Any, present: Any, weights: Any
+) -> tuple[Any, Array, Cost]:
+    """Sweep in new orders until one is clean: the weights, the last one's errors, and the work."""
+    count = tally(task.mask)
+
+    def sweep(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        weights, _, done, changes = carry
+        order = draws.shuffled(draws.bits(draws.subkey(key, done), len(task.mask)), task.mask)
+
+        def one(n: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            weights, wrong = present(carry[0], row(order, n))
+            return weights, carry[1] + wrong
+
+        weights, wrong = repeat(count, one, (weights, jnp.int32(0)))
+        return weights, wrong, done + 1, changes + wrong
+
+    weights, wrong, done, changes = lax.while_loop(
+        lambda carry: (carry[1] > 0) & (carry[2] < most),
+        sweep,
+        (weights, jnp.int32(1), jnp.int32(0), jnp.int32(0)),
+    )
+    return weights, wrong, Cost(learning_steps=changes, presentations=jnp.float32(done) * count)
