@@ -7,16 +7,36 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tramjax.records import Tree
+from tramjax.execution import in_kernel
+from tramjax.records import Tree, select, take
 
 SMALL_MATRIX = 1024
+BLOCK = 256
 
 
 def matvec(matrix: Array, vector: Array) -> Array:
     """`matrix @ vector` at full precision, which accelerators otherwise trade for speed."""
-    if matrix.size <= SMALL_MATRIX:  # fuses with its neighbours, where a dot would not
+    # In a kernel, a sum fuses with its neighbours where a dot would not. Elsewhere it must be a
+    # dot: on a CPU, jax 0.10.2 gives wrong results for large batches of such sums.
+    if in_kernel():
         return (matrix * vector[None, :]).sum(axis=1)
     return jnp.matmul(matrix, vector, precision="highest")
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """`left @ right` of two matrices, as `matvec`."""
+    if in_kernel():
+        return (left[:, :, None] * right[None, :, :]).sum(axis=1)
+    return jnp.matmul(left, right, precision="highest")
+
+
+def sum_rows(matrix: Array) -> Array:
+    """`matrix.sum(axis=0)`, in a form that a kernel can hold however many rows there are."""
+    if in_kernel():
+        return repeat(
+            len(matrix), lambda n, total: total + row(matrix, n), jnp.zeros_like(matrix[0])
+        )
+    return matrix.sum(axis=0)
 
 
 def row(tree: Tree, index: Array) -> Tree:
@@ -50,10 +70,29 @@ def tally(flags: Array) -> Array:
 
 def largest(values: Array, count: Any) -> Array:
     """Flags on the `count` largest values; of equal values the first wins."""
-    if values.size**2 > SMALL_MATRIX and isinstance(count, int):
+    if values.size**2 > SMALL_MATRIX and isinstance(count, int) and not in_kernel():
         _, best = lax.top_k(values, min(count, values.size))
         return (jnp.arange(values.size)[:, None] == best[None, :]).any(axis=1)
     # Ranks by comparison: a sort can't be part of a single CPU kernel.
     mine, other = values[:, None], values[None, :]
     earlier = jnp.tri(values.size, k=-1, dtype=bool)
     return ((other > mine) | ((other == mine) & earlier)).sum(axis=1) < count
+
+
+def map_patterns(function: Callable[[Any], Tree], patterns: Any) -> Tree:
+    """Map over patterns: in blocks that bound the memory, or one by one in a kernel."""
+    if in_kernel():
+        return lax.map(function, patterns)
+    count = len(jax.tree.leaves(patterns)[0])
+    blocks = -(-count // BLOCK)
+    size = -(-count // blocks)  # equal blocks, so that the function is compiled once
+    index = jnp.minimum(jnp.arange(blocks * size), count - 1).reshape(blocks, size)
+    results = lax.map(jax.vmap(function), take(patterns, index))
+    return jax.tree.map(lambda leaf: leaf.reshape(blocks * size, *leaf.shape[2:])[:count], results)
+
+
+def branch(condition: Array, then: Callable[[], Tree], otherwise: Callable[[], Tree]) -> Tree:
+    """`lax.cond` under `map_patterns`, where in a block it would copy the weights per pattern."""
+    if in_kernel():
+        return lax.cond(condition, then, otherwise)
+    return select(condition, then(), otherwise())

@@ -1,16 +1,32 @@
 """How a batch of seeds runs. The only place that touches XLA's internals."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxprs_in_params
 
 from tramjax.records import Tree
 
 Execution = Literal["lock-step", "per-seed", "one-kernel"]
+
+# XLA hands these to a library or to its runtime, which a single kernel can't call.
+_LIBRARY_CALLS = {"sort", "top_k", "fft", "conv_general_dilated", "triangular_solve", "lu", "qr"}
+_LIBRARY_CALLS |= {"cholesky", "eig", "eigh", "svd", "debug_callback", "debug_print"}
+_LIBRARY_CALLS |= {"pure_callback", "io_callback"}
+_LIBRARY_REDUCTION = 4096
+
+_kernel = jax.make_user_context(False)  # part of the key of jit's caches
+
+
+def in_kernel() -> bool:
+    """Whether the code being traced is to be one kernel, where plain loops are quickest."""
+    return _kernel.value
 
 
 def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> Tree:
@@ -18,18 +34,48 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
 
     In lock-step, every loop runs as long as its slowest seed needs and every branch is taken,
     which suits an accelerator. On a CPU, `per-seed` runs one seed after another, with real early
-    exits, and `one-kernel` also has XLA emit the call as one native function, free of dispatch.
+    exits. `one-kernel` also has XLA emit the call as one native function, free of dispatch, if
+    nothing in it forbids that.
     """
     if execution == "lock-step":
         return function(*args)
-    compiled = jax.jit(function)
+    one_kernel = execution == "one-kernel"
+
+    @jax.jit
+    def compiled(*args: Any) -> Tree:
+        with _kernel(one_kernel):
+            return function(*args)
+
+    if one_kernel and not _fits_one_kernel(compiled.trace(*args).jaxpr.jaxpr):
+        return execute(function, "per-seed", *args)
 
     @sequential_vmap
     def on_cpu(args: tuple[Any, ...]) -> Tree:
         result = compiled(*args)
-        if execution == "one-kernel":  # fails to compile under lock-step vmap, hence only here
+        if one_kernel:  # fails to compile under lock-step vmap, hence only here
             result = set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
         return result
 
     # The choice waits for lowering: asking for the default backend would leak the tag to a GPU.
     return lax.platform_dependent(args, cpu=on_cpu, default=lambda args: compiled(*args))
+
+
+@functools.lru_cache(256)
+def _fits_one_kernel(jaxpr: Any) -> bool:
+    return all(
+        not _needs_library(step.primitive.name, [v.aval for v in step.invars])
+        and all(map(_fits_one_kernel, jaxprs_in_params(step.params)))
+        for step in jaxpr.eqns
+    )
+
+
+def _needs_library(name: str, operands: list[Any]) -> bool:
+    if name == "dot_general":
+        return min(operand.ndim for operand in operands) > 1
+    if name.startswith("scatter"):
+        return operands[1].size > operands[0].ndim  # one place is only a slice
+    if name in ("reduce_sum", "reduce_max", "reduce_min"):
+        return operands[0].size >= _LIBRARY_REDUCTION and jnp.issubdtype(
+            operands[0].dtype, jnp.floating
+        )
+    return name in _LIBRARY_CALLS

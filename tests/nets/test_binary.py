@@ -75,3 +75,11 @@ def test_layered_and_cascade_masks():
         tj.nets.connectivity("cascade", **sizes)
         == np.array([[0, 0, 0, 1], [1, 0, 0, 1], [1, 1, 0, 1]])
     ).all()
+
+
+def test_a_large_batch_of_steps_equals_numpy():
+    net = tj.nets.random_net(jax.random.key(0), inputs=3, hidden=4, outputs=1)
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (16000, 3)).astype(np.float32)
+    fields = jax.jit(jax.vmap(type(net).field, (None, None, 0)))(net, net.start, x)
+    by_hand = x @ np.array(net.input).T + np.array(net.recurrent @ net.start + net.bias)
+    np.testing.assert_array_equal(fields, by_hand)

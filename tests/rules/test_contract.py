@@ -57,7 +57,7 @@ def test_any_optimiser_lowers_the_loss_and_keeps_the_mask(optimiser):
 
 
 def test_refusals():
-    with pytest.raises(tj.InputError, match="not optax.adam"):
+    with pytest.raises(tj.InputError, match="function from a rate"):
         tj.rules.Rbp(optimiser=optax.adam(0.1))
     with pytest.raises(tj.InputError, match="sensitivities"):
         tj.train(key(), tj.tasks.parity(8), tj.rules.Rtrl(hidden=500))

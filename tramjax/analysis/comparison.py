@@ -30,14 +30,14 @@ def compare(
     validation: Task | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> pd.DataFrame:
-    """A tidy table with a row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
+    """A row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
 
     The task judges every net. Ctrl-C returns the rows so far.
 
     Args:
         task: a task, or a function from a key to one.
         rules: names or rules. Or a mapping from labels to names, rules or settings, such as
-            `{"rbp": {"rate": 0.1}, "mine": MyRule(), "paper": {"rule": "tram", "preset": "paper"}}`.
+            `{"rbp": {"rate": 0.1}, "mine": MyRule(), "old": {"rule": "tram", "preset": "paper"}}`.
         hidden: hidden neurons, for each rule that has not been given its own number.
         seeds: how many runs of each rule.
         seed: the first run's seed.
@@ -51,7 +51,7 @@ def compare(
     for rule in made.values():  # any refusal comes before the first run
         jax.eval_shape(checked_rule(rule, sizes, None).init, jax.random.key(0), sizes)
     budget = equal_budget(sizes, budget)
-    tables = []
+    tables: list[pd.DataFrame] = []
     for index, (label, rule) in enumerate(made.items()):
 
         def show(_: Any, share: float, index: int = index, label: str = label) -> None:

@@ -243,7 +243,7 @@ def _add_compare(tasks: Any) -> None:
             nargs="+",
             default=["tram", "bptt", "straight-through"],
             metavar="RULE",
-            help="names that `tramjax rules` lists, with any settings as RULE:NAME=VALUE,NAME=VALUE",
+            help="from `tramjax rules`, with any settings as RULE:NAME=VALUE,NAME=VALUE",
         )
         _add_size(add)
         _add_seeds(add, 20)

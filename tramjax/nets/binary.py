@@ -1,23 +1,20 @@
 """Fully recurrent nets of sign neurons, and their synchronous dynamics (Eqs. 2 and 3)."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from tramjax.arrays import SMALL_MATRIX, matvec, with_row
+from tramjax.arrays import map_patterns, matvec, with_row
 from tramjax.errors import check_range
 from tramjax.nets.base import Prediction, Settling
 from tramjax.nets.weights import Weights, as_inputs
-from tramjax.records import Record, Tree, select, static, take
+from tramjax.records import Record, static
 
 HORIZON = 16
 MAX_HORIZON = 1024
-BLOCK = 256
 GRID = 2.0**-14
 
 State = Float[Array, " neurons"]
@@ -129,34 +126,6 @@ def settle(net: BinaryNet, x: Input) -> Trajectory:
     return Trajectory(states=states, end=t - 1, stable=stable)
 
 
-def is_tiny(net: Weights) -> bool:
-    """Whether plain loops beat matrix products for this net."""
-    return net.recurrent.size + net.input.size <= SMALL_MATRIX
-
-
-def map_patterns(net: Weights, function: Callable[[Any], Tree], patterns: Any) -> Tree:
-    """Map over patterns: in blocks that bound the memory, or one by one for a tiny net."""
-    if is_tiny(net):
-        return lax.map(function, patterns)
-    count = len(jax.tree.leaves(patterns)[0])
-    blocks = -(-count // BLOCK)
-    size = -(-count // blocks)  # equal blocks, so that the function is compiled once
-    index = jnp.minimum(jnp.arange(blocks * size), count - 1).reshape(blocks, size)
-    results = lax.map(jax.vmap(function), take(patterns, index))
-    return jax.tree.map(lambda leaf: leaf.reshape(blocks * size, *leaf.shape[2:])[:count], results)
-
-
-def branch(
-    net: Weights, condition: Array, then: Callable[[], Tree], otherwise: Callable[[], Tree]
-) -> Tree:
-    """`lax.cond` under `map_patterns`, where in a block it would copy the weights per pattern."""
-    return (
-        lax.cond(condition, then, otherwise)
-        if is_tiny(net)
-        else select(condition, then(), otherwise())
-    )
-
-
 def _cycle(path: Trajectory) -> tuple[Array, Array]:
     """The period (0 if none was seen) and the first step on the cycle, of a full-length path."""
     states, times = path.states, jnp.arange(len(path.states), dtype=jnp.int32)
@@ -190,4 +159,4 @@ def _predict(net: BinaryNet, inputs: Array) -> Prediction:
     one = functools.partial(_predict_one, net)
     if inputs.ndim == 1:
         return one(inputs)
-    return map_patterns(net, one, inputs)
+    return map_patterns(one, inputs)

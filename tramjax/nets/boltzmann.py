@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import repeat, row, with_row
+from tramjax.arrays import matmul, repeat, row, with_row
 from tramjax.errors import InputError
 from tramjax.nets.base import Prediction, Settling
 from tramjax.nets.binary import sign
@@ -55,7 +55,7 @@ class BoltzmannNet(Weights):
             draw = draws.uniform(draws.subkey(key, index), drive.shape)
 
             def update(i: Array, state: States) -> States:
-                field = (row(self.recurrent, i)[:, None] * state).sum(axis=0) + row(drive, i)
+                field = matmul(row(self.recurrent, i)[None], state)[0] + row(drive, i)
                 mean = jnp.tanh(field / jnp.maximum(temperature, 1e-9))
                 return with_row(state, i, sign(mean - row(draw, i)))
 
@@ -63,7 +63,9 @@ class BoltzmannNet(Weights):
             return state, state
 
         cooling = np.append(np.geomspace(self.hot, 1, self.horizon), then).astype(np.float32)
-        return lax.scan(sweep, state, (jnp.arange(len(cooling)), cooling))[1][self.horizon :]
+        return lax.scan(sweep, state, (jnp.arange(len(cooling)), jnp.asarray(cooling)))[1][
+            self.horizon :
+        ]
 
 
 @jax.jit

@@ -74,6 +74,7 @@ def invert(
     """Solve a = vector + jacobian(a): a, whether that failed, and the products that it took."""
     size = jnp.abs(vector).max()
     unit = vector / jnp.where(size > 0, size, 1)  # makes the tolerance relative
+    products: Any
     if backward == "series":
         answer, failed, products = _series(jacobian, unit, terms)
     elif backward == "dense":

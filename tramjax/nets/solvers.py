@@ -7,6 +7,7 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tramjax.arrays import matmul, matvec
 from tramjax.nets.base import Settling
 from tramjax.records import Record
 from tramjax.settings import check_settings
@@ -102,8 +103,8 @@ def _move(now: Settled, image: Array, memory: Any, solver: Solver) -> tuple[Arra
     lengths = jnp.linalg.norm(differences, axis=1) + jnp.finfo(image.dtype).tiny ** 0.5
     directions = differences / lengths[:, None]
     ridge = jnp.finfo(image.dtype).eps ** 0.5 * jnp.eye(ANDERSON_MEMORY, dtype=image.dtype)
-    gram = jnp.matmul(directions, directions.T, precision="highest") + ridge
-    shares = jnp.linalg.solve(gram, (directions * newest[1]).sum(axis=1)) / lengths
-    mixed = newest[0][0] - (shares[:, None] * (newest[0] - images)).sum(axis=0)
+    gram = matmul(directions, directions.T) + ridge
+    shares = jnp.linalg.solve(gram, matvec(directions, newest[1][0])) / lengths
+    mixed = newest[0][0] - matvec((newest[0] - images).T, shares)
     kept = tuple(jnp.vstack([n, m[:-1]]) for n, m in zip(newest, (images, residuals), strict=True))
     return mixed.reshape(image.shape), kept

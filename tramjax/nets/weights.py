@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import matvec
+from tramjax.arrays import matmul, matvec
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.records import Record, static
 
@@ -92,7 +92,7 @@ class Weights(Record):
         change = change.reshape(-1, change.shape[-1])
 
         def times(sources: Array) -> Array:
-            return jnp.matmul(change.T, sources.reshape(len(change), -1), precision="highest")
+            return matmul(change.T, sources.reshape(len(change), -1))
 
         return self.replace(
             recurrent=times(state),

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from tramjax.arrays import matvec
+from tramjax.arrays import matmul, matvec
 from tramjax.errors import check_choice
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.nets.implicit import Backward, check_dense, invert
@@ -66,12 +66,7 @@ def series(
     """The first `terms` terms of the bracket in Eq. 16: I + eta_v f' W + (eta_v f' W)^2 + ..."""
     identity = jnp.eye(stable.size, dtype=stable.dtype)
     ratio = identity - l_matrix(net, x, stable, state_rate)
-    return lax.fori_loop(
-        1,
-        terms,
-        lambda _, total: identity + jnp.matmul(ratio, total, precision="highest"),
-        identity,
-    )
+    return lax.fori_loop(1, terms, lambda _, total: identity + matmul(ratio, total), identity)
 
 
 def stable_state_change(

@@ -25,10 +25,17 @@ from tramjax.settings import check_settings
 PROGRESS = 0.98
 """The share of its best so far that the loss must fall under, to put off a restart."""
 
-_RANGES = dict.fromkeys(("rate", "input_scale", "recurrent_scale", "state_rate"), (0, 1e6))
-_RANGES |= dict.fromkeys(("steps", "scored", "depth", "terms", "chains", "samples"), (1, 10**4))
-_RANGES |= {"hidden": (0, MAX_NEURONS - 1), "decay": (0, 1), "restart_after": (0, 10**9)}
-_RANGES |= {"horizon": (1, MAX_STEPS), "nudge": (1e-12, 1e3), "stability": (0, 1e6)}
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(
+        ("rate", "input_scale", "recurrent_scale", "state_rate", "stability"), (0, 1e6)
+    ),
+    **dict.fromkeys(("steps", "scored", "depth", "terms", "chains", "samples"), (1, 10**4)),
+    "hidden": (0, MAX_NEURONS - 1),
+    "decay": (0, 1),
+    "restart_after": (0, 10**9),
+    "horizon": (1, MAX_STEPS),
+    "nudge": (1e-12, 1e3),
+}
 
 
 class Gradient(Record):
@@ -98,12 +105,12 @@ class GradientRule(Rule):
         kind, settings = self.net_type(task)
         rule, shape = self.options(task), shape_of(task, self.hidden)
         if net is None:
+            inputs, hidden, outputs = shape.values()
             net = kind.random(
                 key,
                 **shape,
-                input_scale=rule.input_scale * (3 / (shape["inputs"] + 1)) ** 0.5,  # type: ignore[operator]
-                recurrent_scale=rule.recurrent_scale
-                * (3 / (shape["hidden"] + shape["outputs"])) ** 0.5,  # type: ignore[operator]
+                input_scale=rule.input_scale * (3 / (inputs + 1)) ** 0.5,
+                recurrent_scale=rule.recurrent_scale * (3 / (hidden + outputs)) ** 0.5,
                 **settings,
             )
         check_fits(net, kind, task, self.hidden)
@@ -166,7 +173,7 @@ class GradientRule(Rule):
         return optax.with_extra_args_support(_factory(self.optimiser)(self.rate))
 
     def _loss_function(self, task: Any, key: PRNGKeyArray) -> Callable[[Any], Array]:
-        """For optimisers with a line search: the loss, with this rule's estimate as its gradient."""
+        """For a line search: the loss, with this rule's estimate as its gradient."""
 
         def loss(net: Any) -> Array:
             fixed = lax.stop_gradient(net)

@@ -44,7 +44,7 @@ class StraightThrough(GradientRule):
 
     def gradient(self, net: BinaryNet, task: Patterns, key: PRNGKeyArray | None = None) -> Gradient:
         check_stored(len(task.inputs) * self.steps * net.bias.size, "the rollouts")
-        stability = self.options(task).stability
+        stability: Any = self.options(task).stability
 
         def one(net: BinaryNet, x: Array, y: Array) -> Array:
             drive = net.drive(x)

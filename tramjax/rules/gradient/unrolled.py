@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from tramjax.arrays import tally
+from tramjax.arrays import matmul, tally
 from tramjax.errors import InputError
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.records import static
@@ -76,7 +76,7 @@ class Rtrl(_Unrolled):
         shares = (jnp.arange(self.steps) >= self.steps - scored).astype(net.bias.dtype) / scored
 
         def one(x: Array, y: Array) -> tuple[Array, Array]:
-            def advance(carry: tuple[Array, ...], share: Array) -> tuple[tuple[Array, ...], None]:
+            def advance(carry: Any, share: Array) -> tuple[Any, None]:
                 state, sensitivity, slope, loss = carry
                 field = net.field(state, x)
                 moved = field_sensitivity(net, x, state, sensitivity)
@@ -91,7 +91,7 @@ class Rtrl(_Unrolled):
                 ), None
 
             zeros = jnp.zeros(shape, net.bias.dtype)
-            return lax.scan(advance, (net.start, zeros, zeros[0], zeros[0, 0, 0]), shares)[0][2:]  # type: ignore[return-value]
+            return lax.scan(advance, (net.start, zeros, zeros[0], zeros[0, 0, 0]), shares)[0][2:]
 
         slopes, losses = jax.vmap(one)(task.inputs, task.targets)
         slope = jax.vmap(jax.vmap(mean_over, (None, 1)), (None, 1))(task.mask, slopes)
@@ -141,10 +141,10 @@ class TramContinuous(SmoothRule):
 
 
 def field_sensitivity(net: Any, x: Array, state: Array, sensitivity: Array) -> Array:
-    """d u_i / d W_ab, from d v_j / d W_ab. b runs over the neurons, the inputs and the threshold."""
+    """d u_i / d W_ab, from d v_j / d W_ab. b runs over neurons, inputs and the threshold."""
     sources = jnp.concatenate([state, x, jnp.ones(1, state.dtype)])
     direct = jnp.eye(state.size, dtype=state.dtype)[:, :, None] * sources[None, None, :]
-    return jnp.tensordot(net.recurrent, sensitivity, 1, precision="highest") + direct
+    return matmul(net.recurrent, sensitivity.reshape(state.size, -1)).reshape(direct.shape) + direct
 
 
 def from_matrix(net: Any, matrix: Array) -> Any:

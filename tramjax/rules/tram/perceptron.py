@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from tramjax.arrays import matmul
 from tramjax.nets.binary import BinaryNet, Input, State, on_grid, sign
 from tramjax.nets.weights import Mask
 from tramjax.rules.tram.flips import is_hidden
@@ -32,7 +33,7 @@ def perceptron(
     def outer(sources: Array) -> Array:
         if change.ndim == 1:
             return change[:, None] * sources[None, :]
-        return jnp.matmul(change.T, sources, precision="highest")
+        return matmul(change.T, sources)
 
     forward = ~is_hidden(net)[:, None] & is_hidden(net)[None, :]
     share = jnp.where(forward, 1, jnp.float32(options.feedback_rate))

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import tally
-from tramjax.nets.binary import BinaryNet, Input, Trajectory, branch, map_patterns, settle
+from tramjax.arrays import branch, map_patterns, sum_rows, tally
+from tramjax.nets.binary import BinaryNet, Input, Trajectory, settle
 from tramjax.rules.base import Cost
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.stable_state import define_stable_state, place_stable_state
@@ -45,13 +45,13 @@ def define_targets(
                     draws.subkey(key, index), net, actual, stable, options
                 ), rounds
 
-            target, rounds = branch(net, wrong, correct, lambda: (actual, jnp.int32(0)))
+            target, rounds = branch(wrong, correct, lambda: (actual, jnp.int32(0)))
             return target, wrong, rounds, actual.end + 1 + 2 * wrong * (rounds + 1)
 
-        return branch(net, counts, run, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run)))
+        return branch(counts, run, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run)))
 
     patterns = (jnp.arange(len(task.inputs), dtype=jnp.int32), task.inputs, task.targets, task.mask)
-    targets, wrong, changed, passes = map_patterns(net, stable_target, patterns)
+    targets, wrong, changed, passes = map_patterns(stable_target, patterns)
     if options.selected:
         walked = jnp.where(wrong, targets.end, 0)  # an end of 0 leaves nothing to walk back over
         modified, flipped = _modify_all(net, task.inputs, targets.replace(end=walked), options)
@@ -65,14 +65,14 @@ def _modify_all(
     net: BinaryNet, inputs: Array, targets: Trajectory, options: Options
 ) -> tuple[Trajectory, Array]:
     if options.trial_rank == "pattern":
-        trial = map_patterns(net, lambda p: trial_pass(net, p[0], p[1], options), (inputs, targets))
+        trial = map_patterns(lambda p: trial_pass(net, p[0], p[1], options), (inputs, targets))
     else:
         together = jax.vmap(
             lambda x, t: trial_pass(net, x, t, options, "pattern"), axis_name="pattern"
         )
         trial = together(inputs, targets)
     gain, activation = trial
-    selected = select_neurons(net, gain.sum(axis=0), activation.sum(axis=0), options)
+    selected = select_neurons(net, sum_rows(gain), sum_rows(activation), options)
     return map_patterns(
-        net, lambda p: modify_trajectory(net, p[0], p[1], selected, options), (inputs, targets)
+        lambda p: modify_trajectory(net, p[0], p[1], selected, options), (inputs, targets)
     )

@@ -1,0 +1,31 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tramjax.execution import execute
+
+CASES = {
+    "product with a vector": (lambda a: a + (a @ a[0])[None], True),
+    "slice": (lambda a: a.at[3].set(1.0), True),
+    "random": (lambda a: a + jax.random.normal(jax.random.key(0), a.shape), True),
+    "running sum": (lambda a: a.cumsum(axis=0), True),
+    "product": (lambda a: a @ a, False),
+    "long sum": (lambda a: a / a.sum(), False),
+    "sort": (lambda a: jnp.sort(a), False),
+    "scatter": (lambda a: a.at[a[0].argmax() + jnp.arange(5)].add(1.0), False),
+    "solve": (lambda a: jnp.linalg.solve(a + 64 * jnp.eye(64), a), False),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_kernel_is_used_only_where_it_compiles(name):
+    step, fits = CASES[name]
+
+    def twice(a):
+        return jax.lax.fori_loop(0, 2, lambda _, a: step(a), a)
+
+    batch = jax.jit(jax.vmap(lambda a: execute(twice, "one-kernel", a)))
+    a = np.random.default_rng(0).random((2, 64, 64), np.float32)
+    assert ("small_call" in batch.lower(a).as_text()) == fits
+    np.testing.assert_allclose(batch(a), jax.vmap(twice)(a), rtol=1e-4, atol=1e-5)
