@@ -16,6 +16,7 @@ lint: .venv/.dev
 
 quick: .venv/.dev
 	$(BIN)/python -m experiments --quick
+	PATH=$(abspath $(BIN)):$$PATH jupyter execute experiments/notebooks/*.ipynb
 
 figures: .venv/.dev
 	$(BIN)/python -m experiments

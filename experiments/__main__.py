@@ -11,7 +11,7 @@ from experiments.publish import publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
-NAMES = ("agreement", "tables", "iteration", "benchmark")
+NAMES = ("agreement", "tables", "iteration", "tuning", "rivals", "gradients", "benchmark")
 
 
 def main() -> None:

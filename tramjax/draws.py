@@ -22,6 +22,11 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     return ((bits(key, math.prod(shape)) >> 8).astype(jnp.float32) * 2.0**-23 - 1).reshape(shape)
 
 
+def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Float32 values from the standard normal distribution."""
+    return math.sqrt(2) * jax.lax.erf_inv(uniform(key, shape) + 2.0**-24)
+
+
 def subkey(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
     """Like `jax.random.fold_in`, for an index below 2^30."""
     counters = ~(2 * jnp.asarray(index, jnp.uint32) + jnp.arange(2, dtype=jnp.uint32))

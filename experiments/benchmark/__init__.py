@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from experiments.benchmark import tram
+from experiments.benchmark import fixed_point, tram
 
 
 def run(quick: bool) -> pd.DataFrame:
-    return pd.DataFrame([row for part in (tram,) for row in part.rows(quick)])
+    return pd.DataFrame([row for part in (tram, fixed_point) for row in part.rows(quick)])
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 Row = dict[str, Any]
@@ -44,11 +45,11 @@ def call(function: Callable[..., Row], *arguments: Any, cores: int = 1) -> Row:
     return python("-c", code, cores=cores)
 
 
-def seconds(function: Callable[[], Any], repeats: int = 1) -> float:
-    """The mean time of a call. The function must wait for its result."""
+def seconds(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> float:
+    """The mean time of a call, until its result is ready."""
     began = time.perf_counter()
     for _ in range(repeats):
-        function()
+        jax.block_until_ready(function(*arguments))
     return (time.perf_counter() - began) / repeats
 
 

@@ -40,7 +40,7 @@ def plain_vmap(name: str, shape: Shape, seeds: int) -> Row:
     batch = jax.vmap(lambda key: tj.train(key, task, rule).cost.presentations)
     keys = jax.vmap(jax.random.key)(jnp.arange(seeds))
     presentations = float(batch(keys).sum())
-    taken = seconds(lambda: batch(keys).block_until_ready())
+    taken = seconds(batch, keys)
     return {"presentations": presentations, "run_seconds": taken}
 
 

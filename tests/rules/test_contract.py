@@ -1,14 +1,18 @@
 """What every rule must do."""
 
 import json
+from pathlib import Path
 
 import jax
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import tramjax as tj
+from experiments.tuning import best
 from tests.helpers import assert_same, key, keys
+from tramjax.rules.defaults import DEFAULTS
 from tramjax.rules.registry import RULES
 
 XOR = tj.tasks.parity(2)
@@ -94,3 +98,13 @@ def test_the_compare_command(cli, tmp_path):
     assert summaries["chir"]["seeds"] == 4 and summaries["chir"]["presentations"] > 0
     assert (tmp_path / "runs.csv").read_text().count("\n") == 9 and (tmp_path / "c.png").exists()
     assert "no option 'speed'" in cli("compare parity --rules rbp:speed=1")[2]
+
+
+def test_defaults_are_the_best_that_tuning_found():
+    table = pd.read_csv(Path(__file__).parents[2] / "figures" / "tuning.csv")
+    found = {
+        (r.family, r.rule): json.loads(r.settings)
+        for r in best(table).itertuples()
+        if r.rule != "tram"
+    }
+    assert found == {(f, name): s for f, rules in DEFAULTS.items() for name, s in rules.items()}

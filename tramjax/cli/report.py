@@ -1,4 +1,4 @@
-"""A summary of runs, for --json."""
+"""Summaries of runs, for --json and in words."""
 
 import math
 from typing import Any
@@ -16,3 +16,13 @@ def summary_of(table: pd.DataFrame) -> dict[str, Any]:
         "interrupted": bool((table.status == "interrupted").any()),
         "backend": table.backend.iloc[0],
     }
+
+
+def timing(summary: dict[str, Any]) -> str:
+    return "{compile_seconds:.1f} s compiling, {run_seconds:.1f} s training on {backend}".format(
+        **summary
+    )
+
+
+def listed(title: str, lines: dict[str, str]) -> str:
+    return "\n".join([title, *(f"  {name:9}{text}" for name, text in lines.items())])

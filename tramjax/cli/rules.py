@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
+import tramjax
 from tramjax.errors import InputError
 from tramjax.rules.registry import RULES, options_class
 from tramjax.settings import field_types
@@ -19,9 +20,10 @@ def show(args: Namespace) -> None:
         for name, rule in RULES.items():
             print(f"{name:18}{str(rule.__doc__).splitlines()[0]}")
         return
+    options = tramjax.traces.Fit if args.rule == "trace" else options_class(args.rule)
     print(f"Options of {args.rule}, for --set NAME=VALUE:")
-    meanings = dict(_field_docstrings(options_class(args.rule)))
-    for name, hint in field_types(options_class(args.rule)).items():
+    meanings = dict(_field_docstrings(options))
+    for name, hint in field_types(options).items():
         words = [word for word in get_args(hint) if isinstance(word, str)]
         meaning = meanings.get(name, "") + (f" One of: {', '.join(words)}." if words else "")
         print(
@@ -40,7 +42,7 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
             value = json.loads("null" if text == "None" else text.lower())
         except ValueError:
             value = float(text) if text.lstrip(".").isdecimal() and text.count(".") == 1 else text
-        settings[name.replace("-", "_")] = value
+        settings[name.replace("-", "_")] = tuple(value) if isinstance(value, list) else value
     return settings
 
 

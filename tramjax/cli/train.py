@@ -9,7 +9,7 @@ import jax
 import tramjax as tj
 from tramjax.cli.console import progress_bar, say
 from tramjax.cli.problems import Problem, budget_of, check_outputs, problem_of
-from tramjax.cli.report import summary_of
+from tramjax.cli.report import listed, summary_of, timing
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.rules.registry import make_rule
@@ -125,9 +125,4 @@ def _in_words(title: str, summary: dict[str, Any]) -> str:
     )
     if summary["validation_error"] is not None:
         lines["best"] += f" and {summary['validation_error']:.1%} of those held out"
-    lines["time"] = (
-        "{compile_seconds:.1f} s compiling, {run_seconds:.1f} s training on {backend}".format(
-            **summary
-        )
-    )
-    return "\n".join([title, *(f"  {name:7}{text}" for name, text in lines.items())])
+    return listed(title, lines | {"time": timing(summary)})

@@ -1,10 +1,6 @@
-"""Saved nets: one `.npz`, written atomically and read without pickle. See docs/format.md."""
+"""Saved nets, and using them on tables. See docs/format.md."""
 
 import dataclasses
-import json
-import math
-import zipfile
-import zlib
 from typing import Any
 
 import jax
@@ -12,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-import tramjax
 from tramjax.errors import InputError
+from tramjax.io.archive import build, damaged, fields, read_npz, write_npz
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import PathLike, check_readable, replacing
+from tramjax.io.files import PathLike
 from tramjax.io.numbers import Decimal
 from tramjax.io.sheet import read_sheet
 from tramjax.nets.base import Settling
@@ -24,8 +20,6 @@ from tramjax.nets.boltzmann import BoltzmannNet
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.tasks.patterns import read_out
 
-FORMAT_VERSION = 1
-MAX_NET_BYTES = 2**30
 KINDS: dict[str, Any] = {
     "binary": BinaryNet,
     "continuous": ContinuousNet,
@@ -71,8 +65,8 @@ def save(
     kinds = [name for name, kind in KINDS.items() if type(net) is kind]
     if not kinds:
         raise InputError(f"a {type(net).__name__} can't be saved: pass one of tramjax's nets")
-    settings = {name: getattr(net, name) for name in _fields(type(net), static=True)}
-    arrays = {name: np.asarray(getattr(net, name)) for name in _fields(type(net), static=False)}
+    settings = {name: getattr(net, name) for name in fields(type(net), static=True)}
+    arrays = {name: np.asarray(getattr(net, name)) for name in fields(type(net), static=False)}
     encoding = encoding or Encoding.of_bits(net.input.shape[-1], net.outputs)
     _check(net, encoding)
     meta = settings | {
@@ -88,12 +82,10 @@ def save(
 def load(path: PathLike) -> Saved:
     """Read a net that `save` or `tramjax train` wrote."""
     meta, arrays = read_npz(path)
+    if meta.get("kind") == "trace":
+        raise InputError(f"{path} is a trace model: use it with `tramjax trace draw`")
     try:
-        kind = KINDS[meta["kind"]]
-        net = kind(
-            **{name: meta[name] for name in _fields(kind, static=True)},
-            **{name: jnp.asarray(arrays[name]) for name in _fields(kind, static=False)},
-        )
+        net = build(KINDS[meta["kind"]], meta | jax.tree.map(jnp.asarray, arrays))
         encoding = Encoding.from_dict(meta["columns"])
         _check(net, encoding)
         return Saved(
@@ -101,59 +93,6 @@ def load(path: PathLike) -> Saved:
         )
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
-
-
-def write_npz(path: PathLike, meta: dict[str, Any], arrays: dict[str, Any]) -> None:
-    stamp = {"format_version": FORMAT_VERSION, "written_by": f"tramjax {tramjax.__version__}"}
-    text = json.dumps(stamp | meta, default=lambda value: np.asarray(value).tolist())
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, meta=text, **arrays)
-
-
-def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    check_readable(path, MAX_NET_BYTES)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(_declared_bytes(archive, name) for name in archive.namelist()) > MAX_NET_BYTES:
-                raise ValueError("it unpacks to more than 1 GB")
-        with np.load(path, allow_pickle=False) as file:
-            arrays = dict(file)
-        meta = json.loads(str(arrays.pop("meta")))
-        is_newer = meta["format_version"] > FORMAT_VERSION
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
-        raise damaged(path, error) from None
-    if is_newer:
-        raise InputError(
-            f"{path} has format version {meta['format_version']}, and this tramjax reads up to "
-            f"{FORMAT_VERSION}: upgrade tramjax"
-        )
-    return meta, arrays
-
-
-def damaged(path: PathLike, error: Exception) -> InputError:
-    cause = f"no {error} in it" if isinstance(error, KeyError) else str(error)
-    return InputError(
-        f"{path} is damaged, or is not a tramjax net ({cause}): save or copy it again"
-    )
-
-
-def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
-    with archive.open(name) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-    return math.prod(shape) * dtype.itemsize
-
-
-def _fields(kind: Any, static: bool) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if bool(field.metadata) == static]
 
 
 def _check(net: Any, encoding: Encoding) -> None:

@@ -50,11 +50,15 @@ def fold(text: str) -> str:
 
 
 def read_sheet(
-    source: PathLike | pd.DataFrame, wanted: Sequence[str], least_columns: int = 1
+    source: PathLike | pd.DataFrame,
+    wanted: Sequence[str],
+    least_columns: int = 1,
+    header: Sequence[str] = (),
 ) -> Sheet:
     """Read the table whose header is the row that names most of the `wanted` columns.
 
     Titles above that row, empty rows and columns, and repeats of the header are skipped.
+    A table that has no header is given one with `header`.
     """
     if isinstance(source, pd.DataFrame):
         cells = source.astype(str).where(source.notna(), "").rename(columns=str)
@@ -62,18 +66,20 @@ def read_sheet(
     text = read_text(source, MAX_TABLE_BYTES)
     if "\0" in text:
         raise InputError(f"{source} is not UTF-8 text: save it as 'CSV UTF-8'")
-    separator, (header_line, header) = _find_header(text, wanted, least_columns, str(source))
+    separator, (header_line, names) = _find_header(text, wanted, least_columns, str(source))
+    if header:
+        header_line, names = header_line - 1, list(header)
     if text.count(separator) > MAX_CELLS:
         raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells")
     try:
         rows = [
-            r for r in _rows(text, separator, strict=True) if r[0] > header_line and r[1] != header
+            r for r in _rows(text, separator, strict=True) if r[0] > header_line and r[1] != names
         ]
     except csv.Error as error:
         raise InputError(f"{source} is not valid CSV ({error}): look for a stray quote") from None
     if not rows:
         raise InputError(f"{source} has a header but no rows")
-    return Sheet(source=str(source), cells=_frame(header, rows, str(source)), separator=separator)
+    return Sheet(source=str(source), cells=_frame(names, rows, str(source)), separator=separator)
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:

@@ -3,5 +3,14 @@
 from tramjax.plots.gradients import agreement
 from tramjax.plots.nets import trajectories, weights
 from tramjax.plots.runs import learning_curves, success
+from tramjax.plots.traces import rollout, starts
 
-__all__ = ["agreement", "learning_curves", "success", "trajectories", "weights"]
+__all__ = [
+    "agreement",
+    "learning_curves",
+    "rollout",
+    "starts",
+    "success",
+    "trajectories",
+    "weights",
+]

@@ -50,6 +50,8 @@ class Result(Record):
     """`net`'s error on the task."""
     validation_error: Float[Array, ""]
     """`net`'s error on the validation task, or on the task itself if there is none."""
+    goal: Float[Array, ""]
+    """The error that counts as solved: 0, unless the task has a `goal`."""
     best_iteration: Int[Array, ""]
     """When `net` was found."""
     state: Any
@@ -58,8 +60,8 @@ class Result(Record):
 
     @property
     def solved(self) -> Array:
-        """Whether `net` gets the whole training task right."""
-        return (self.error == 0) & (self.status != Status.NOT_FINITE)
+        """Whether `net` solves the training task."""
+        return (self.error <= self.goal) & (self.status != Status.NOT_FINITE)
 
 
 def train(
@@ -120,9 +122,8 @@ def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
         raise InputError(f"the task must come from tramjax.tasks, not be a {type(task).__name__}")
     if task.kind not in rule.takes:
         able = ", ".join(name for name, other in RULES.items() if task.kind in other.takes)
-        raise InputError(
-            f"{type(rule).__name__} can't learn {task.kind}; these rules can: {able or 'none'}"
-        )
+        able = able or "traces.Fit"
+        raise InputError(f"{type(rule).__name__} can't learn {task.kind}; these can: {able}")
     if getattr(rule, "hidden", 0) is None and hasattr(net, "hidden"):
         return rule.replace(hidden=net.hidden)
     return rule
@@ -150,6 +151,7 @@ def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) ->
         cost=Cost() + Cost(),
         error=jnp.float32(np.inf),
         validation_error=jnp.float32(np.inf),
+        goal=jnp.float32(getattr(task, "goal", 0)),
         best_iteration=jnp.int32(0),
         state=state,
         history=History.empty(history) if history else None,

@@ -1,0 +1,1 @@
+"""From an SVG file to the strokes that a browser would show."""

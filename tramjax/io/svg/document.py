@@ -1,0 +1,132 @@
+"""An SVG file as a tree, within limits, and the style of each element."""
+
+import gzip
+import re
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from tramjax.errors import InputError, InputWarning
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 100
+MAX_ELEMENTS = 100_000
+
+INHERITED = (
+    "stroke",
+    "stroke-opacity",
+    "stroke-width",
+    "fill",
+    "fill-opacity",
+    "visibility",
+    "color",
+)
+_OWN = ("display", "opacity", "transform", "transform-origin", "transform-box", "clip-path", "mask")
+_SIMPLE_SELECTOR = re.compile(r"(\*|[\w-]+)?((?:[.#][\w-]+)*)")
+_SVG = ("", "http://www.w3.org/2000/svg")
+
+Style = dict[str, str]
+
+
+def parse(path: Path) -> Element:
+    """The root. Tags lose the SVG namespace, and `xlink:href` becomes `href`."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".svgz" else open)(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path} is not a whole .svgz file ({error}): save it as plain SVG"
+        ) from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MB")
+    builder, depth, count = TreeBuilder(), 0, 0
+
+    def start(name: str, attributes: Style) -> None:
+        nonlocal depth, count
+        depth, count = depth + 1, count + 1
+        check_extent(depth, count)
+        link = attributes.get("http://www.w3.org/1999/xlink href")
+        builder.start(_tag(name), ({"href": link} if link else {}) | attributes)
+
+    def end(name: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(_tag(name))
+
+    def entity(name: str, _: Any, value: str | None, *__: Any) -> None:
+        # Illustrator defines short entities for namespaces and styles; no drawing needs more.
+        if value is None or "&" in value or len(value) * data.count(b"&") > 4 * MAX_BYTES:
+            raise InputError(
+                f"the XML entity {name!r} is external, nested or huge, and is not read"
+            )
+
+    parser = expat.ParserCreate(namespace_separator=" ")
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, entity
+    try:
+        parser.Parse(data.lstrip(), True)
+    except (expat.ExpatError, LookupError) as error:
+        raise InputError(
+            f"{path} is not SVG, or is damaged ({error}): save it as plain SVG"
+        ) from None
+    root = builder.close()
+    if root.tag != "svg":
+        raise InputError(f"{path} is not SVG: it begins with <{root.tag.split()[-1]}>")
+    return root
+
+
+def check_extent(depth: int, elements: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"the SVG is nested past the limit of {MAX_DEPTH}, or a <use> uses itself")
+    if elements > MAX_ELEMENTS:
+        raise InputError(
+            f"the SVG passes the limit of {MAX_ELEMENTS:,} elements, with each <use> expanded"
+        )
+
+
+class Styles:
+    """The cascade, for selectors of one tag, ID or set of classes."""
+
+    def __init__(self, root: Element) -> None:
+        self._rules: dict[str, list[tuple[Any, ...]]] = {}
+        css = re.sub(r"(?s)/\*.*?(\*/|$)", "", " ".join(e.text or "" for e in root.iter("style")))
+        css = re.sub(r"@[^{};]*+(;|\{(?:[^{}]|\{[^{}]*+\})*+\})", "", css)  # fonts, media, motion
+        for order, block in enumerate(css.split("}")):
+            selectors, _, body = block.partition("{")
+            if declared := _declarations(body):
+                for selector in selectors.split(","):
+                    self._add(selector.strip(), order, declared)
+
+    def _add(self, selector: str, order: int, declared: Style) -> None:
+        if not (match := _SIMPLE_SELECTOR.fullmatch(selector)):
+            message = f"the CSS selector {selector[:40]!r} is not supported, and is ignored"
+            warnings.warn(message, InputWarning, stacklevel=2)
+            return
+        needs = [*re.findall(r"[.#][\w-]+", match[2]), match[1] or "*"]
+        weight = (selector.count("#"), selector.count("."), needs[-1] != "*", order)
+        self._rules.setdefault(needs[0], []).append((weight, set(needs), declared))
+
+    def of(self, element: Element, parent: Style) -> Style:
+        names = {"*", element.tag, f"#{element.get('id')}"}
+        names |= {f".{name}" for name in element.get("class", "").split()}
+        own = {k: v.strip() for k, v in element.attrib.items() if k in INHERITED + _OWN}
+        rules = [rule for name in names for rule in self._rules.get(name, ()) if rule[1] <= names]
+        for _, _, declared in sorted(rules, key=lambda rule: rule[0]):
+            own |= declared
+        own |= _declarations(element.get("style", ""))
+        inherited = {name: value for name, value in parent.items() if name in INHERITED}
+        return inherited | {name: value for name, value in own.items() if value != "inherit"}
+
+
+def _declarations(text: str) -> Style:
+    pairs = (part.partition(":") for part in text.split(";"))
+    found = {k.strip().lower(): v.replace("!important", "").strip() for k, _, v in pairs}
+    return {name: value for name, value in found.items() if name in INHERITED + _OWN}
+
+
+def _tag(name: str) -> str:
+    namespace, _, tag = name.rpartition(" ")
+    return tag if namespace in _SVG else name
