@@ -7,11 +7,11 @@ A page marks a place with `<!-- NAME.FUNCTION -->` and `<!-- end -->`. It is fil
 import importlib
 import importlib.metadata
 import json
-import os
 import platform
 import re
 from pathlib import Path
 
+import jax
 import pandas as pd
 
 _BLOCK = re.compile(r"<!-- (\w+)\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
@@ -21,8 +21,9 @@ def stamp(csv: Path, seconds: float) -> None:
     """Note beside a table where it was measured, and how long that took."""
     info = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
-    machine = f"{os.cpu_count()} cores of an {names[0] if names else platform.machine()}"
-    run = {"machine": machine, "jax": importlib.metadata.version("jax"), "seconds": round(seconds)}
+    cores = len(jax.local_devices())
+    machine = f"{cores} core{'s' * (cores > 1)} of an {names[0] if names else platform.machine()}"
+    run = {"machine": machine, "jax": jax.__version__, "seconds": round(seconds)}
     csv.with_suffix(".json").write_text(json.dumps(run) + "\n")
 
 

@@ -42,7 +42,7 @@ class Record:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 
-def select(condition: jax.Array, chosen: Tree, otherwise: Tree) -> Tree:
+def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
     """`jnp.where` over two pytrees of one structure."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 

@@ -47,11 +47,12 @@ def _svg(points: np.ndarray) -> str:
     margin = _margin(points)
     corner = np.where(points.min(axis=0) < 0, points.min(axis=0) - margin, 0)
     width, height = points.max(axis=0) + margin - corner
+    line = " ".join(f"{x:.7g},{y:.7g}" for x, y in points)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.7g}" height="{height:.7g}" '
         f'viewBox="{corner[0]:.7g} {corner[1]:.7g} {width:.7g} {height:.7g}">\n'
         f'<polyline fill="none" stroke="{INK}" stroke-width="{margin / 12:.3g}" '
-        f'stroke-linejoin="round" points="{" ".join(f"{x:.7g},{y:.7g}" for x, y in points)}"/>\n</svg>\n'
+        f'stroke-linejoin="round" points="{line}"/>\n</svg>\n'
     )
 
 

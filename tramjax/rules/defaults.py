@@ -5,16 +5,38 @@ from typing import Any
 from tramjax.records import Tree
 from tramjax.rules.sizes import family
 
-_G = {"rate": 0.05, "input_scale": 1, "recurrent_scale": 0.5, "decay": 0, "restart_after": 200}
-_ALL = dict.fromkeys(
-    ("tram-continuous", "rbp", "neumann", "jacobian-free", "bptt", "truncated-bptt", "boltzmann"),
-    _G,
-)
-_ALL |= {"equilibrium": _G | {"nudge": 0.3}, "straight-through": _G | {"stability": 0.3}}
-_ALL |= {"chir": {"hidden_sweeps": 8, "output_sweeps": 4, "restart_after": 20}}
-# fmt: off
-DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {"logic": _ALL, "samples": _ALL, "sequences": _ALL}
-# fmt: on
+
+def _gradient(*values: float, **more: float) -> dict[str, Any]:
+    names = ("rate", "input_scale", "recurrent_scale", "decay", "restart_after")
+    return dict(zip(names, values, strict=True)) | more
+
+
+DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+    "logic": {
+        "tram-continuous": _gradient(0.05, 0.5, 0.2, 0.0, 30),
+        "rbp": _gradient(0.05, 0.5, 0.2, 0.0, 30),
+        "neumann": _gradient(0.05, 0.5, 0.2, 0.0, 30),
+        "jacobian-free": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
+        "bptt": _gradient(0.4, 0.5, 0.2, 0.003, 30),
+        "truncated-bptt": _gradient(0.1, 1.0, 0.5, 0.003, 100),
+        "equilibrium": _gradient(0.1, 1.0, 1.0, 0.0003, 30, nudge=0.1),
+        "boltzmann": _gradient(0.4, 0.5, 0.2, 0.003, 30),
+        "straight-through": _gradient(0.1, 2.0, 0.2, 0.003, 300, stability=0.03),
+        "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
+    },
+    "samples": {
+        "tram-continuous": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "rbp": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "neumann": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "jacobian-free": _gradient(0.05, 1.0, 0.5, 0.0, 0),
+        "bptt": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "truncated-bptt": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "equilibrium": _gradient(0.003, 0.5, 0.2, 0.0, 0, nudge=1.0),
+        "boltzmann": _gradient(0.05, 1.0, 0.5, 0.0, 0),
+        "straight-through": _gradient(0.02, 1.0, 0.5, 0.0003, 0, stability=1.0),
+        "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
+    },
+}
 
 
 def with_defaults(rule: Tree, name: str, task: Any) -> Tree:

@@ -15,7 +15,7 @@ from tramjax.training.seeds import Runs
 
 
 def judged(runs: Runs, rule: Rule, trace: Trace) -> tuple[Runs, list[Verdict]]:
-    """The runs, each with its verdict. One that was cut short gets its last net, if that is better."""
+    """The runs and their verdicts. One that was cut short gets its last net, if that is better."""
     results = runs.results
     if runs.interrupted:
         last = rule.net(results.state)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tramjax import draws
 from tramjax.traces.task import Trace
 
 EXPONENTS = 3
@@ -75,7 +76,5 @@ def _lyapunov(net: Any, start: Array, length: int) -> Array:
         return (whole, directions), jnp.log(jnp.abs(jnp.diagonal(growth)))
 
     whole = jnp.concatenate([net.start(), start])
-    directions = jax.random.normal(
-        jax.random.key(0), (whole.size, min(EXPONENTS, whole.size)), whole.dtype
-    )
+    directions = draws.normal(jax.random.key(0), (whole.size, min(EXPONENTS, whole.size)))
     return lax.scan(advance, (whole, directions), length=5 * length)[1][length:].mean(axis=0)

@@ -20,10 +20,11 @@ ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp"]
 State = tuple[TraceNet, Any]
 MAX_HIDDEN = 1024
 CHECKS = 6
+LOOK_AHEAD = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128)
 
 PRESETS: dict[str, dict[str, Any]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
-    "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.2, "look_ahead": (4, 8, 16, 32, 64)},
+    "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
 }
 
 
@@ -51,7 +52,7 @@ class Fit(Rule):
     """The deviation of the noise on the input points, which teaches the net to come back."""
     look_ahead: tuple[int, ...] | None = static(default=None)
     """Further readouts learn the points this many steps on, which makes the state count turns."""
-    look_ahead_weight: float = 0.1
+    look_ahead_weight: float = 0.5
     """Their mean error's weight in the loss."""
 
     def __post_init__(self) -> None:

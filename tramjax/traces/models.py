@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tramjax import draws
 from tramjax.errors import check_range
 from tramjax.execution import execute
 from tramjax.records import Record, static
@@ -30,7 +31,7 @@ class Model(nn.Module):
 
     def setup(self) -> None:
         def uniform(key: Array, shape: Any, dtype: Any = jnp.float32) -> Array:
-            return jax.random.uniform(key, shape, dtype, -1, 1) * self.hidden**-0.5
+            return draws.uniform(key, shape).astype(dtype) * self.hidden**-0.5
 
         same: dict[str, Any] = {
             "kernel_init": uniform,

@@ -120,7 +120,7 @@ class Tram(Rule):
             lambda: state,
         )
         if options.noise is not None:
-            noise = jax.random.normal(noise_key, task.inputs.shape, jnp.float32)
+            noise = draws.normal(noise_key, task.inputs.shape)
             task = task.replace(inputs=task.inputs + jnp.float32(options.noise) * noise)
 
         targets, wrong, target_cost = define_targets(target_key, state.net, task, options)
