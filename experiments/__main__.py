@@ -5,13 +5,15 @@ import importlib
 import time
 from pathlib import Path
 
+import jax
 import pandas as pd
 
 from experiments.publish import publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
-NAMES = ("agreement", "tables", "iteration", "tuning", "rivals", "gradients", "benchmark")
+NAMES = ("agreement", "tables", "iteration", "tuning", "rivals", "gradients", "post", "models", "unseen", "benchmark")
+NEED_A_FOLDER = ("drawings",)
 
 
 def main() -> None:
@@ -20,7 +22,12 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a small run, to check the scripts")
     parser.add_argument("--redraw", action="store_true", help="only plot the existing CSV files")
     parser.add_argument("--out", type=Path, help="default: figures, or build/figures if quick")
+    parser.add_argument("--folder", type=Path, help="for `drawings`: where the post's drawings are")
     args = parser.parse_args()
+    if unknown := set(args.names) - {*NAMES, *NEED_A_FOLDER}:
+        parser.error(f"there is no experiment {', '.join(unknown)}")
+    if set(args.names) & set(NEED_A_FOLDER) and not (args.folder or args.redraw):
+        parser.error("name the folder of the post's drawings with --folder")
     folder = args.out or Path("build/figures" if args.quick else "figures")
     folder.mkdir(parents=True, exist_ok=True)
     configure(seeds=2**20)
@@ -29,11 +36,13 @@ def main() -> None:
         csv = folder / f"{name}.csv"
         if not args.redraw:
             began = time.perf_counter()
-            script.run(args.quick).to_csv(csv, index=False, float_format="%.5g")
+            inputs = [args.folder] if name in NEED_A_FOLDER else []
+            script.run(args.quick, *inputs).to_csv(csv, index=False, float_format="%.5g")
             stamp(csv, time.perf_counter() - began)
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):
             save_figure(script.plot(table), csv.with_suffix(".png"))
+        jax.clear_caches()  # or compiled code would pile up
         print(f"wrote {csv}", flush=True)
         if hasattr(script, "summary"):
             print(script.summary(table).to_string(index=False), flush=True)

@@ -24,7 +24,7 @@ def _logic(task: Patterns, hidden: int) -> tuple[Options, Budget]:
         stable_flips=max(2, hidden // 8),
         flip_rank="cheapest",
         selected=0,
-        sweeps=40,
+        sweeps=min(max(len(task.inputs) // 3, 10), 40),
         margin=4.0,
         hidden_margin=1.0,
         decay=0.2,

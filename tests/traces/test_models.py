@@ -1,0 +1,69 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tramjax as tj
+from tests.helpers import assert_same, key, keys
+from tramjax.traces.fitting import look_ahead_targets
+from tramjax.traces.models import MODELS
+
+POINTS = np.random.default_rng(0).normal(size=(9, 2))
+
+
+def by_hand(model, params, points):
+    p = jax.tree.map(lambda leaf: np.array(leaf, float), params)
+    h, cell, context, outputs = np.zeros(6), np.zeros(6), np.zeros(2), []
+    for x in points:
+        seen = np.r_[x, context] if model == "jordan" else x
+        outer = seen @ p["input"]["kernel"] + p["input"]["bias"]
+        inner = h @ p["recurrent"] + p["recurrent_bias"] if "recurrent" in p else 0
+        gates = 1 / (1 + np.exp(-outer - inner))
+        if model == "lstm":
+            cell = gates[6:12] * cell + gates[:6] * np.tanh((outer + inner)[12:18])
+            h = gates[18:] * np.tanh(cell)
+        elif model == "gru":
+            h = gates[6:12] * h + (1 - gates[6:12]) * np.tanh(outer[12:] + gates[:6] * inner[12:])
+        elif model == "mtrnn":
+            cell = cell + (outer + inner - cell) / np.array([2] * 5 + [20])
+            h = np.tanh(cell)
+        else:
+            h = np.tanh(outer + inner)
+        context = 0.7 * context + 0.3 * x
+        outputs.append(h @ p["readout"]["kernel"] + p["readout"]["bias"])
+    return np.array(outputs)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_outputs_rollouts_and_gradients_equal_numpy(model):
+    blank = tj.traces.TraceNet(params={}, model=model, hidden=6, outputs=4)
+    net, other = blank.initialised(key()), blank.initialised(key(1))
+    np.testing.assert_allclose(net.follow(jnp.array(POINTS)), by_hand(model, net.params, POINTS), atol=1e-5)
+    pen = np.array(net.rollout([0.5, -1], 5))
+    assert pen.shape == (6, 2) and pen[0].tolist() == [0.5, -1]
+    np.testing.assert_allclose(pen[1:], by_hand(model, net.params, pen[:-1])[:, :2], atol=1e-5)
+
+    def moved(step):
+        params = jax.tree.map(lambda w, d: np.array(w, float) + step * np.array(d, float), net.params, other.params)
+        return (by_hand(model, params, POINTS) ** 2).sum()
+
+    slope = jax.grad(lambda net: (net.follow(jnp.array(POINTS)) ** 2).sum())(net)
+    along = sum(jax.tree.leaves(jax.tree.map(jnp.vdot, slope, other)))
+    np.testing.assert_allclose(along, (moved(1e-6) - moved(-1e-6)) / 2e-6, rtol=1e-3)
+
+
+def test_look_ahead_is_masked_past_the_end():
+    goals, shares = look_ahead_targets(jnp.array(POINTS), (4, 20), 0.5)
+    ahead = (POINTS[4:] ** 2).mean()
+    np.testing.assert_allclose((shares * goals**2).sum(), (POINTS[1:] ** 2).mean() + 0.25 * ahead, rtol=1e-5)
+
+
+def test_the_posts_first_update_is_adams_and_vmap_changes_nothing():
+    trace = tj.traces.prepare(tj.traces.shape("circle", laps=5), preset="post")
+    rule = tj.traces.Fit(hidden=6, epochs=1)
+    start = rule.net(rule.init(key(), trace))
+    batch = jax.vmap(lambda k: rule.net(tj.train(k, trace, rule, init=start).state))(keys(2))
+    slope = jax.grad(lambda net: ((net.follow(trace.points[:-1]) - trace.points[1:]) ** 2).mean())(start)
+    expected = jax.tree.map(lambda w, g: w - 3e-4 * np.sign(g), start, slope)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), tj.take(batch, 0), expected)
+    assert_same(tj.take(batch, 0), tj.take(batch, 1))
