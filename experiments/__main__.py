@@ -12,7 +12,18 @@ from experiments.publish import publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
-NAMES = ("agreement", "tables", "iteration", "tuning", "rivals", "gradients", "post", "models", "unseen", "benchmark")
+NAMES = (
+    "agreement",
+    "tables",
+    "iteration",
+    "tuning",
+    "rivals",
+    "gradients",
+    "post",
+    "models",
+    "unseen",
+    "benchmark",
+)
 NEED_A_FOLDER = ("drawings",)
 
 

@@ -20,7 +20,9 @@ def fit(trace: Any, seeds: int, **settings: Any) -> tuple[pd.DataFrame, list[Any
 
 def counts(table: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
     """Seeds solved, as `15/16`."""
-    cells = table.groupby([rows, columns]).solved.agg(lambda solved: f"{solved.sum()}/{len(solved)}")
+    cells = table.groupby([rows, columns]).solved.agg(
+        lambda solved: f"{solved.sum()}/{len(solved)}"
+    )
     return cells.unstack().loc[table[rows].unique(), table[columns].unique()].reset_index()
 
 

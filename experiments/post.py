@@ -19,13 +19,18 @@ def run(quick: bool) -> pd.DataFrame:
     panels: list[pd.DataFrame] = []
 
     def add(row: int, title: str, trace: Any, net: Any, grid: bool = False) -> None:
-        labels = {"row": row, "title": f"{title}\n{'solved' if tj.traces.judge(net, trace).solved else 'failed'}"}
+        labels = {
+            "row": row,
+            "title": f"{title}\n{'solved' if tj.traces.judge(net, trace).solved else 'failed'}",
+        }
         every = 3 if trace.preset == "post" else 1
         length = len(trace.points)
         panels.append(curve(trace.reference[::2], part="drawing", line=0, **labels))
         for line, start in enumerate(GRID if grid else [np.zeros(2)]):
             pen = np.asarray(net.rollout(start, length // 5 if grid else 2 * length))
-            panels.append(curve(np.vstack([pen[:1], pen[1::every]]), part="net", line=line, **labels))
+            panels.append(
+                curve(np.vstack([pen[:1], pen[1::every]]), part="net", line=line, **labels)
+            )
 
     def trained(name: str, preset: Any, **settings: Any) -> tuple[Any, Any]:
         trace = tj.traces.prepare(tj.traces.shape(name), preset=preset)
@@ -44,7 +49,9 @@ def run(quick: bool) -> pd.DataFrame:
         add(3, "tuned, Elman", *found)
         add(3, "tuned, Elman, from 16 starts", *found, grid=True)
     titles = pd.concat(panels)
-    first = titles.groupby((titles.part.ne(titles.part.shift()) & titles.part.eq("drawing")).cumsum().to_numpy())
+    first = titles.groupby(
+        (titles.part.ne(titles.part.shift()) & titles.part.eq("drawing")).cumsum().to_numpy()
+    )
     # A title stands once, on its panel's first row.
     return titles.assign(panel=first.ngroup(), title=titles.title.where(first.cumcount() == 0))
 
@@ -53,7 +60,9 @@ def plot(table: pd.DataFrame) -> Figure:
     figure = new_figure(12, 11.5)
     figure.suptitle("Generated shapes in grey, and what a net with 50 hidden units draws")
     for (_, panel), ax in zip(table.groupby("panel"), figure.subplots(4, 4).flat, strict=False):
-        ax.plot("x", "y", data=panel[panel.part == "drawing"], color="0.78", lw=2.5, label="drawing")
+        ax.plot(
+            "x", "y", data=panel[panel.part == "drawing"], color="0.78", lw=2.5, label="drawing"
+        )
         lines = panel[panel.part == "net"].groupby("line")
         for _, line in lines:
             ax.plot(line.x, line.y, color=COLOURS[0], lw=0.6, label="net")
@@ -64,5 +73,7 @@ def plot(table: pd.DataFrame) -> Figure:
         ax.label_outer()
     figure.supxlabel("x, in deviations of the drawing")
     figure.supylabel("y")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False
+    )
     return figure

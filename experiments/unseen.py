@@ -45,7 +45,7 @@ def run(quick: bool) -> pd.DataFrame:
 
 def plot(table: pd.DataFrame) -> Figure:
     figure = new_figure(13, 6)
-    figure.suptitle("Generated shapes that no default was tuned on, and what seed 0 draws. An open stroke is closed by a line.")
+    figure.suptitle("Generated shapes (open ones closed by a line), seeds solved, and seed 0's pen")
     titles = summary(table).set_index("shape")["seeds solved"]
     axes = figure.subplots(2, 5, sharex=True, sharey=True)
     for (name, rows), ax in zip(table.groupby("shape", sort=False), axes.flat, strict=False):
@@ -54,7 +54,9 @@ def plot(table: pd.DataFrame) -> Figure:
         ax.set(title=f"{name}: {titles[name]}", aspect="equal")
     figure.supxlabel("x, in deviations of the drawing")
     figure.supylabel("y")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.legend(
+        *axes[0, 0].get_legend_handles_labels(), loc="outside right center", frameon=False
+    )
     return figure
 
 

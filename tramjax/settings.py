@@ -50,7 +50,11 @@ def _mismatch(value: Any, hint: Any) -> str | None:
     if get_origin(hint) is Literal:
         return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
     if hint is bool:
-        return None if isinstance(value, bool | np.bool_) else "true or false"
+        return (
+            None
+            if isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+            else "true or false"
+        )
     if hint in (int, float) and not hasattr(value, "shape"):
         fits = isinstance(
             value, numbers.Integral if hint is int else numbers.Real

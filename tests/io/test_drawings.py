@@ -26,7 +26,10 @@ def box(drawing):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ('<g transform="translate(5)"><g transform="scale(2 -1)">' + LINE + "</g></g>", (7, -9, 19, -2)),
+        (
+            '<g transform="translate(5)"><g transform="scale(2 -1)">' + LINE + "</g></g>",
+            (7, -9, 19, -2),
+        ),
         ('<circle cx="1in" cy="50%" r="6pt"/>', (88, 42, 104, 58)),
         ('<ellipse rx="4" ry="3" transform="skewX(45)"/>', (-5, -3, 5, 3)),
         ('<rect x="1" y="2" width="8" height="6" rx="2"/>', (1, 2, 9, 8)),
@@ -34,13 +37,41 @@ def box(drawing):
         ('<path d="M2 0a3 3 0 016 0"/>', (2, -3, 8, 0)),
         ('<path d="M1 1A0 4 0 0 0 5 6A2 2 0 1 1 5 6"/>', (1, 1, 5, 6)),
         ('<path d="M0 0Q2 8 4 0"/>', (0, 0, 4, 4)),
-        ('<line x2="4" y2="2" style="transform:scale(3);transform-origin:2px 1px"/>', (-4, -2, 8, 4)),
-        ('<svg x="10" y="20" width="20" height="20" viewBox="0 0 10 10">' + LINE + "</svg>", (12, 24, 24, 38)),
-        ('<symbol id="s" viewBox="1 2 10 10">' + LINE + '</symbol><use xlink:href="#s" y="3" width="20" height="20"/>', (0, 3, 12, 17)),
-        ('<switch><rect requiredExtensions="x" width="9" height="50"/>' + LINE + '<circle r="70"/></switch>', (1, 2, 7, 9)),
-        ('<mask><circle r="9"/></mask><path/><circle r="8" opacity="0"/><g display="none"><circle r="9"/></g>' + LINE, (1, 2, 7, 9)),
-        ('<g visibility="hidden"><circle r="9"/><g visibility="visible">' + LINE + "</g></g>", (1, 2, 7, 9)),
-        ('<style>.a{stroke:red} circle.b,#c{display:none}</style><circle class="a b" r="9"/><rect width="90" height="90"/><g class="a">' + LINE + "</g>", (1, 2, 7, 9)),
+        (
+            '<line x2="4" y2="2" style="transform:scale(3);transform-origin:2px 1px"/>',
+            (-4, -2, 8, 4),
+        ),
+        (
+            '<svg x="10" y="20" width="20" height="20" viewBox="0 0 10 10">' + LINE + "</svg>",
+            (12, 24, 24, 38),
+        ),
+        (
+            '<symbol id="s" viewBox="1 2 10 10">'
+            + LINE
+            + '</symbol><use xlink:href="#s" y="3" width="20" height="20"/>',
+            (0, 3, 12, 17),
+        ),
+        (
+            '<switch><rect requiredExtensions="x" width="9" height="50"/>'
+            + LINE
+            + '<circle r="70"/></switch>',
+            (1, 2, 7, 9),
+        ),
+        (
+            '<mask><circle r="9"/></mask><path/><circle r="8" opacity="0"/><g display="none"><circle r="9"/></g>'
+            + LINE,
+            (1, 2, 7, 9),
+        ),
+        (
+            '<g visibility="hidden"><circle r="9"/><g visibility="visible">' + LINE + "</g></g>",
+            (1, 2, 7, 9),
+        ),
+        (
+            '<style>.a{stroke:red} circle.b,#c{display:none}</style><circle class="a b" r="9"/><rect width="90" height="90"/><g class="a">'
+            + LINE
+            + "</g>",
+            (1, 2, 7, 9),
+        ),
     ],
 )
 def test_boxes(read, body, expected):
@@ -61,7 +92,9 @@ def test_pages(read, root, expected):
 
 
 def test_pieces_are_joined_and_a_frame_is_passed_over(read):
-    body = '<g stroke="red"><rect width="99" height="99"/><path d="M5 5l9 1M30 9L20 8M14 6l6 2"/></g>'
+    body = (
+        '<g stroke="red"><rect width="99" height="99"/><path d="M5 5l9 1M30 9L20 8M14 6l6 2"/></g>'
+    )
     drawing = read(body)
     assert (len(drawing.strokes), drawing.taken) == (2, 1)
     assert (np.diff(drawing.points[:, 0]) > 0).all() and drawing.points[-1].tolist() == [30, 9]
@@ -78,7 +111,12 @@ def test_curves_are_sampled_evenly(read):
     [
         ('<path d="M1 2L7 9L30"/>', "cut short"),
         ('<use href="other.svg#a"/>' + LINE, "not in this file"),
-        ('<clipPath id="c"><rect width="3" height="3"/></clipPath><g clip-path="url(#c)">' + LINE + "</g>", "clip-path"),
+        (
+            '<clipPath id="c"><rect width="3" height="3"/></clipPath><g clip-path="url(#c)">'
+            + LINE
+            + "</g>",
+            "clip-path",
+        ),
         ("<style>g > path{display:none}</style>" + LINE, "selector"),
     ],
 )
@@ -87,7 +125,9 @@ def test_warnings(read, body, cause):
         assert box(read(body)) == [1, 2, 7, 9]
 
 
-DOUBLING = "".join(f'<g id="g{n}"><use href="#g{n + 1}"/><use href="#g{n + 1}"/></g>' for n in range(30))
+DOUBLING = "".join(
+    f'<g id="g{n}"><use href="#g{n + 1}"/><use href="#g{n + 1}"/></g>' for n in range(30)
+)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +158,12 @@ def test_refusals(read, body, name, cause):
 
 @pytest.mark.parametrize(
     "text",
-    ["x,y\n1.5,2\n3,4\n", "1.5,2\n3,4\n", "Pen\n\nt;Y;X\n0;2;1,5\n1;4;3\n", "stroke\tx\ty\n7\t0\t0\n2\t1.5\t2\n2\t3\t4\n"],
+    [
+        "x,y\n1.5,2\n3,4\n",
+        "1.5,2\n3,4\n",
+        "Pen\n\nt;Y;X\n0;2;1,5\n1;4;3\n",
+        "stroke\tx\ty\n7\t0\t0\n2\t1.5\t2\n2\t3\t4\n",
+    ],
 )
 def test_tables_of_points(read, text):
     assert read(text, name="a.csv").points.tolist() == [[1.5, 2], [3, 4]]
@@ -127,4 +172,6 @@ def test_tables_of_points(read, text):
 def test_numpy_and_compressed_files(tmp_path):
     np.save(tmp_path / "a.npy", np.array([[1, 2], [7, 9]]))
     (tmp_path / "a.svgz").write_bytes(gzip.compress(f"{HEAD}>{LINE}</svg>".encode()))
-    assert [box(tj.io.read_drawing(tmp_path / n)) for n in ("a.npy", "a.svgz")] == [[1, 2, 7, 9]] * 2
+    assert [box(tj.io.read_drawing(tmp_path / n)) for n in ("a.npy", "a.svgz")] == [
+        [1, 2, 7, 9]
+    ] * 2

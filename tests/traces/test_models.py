@@ -38,13 +38,17 @@ def by_hand(model, params, points):
 def test_outputs_rollouts_and_gradients_equal_numpy(model):
     blank = tj.traces.TraceNet(params={}, model=model, hidden=6, outputs=4)
     net, other = blank.initialised(key()), blank.initialised(key(1))
-    np.testing.assert_allclose(net.follow(jnp.array(POINTS)), by_hand(model, net.params, POINTS), atol=1e-5)
+    np.testing.assert_allclose(
+        net.follow(jnp.array(POINTS)), by_hand(model, net.params, POINTS), atol=1e-5
+    )
     pen = np.array(net.rollout([0.5, -1], 5))
     assert pen.shape == (6, 2) and pen[0].tolist() == [0.5, -1]
     np.testing.assert_allclose(pen[1:], by_hand(model, net.params, pen[:-1])[:, :2], atol=1e-5)
 
     def moved(step):
-        params = jax.tree.map(lambda w, d: np.array(w, float) + step * np.array(d, float), net.params, other.params)
+        params = jax.tree.map(
+            lambda w, d: np.array(w, float) + step * np.array(d, float), net.params, other.params
+        )
         return (by_hand(model, params, POINTS) ** 2).sum()
 
     slope = jax.grad(lambda net: (net.follow(jnp.array(POINTS)) ** 2).sum())(net)
@@ -55,7 +59,9 @@ def test_outputs_rollouts_and_gradients_equal_numpy(model):
 def test_look_ahead_is_masked_past_the_end():
     goals, shares = look_ahead_targets(jnp.array(POINTS), (4, 20), 0.5)
     ahead = (POINTS[4:] ** 2).mean()
-    np.testing.assert_allclose((shares * goals**2).sum(), (POINTS[1:] ** 2).mean() + 0.25 * ahead, rtol=1e-5)
+    np.testing.assert_allclose(
+        (shares * goals**2).sum(), (POINTS[1:] ** 2).mean() + 0.25 * ahead, rtol=1e-5
+    )
 
 
 def test_the_posts_first_update_is_adams_and_vmap_changes_nothing():
@@ -63,7 +69,11 @@ def test_the_posts_first_update_is_adams_and_vmap_changes_nothing():
     rule = tj.traces.Fit(hidden=6, epochs=1)
     start = rule.net(rule.init(key(), trace))
     batch = jax.vmap(lambda k: rule.net(tj.train(k, trace, rule, init=start).state))(keys(2))
-    slope = jax.grad(lambda net: ((net.follow(trace.points[:-1]) - trace.points[1:]) ** 2).mean())(start)
+    slope = jax.grad(lambda net: ((net.follow(trace.points[:-1]) - trace.points[1:]) ** 2).mean())(
+        start
+    )
     expected = jax.tree.map(lambda w, g: w - 3e-4 * np.sign(g), start, slope)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), tj.take(batch, 0), expected)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), tj.take(batch, 0), expected
+    )
     assert_same(tj.take(batch, 0), tj.take(batch, 1))

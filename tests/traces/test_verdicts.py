@@ -37,11 +37,15 @@ BAD = {
 
 @pytest.mark.parametrize("seed", range(4))
 def test_frechet_equals_the_plain_recursion(seed):
-    window, curve = np.split(np.random.default_rng(seed).normal(size=(30, 2)).astype(np.float32), [8])
+    window, curve = np.split(
+        np.random.default_rng(seed).normal(size=(30, 2)).astype(np.float32), [8]
+    )
     table = np.full((9, 23), np.inf)
     table[0] = 0
     for i, j in np.ndindex(8, 22):
-        table[i + 1, j + 1] = max(np.hypot(*(window[i] - curve[j])), min(table[i, j], table[i, j + 1], table[i + 1, j]))
+        table[i + 1, j + 1] = max(
+            np.hypot(*(window[i] - curve[j])), min(table[i, j], table[i, j + 1], table[i + 1, j])
+        )
     np.testing.assert_allclose(frechet(window, curve), table[-1].min(), rtol=1e-6)
     np.testing.assert_allclose(frechet(window, curve, jnp.int32(5)), table[-1, :6].min(), rtol=1e-6)
 

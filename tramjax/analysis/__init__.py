@@ -1,7 +1,18 @@
 """Measurements of runs and of nets."""
 
+from tramjax.analysis.basins import attractors
 from tramjax.analysis.comparison import compare
 from tramjax.analysis.gradients import gradient_agreement
+from tramjax.analysis.proofs import Proof, automaton_of, prove
 from tramjax.analysis.statistics import summarise, tabulate
 
-__all__ = ["compare", "gradient_agreement", "summarise", "tabulate"]
+__all__ = [
+    "Proof",
+    "attractors",
+    "automaton_of",
+    "compare",
+    "gradient_agreement",
+    "prove",
+    "summarise",
+    "tabulate",
+]

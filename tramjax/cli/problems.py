@@ -19,12 +19,20 @@ class Problem:
     hidden: int | None
     validation: Any = None
     encoding: Any = None
+    remembered: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What a saved net should say of the task."""
 
 
 def problem_of(args: Namespace, start: Any = None) -> Problem:
     """The task that the flags name. `start` is a saved net, whose size and columns it takes on."""
     hidden = start.net.hidden if start and args.hidden is None else args.hidden
-    if args.task == "table":
+    if args.task == "sequence":
+        given = [bool(flag) for flag in (args.file, args.id, args.time, args.target)]
+        if args.language and not any(given):
+            return _language(args, hidden)
+        if args.language or not all(given):
+            raise tj.InputError("give either --language, or a file with --id, --time and --target")
+    if args.task in ("table", "sequence"):
         return _table(args, hidden, start and start.encoding)
     hidden = args.inputs if hidden is None else hidden
     if args.task == "parity":
@@ -35,13 +43,22 @@ def problem_of(args: Namespace, start: Any = None) -> Problem:
     return Problem(name="teacher", task=functools.partial(tj.tasks.teacher, **shape), hidden=hidden)
 
 
+def _language(args: Namespace, hidden: int | None) -> Problem:
+    which = {} if args.delay is None else {"delay": args.delay}
+    task = tj.tasks.language(args.language, strings=args.strings, length=args.length, **which)
+    return Problem(
+        name=args.language, task=task, hidden=hidden, remembered={"language": args.language} | which
+    )
+
+
 def _table(args: Namespace, hidden: int | None, encoding: Any) -> Problem:
-    flags = ("ignore", "category", "number", "validation", "decimal", "keep_case")
+    flags = ("id", "time", "ignore", "category", "number", "validation", "decimal", "keep_case")
     table = tj.io.read_table(
-        args.file, args.target, encoding=encoding, **{f: getattr(args, f) for f in flags}
+        args.file, args.target, encoding=encoding, **{f: getattr(args, f, None) for f in flags}
     )
     held_out = f"{len(table.validation.inputs)} held out" if table.validation else "fitted whole"
-    say(f"{args.file}: {len(table.task.inputs)} rows to train on, {held_out}")
+    noun = "rows" if args.task == "table" else "sequences"
+    say(f"{args.file}: {len(table.task.inputs)} {noun} to train on, {held_out}")
     for line in table.encoding.describe():
         say(
             textwrap.fill(

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import jax
+import numpy as np
 
 import tramjax as tj
 from tramjax.cli.console import progress_bar, say
@@ -13,6 +14,7 @@ from tramjax.cli.report import listed, summary_of, timing
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.rules.registry import make_rule
+from tramjax.tasks.languages import UNPROVED
 from tramjax.training.seeds import Runs
 
 HISTORY = 128
@@ -61,11 +63,11 @@ def train(args: Namespace) -> None:
     title = f"{problem.name} {shape}, {args.rule} {args.preset or ''}".strip()
     print(json.dumps(summary) if args.json else _in_words(title, summary))
     if args.out:
-        configuration = {
-            "task": args.task,
-            "rule": args.rule,
-            "connectivity": args.connectivity,
-        } | settings
+        configuration = (
+            {"task": args.task, "rule": args.rule, "connectivity": args.connectivity}
+            | problem.remembered
+            | settings
+        )
         tj.io.save(
             args.out,
             net,
@@ -98,7 +100,7 @@ def _state_of(runs: Runs) -> str:
     if len(runs.seeds) > 1:
         done, solved = runs.finished.sum(), runs.results.solved.sum()
         return f"{done} of {len(runs.seeds)} seeds done, {solved} solved"
-    return f"iteration {runs.best.iterations}, best error {runs.best.validation_error:.1%}"
+    return f"iteration {runs.best.iterations}, best error {runs.best.validation_error:.3f}"
 
 
 def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
@@ -107,7 +109,20 @@ def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
         "best_seed": int(runs.seeds[runs.best_index]),
         "error": float(runs.best.error),
         "validation_error": float(runs.best.validation_error) if problem.validation else None,
-    }
+        "measure": "mean squared error" if getattr(problem.task, "real", False) else "share wrong",
+    } | _proofs(runs, problem.task)
+
+
+def _proofs(runs: Runs, task: Any) -> dict[str, float | None]:
+    """The share proved right on all strings; None where there is no language, or no proof."""
+    nets = runs.results.net
+    if not isinstance(nets, tj.nets.SequenceNet):
+        return {}
+    if not isinstance(task, tj.tasks.Language) or nets.activation != "sign":
+        return {"exact": None}
+    fitted = np.flatnonzero(runs.results.error <= UNPROVED)
+    proofs = [tj.analysis.prove(tj.take(nets, index), task.automaton) for index in fitted]
+    return {"exact": sum(proof.proved for proof in proofs) / len(runs.seeds)}
 
 
 def _in_words(title: str, summary: dict[str, Any]) -> str:
@@ -120,9 +135,14 @@ def _in_words(title: str, summary: dict[str, Any]) -> str:
     if summary["median_iterations"] is not None:
         iterations, steps = summary["median_iterations"], summary["median_learning_steps"]
         lines["median"] = f"{iterations:,.0f} iterations, {steps:,.0f} learning steps"
+    if summary.get("exact") is not None:
+        lines["proved"] = f"{round(summary['exact'] * seeds)} of {seeds} right on all strings"
+    real = summary["measure"] != "share wrong"
+    amount = "{:.3f}" if real else "{:.1%}"
+    what = "a mean squared error, over the variance, of" if real else "wrong on"
     lines["best"] = (
-        f"seed {summary['best_seed']}, wrong on {summary['error']:.1%} of the training patterns"
+        f"seed {summary['best_seed']}, {what} {amount.format(summary['error'])} in training"
     )
     if summary["validation_error"] is not None:
-        lines["best"] += f" and {summary['validation_error']:.1%} of those held out"
+        lines["best"] += f" and {amount.format(summary['validation_error'])} held out"
     return listed(title, lines | {"time": timing(summary)})

@@ -85,10 +85,20 @@ def refuse(cells: pd.Series, bad: np.ndarray, problem: str) -> None:
 
 
 def check_complete(cells: pd.Series) -> None:
-    codes, texts = pd.factorize(cells)
-    for words, what in ((_MISSING, "a missing value"), (_INFINITE, "infinite")):
-        bad = np.array([text.casefold() in words for text in texts], bool)[codes]
+    for bad, what in (
+        (is_missing(cells), "a missing value"),
+        (_among(cells, _INFINITE), "infinite"),
+    ):
         refuse(cells, bad, f"is {what}: fill it in, or remove the row or the column")
+
+
+def is_missing(cells: pd.Series) -> np.ndarray:
+    return _among(cells, _MISSING)
+
+
+def _among(cells: pd.Series, words: set[str]) -> np.ndarray:
+    codes, texts = pd.factorize(cells)
+    return np.array([text.casefold() in words for text in texts], bool)[codes]
 
 
 def level_keys(cells: pd.Series, decimal: Decimal, kind: Kind, keep_case: bool) -> np.ndarray:
@@ -138,6 +148,7 @@ def _is_id(cells: pd.Series, distinct: int, integers: np.ndarray | None, numeric
 def fit_column(cells: pd.Series, kind: Kind, decimal: Decimal, keep_case: bool) -> Column:
     """The coding that these cells, which must be training rows, call for."""
     name = str(cells.name)
+    check_complete(cells)
     if kind == "number":
         values = parse_numbers(cells, decimal)
         refuse(cells, ~(np.abs(values) < 1e150), "is not a number of usable size: correct it")

@@ -1,15 +1,20 @@
 """The coding of a whole table, which is saved with the net that was trained on it."""
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from tramjax.errors import InputError
 from tramjax.io.columns import CLIP, Column
 from tramjax.io.numbers import Decimal, decimal_mark
-from tramjax.io.sheet import Sheet
+from tramjax.io.sheet import Sheet, read_sheet
+
+MAX_SYMBOLS = 1024
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,16 +23,22 @@ class Encoding:
 
     inputs: tuple[Column, ...]
     targets: tuple[Column, ...]
+    placing: tuple[str, ...] = ()
+    """For sequences, the names of the ID and time columns."""
 
     @classmethod
-    def of_bits(cls, inputs: int, outputs: int) -> Self:
-        """For a net that was not trained on a table: columns x0, x1, ... and y, or y0, y1, ..."""
+    def plain(cls, inputs: int, outputs: int, real: bool = False) -> Self:
+        """For a net that was not trained on a table: columns x0, x1, ... and y, or y0, y1, ...
+
+        They are bits of -1 and 1, or with `real` numbers that are taken as they are.
+        """
+        coding: dict[str, Any] = (
+            {"kind": "number"} if real else {"kind": "bit", "levels": ("-1", "1")}
+        )
         targets = ["y"] if outputs == 1 else [f"y{k}" for k in range(outputs)]
         return cls(
-            inputs=tuple(
-                Column(name=f"x{j}", kind="bit", levels=("-1", "1")) for j in range(inputs)
-            ),
-            targets=tuple(Column(name=name, kind="bit", levels=("-1", "1")) for name in targets),
+            inputs=tuple(Column(name=f"x{j}", **coding) for j in range(inputs)),
+            targets=tuple(Column(name=name, **coding) for name in targets),
         )
 
     @classmethod
@@ -35,11 +46,33 @@ class Encoding:
         def columns(side: str) -> tuple[Column, ...]:
             return tuple(Column(**c | {"levels": tuple(c["levels"])}) for c in saved[side])
 
-        return cls(inputs=columns("inputs"), targets=columns("targets"))
+        return cls(
+            inputs=columns("inputs"),
+            targets=columns("targets"),
+            placing=tuple(saved.get("placing", ())),
+        )
 
     @property
     def groups(self) -> tuple[int, ...]:
         return tuple(column.width for column in self.targets)
+
+    @property
+    def real(self) -> bool:
+        return self.targets[0].kind == "number"
+
+    def symbols(self) -> dict[str, list[float]]:
+        """Every combination of the inputs' levels, by name, with its neurons' values."""
+        count = math.prod(len(column.levels) or math.inf for column in self.inputs)
+        if count > MAX_SYMBOLS:
+            raise InputError(
+                f"the inputs must be bits or categories, with {MAX_SYMBOLS:,} combinations at most"
+            )
+        table = pd.DataFrame(
+            itertools.product(*(c.levels for c in self.inputs)),
+            columns=[c.name for c in self.inputs],
+        )
+        coded = self.encode_inputs(read_sheet(table, ()), ".")
+        return dict(zip(table.agg(" ".join, axis=1), coded.tolist(), strict=True))
 
     def encode_inputs(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
         """The input neurons' values. Numbers are clipped at 3 deviations, to tame outliers."""
@@ -60,7 +93,13 @@ class Encoding:
         for role, columns in (("input", self.inputs), ("target", self.targets)):
             for column in columns:
                 alike.setdefault(f"{role}, {column.describe()}", []).append(column.name)
-        return [f"{reading}: {', '.join(names)}" for reading, names in alike.items()]
+        lines = [f"{reading}: {', '.join(names)}" for reading, names in alike.items()]
+        for column in self.targets:
+            if column.kind == "category" and all(n.lstrip("-").isdigit() for n in column.levels):
+                lines.append(
+                    f"{column.name} is taken as a class; --number {column.name} fits its value"
+                )
+        return lines
 
 
 def _encode(

@@ -31,6 +31,9 @@ class Sheet:
     """Indexed by line number."""
     separator: str = ","
 
+    def rows(self, which: np.ndarray) -> "Sheet":
+        return dataclasses.replace(self, cells=self.cells.iloc[which])
+
     def find(self, name: str) -> str:
         """The column with this name, in any letter case if none has it exactly."""
         names = list(self.cells.columns)

@@ -3,21 +3,25 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range
-from tramjax.io.columns import Kind, check_complete, fit_column, infer_kind, level_keys
+from tramjax.io.columns import Kind, fit_column, infer_kind, is_missing, level_keys
 from tramjax.io.encoding import Encoding
 from tramjax.io.files import PathLike
 from tramjax.io.numbers import Decimal, decimal_mark
 from tramjax.io.sheet import Sheet, read_sheet
+from tramjax.io.steps import in_order
 from tramjax.nets.weights import check_size
-from tramjax.tasks.patterns import Patterns, from_codes, warn_of_contradictions
+from tramjax.tasks.patterns import from_codes, warn_of_contradictions
+from tramjax.tasks.timeseries import from_rows
 
 VALIDATION_SHARE = 0.15
 FEWEST_ROWS_TO_SPLIT = 100
+FEWEST_SEQUENCES_TO_SPLIT = 20
 LARGEST_TRUTH_TABLE = 4096
 MAX_VALUES = 2**26
 
@@ -26,8 +30,9 @@ MAX_VALUES = 2**26
 class Table:
     """A table, coded for training."""
 
-    task: Patterns
-    validation: Patterns | None
+    task: Any
+    """`Patterns`, or `Sequences`."""
+    validation: Any
     """Rows that are held out, to choose among seeds and iterations."""
     encoding: Encoding
 
@@ -36,6 +41,8 @@ def read_table(
     source: PathLike | pd.DataFrame,
     target: str | Sequence[str],
     *,
+    id: str | None = None,
+    time: str | None = None,
     ignore: Sequence[str] = (),
     category: Sequence[str] = (),
     number: Sequence[str] = (),
@@ -49,40 +56,73 @@ def read_table(
     Args:
         source: the table.
         target: the columns to predict. All others are inputs.
+        id: for sequences, the column that says which one a row belongs to.
+        time: for sequences, the column that orders the steps. An empty target is then allowed.
         ignore: columns to leave out.
         category: columns to read as categories, whatever they look like.
         number: columns to read as numbers, whatever they look like.
         validation: the share of rows to hold out. By default 0.15, but none of a table under
-            100 rows or of a truth table. The same table always gives the same split.
+            100 rows or 20 sequences, or of a truth table. The split is always the same.
         decimal: the decimal mark, where the numbers leave it open.
         keep_case: tell categories apart that differ only in letter case.
         encoding: a saved net's encoding, to use in place of a new one.
     """
     check_range("validation", validation, 0, 0.9)
     targets = [target] if isinstance(target, str) else list(target)
+    if (id is None) != (time is None):
+        raise InputError("sequences need both an ID column and a time column")
     sheet = read_sheet(source, targets, least_columns=2)
-    inputs, targets = split_columns(sheet, targets, ignore, encoding)
+    placing = tuple(sheet.find(name) for name in (id, time) if name is not None)
+    inputs, targets = split_columns(sheet, targets, [*ignore, *placing], encoding)
     decimal = decimal or decimal_mark(sheet, inputs + targets)
+    lengths, scored = np.ones(len(sheet.cells), int), np.ones(len(sheet.cells), bool)
+    if placing:
+        order, lengths = in_order(sheet, placing[0], placing[1], decimal)
+        sheet = sheet.rows(order)
+        scored = ~np.all([is_missing(sheet.cells[name]) for name in targets], axis=0)
+        if not scored.any():
+            raise InputError(f"no row of {sheet.source} has a target")
+
+    def cells(rows: np.ndarray) -> dict[str, pd.Series]:
+        return {n: sheet.cells[n][rows & (scored | (n in inputs))] for n in inputs + targets}
+
+    columns = cells(np.ones_like(scored))
     if encoding is None:
-        kinds = column_kinds(sheet, inputs, targets, category, number, decimal)
+        given: dict[str, Kind] = {sheet.find(name): "category" for name in category}
+        given |= {sheet.find(name): "number" for name in number}
+        kinds = {
+            n: given.get(n) or infer_kind(c, decimal, n in targets) for n, c in columns.items()
+        }
     else:
         kinds = {sheet.find(c.name): c.kind for c in encoding.inputs + encoding.targets}
-    keys = {
-        n: level_keys(sheet.cells[n], decimal, k, keep_case)
-        for n, k in kinds.items()
-        if k != "number"
+    owner = pd.Series(np.repeat(np.arange(len(lengths)), lengths), sheet.cells.index)
+    levels = {
+        n: pd.Series(level_keys(c, decimal, kinds[n], keep_case), owner[c.index])
+        for n, c in columns.items()
+        if kinds[n] != "number"
     }
-    held = _held_out(keys, inputs, len(sheet.cells), validation)
+    if validation is None:
+        validation = _share(levels, inputs, len(lengths), bool(placing))
+    held = _held_out(levels, len(lengths), validation)
     encoding = encoding or fit_encoding(
-        sheet.cells[~held], inputs, targets, kinds, decimal, keep_case
+        cells(~held[owner]), inputs, targets, kinds, decimal, keep_case
     )
-    x, y = encoding.encode_inputs(sheet, decimal), encoding.encode_targets(sheet, decimal)
-    warn_of_contradictions(x, y, sheet.cells.index.to_numpy(), "lines")
-    return Table(
-        task=from_codes(x[~held], y[~held], encoding.groups),
-        validation=from_codes(x[held], y[held], encoding.groups) if held.any() else None,
-        encoding=encoding,
+    encoding = dataclasses.replace(encoding, placing=placing)
+    x, y = (
+        encoding.encode_inputs(sheet, decimal),
+        encoding.encode_targets(sheet.rows(scored), decimal),
     )
+    if not (placing or encoding.real):
+        warn_of_contradictions(x, y, sheet.cells.index.to_numpy(), "lines")
+
+    def task_of(chosen: np.ndarray) -> Any:
+        rows, coding = chosen[owner], (encoding.groups, encoding.real)
+        if placing:
+            return from_rows(x[rows], y[rows[scored]], scored[rows], lengths[chosen], *coding)
+        return from_codes(x[rows], y[rows], *coding)
+
+    checked = task_of(held) if (held[owner] & scored).any() else None
+    return Table(task=task_of(~held), validation=checked, encoding=encoding)
 
 
 def split_columns(
@@ -106,26 +146,8 @@ def split_columns(
     return inputs, targets
 
 
-def column_kinds(
-    sheet: Sheet,
-    inputs: list[str],
-    targets: list[str],
-    category: Sequence[str],
-    number: Sequence[str],
-    decimal: Decimal,
-) -> dict[str, Kind]:
-    given: dict[str, Kind] = {sheet.find(name): "category" for name in category}
-    given |= {sheet.find(name): "number" for name in number}
-    for name in given.keys() & {*inputs, *targets}:
-        check_complete(sheet.cells[name])
-    return {
-        n: given.get(n) or infer_kind(sheet.cells[n], decimal, n in targets)
-        for n in inputs + targets
-    }
-
-
 def fit_encoding(
-    rows: pd.DataFrame,
+    rows: dict[str, pd.Series],
     inputs: list[str],
     targets: list[str],
     kinds: dict[str, Kind],
@@ -136,21 +158,18 @@ def fit_encoding(
     columns = {
         name: fit_column(rows[name], kind, decimal, keep_case) for name, kind in kinds.items()
     }
+    if len({kinds[name] == "number" for name in targets}) > 1:
+        raise InputError("some targets are numbers and some are classes: train a net for each kind")
     for name in targets:
-        if kinds[name] == "number":
-            raise InputError(
-                f"the target {name!r} holds real numbers, and targets must be bits or classes: "
-                f"pass --category {name!r} if each value is a class"
-            )
         if len(columns[name].levels) == 1:
             raise InputError(
                 f"the target {name!r} has only one value, so there is nothing to learn"
             )
     widths = [sum(columns[name].width for name in names) for names in (inputs, targets)]
     check_size(widths[0], 0, widths[1])
-    if len(rows) * sum(widths) > MAX_VALUES:
+    if len(rows[inputs[0]]) * sum(widths) > MAX_VALUES:
         raise InputError(
-            f"{len(rows):,} rows of {sum(widths):,} neurons pass the limit of {MAX_VALUES:,} "
+            f"{len(rows[inputs[0]]):,} rows of {sum(widths):,} neurons pass the limit of {MAX_VALUES:,} "
             "values: use fewer rows, columns or categories"
         )
     return Encoding(
@@ -159,18 +178,17 @@ def fit_encoding(
     )
 
 
-def _held_out(
-    keys: dict[str, np.ndarray], inputs: list[str], rows: int, share: float | None
-) -> np.ndarray:
-    """Flags on the validation rows. One row of every level stays, so that training sees it."""
-    if share is None:
-        cases = math.prod(len(set(keys[name])) if name in keys else math.inf for name in inputs)
-        share = (
-            0 if rows < FEWEST_ROWS_TO_SPLIT or cases <= LARGEST_TRUTH_TABLE else VALIDATION_SHARE
-        )
-    order = np.random.default_rng(0).permutation(rows)
-    needed = np.zeros(rows, bool)
-    needed[0] = True
-    for levels in keys.values():
-        needed |= ~pd.Series(levels[order]).duplicated().to_numpy()
-    return np.isin(np.arange(rows), order[~needed][: round(share * rows)])
+def _share(levels: dict[str, pd.Series], inputs: list[str], count: int, stepwise: bool) -> float:
+    if stepwise:
+        return VALIDATION_SHARE if count >= FEWEST_SEQUENCES_TO_SPLIT else 0
+    cases = math.prod(levels[name].nunique() if name in levels else math.inf for name in inputs)
+    return 0 if count < FEWEST_ROWS_TO_SPLIT or cases <= LARGEST_TRUTH_TABLE else VALIDATION_SHARE
+
+
+def _held_out(levels: dict[str, pd.Series], count: int, share: float) -> np.ndarray:
+    """Flags on the rows, or sequences, for validation. One with each level stays in training."""
+    order = np.random.default_rng(0).permutation(count)
+    needed, places = np.arange(count) == 0, np.argsort(order)
+    for keys in levels.values():
+        needed[pd.Series(places[keys.index]).groupby(pd.factorize(keys)[0]).min()] = True
+    return np.isin(np.arange(count), order[~needed][: round(share * count)])

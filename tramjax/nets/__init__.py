@@ -5,6 +5,7 @@ from tramjax.nets.binary import BinaryNet, Trajectory, random_net, rollout, sett
 from tramjax.nets.boltzmann import BoltzmannNet
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.nets.implicit import fixed_point
+from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.solvers import Settled, Solver
 from tramjax.nets.weights import connectivity
 
@@ -14,6 +15,7 @@ __all__ = [
     "ContinuousNet",
     "Net",
     "Prediction",
+    "SequenceNet",
     "Settled",
     "Settling",
     "Solver",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
@@ -71,6 +72,21 @@ def weights(ax: Axes, net: Weights) -> None:
     _label(ax.xaxis, [*_neuron_names(net), *(f"x{j}" for j in range(inputs)), "bias"])
     ax.set(xlabel="from (h hidden, y output, x input)", ylabel="to")
     ax.figure.colorbar(image, ax=ax, label="weight")
+
+
+def basins(ax: Axes, attractors: pd.DataFrame) -> None:
+    """For each pattern of `analysis.attractors`' table, where its states lead."""
+    kinds = np.select(
+        [attractors.period == 0, attractors.from_start, attractors.period == 1], [3, 0, 1], 2
+    )
+    names = ("the start's attractor", "other fixed points", "other cycles", "no cycle found")
+    shares = attractors.groupby(["pattern", kinds]).basin.sum().unstack(fill_value=0)
+    for kind in shares:
+        below = shares.loc[:, :kind].sum(axis=1) - shares[kind]
+        ax.bar(shares.index, shares[kind], bottom=below, color=COLOURS[kind], label=names[kind])
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="input pattern", ylabel="share of all states")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _neuron_names(net: Weights) -> list[str]:

@@ -85,7 +85,11 @@ def check_fits(net: Any, kind: type[Weights], task: Patterns, hidden: int | None
             f"this rule trains a {kind.__name__}, so it can't start from a {type(net).__name__}"
         )
     has = (net.input.shape[-1], net.hidden, net.outputs)
-    needs = (task.inputs.shape[1], net.hidden if hidden is None else hidden, task.targets.shape[1])
+    needs = (
+        task.inputs.shape[-1],
+        net.hidden if hidden is None else hidden,
+        task.targets.shape[-1],
+    )
     if has != needs:
         message = "the starting net is {}:{}:{} (inputs:hidden:outputs), but the run needs {}:{}:{}"
         raise InputError(message.format(*has, *needs))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +19,14 @@ from tramjax.records import Record, static
 class Task(Protocol):
     """Data that can judge a net. An error of 0 means solved."""
 
-    kind: ClassVar[str]
+    @property
+    def kind(self) -> str: ...
 
     def error(self, net: Any, key: PRNGKeyArray | None = None) -> Float[Array, ""]: ...
 
 
 class Patterns(Record):
-    """Input patterns, and the outputs of +-1 on which a net should settle."""
-
-    kind: ClassVar[str] = "patterns"
+    """Input patterns, and the outputs on which a net should settle."""
 
     inputs: Float[Array, "patterns inputs"]
     targets: Float[Array, "patterns outputs"]
@@ -39,16 +38,33 @@ class Patterns(Record):
     """Whether every input is +-1, as in a logic problem, and not a measurement."""
     paper_sweeps: int | None = static(default=None)
     """The R that the paper gives for this task, where it isn't the number of inputs."""
+    real: bool = static(default=False)
+    """Whether the targets are real numbers, which the outputs' fields should equal, and not +-1."""
+
+    @property
+    def kind(self) -> str:
+        return "regression" if self.real else "patterns"
 
     def right(self, prediction: Prediction) -> Bool[Array, " patterns"]:
         """Which patterns settled, with every bit right and each class's field the largest."""
-        return prediction.stable & (read_out(prediction, self.groups) == self.targets).all(axis=-1)
+        return _right(prediction, self)
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The share of patterns that the net doesn't get right; 1 if there are no patterns."""
-        wrong = self.mask & ~self.right(net.predict(self.inputs, key))
-        count = jnp.float32(tally(self.mask))
-        return jnp.where(count > 0, jnp.float32(tally(wrong)) / count, 1)
+        """The share of patterns that are wrong; for real targets, the mean squared error."""
+        return mean_error(net.predict(self.inputs, key), self, self.mask)
+
+
+def _right(prediction: Prediction, task: Any) -> Array:
+    return prediction.stable & (read_out(prediction, task.groups) == task.targets).all(axis=-1)
+
+
+def mean_error(prediction: Prediction, task: Any, counted: Array) -> Float[Array, ""]:
+    """It is 1 if nothing counts."""
+    if task.real:
+        total = jnp.where(counted, ((prediction.scores - task.targets) ** 2).mean(axis=-1), 0).sum()
+    else:
+        total = tally(counted & ~_right(prediction, task))
+    return jnp.where(counted.any(), jnp.float32(total) / jnp.float32(tally(counted)), 1)
 
 
 def read_out(prediction: Prediction, groups: Sequence[int]) -> Float[Array, "patterns outputs"]:
@@ -61,11 +77,13 @@ def read_out(prediction: Prediction, groups: Sequence[int]) -> Float[Array, "pat
     return jnp.where(on, jnp.float32(1), jnp.float32(-1))
 
 
-def arrays(inputs: ArrayLike, targets: ArrayLike, *, classes: int | None = None) -> Patterns:
+def arrays(
+    inputs: ArrayLike, targets: ArrayLike, *, classes: int | None = None, real: bool = False
+) -> Patterns:
     """A task from a matrix of inputs and a target, or a row of targets, for each.
 
     Inputs are booleans (read as +-1) or numbers, best of order 1. Targets are booleans, 0/1 or
-    +-1; with `classes=n` they are labels from 0 to n - 1.
+    +-1; with `classes=n` they are labels from 0 to n - 1; with `real=True`, numbers of order 1.
 
     >>> arrays([[True, False], [True, True]], [1, 0]).targets.tolist()
     [[1.0], [-1.0]]
@@ -80,12 +98,15 @@ def arrays(inputs: ArrayLike, targets: ArrayLike, *, classes: int | None = None)
     if not np.isfinite(x).all():
         bad = np.flatnonzero(~np.isfinite(x).all(axis=1))[0]
         raise InputError(f"input row {bad} holds NaN or infinity: fill it in or drop the row")
-    bits = _bits(y.reshape(len(y), -1), classes)
-    warn_of_contradictions(x, bits, np.arange(len(x)), "rows")
-    return from_codes(x, bits, (classes,) if classes else (1,) * bits.shape[1])
+    coded, groups = coded_targets(y.reshape(len(y), -1), classes, real)
+    if not real:
+        warn_of_contradictions(x, coded, np.arange(len(x)), "rows")
+    return from_codes(x, coded, groups, real)
 
 
-def from_codes(inputs: np.ndarray, targets: np.ndarray, groups: Sequence[int]) -> Patterns:
+def from_codes(
+    inputs: np.ndarray, targets: np.ndarray, groups: Sequence[int], real: bool = False
+) -> Patterns:
     """A task from arrays that are already coded and checked."""
     return Patterns(
         inputs=jnp.asarray(inputs, jnp.float32),
@@ -93,7 +114,19 @@ def from_codes(inputs: np.ndarray, targets: np.ndarray, groups: Sequence[int]) -
         mask=jnp.ones(len(inputs), bool),
         groups=tuple(groups),
         discrete=bool(np.isin(inputs, (-1, 1)).all()),
+        real=real,
     )
+
+
+def coded_targets(
+    targets: np.ndarray, classes: int | None, real: bool
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The output neurons' targets, and their groups."""
+    if real and (classes or targets.dtype.kind not in "iuf" or not np.isfinite(targets).all()):
+        raise InputError("real targets must be finite numbers, and can't have classes")
+    return targets if real else _bits(targets, classes), (classes,) if classes else (
+        1,
+    ) * targets.shape[1]
 
 
 def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:
@@ -104,9 +137,7 @@ def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:
             )
         return np.where(targets == np.arange(classes), 1, -1)
     if not (np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all()):
-        raise InputError(
-            "targets must be booleans, 0/1 or -1/+1; for labels 0 to n - 1, pass classes=n"
-        )
+        raise InputError("targets must be booleans, 0/1 or -1/+1; else pass classes=n or real=True")
     return np.where(targets > 0, 1, -1)
 
 

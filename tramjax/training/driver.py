@@ -205,9 +205,13 @@ def _loop(
         return is_open(run) & ((run.iterations < 0) | in_budget & ~stalled(run))
 
     def learn(run: Result) -> Result:
-        state, cost = rule.step(
-            jax.random.fold_in(_stream(key, "steps"), run.iterations), run.state, task
+        step_key = jax.random.fold_in(_stream(key, "steps"), run.iterations)
+        lesson = (
+            task.lesson(draws.subkey(step_key, 99), rule.net(run.state))
+            if hasattr(task, "lesson")
+            else task
         )
+        state, cost = rule.step(step_key, run.state, lesson)
         return run.replace(state=state, cost=run.cost + cost)
 
     def check(run: Result) -> Result:

@@ -2,7 +2,13 @@
 
 import tramjax
 from tramjax.cli.arguments.common import Parser, command, examples, group
-from tramjax.cli.arguments.nets import TABLE_EXAMPLES, add_compare, add_predict, add_train
+from tramjax.cli.arguments.nets import (
+    TABLE_EXAMPLES,
+    add_analyse,
+    add_compare,
+    add_predict,
+    add_train,
+)
 from tramjax.cli.arguments.traces import add_trace
 
 
@@ -20,6 +26,7 @@ def build_parser() -> Parser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     add_train(group(commands, "train", "train a net on a task", "TASK"))
     add_predict(commands)
+    add_analyse(commands)
     add_compare(group(commands, "compare", "compare learning rules on a task", "TASK"))
     add_trace(group(commands, "trace", "turn a drawing into a net that keeps drawing it", "STEP"))
     rules = command(

@@ -27,6 +27,12 @@ def add_train(tasks: Any) -> None:
             tasks, "train.train", "train teacher --inputs 8 --hidden 3 --outputs 1 --seeds 50"
         ),
         _add_table(tasks, "train.train", *TABLE_EXAMPLES),
+        _add_sequence(
+            tasks,
+            "train.train",
+            "train sequence --language tomita4 --out net.npz",
+            "train sequence log.csv --id run --time t --target alarm",
+        ),
     ):
         add = parser.add_argument_group("the net and the rule").add_argument
         add(
@@ -69,6 +75,7 @@ def add_compare(tasks: Any) -> None:
         _add_parity(tasks, run, "compare parity --inputs 4 --hidden 4 --rules tram rbp bptt"),
         _add_teacher(tasks, run, "compare teacher --rules tram tram:preset=paper rbp:rate=0.1"),
         _add_table(tasks, run, "compare table flowers.csv --target species --seeds 5"),
+        _add_sequence(tasks, run, "compare sequence --language recall --delay 4"),
     ):
         add = parser.add_argument_group(
             "the comparison",
@@ -97,7 +104,7 @@ def add_predict(commands: Any) -> None:
         "run a saved net on the rows of a table",
         "Prints CSV: the target columns, whether the net settled on the row (stable), and in how "
         "many steps. Columns are found by name, and others are ignored. A net trained on parity "
-        "or a teacher reads columns x0, x1, ... of -1 and 1.",
+        "or a teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
         "predict net.npz new.csv > answers.csv",
     )
     parser.add_argument("net", help="a net saved by train --out")
@@ -158,10 +165,67 @@ def _add_table(tasks: Any, run: str, *examples: str) -> Parser:
     )
     parser.add_argument("file", help="the table, with a header row")
     _add_columns(parser, required=True)
-    parser.add_argument(
-        "--validation", type=float, metavar="SHARE", help="rows to hold out (default 0.15)"
-    )
     return parser
+
+
+def _add_sequence(tasks: Any, run: str, *examples: str) -> Parser:
+    parser = command(
+        tasks,
+        "sequence",
+        run,
+        "give an output at each step of a sequence",
+        "Name a built-in language, or a file with a row for each step. A target may be left empty. "
+        "A binary net solves a language only when it is proved right on all strings.",
+        *examples,
+    )
+    parser.add_argument("file", nargs="?", help="a CSV or TSV file, with a header row")
+    parser.add_argument("--id", metavar="COLUMN", help="which sequence a row belongs to")
+    parser.add_argument(
+        "--time", metavar="COLUMN", help="numbers or ISO dates that order its steps"
+    )
+    _add_columns(parser, required=False)
+    add = parser.add_argument_group("a built-in language").add_argument
+    add("--language", metavar="NAME", help="parity, tomita1 to tomita7, recall or flip-flop")
+    _add_delay(add)
+    add("--strings", type=int, default=64, metavar="N", help="strings to train on (default 64)")
+    add("--length", type=int, default=16, metavar="N", help="their length (default 16)")
+    return parser
+
+
+def _add_delay(add: Any) -> None:
+    add("--delay", type=int, metavar="STEPS", help="how long ago `recall` looks (default 3)")
+
+
+def add_analyse(commands: Any) -> None:
+    parser = command(
+        commands,
+        "analyse",
+        "analyse.analyse",
+        "find a binary net's attractors, or its automaton",
+        "For a net that settles: the fixed points, cycles and basins under each input. For a "
+        "sequence net: its minimal automaton, and a proof that it agrees with a language on every "
+        "string, or a shortest string on which it doesn't.",
+        "analyse net.npz",
+        "analyse net.npz --against tomita4 --plot automaton.png",
+    )
+    add = parser.add_argument
+    add("net", help="a net saved by train --out")
+    add("file", nargs="?", help="a table of inputs (default: all of them, or the mean row)")
+    add(
+        "--against",
+        "--language",
+        metavar="NAME",
+        help="a language, or an automaton's .json file (default: what it learnt)",
+    )
+    _add_delay(add)
+    add(
+        "--most-states",
+        type=int,
+        default=20_000,
+        metavar="N",
+        help="give up past this many (default 20,000)",
+    )
+    add_report(add)
 
 
 def _add_columns(parser: Parser, required: bool) -> None:
@@ -173,5 +237,6 @@ def _add_columns(parser: Parser, required: bool) -> None:
     add(
         "--number", help="columns to read as numbers, though they look like IDs or classes", **names
     )
+    add("--validation", type=float, metavar="SHARE", help="how much to hold out (default 0.15)")
     add("--keep-case", action="store_true", help="tell categories apart by letter case")
     add_decimal(add)

@@ -13,6 +13,7 @@ from tramjax.arrays import tally
 from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.nets.continuous import Activation, ContinuousNet
+from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.solvers import MAX_STEPS, Method
 from tramjax.nets.weights import MAX_NEURONS, Mask, Weights
 from tramjax.records import Record, static
@@ -22,6 +23,7 @@ from tramjax.rules.restarts import Attempt
 from tramjax.rules.sizes import family, fastest_form, shape_of
 from tramjax.settings import check_settings
 
+MAX_STORED_VALUES = 2**28
 PROGRESS = 0.98
 """The share of its best so far that the loss must fall under, to put off a restart."""
 
@@ -114,6 +116,8 @@ class GradientRule(Rule):
                 **settings,
             )
         check_fits(net, kind, task, self.hidden)
+        if kind is SequenceNet:
+            net = net.replace(**settings)
         return rule._first_state(net)
 
     def step(
@@ -199,6 +203,8 @@ class SmoothRule(GradientRule):
     """A state is stable when a step moves no neuron by more than this."""
 
     def net_type(self, task: Any) -> tuple[type[Weights], dict[str, Any]]:
+        if family(task) == "sequences":
+            return SequenceNet, {"activation": self.activation, "real": task.real}
         names = ("activation", "settling", "horizon", "tolerance")
         return ContinuousNet, {name: getattr(self, name) for name in names}
 
@@ -220,6 +226,14 @@ def cost_of(net: Weights, task: Any, passes: Any, learning_steps: Any = 1) -> Co
         presentations=tally(task.mask),
         neuron_updates=total * net.bias.size,
     )
+
+
+def check_stored(values: int, what: str) -> None:
+    if values > MAX_STORED_VALUES:
+        raise InputError(
+            f"{what} would hold {values:,} values, and the limit is {MAX_STORED_VALUES:,}: "
+            "use fewer patterns, steps or neurons, or another rule"
+        )
 
 
 def _factory(optimiser: Any) -> Callable[..., Any]:

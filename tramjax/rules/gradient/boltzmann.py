@@ -11,9 +11,8 @@ from tramjax.errors import InputError
 from tramjax.nets.boltzmann import BoltzmannNet
 from tramjax.nets.weights import Weights
 from tramjax.records import static
-from tramjax.rules.gradient.base import Gradient, GradientRule, cost_of, mean_over
+from tramjax.rules.gradient.base import Gradient, GradientRule, check_stored, cost_of, mean_over
 from tramjax.rules.gradient.settled import symmetric
-from tramjax.rules.gradient.unrolled import check_stored
 from tramjax.tasks.patterns import Patterns
 
 

@@ -9,11 +9,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tramjax.arrays import matvec
 from tramjax.nets.binary import HORIZON, BinaryNet, sign
+from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.weights import Weights
 from tramjax.records import static
-from tramjax.rules.gradient.base import Gradient, GradientRule, cost_of, mean_over
-from tramjax.rules.gradient.unrolled import check_stored
-from tramjax.tasks.patterns import Patterns
+from tramjax.rules.gradient import sequences
+from tramjax.rules.gradient.base import Gradient, GradientRule, check_stored, cost_of, mean_over
 
 
 @jax.custom_jvp
@@ -31,6 +31,8 @@ class StraightThrough(GradientRule):
     last field against its previous value, which asks for a stable state.
     """
 
+    takes: ClassVar[tuple[str, ...]] = ("patterns", "sequences", "real sequences")
+
     steps: int = static(default=6)
     """The length of the rollout."""
     stability: float | None = None
@@ -40,9 +42,13 @@ class StraightThrough(GradientRule):
     tuned_as: ClassVar[str] = "straight-through"
 
     def net_type(self, task: Any) -> tuple[type[Weights], dict[str, Any]]:
+        if task.kind != "patterns":
+            return SequenceNet, {"activation": "sign", "real": task.real}
         return BinaryNet, {"horizon": self.horizon}
 
-    def gradient(self, net: BinaryNet, task: Patterns, key: PRNGKeyArray | None = None) -> Gradient:
+    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
+        if task.kind != "patterns":
+            return sequences.backprop(net, task, soft_sign)
         check_stored(len(task.inputs) * self.steps * net.bias.size, "the rollouts")
         stability: Any = self.options(task).stability
 

@@ -7,20 +7,27 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from tramjax.arrays import matmul, tally
-from tramjax.errors import InputError
+from tramjax.arrays import tally
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.records import static
 from tramjax.rules import derivation
-from tramjax.rules.gradient.base import Gradient, SmoothRule, cost_of, mean_over, squared_error
+from tramjax.rules.gradient import sequences
+from tramjax.rules.gradient.base import (
+    Gradient,
+    SmoothRule,
+    check_stored,
+    cost_of,
+    mean_over,
+    squared_error,
+)
 from tramjax.tasks.patterns import Patterns
-
-MAX_STORED_VALUES = 2**28
 
 
 class _Unrolled(SmoothRule):
+    takes: ClassVar[tuple[str, ...]] = ("patterns", "sequences", "real sequences")
+
     steps: int = static(default=12)
-    """The length of the rollout."""
+    """The length of a pattern's rollout."""
     scored: int = static(default=4)
     """The loss is the mean over this many last steps, which teaches the net to rest."""
 
@@ -44,9 +51,9 @@ class _Unrolled(SmoothRule):
 class Bptt(_Unrolled):
     """Backprop through time: autodiff through the whole rollout."""
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
+    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
+        if task.kind != "patterns":
+            return sequences.backprop(net, task, net.activate)
         return self._backprop(net, task, self.steps)
 
 
@@ -57,18 +64,18 @@ class TruncatedBptt(_Unrolled):
     """How many steps back."""
     tuned_as: ClassVar[str] = "truncated-bptt"
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
+    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
+        if task.kind != "patterns":
+            return sequences.backprop(net, task, net.activate, self.depth)
         return self._backprop(net, task, self.depth)
 
 
 class Rtrl(_Unrolled):
     """Real-time recurrent learning: BPTT's gradient, from sensitivities that run forwards."""
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
+    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
+        if task.kind != "patterns":
+            return sequences.forward_sensitivities(net, task)
         neurons, inputs = net.input.shape
         shape = (neurons, neurons, neurons + inputs + 1)
         check_stored(len(task.inputs) * neurons**2 * shape[2], "RTRL's sensitivities")
@@ -79,7 +86,7 @@ class Rtrl(_Unrolled):
             def advance(carry: Any, share: Array) -> tuple[Any, None]:
                 state, sensitivity, slope, loss = carry
                 field = net.field(state, x)
-                moved = field_sensitivity(net, x, state, sensitivity)
+                moved = sequences.field_sensitivity(net.recurrent, x, state, sensitivity)
                 state, sensitivity = net.activate(field), net.slope(field)[:, None, None] * moved
                 error = derivation.output_error(net, state, y)
                 slope -= share * (error[:, None, None] * sensitivity).sum(axis=0)
@@ -140,13 +147,6 @@ class TramContinuous(SmoothRule):
         )
 
 
-def field_sensitivity(net: Any, x: Array, state: Array, sensitivity: Array) -> Array:
-    """d u_i / d W_ab, from d v_j / d W_ab. b runs over neurons, inputs and the threshold."""
-    sources = jnp.concatenate([state, x, jnp.ones(1, state.dtype)])
-    direct = jnp.eye(state.size, dtype=state.dtype)[:, :, None] * sources[None, None, :]
-    return matmul(net.recurrent, sensitivity.reshape(state.size, -1)).reshape(direct.shape) + direct
-
-
 def from_matrix(net: Any, matrix: Array) -> Any:
     neurons = len(matrix)
     return net.replace(
@@ -155,11 +155,3 @@ def from_matrix(net: Any, matrix: Array) -> Any:
         bias=matrix[:, -1],
         start=jnp.zeros_like(net.start),
     )
-
-
-def check_stored(values: int, what: str) -> None:
-    if values > MAX_STORED_VALUES:
-        raise InputError(
-            f"{what} would hold {values:,} values, and the limit is {MAX_STORED_VALUES:,}: "
-            "use fewer patterns, steps or neurons, or another rule"
-        )

@@ -1,5 +1,6 @@
 """Everything that the paper offers or leaves open."""
 
+import dataclasses
 from typing import Literal
 
 from tramjax.nets.binary import HORIZON, MAX_HORIZON
@@ -92,6 +93,18 @@ class Options(Record):
     alternate: bool = static(default=False)
     """Run the first attempt, and every other one after it, from all -1 and without decay."""
 
+    # Sequences, and real targets
+    step_flips: int = static(default=1)
+    """Sequences and real targets: the most hidden neurons that flip at one step."""
+    walk_back: float | None = None
+    """The chance that a step is modified to help the next one: the trajectory pass."""
+    first_error: bool = False
+    """Train a sequence only up to its first wrong step; with `alternate`, in even attempts."""
+    ridge: float = 0.01
+    """Real targets: the penalty on the outputs' squared weights, for each row."""
+    half_life: float = 1e9
+    """Real targets: the iterations in which eta halves."""
+
     def __post_init__(self) -> None:
         check_settings(self, _RANGES)
 
@@ -115,4 +128,28 @@ _RANGES = {
     "noise": (0, 1e6),
     "decay": (0, 1),
     "restart_after": (0, 10**9),
+    "step_flips": (0, 4096),
+    "walk_back": (0, 1),
+    "ridge": (1e-6, 1e6),
+    "half_life": (1e-3, 1e9),
+}
+
+# The options that each kind of task reads.
+_SHARED = {
+    "start",
+    "input_scale",
+    "recurrent_scale",
+    "rate",
+    "hidden_margin",
+    "feedback_rate",
+    "noise",
+}
+_SHARED |= {"decay", "train_hidden", "restart_after", "alternate"}
+_REAL = {"step_flips", "ridge", "half_life"}
+_STEPWISE = {"step_flips", "walk_back", "first_error"}
+READS = {
+    "patterns": {field.name for field in dataclasses.fields(Options)} - _REAL - _STEPWISE,
+    "sequences": _SHARED | _STEPWISE | {"sweeps", "margin"},
+    "regression": _SHARED - {"feedback_rate", "recurrent_scale", "start"} | _REAL | {"batch"},
+    "real sequences": _SHARED | _REAL | {"batch", "walk_back"},
 }

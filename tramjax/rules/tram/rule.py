@@ -1,18 +1,19 @@
 """TRAM as a rule: the loop of the paper's section 4."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import tally
-from tramjax.errors import InputError, check_range
+from tramjax.errors import InputError, check_range, listing
 from tramjax.execution import Execution
 from tramjax.nets.binary import BinaryNet, on_grid
+from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule, check_fits
@@ -20,19 +21,23 @@ from tramjax.rules.restarts import Attempt
 from tramjax.rules.sizes import fastest_form, shape_of
 from tramjax.rules.tram import presets
 from tramjax.rules.tram.flips import is_hidden
-from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.options import READS, Options
+from tramjax.rules.tram.real_targets import learn_real_targets
+from tramjax.rules.tram.sequences import learn_sequences
 from tramjax.rules.tram.sweeps import fit_weights
 from tramjax.rules.tram.targets import define_targets
 from tramjax.settings import check_names, check_value
-from tramjax.tasks.patterns import Patterns
+from tramjax.tasks.timeseries import Sequences
 
 MAX_TARGET_VALUES = 2**28
 _IS_STATIC = {f.name: bool(f.metadata) for f in dataclasses.fields(Options)}
 
 
 class TramState(Record):
-    net: BinaryNet
+    net: Any
     attempt: Attempt
+    age: Int[Array, ""]
+    """Iterations since the last restart."""
 
 
 class Tram(Rule):
@@ -46,6 +51,8 @@ class Tram(Rule):
     >>> options.sweeps, options.decay
     (20, 0.1)
     """
+
+    takes: ClassVar[tuple[str, ...]] = tuple(READS)
 
     hidden: int | None = static()
     preset: presets.Preset = static()
@@ -78,90 +85,125 @@ class Tram(Rule):
         mine: dict[str, Any] = {"hidden": self.hidden, "preset": self.preset, "mask": self.mask}
         return type(self)(**mine | dict(self.switches) | self.rates | changes)
 
-    def options(self, task: Patterns) -> Options:
+    def options(self, task: Any) -> Options:
         """Every choice that the rule makes on this task."""
-        options = self._preset(task)[0]
-        if self.rates.keys() & {"start", "decay"}:  # the caller's choice holds in every attempt
-            options = options.replace(alternate=False)
-        options = options.replace(**dict(self.switches), **self.rates)
-        return options if options.train_hidden else options.replace(stable_flips=0, selected=0)
+        given = dict(self.switches) | self.rates
+        if unread := given.keys() - READS[task.kind]:
+            raise InputError(f"TRAM has no use for {listing(sorted(unread))} on {task.kind}")
+        if given.keys() & {"start", "decay", "first_error"}:  # these must hold in every attempt
+            given = {"alternate": False} | given
+        options = self._preset(task)[0].replace(**given)
+        return (
+            options
+            if options.train_hidden
+            else options.replace(stable_flips=0, selected=0, step_flips=0)
+        )
 
-    def budget(self, task: Patterns) -> Budget:
+    def budget(self, task: Any) -> Budget:
         return self._preset(task)[1]
 
-    def execution(self, task: Patterns) -> Execution:
+    def execution(self, task: Any) -> Execution:
         return fastest_form(task, self.hidden) if self.options(task).batch == 1 else "per-seed"
 
-    def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> TramState:
+    def init(self, key: PRNGKeyArray, task: Any, net: Any = None) -> TramState:
         options = self.options(task)
-        size = (
-            len(task.inputs) * (options.horizon + 2) * (self._hidden(task) + task.targets.shape[1])
+        _, hidden, outputs = shape_of(task, self.hidden).values()
+        steps = {"patterns": options.horizon + 2, "regression": 1}.get(
+            task.kind, task.inputs.shape[1]
         )
-        if size > MAX_TARGET_VALUES:
+        if (size := len(task.inputs) * steps * (hidden + outputs)) > MAX_TARGET_VALUES:
             raise InputError(
                 f"the target trajectories would hold {size:,} values, and the limit is "
-                f"{MAX_TARGET_VALUES:,}: use fewer patterns or neurons, or a shorter horizon"
+                f"{MAX_TARGET_VALUES:,}: use fewer patterns, neurons or steps"
             )
-        if net is None:
-            net = self._new_net(key, task, _of_attempt(options, 0))
-        check_fits(net, BinaryNet, task, self._hidden(task))
+        new = self._new_net(key, task, _of_attempt(options, task, 0))
+        net = new if net is None else net
+        check_fits(net, type(new), task, hidden)
         net = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), net)
-        return self._first_state(net, options, 0)
+        return self._first_state(
+            new.replace(start=net.start).map_weights(lambda _, w: w, net), task, 0
+        )
 
-    def step(self, key: PRNGKeyArray, state: TramState, task: Patterns) -> tuple[TramState, Cost]:
+    def step(self, key: PRNGKeyArray, state: TramState, task: Any) -> tuple[TramState, Cost]:
         restart_key, target_key, sweep_key, noise_key = (draws.subkey(key, i) for i in range(4))
         options = self.options(task)
         restart = state.attempt.is_over(options.restart_after)
         attempt = state.attempt.number + restart
-        options = _of_attempt(options, attempt)
+        options = _of_attempt(options, task, attempt)
         state = lax.cond(
             restart,
-            lambda: self._first_state(self._new_net(restart_key, task, options), options, attempt),
+            lambda: self._first_state(self._new_net(restart_key, task, options), task, attempt),
             lambda: state,
         )
         if options.noise is not None:
-            noise = draws.normal(noise_key, task.inputs.shape)
-            task = task.replace(inputs=task.inputs + jnp.float32(options.noise) * noise)
+            noise = jnp.float32(options.noise) * draws.normal(noise_key, task.inputs.shape)
+            task = task.replace(inputs=task.inputs + noise)
 
-        targets, wrong, target_cost = define_targets(target_key, state.net, task, options)
         net = _decay(state.net, options)
-        net, sweep_cost = fit_weights(sweep_key, net, task, targets, options, self.mask)
+        if task.kind == "patterns":
+            targets, wrong, target_cost = define_targets(target_key, state.net, task, options)
+            net, sweep_cost = fit_weights(sweep_key, net, task, targets, options, self.mask)
+            error, cost = tally(wrong), target_cost + sweep_cost
+        elif task.kind == "sequences":
+            net, error, cost = learn_sequences(sweep_key, net, task, options, self.mask)
+        else:
+            options = options.replace(
+                rate=options.rate * 0.5 ** (state.age / jnp.float32(options.half_life))
+            )
+            net, error, cost = learn_real_targets(
+                sweep_key, net, _stepwise(task), options, self.mask
+            )
+        return TramState(net=net, attempt=state.attempt.after(error), age=state.age + 1), cost
 
-        state = TramState(net=net, attempt=state.attempt.after(tally(wrong)))
-        return state, target_cost + sweep_cost
-
-    def net(self, state: TramState) -> BinaryNet:
+    def net(self, state: TramState) -> Any:
         return state.net
 
-    def _hidden(self, task: Patterns) -> int:
-        return shape_of(task, self.hidden)["hidden"]
+    def _preset(self, task: Any) -> tuple[Options, Budget]:
+        return presets.choose(self.preset, task, shape_of(task, self.hidden)["hidden"])
 
-    def _preset(self, task: Patterns) -> tuple[Options, Budget]:
-        return presets.choose(self.preset, task, self._hidden(task))
+    def _first_state(self, net: Any, task: Any, attempt: Any) -> TramState:
+        if task.kind == "regression":  # one hidden layer, and outputs that feed nothing back
+            forward = ~is_hidden(net)[:, None] & is_hidden(net)[None, :]
+            net = net.replace(recurrent=jnp.where(forward, net.recurrent, 0))
+        return TramState(
+            net=net.masked(self.mask), attempt=Attempt.begin(attempt), age=jnp.int32(0)
+        )
 
-    def _first_state(self, net: BinaryNet, options: Options, attempt: Any) -> TramState:
-        net = net.replace(horizon=options.horizon).masked(self.mask)
-        return TramState(net=net, attempt=Attempt.begin(attempt))
-
-    def _new_net(self, key: PRNGKeyArray, task: Patterns, options: Options) -> BinaryNet:
-        return BinaryNet.random(
-            key,
-            **shape_of(task, self.hidden),
-            input_scale=options.input_scale,
-            recurrent_scale=options.recurrent_scale,
-            start=options.start,
-        ).map_weights(on_grid)
+    def _new_net(self, key: PRNGKeyArray, task: Any, options: Options) -> Any:
+        settings = {
+            name: getattr(options, name) for name in ("input_scale", "recurrent_scale", "start")
+        }
+        settings |= shape_of(task, self.hidden)
+        if task.inputs.ndim == 3:
+            return SequenceNet.random(key, real=task.real, **settings).map_weights(on_grid)
+        return BinaryNet.random(key, horizon=options.horizon, **settings).map_weights(on_grid)
 
 
-def _of_attempt(options: Options, attempt: Any) -> Options:
+def _of_attempt(options: Options, task: Any, attempt: Any) -> Options:
     if not options.alternate:
         return options
-    plain = attempt % 2 == 0
+    even = attempt % 2 == 0
+    if task.kind == "sequences":
+        return options.replace(first_error=even & options.first_error)
     return options.replace(
-        start=jnp.where(plain, -1, options.start), decay=jnp.where(plain, 0, options.decay)
+        start=jnp.where(even, -1, options.start), decay=jnp.where(even, 0, options.decay)
     )
 
 
-def _decay(net: BinaryNet, options: Options) -> BinaryNet:
+def _decay(net: Any, options: Options) -> Any:
     keep = jnp.where(is_hidden(net) & (not options.train_hidden), 1, 1 - jnp.float32(options.decay))
     return net.map_weights(lambda w: on_grid(w * (keep if w.ndim == 1 else keep[:, None])))
+
+
+def _stepwise(task: Any) -> Sequences:
+    """Patterns as sequences of one step."""
+    if task.inputs.ndim == 3:
+        return task
+    return Sequences(
+        inputs=task.inputs[:, None],
+        targets=task.targets[:, None],
+        scored=task.mask[:, None],
+        lengths=task.mask.astype(jnp.int32),
+        groups=task.groups,
+        real=True,
+    )

@@ -1,0 +1,109 @@
+"""The task of giving the right outputs along a sequence of inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from tramjax.errors import InputError
+from tramjax.nets.base import Net
+from tramjax.nets.weights import as_inputs
+from tramjax.records import Record, static
+from tramjax.tasks.patterns import coded_targets, mean_error
+
+MAX_VALUES = 2**26
+
+
+class Sequences(Record):
+    """A batch of sequences, padded with zeros to one length."""
+
+    inputs: Float[Array, "sequences steps inputs"]
+    targets: Float[Array, "sequences steps outputs"]
+    scored: Bool[Array, "sequences steps"]
+    """The steps that have a target."""
+    lengths: Int[Array, " sequences"]
+    groups: tuple[int, ...] = static()
+    """How many outputs code each target column, as in `Patterns`."""
+    discrete: bool = static(default=True)
+    """Whether every input is +-1."""
+    real: bool = static(default=False)
+    """Whether the targets are real numbers."""
+
+    @property
+    def kind(self) -> str:
+        return "real sequences" if self.real else "sequences"
+
+    @property
+    def mask(self) -> Bool[Array, " sequences"]:
+        return self.scored.any(axis=1)
+
+    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        """The share of scored steps that are wrong; for real targets, the mean squared error."""
+        return mean_error(net.predict(self.inputs, key), self, self.scored)
+
+
+def sequences(
+    inputs: Sequence[Any], targets: Sequence[Any], *, classes: int | None = None, real: bool = False
+) -> Sequences:
+    """A task from sequences of any lengths: lists of arrays, or arrays padded with NaN.
+
+    A sequence has a value, or a row of values, for each step. They are coded as in `arrays`, and a
+    target of NaN means that the step has none.
+
+    >>> task = sequences([[1, -1, 1], [-1]], [[np.nan, 1, -1], [1]])
+    >>> task.lengths.tolist(), task.scored.sum().item()
+    ([3, 1], 3)
+    """
+    if len(inputs) != len(targets) or not len(inputs):
+        raise InputError("give inputs and targets for each sequence, and at least one sequence")
+    xs, ys = [], []
+    for index, pair in enumerate(zip(inputs, targets, strict=True)):
+        x, y = (np.asarray(a).reshape(len(a), -1) if np.ndim(a) and len(a) else None for a in pair)
+        if x is None or y is None or len(x) != len(y) or x.dtype.kind not in "biuf":
+            raise InputError(f"sequence {index} needs numbers, and as many targets as inputs")
+        length = len(np.trim_zeros(~np.isnan(x).all(axis=1), "b"))
+        if not np.isfinite(x[:length]).all():
+            raise InputError(f"sequence {index} holds NaN or infinity before its end: fill it in")
+        xs.append(x[:length])
+        ys.append(y[:length])
+    if len({(x.shape[1], y.shape[1]) for x, y in zip(xs, ys, strict=True)}) > 1:
+        raise InputError("every sequence must have the same numbers of inputs and of targets")
+    x, y = np.asarray(as_inputs(np.vstack(xs), None, jnp.float32)), np.vstack(ys).astype(float)
+    scored = ~np.isnan(y).all(axis=1)
+    coded, groups = coded_targets(y[scored], classes, real)
+    return from_rows(x, coded, scored, np.array([len(x) for x in xs]), groups, real)
+
+
+def from_rows(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    scored: np.ndarray,
+    lengths: np.ndarray,
+    groups: Sequence[int],
+    real: bool,
+) -> Sequences:
+    """From coded rows, one sequence after another. `targets` has only the scored rows."""
+    if not scored.any():
+        raise InputError("no step has a target")
+    size = len(lengths) * int(lengths.max()) * (inputs.shape[1] + targets.shape[1])
+    if size > MAX_VALUES:
+        raise InputError(
+            f"padded to the longest sequence, there would be {size:,} values, and the limit is "
+            f"{MAX_VALUES:,}: use fewer sequences, or split the longest"
+        )
+    live = np.arange(lengths.max()) < lengths[:, None]
+    x, y = (np.zeros((*live.shape, a.shape[1]), np.float32) for a in (inputs, targets))
+    marked = np.zeros_like(live)
+    x[live], marked[live] = inputs, scored
+    y[marked] = targets
+    return Sequences(
+        inputs=jnp.asarray(x),
+        targets=jnp.asarray(y),
+        scored=jnp.asarray(marked),
+        lengths=jnp.asarray(lengths, jnp.int32),
+        groups=tuple(groups),
+        discrete=bool(np.isin(inputs, (-1, 1)).all()),
+        real=real,
+    )
