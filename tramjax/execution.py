@@ -42,9 +42,10 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
     one_kernel = execution == "one-kernel"
 
     @jax.jit
-    def compiled(*args: Any) -> Tree:
+    def compiled(*args: Any) -> tuple[Tree, Any]:
+        # XLA aborts on a kernel with an argument that it doesn't use, so all are handed back.
         with _kernel(one_kernel):
-            return function(*args)
+            return function(*args), args if one_kernel else None
 
     if one_kernel and not _fits_one_kernel(compiled.trace(*args).jaxpr.jaxpr):
         return execute(function, "per-seed", *args)
@@ -54,10 +55,10 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
         result = compiled(*args)
         if one_kernel:  # fails to compile under lock-step vmap, hence only here
             result = set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
-        return result
+        return lax.optimization_barrier(result)[0]
 
     # The choice waits for lowering: asking for the default backend would leak the tag to a GPU.
-    return lax.platform_dependent(args, cpu=on_cpu, default=lambda args: compiled(*args))
+    return lax.platform_dependent(args, cpu=on_cpu, default=lambda args: compiled(*args)[0])
 
 
 @functools.lru_cache(256)
