@@ -41,7 +41,7 @@ def main() -> None:
         parser.error("name the folder of the post's drawings with --folder")
     folder = args.out or Path("build/figures" if args.quick else "figures")
     folder.mkdir(parents=True, exist_ok=True)
-    configure(seeds=2**20)
+    configure()
     for name in args.names:
         script = importlib.import_module(f"experiments.{name}")
         csv = folder / f"{name}.csv"

@@ -32,7 +32,11 @@ def filled(page: str, figures: Path) -> str:
         name, function = match.groups()
         script = importlib.import_module(f"experiments.{name}")
         table = getattr(script, function)(pd.read_csv(figures / f"{name}.csv"))
-        rows = [table.columns, ["---"] * table.shape[1], *table.fillna("").to_numpy()]
+        rows = [
+            table.columns,
+            ["---"] * table.shape[1],
+            *table.astype(object).fillna("").to_numpy(),
+        ]
         run = json.loads((figures / f"{name}.json").read_text())
         source = "`python -m experiments {}`: {seconds:,} s on {machine}, jax {jax}."
         lines = [f"| {' | '.join(map(str, row))} |" for row in rows]

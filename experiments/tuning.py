@@ -20,7 +20,7 @@ from tramjax.analysis.comparison import equal_budget
 from tramjax.rules.registry import RULES
 
 FIRST_SEED = 10**6  # far from every seed that is reported
-CANDIDATES = {"logic": 24, "samples": 10}
+CANDIDATES = {"logic": 24, "samples": 10, "sequences": 16}
 GRADIENT: dict[str, list[Any]] = {
     "rate": [0.01, 0.02, 0.05, 0.1, 0.2, 0.4],
     "input_scale": [0.5, 1.0, 2.0],
@@ -51,13 +51,15 @@ def problems(family: str) -> list[tuple[Any, Any, int, int]]:
         teacher = functools.partial(tj.tasks.teacher, inputs=5, hidden=3)
         parities = [(tj.tasks.parity(n), None, hidden, 8) for n, hidden in ((2, 2), (4, 4), (6, 3))]
         return [*parities, (teacher, None, 3, 8)]
+    if family == "sequences":
+        return [(tj.tasks.language(name), None, 8, 4) for name in ("tomita3", "tomita5", "recall")]
     table = tj.io.read_table(split("digits")[0][:400], "target", validation=0.5)
     return [(table.task, table.validation, 32, 2)]
 
 
 def candidates(family: str, name: str, count: int) -> Iterator[dict[str, Any]]:
     space, random = SPACES[name], np.random.default_rng(0)
-    if family != "logic" and "input_scale" in space:  # wider nets want smaller steps
+    if family == "samples" and "input_scale" in space:  # wider nets want smaller steps
         space = space | {"rate": [0.003, 0.01, 0.02, 0.05], "restart_after": [0]}
     for _ in range(count):
         yield {setting: values[random.integers(len(values))] for setting, values in space.items()}
@@ -68,6 +70,8 @@ def run(quick: bool) -> pd.DataFrame:
     for family, count in {"logic": 2}.items() if quick else CANDIDATES.items():
         cases = problems(family)[: 1 if quick else None]
         for name in ["chir"] if quick else SPACES:
+            if family == "sequences" and family not in RULES[name].takes:
+                continue
             tried = list(candidates(family, name, count))
             if name == "tram":
                 tried = [{}, *tried] if family == "logic" else [{}]

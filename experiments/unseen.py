@@ -49,7 +49,9 @@ def plot(table: pd.DataFrame) -> Figure:
     titles = summary(table).set_index("shape")["seeds solved"]
     axes = figure.subplots(2, 5, sharex=True, sharey=True)
     for (name, rows), ax in zip(table.groupby("shape", sort=False), axes.flat, strict=False):
-        ax.plot("x", "y", "-", data=rows[rows.part == "drawing"], color="0.78", lw=4, label="drawing")
+        ax.plot(
+            "x", "y", "-", data=rows[rows.part == "drawing"], color="0.78", lw=4, label="drawing"
+        )
         ax.plot("x", "y", "-", data=rows[rows.part == "net"], color=COLOURS[0], lw=0.8, label="net")
         ax.set(title=f"{name}: {titles[name]}", aspect="equal")
     figure.supxlabel("x, in deviations of the drawing")

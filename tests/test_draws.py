@@ -5,8 +5,6 @@ from scipy import stats
 
 from tests.helpers import key, keys
 from tramjax import draws
-from tramjax.rules.tram import Options
-from tramjax.rules.tram.sweeps import _order
 
 
 def test_values_are_uniform_and_unrelated_across_neighbouring_seeds():
@@ -22,7 +20,7 @@ def test_subkeys_differ():
 
 def test_every_order_of_the_kept_patterns_is_equally_likely():
     kept = jnp.array([True, False, True, True, True])
-    orders = jax.vmap(lambda i: _order(draws.bits(draws.subkey(key(), i), 5), kept, Options()))(
+    orders = jax.vmap(lambda i: draws.shuffled(draws.bits(draws.subkey(key(), i), 5), kept))(
         jnp.arange(12000)
     )
     found, counts = np.unique(orders[:, :4], axis=0, return_counts=True)

@@ -29,3 +29,11 @@ def test_one_kernel_is_used_only_where_it_compiles(name):
     a = np.random.default_rng(0).random((2, 64, 64), np.float32)
     assert ("small_call" in batch.lower(a).as_text()) == fits
     np.testing.assert_allclose(batch(a), jax.vmap(twice)(a), rtol=1e-4, atol=1e-5)
+
+
+def test_a_kernel_may_leave_an_argument_unused():
+    def count(used, unused):
+        return jax.lax.fori_loop(0, 3, lambda _, a: a + 1, used)
+
+    batch = jax.jit(jax.vmap(lambda a, b: execute(count, "one-kernel", a, b)))
+    assert batch(jnp.zeros(2), jnp.ones((2, 3))).tolist() == [3, 3]

@@ -2,11 +2,12 @@ import io
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import tramjax as tj
 from tests.helpers import net_of
-from tramjax.analysis import median_cost, median_interval
+from tramjax.analysis.statistics import median_cost, median_interval
 from tramjax.plots.style import new_figure
 
 
@@ -21,11 +22,9 @@ def test_flipped_bits_are_ringed():
 
 
 def test_success_counts_unsolved_seeds_and_keeps_a_label_as_text():
-    class Result:
-        solved, iterations = np.array([True, False, True, False]), np.array([9, 50, 3, 50])
-
+    runs = {"rule": r"_$\bad$", "solved": [True, False, True, False], "iterations": [9, 50, 3, 50]}
     figure = new_figure(4, 3)
-    tj.plots.success(figure.subplots(), {r"_$\bad$": Result})
+    tj.plots.success(figure.subplots(), pd.DataFrame(runs))
     figure.savefig(io.BytesIO())
     assert figure.axes[0].lines[0].get_xydata()[1:3].tolist() == [[3, 0.25], [9, 0.5]]
     assert "bad" in figure.axes[0].get_legend().texts[0].get_text()

@@ -8,7 +8,7 @@ from tramjax.errors import InputError, InputWarning
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from tramjax import analysis, io, nets, plots, rules, tasks, traces, training
+    from tramjax import analysis, io, nets, plots, rules, sweeps, tasks, traces, training
     from tramjax.analysis import compare
     from tramjax.records import Record, static, take
     from tramjax.training import Budget, Result, Status, train, train_seeds
@@ -16,7 +16,7 @@ else:
     __getattr__ = lazy.loader(
         __name__,
         {
-            **dict.fromkeys(("io", "nets", "plots", "rules", "tasks", "traces"), ()),
+            **dict.fromkeys(("io", "nets", "plots", "rules", "sweeps", "tasks", "traces"), ()),
             "analysis": ("compare",),
             "records": ("Record", "static", "take"),
             "training": ("Budget", "Result", "Status", "train", "train_seeds"),
@@ -37,6 +37,7 @@ __all__ = [
     "plots",
     "rules",
     "static",
+    "sweeps",
     "take",
     "tasks",
     "traces",

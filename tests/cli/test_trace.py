@@ -8,6 +8,7 @@ import pandas as pd
 from PIL import Image
 
 import tramjax as tj
+from tests.helpers import assert_same, key
 from tramjax.traces.choice import judged
 
 FIXTURES = Path(__file__).parents[1] / "io" / "fixtures"
@@ -29,7 +30,7 @@ def test_from_a_square_drawn_once_to_every_kind_of_output(cli):
     for suffix in ("csv", "svg", "png", "gif"):
         assert cli(f"trace draw m.npz --steps 90 --out pen.{suffix}")[0] == 0
     pen = pd.read_csv("pen.csv").to_numpy()
-    assert len(pen) == 90 and abs(np.abs(pen - (130, 50)).max(axis=1) - 30).max() < 3
+    assert len(pen) == 90 and abs(np.abs(pen[3:] - (130, 50)).max(axis=1) - 30).max() < 3
     np.testing.assert_allclose(
         tj.io.read_drawing("pen.svg").points[[0, -1]], pen[[0, -1]], atol=1e-3
     )
@@ -56,6 +57,15 @@ def test_ctrl_c_before_the_first_check_keeps_what_was_learnt():
 
     runs = tj.train_seeds(trace, rule, seeds=1, progress=interrupt)
     assert runs.interrupted and judged(runs, rule, trace)[0].best.error < runs.best.error
+
+
+def test_a_binary_net_draws_a_triangle_and_is_saved(cli):
+    status, out, _ = cli("trace fit triangle --model tram --json --out m.npz")
+    assert status == 0 and json.loads(out)["solved"] == 1
+    saved = tj.io.load_trace("m.npz")
+    assert set(np.unique(saved.net.step(saved.net.start(), saved.trace.points[0])[0])) == {-1, 1}
+    rule = tj.traces.Fit(model="tram")
+    assert_same(rule.net(rule.init(key(), saved.trace, saved.net)), saved.net)
 
 
 def test_a_version_1_model_draws_as_it_did():

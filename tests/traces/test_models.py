@@ -27,10 +27,14 @@ def by_hand(model, params, points):
         elif model == "mtrnn":
             cell = cell + (outer + inner - cell) / np.array([2] * 5 + [20])
             h = np.tanh(cell)
+        elif model == "tram":
+            h = np.where(outer + inner >= 0, 1, -1)
         else:
             h = np.tanh(outer + inner)
         context = 0.7 * context + 0.3 * x
-        outputs.append(h @ p["readout"]["kernel"] + p["readout"]["bias"])
+        outputs.append(
+            (np.r_[h, x] if model == "tram" else h) @ p["readout"]["kernel"] + p["readout"]["bias"]
+        )
     return np.array(outputs)
 
 

@@ -83,7 +83,8 @@ def test_a_loop_with_a_gap_or_an_overlap_becomes_whole_laps(laps):
     trace = tj.traces.prepare(np.column_stack([np.cos(angle), np.sin(angle)]))
     pixels = trace.to_pixels(trace.points)
     turning = np.diff(np.unwrap(np.arctan2(pixels[:, 1], pixels[:, 0])))
-    assert turning.min() > 0.15 and abs(turning.sum() / (2 * np.pi) - trace.laps) < 0.1
+    turns = turning.sum() / (2 * np.pi)
+    assert turning.min() > 0.15 and abs(turns - trace.laps * max(int(laps), 1)) < 0.1
 
 
 def test_the_period_and_exponents_of_a_known_cycle():

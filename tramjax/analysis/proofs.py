@@ -8,7 +8,9 @@ import numpy as np
 
 from tramjax.errors import InputError, check_range
 from tramjax.nets.sequence import SequenceNet
+from tramjax.records import take
 from tramjax.tasks.automata import BITS, Automaton
+from tramjax.tasks.languages import UNPROVED, Language
 
 MOST_STATES = 20_000
 MAX_SYMBOLS = 256
@@ -58,6 +60,18 @@ def prove(net: SequenceNet, automaton: Automaton, *, most_states: int = MOST_STA
         if len(queue) > most_states:
             return Proof(outcome="not proved", states=len(queue))
     return Proof(outcome="proved", states=len(queue))
+
+
+def proved_runs(results: Any, task: Any) -> np.ndarray | None:
+    """Which of a batch of runs are proved right; None without a language and a binary net."""
+    if not isinstance(task, Language) or getattr(results.net, "activation", None) != "sign":
+        return None
+    return np.array(
+        [
+            error <= np.float32(UNPROVED) and prove(take(results.net, i), task.automaton).proved
+            for i, error in enumerate(results.error)
+        ]
+    )
 
 
 def automaton_of(
@@ -129,7 +143,7 @@ class _Machine:
             or len(symbols) > MAX_SYMBOLS
         ):
             raise InputError(
-                f"give up to {MAX_SYMBOLS} symbols of {net.input.shape[1]} inputs each, as the net takes"
+                f"give up to {MAX_SYMBOLS} symbols, each of the net's {net.input.shape[1]} inputs"
             )
         net = net.masked(None)
         self._weights = np.array(net.recurrent[:, :h], float)

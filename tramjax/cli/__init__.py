@@ -22,8 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", InputWarning)
             warnings.showwarning = _show_warning
             # Imported only now, so that --help and a mistyped flag don't wait for JAX.
-            getattr(importlib.import_module(f"tramjax.cli.{module}"), function)(args)
+            status = getattr(importlib.import_module(f"tramjax.cli.{module}"), function)(args)
         sys.stdout.flush()
+        return status or 0
     except BrokenPipeError:  # as from `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:

@@ -84,7 +84,7 @@ def _automaton(args: Namespace, saved: Any) -> None:
         saved.net, list(symbols.values()), groups=saved.encoding.groups, **limit
     )
     proof = wanted and tj.analysis.prove(saved.net, wanted, **limit)
-    answers = found and _answers(found, saved.encoding)
+    answers = _answers(found, saved.encoding) if found else []
     if args.json:
         parts = {"automaton": found, "proof": proof}
         facts = {"states": found and len(found.transitions), "against": name}

@@ -1,6 +1,7 @@
 """Progress and remarks, which go to stderr."""
 
 import contextlib
+import datetime
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -38,13 +39,16 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("compiling", total=None)
-        logged = -LOG_SECONDS
+        began, logged = time.monotonic(), -LOG_SECONDS
 
         def show(share: float, text: str) -> None:
             nonlocal logged
             bar.update(task, total=1, completed=share, description=text)
             if not console.is_terminal and time.monotonic() - logged >= LOG_SECONDS:
-                say(f"{share:4.0%} {text}")
-                logged = time.monotonic()
+                logged, is_first = time.monotonic(), logged < 0
+                left = datetime.timedelta(
+                    seconds=round((logged - began) * (1 - share) / max(share, 1e-3))
+                )
+                say(f"{share:4.0%} {text}" + ("" if is_first else f"; about {left} left"))
 
         yield show

@@ -53,9 +53,8 @@ def _language(args: Namespace, hidden: int | None) -> Problem:
 
 def _table(args: Namespace, hidden: int | None, encoding: Any) -> Problem:
     flags = ("id", "time", "ignore", "category", "number", "validation", "decimal", "keep_case")
-    table = tj.io.read_table(
-        args.file, args.target, encoding=encoding, **{f: getattr(args, f, None) for f in flags}
-    )
+    reading: dict[str, Any] = {flag: getattr(args, flag, None) for flag in flags}
+    table = tj.io.read_table(args.file, args.target, encoding=encoding, **reading)
     held_out = f"{len(table.validation.inputs)} held out" if table.validation else "fitted whole"
     noun = "rows" if args.task == "table" else "sequences"
     say(f"{args.file}: {len(table.task.inputs)} {noun} to train on, {held_out}")

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import jax
 
+from tramjax.errors import InputError, check_range
 
-def configure(seeds: int) -> None:
+
+def configure(seeds: int | None = None) -> None:
     """Give each core a device, and keep compiled code for the next command."""
     settings = jax.config.values
     cores = (
@@ -17,10 +19,33 @@ def configure(seeds: int) -> None:
         "XLA_FLAGS", ""
     ):
         with contextlib.suppress(RuntimeError):  # a program that calls main() has started JAX
-            jax.config.update("jax_num_cpu_devices", max(min(cores, seeds), 1))
+            jax.config.update(
+                "jax_num_cpu_devices", max(min(cores, cores if seeds is None else seeds), 1)
+            )
     if settings["jax_compilation_cache_dir"] is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tramjax"
         with contextlib.suppress(OSError):  # a read-only home only costs time
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def join_processes(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """Start `jax.distributed`: as told, or with no coordinator as JAX finds the cluster."""
+    if coordinator is None:
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise InputError(f"found no cluster ({error}): give --coordinator") from None
+        return
+    if processes is None or process is None or not coordinator.rpartition(":")[2].isdecimal():
+        raise InputError("give --coordinator HOST:PORT with --processes N and --process I")
+    check_range("--process", process, 0, processes - 1)
+    # The defaults would listen on every interface, and look for a cloud's metadata server.
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        coordinator_bind_address=coordinator,
+        cluster_detection_method="deactivate",
+    )

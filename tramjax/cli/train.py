@@ -5,16 +5,15 @@ from argparse import Namespace
 from typing import Any
 
 import jax
-import numpy as np
 
 import tramjax as tj
+from tramjax.analysis.proofs import proved_runs
 from tramjax.cli.console import progress_bar, say
 from tramjax.cli.problems import Problem, budget_of, check_outputs, problem_of
 from tramjax.cli.report import listed, summary_of, timing
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.rules.registry import make_rule
-from tramjax.tasks.languages import UNPROVED
 from tramjax.training.seeds import Runs
 
 HISTORY = 128
@@ -115,14 +114,10 @@ def _best_of(runs: Runs, problem: Problem) -> dict[str, Any]:
 
 def _proofs(runs: Runs, task: Any) -> dict[str, float | None]:
     """The share proved right on all strings; None where there is no language, or no proof."""
-    nets = runs.results.net
-    if not isinstance(nets, tj.nets.SequenceNet):
+    if not isinstance(runs.results.net, tj.nets.SequenceNet):
         return {}
-    if not isinstance(task, tj.tasks.Language) or nets.activation != "sign":
-        return {"exact": None}
-    fitted = np.flatnonzero(runs.results.error <= UNPROVED)
-    proofs = [tj.analysis.prove(tj.take(nets, index), task.automaton) for index in fitted]
-    return {"exact": sum(proof.proved for proof in proofs) / len(runs.seeds)}
+    proved = proved_runs(runs.results, task)
+    return {"exact": None if proved is None else float(proved.mean())}
 
 
 def _in_words(title: str, summary: dict[str, Any]) -> str:

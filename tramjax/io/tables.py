@@ -169,8 +169,8 @@ def fit_encoding(
     check_size(widths[0], 0, widths[1])
     if len(rows[inputs[0]]) * sum(widths) > MAX_VALUES:
         raise InputError(
-            f"{len(rows[inputs[0]]):,} rows of {sum(widths):,} neurons pass the limit of {MAX_VALUES:,} "
-            "values: use fewer rows, columns or categories"
+            f"{len(rows[inputs[0]]):,} rows of {sum(widths):,} neurons pass the limit of "
+            f"{MAX_VALUES:,} values: use fewer rows, columns or categories"
         )
     return Encoding(
         inputs=tuple(map(columns.__getitem__, inputs)),

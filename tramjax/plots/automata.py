@@ -1,6 +1,7 @@
 """A picture of an automaton."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,10 +35,9 @@ def automaton(
     places = ring * outward
 
     def arrow(tail: np.ndarray, head: np.ndarray, bend: float) -> None:
-        style = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}", "mutation_scale": 13}
-        ax.add_patch(
-            FancyArrowPatch(tuple(tail), tuple(head), color="0.25", shrinkA=0, shrinkB=0, **style)
-        )  # type: ignore[arg-type]
+        style: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}"}
+        style |= {"mutation_scale": 13, "shrinkA": 0, "shrinkB": 0}
+        ax.add_patch(FancyArrowPatch(tuple(tail), tuple(head), color="0.25", **style))
 
     def write(place: np.ndarray, text: str, colour: str = "white") -> None:
         ax.text(

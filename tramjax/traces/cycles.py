@@ -22,7 +22,8 @@ class Cycle:
     """In steps; None if the pen stops, or doesn't repeat itself within two drawings."""
     lyapunov: tuple[float, ...]
     """The largest Lyapunov exponents, per step. A stable cycle has one near 0, along the cycle, or
-    below if it has locked on to a whole number of steps; the others are negative."""
+    below if it has locked on to a whole number of steps; the others are negative. A binary
+    net has none."""
 
     @property
     def floquet(self) -> tuple[float, ...] | None:
@@ -37,6 +38,8 @@ class Cycle:
 def cycle(net: Any, trace: Trace) -> Cycle:
     """Measured from the drawing's start, over four drawings' steps after the first."""
     pen = np.asarray(trace.rollout(net, trace.points[0]), float)[len(trace.points) :]
+    if getattr(net, "model", None) == "tram":
+        return Cycle(period=period_of(pen), lyapunov=())
     exponents = np.sort(_lyapunov(net, trace.points[0], len(trace.points)))[::-1]
     return Cycle(
         period=period_of(pen), lyapunov=tuple(float(e) for e in exponents if np.isfinite(e))

@@ -12,12 +12,13 @@ from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.records import static
 from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.tram import Tram
 from tramjax.settings import check_settings
+from tramjax.traces.binary import BinaryFit, as_trace_net
 from tramjax.traces.models import TraceNet
 from tramjax.traces.task import Trace
 
-ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp"]
-State = tuple[TraceNet, Any]
+ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]
 MAX_HIDDEN = 1024
 CHECKS = 6
 LOOK_AHEAD = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128)
@@ -25,6 +26,7 @@ LOOK_AHEAD = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128)
 PRESETS: dict[str, dict[str, Any]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
+    "tram": {"epochs": 120, "rate": 8e-3, "noise": 0.1, "look_ahead": (3, 6), "hidden": 64},
 }
 
 
@@ -33,21 +35,23 @@ class Fit(Rule):
 
     Settings left as None come from the trace's preset. `tuned` also warms the rate up, lets it fall
     on a cosine, clips the gradient, and keeps the best of six checks. `post` keeps the last net.
+    The model `tram` is trained by TRAM, with no gradient.
 
-    >>> Fit(model="lstm", epochs=500).hidden
-    50
+    >>> from tramjax.traces import prepare, shape
+    >>> Fit(model="lstm").options(prepare(shape("circle"))).epochs
+    3000
     """
 
     takes: ClassVar[tuple[str, ...]] = ("traces",)
 
     model: ModelName = static(default="elman")
     """The kind of net."""
-    hidden: int = static(default=50)
-    """Hidden units."""
+    hidden: int | None = static(default=None)
+    """Hidden units: by default 50, or 64 for tram."""
     epochs: int | None = static(default=None)
     """Updates, each on the whole sequence."""
     rate: float | None = None
-    """Adam's, at its peak."""
+    """Adam's, or TRAM's eta, at its peak."""
     noise: float | None = None
     """The deviation of the noise on the input points, which teaches the net to come back."""
     look_ahead: tuple[int, ...] | None = static(default=None)
@@ -69,25 +73,29 @@ class Fit(Rule):
 
     def options(self, task: Trace) -> Self:
         """The rule, with every setting that it takes on this trace filled in."""
-        return self.replace(
-            **{k: v for k, v in PRESETS[task.preset].items() if getattr(self, k) is None}
-        )
+        if self.model == "tram" and task.preset == "post":
+            raise InputError("the post has no recipe for the model tram: use the tuned preset")
+        preset = {"hidden": 50} | PRESETS["tram" if self.model == "tram" else task.preset]
+        return self.replace(**{k: v for k, v in preset.items() if getattr(self, k) is None})
 
-    def init(self, key: PRNGKeyArray, task: Trace, net: TraceNet | None = None) -> State:
+    def init(self, key: PRNGKeyArray, task: Trace, net: TraceNet | None = None) -> Any:
         rule: Any = self.options(task)
         shape: dict[str, Any] = {
             "model": self.model,
-            "hidden": self.hidden,
+            "hidden": rule.hidden,
             "outputs": 2 + 2 * len(rule.look_ahead),
         }
-        if net is None:
-            net = TraceNet(params={}, **shape).initialised(key)
-        if any(getattr(net, name, None) != value for name, value in shape.items()):
+        if net and any(getattr(net, name, None) != value for name, value in shape.items()):
             raise InputError(f"the starting net must be a TraceNet with {shape}")
+        if self.model == "tram":
+            return rule._binary().init(key, task, net)
+        net = net or TraceNet(params={}, **shape).initialised(key)
         return net, rule._optimiser(task).init(net.params)
 
-    def step(self, key: PRNGKeyArray, state: State, task: Trace) -> tuple[State, Cost]:
+    def step(self, key: PRNGKeyArray, state: Any, task: Trace) -> tuple[Any, Cost]:
         rule: Any = self.options(task)
+        if self.model == "tram":
+            return rule._binary().step(key, state, task)
         net, moments = state
         inputs = task.points[:-1] + jnp.float32(rule.noise) * draws.normal(
             key, task.points[:-1].shape
@@ -102,11 +110,11 @@ class Fit(Rule):
         net = net.replace(params=optax.apply_updates(net.params, updates))
         steps = len(inputs)
         return (net, moments), Cost(
-            learning_steps=steps, presentations=steps, neuron_updates=2.0 * steps * self.hidden
+            learning_steps=steps, presentations=steps, neuron_updates=2.0 * steps * net.hidden
         )
 
-    def net(self, state: State) -> TraceNet:
-        return state[0]
+    def net(self, state: Any) -> TraceNet:
+        return as_trace_net(state.net) if self.model == "tram" else state[0]
 
     def budget(self, task: Trace) -> Budget:
         epochs: Any = self.options(task).epochs
@@ -117,6 +125,12 @@ class Fit(Rule):
 
     def execution(self, task: Trace) -> Execution:
         return "per-seed"
+
+    def _binary(self: Any) -> BinaryFit:
+        tram = Tram(
+            hidden=self.hidden, rate=self.rate, half_life=self.epochs / 5, ridge=0.002, noise=None
+        )
+        return BinaryFit(rule=tram, noise=self.noise, look_ahead=self.look_ahead)
 
     def _optimiser(self: Any, task: Trace) -> Any:
         if task.preset == "post":

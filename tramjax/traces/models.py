@@ -10,6 +10,7 @@ from jax import Array, lax
 from tramjax import draws
 from tramjax.errors import check_range
 from tramjax.execution import execute
+from tramjax.nets.binary import sign
 from tramjax.records import Record, static
 from tramjax.traces.recurrence import dot, recur
 
@@ -57,15 +58,18 @@ class Model(nn.Module):
             self.recurrent_bias, (*points.shape[:-1], self.recurrent_bias.size)
         )
 
+    def read(self, states: Array, points: Array) -> Array:
+        return self.readout(states[..., : self.hidden])
+
     def __call__(self, points: Array) -> Array:
         """The outputs after each point of a sequence."""
         states = recur(self.update, self.recurrent, self.start(), self.drive(points))
-        return self.readout(states[:, : self.hidden])
+        return self.read(states, points)
 
     def step(self, state: Array, point: Array) -> tuple[Array, Array]:
         """The next state, and the outputs."""
         state = self.update(state, dot(state[: self.hidden], self.recurrent), self.drive(point))
-        return state, self.readout(state[: self.hidden])
+        return state, self.read(state, point)
 
 
 class Elman(Model):
@@ -150,6 +154,17 @@ class Jordan(Model):
         return state, self.readout(jnp.tanh(self.input(seen)))
 
 
+class Binary(Model):
+    """Sign neurons, which TRAM trains. The readout sees the point too."""
+
+    @staticmethod
+    def update(state: Array, feedback: Array, drive: Array) -> Array:
+        return sign(feedback + drive)
+
+    def read(self, states: Array, points: Array) -> Array:
+        return self.readout(jnp.concatenate([states, points], axis=-1))
+
+
 MODELS: dict[str, type[Model]] = {
     "elman": Elman,
     "jordan": Jordan,
@@ -157,6 +172,7 @@ MODELS: dict[str, type[Model]] = {
     "gru": Gru,
     "mtrnn": Mtrnn,
     "mlp": Mlp,
+    "tram": Binary,
 }
 
 

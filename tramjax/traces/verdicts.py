@@ -89,8 +89,8 @@ def _reason(rollout: np.ndarray, found: Score, trace: Trace) -> str:
         return "it keeps drawing the figure"
     if not np.abs(rollout).max() < 1e3:
         return "the pen flies off"
-    ending = rollout[-2 * len(trace.points) :]
-    if np.ptp(ending[-len(ending) // 4 :], axis=0).max() < 0.05:
+    ending = rollout[-len(trace.points) :]
+    if np.ptp(ending[-len(ending) // 2 :], axis=0).max() < 0.05:
         return "the pen stops at a point"
     if not SLOWEST <= speed <= FASTEST:
         return f"the pen moves at {speed:.2g} times the drawing's speed"

@@ -101,7 +101,13 @@ def train_seeds(
             f"train at most {MAX_RESULT_BYTES // size:,} seeds at a time"
         )
     devices = tuple(jax.local_devices()[:seeds])
-    width = len(devices) * min(-(-seeds // len(devices)), _width(size))
+    lanes = _lanes(size)
+    if (
+        jax.default_backend() != "cpu"
+        or (execution or rule.execution(shape_of_task)) == "lock-step"
+    ):
+        lanes = min(lanes, -(-seeds // len(devices)))  # only here does an idle lane cost time
+    width = len(devices) * lanes
     blocks = [np.resize(numbers[i : i + width], width) for i in range(0, seeds, width)]
     first = _begin.lower(job, blocks[0], init, *shared).compile()
     results = jax.tree.map(
@@ -138,7 +144,9 @@ def train_seeds(
             limits[dealt] = np.minimum(
                 np.maximum(results.iterations[active], 0) + chunk, most_iterations
             )
-            pool = jax.device_get(advance(numbers[places], take(results, places), limits, *shared))
+            pool = take(results, places)
+            pool.status[np.setdiff1d(np.arange(width), dealt)] = Status.SOLVED  # idle lanes
+            pool = jax.device_get(advance(numbers[places], pool, limits, *shared))
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(pool), strict=True):
                 whole[active] = part[dealt]
             used = np.maximum(
@@ -166,7 +174,7 @@ class _Job:
     execution: Execution | None
 
 
-def _width(result_bytes: int) -> int:
+def _lanes(result_bytes: int) -> int:
     """Seeds on one device in one chunk: enough to fill it, within a bound on memory."""
     most = 32 if jax.default_backend() == "cpu" else 4096
     return int(np.clip(most * 2**14 // result_bytes, 1, most))

@@ -9,6 +9,7 @@ from tramjax.cli.arguments.nets import (
     add_predict,
     add_train,
 )
+from tramjax.cli.arguments.sweeps import add_sweep
 from tramjax.cli.arguments.traces import add_trace
 
 
@@ -28,6 +29,7 @@ def build_parser() -> Parser:
     add_predict(commands)
     add_analyse(commands)
     add_compare(group(commands, "compare", "compare learning rules on a task", "TASK"))
+    add_sweep(commands)
     add_trace(group(commands, "trace", "turn a drawing into a net that keeps drawing it", "STEP"))
     rules = command(
         commands,

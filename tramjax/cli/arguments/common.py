@@ -84,3 +84,11 @@ def add_settings(add: Any, explained_by: str) -> None:
         metavar="NAME=VALUE",
         help=f"any other option; `tramjax rules {explained_by}` explains them",
     )
+
+
+def add_execution(add: Any) -> None:
+    add(
+        "--execution",
+        choices=("one-kernel", "per-seed", "lock-step"),
+        help="how seeds are batched on a CPU; it changes the speed only",
+    )

@@ -6,6 +6,7 @@ from tramjax.cli.arguments.common import (
     Parser,
     add_budget,
     add_decimal,
+    add_execution,
     add_report,
     add_seeds,
     add_settings,
@@ -59,11 +60,7 @@ def add_train(tasks: Any) -> None:
         ).add_argument
         add_seeds(add, 1)
         add_budget(add)
-        add(
-            "--execution",
-            choices=("one-kernel", "per-seed", "lock-step"),
-            help="how seeds are batched on a CPU; it changes the speed only",
-        )
+        add_execution(add)
         add = parser.add_argument_group("output").add_argument
         add("--out", metavar="NET.npz", help="save the best net")
         add_report(add)

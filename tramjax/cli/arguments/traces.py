@@ -11,7 +11,7 @@ from tramjax.cli.arguments.common import (
     command,
 )
 
-MODELS = ("elman", "jordan", "lstm", "gru", "mtrnn", "mlp")
+MODELS = ("elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram")
 
 
 def add_trace(steps: Any) -> None:
@@ -54,15 +54,25 @@ def _add_fit(steps: Any) -> None:
     )
     _add_drawing(parser)
     add = parser.add_argument_group("the model and the run").add_argument
-    add("--model", choices=MODELS, default="elman", help="default elman; mlp has no memory")
+    add(
+        "--model",
+        choices=MODELS,
+        default="elman",
+        help="default elman; mlp has no memory; tram is binary",
+    )
     add(
         "--preset",
         choices=("tuned", "post"),
         default="tuned",
         help="our recipe (default), or the Elman post's",
     )
-    add("--hidden", type=int, metavar="N", help="hidden units (default 50)")
-    add("--epochs", type=int, metavar="N", help="updates (default: tuned 3,000, post 1,500)")
+    add("--hidden", type=int, metavar="N", help="hidden units (default 50; tram 64)")
+    add(
+        "--epochs",
+        type=int,
+        metavar="N",
+        help="updates (default: tuned 3,000, post 1,500, tram 120)",
+    )
     add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
     add_settings(add, "trace")
     add_seeds(add, 1)

@@ -56,8 +56,9 @@ def outlines(element: Element, matrix: Any, viewport: Size, room: int) -> Iterat
         if isinstance(segment, svg.Move | svg.Close):
             subpaths.append([])
     for segments in filter(None, subpaths):
-        rough = [_rough(segment) @ linear for segment in segments]
-        step = float(np.hypot(*np.ptp(np.vstack(rough), axis=0))) / STEPS_ACROSS
+        with np.errstate(invalid="ignore", over="ignore"):
+            rough = [_rough(segment) @ linear for segment in segments]
+            step = float(np.hypot(*np.ptp(np.vstack(rough), axis=0))) / STEPS_ACROSS
         if not math.isfinite(step):
             raise InputError("a coordinate of the SVG is infinite")
         if step > 0:

@@ -1,0 +1,8 @@
+"""Grids of tasks, rules and seeds, run into one table. See docs/sweeps.md."""
+
+from tramjax.sweeps.cells import Cell
+from tramjax.sweeps.grids import grid, read_grid
+from tramjax.sweeps.runner import run
+from tramjax.sweeps.store import load
+
+__all__ = ["Cell", "grid", "load", "read_grid", "run"]

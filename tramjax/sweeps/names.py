@@ -1,0 +1,128 @@
+"""The tasks and rules that a grid can name."""
+
+import dataclasses
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import tramjax as tj
+from tramjax.errors import InputError, check_choice
+from tramjax.rules.base import Rule
+from tramjax.rules.registry import RULES, make_rule
+from tramjax.settings import check_names
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NamedTask:
+    task: Any
+    validation: Any = None
+    hidden: int | None = None
+    """For rules that have no size of their own."""
+
+
+def name_of(named: Any) -> str:
+    return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
+
+
+def named_rule(name: Any, settings: dict[str, Any]) -> Rule:
+    rule = tj.traces.Fit if name == "fit" else _imported(name)
+    if isinstance(rule, str):
+        check_choice("the rule", rule, [*RULES, "fit"])
+        return make_rule(rule, **settings)
+    if isinstance(rule, Rule):
+        return _called(name, rule.replace, settings)
+    if not callable(rule):
+        raise InputError(f"{rule!r} is not a rule: give a name, or a subclass of rules.Rule")
+    if name == "fit":
+        check_names(name, settings, rule)
+    return _called(name, rule, settings)
+
+
+def named_task(name: Any, settings: dict[str, Any]) -> NamedTask:
+    task = _imported(name)
+    if isinstance(task, str):
+        check_choice("the task", task, _TASKS)
+        task = _TASKS[task]
+    elif not callable(task):
+        if settings:
+            raise InputError("a ready-made task takes no settings")
+    elif not _suffice(task, settings):  # it wants a key too
+        return NamedTask(task=functools.partial(task, **settings))
+    made = _called(name, task, settings) if callable(task) else task
+    if isinstance(made, NamedTask):
+        return made
+    if isinstance(made, tj.io.Table):
+        return NamedTask(task=made.task, validation=made.validation)
+    return NamedTask(task=made)
+
+
+def _imported(name: Any) -> Any:
+    if not isinstance(name, str) or ":" not in name:
+        return name
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"can't import {name}: {error}") from error
+
+
+def _called(name: Any, function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    try:
+        return function(**settings)
+    except TypeError as error:
+        cause = str(error).rpartition("() ")[2]
+        raise InputError(f"{name_of(name)} can't take the settings {settings}: {cause}") from error
+
+
+def _suffice(function: Callable[..., Any], settings: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(**settings)
+    except TypeError:
+        return False
+    return True
+
+
+def _teacher(**shape: int) -> NamedTask:
+    source = _teachers(**shape)
+    return NamedTask(task=source, hidden=shape["hidden"])
+
+
+@functools.cache  # one function for each shape, so that cells share their compiled code
+def _teachers(*, inputs: int, hidden: int, outputs: int = 1, horizon: int = 16) -> Any:
+    return functools.partial(
+        tj.tasks.teacher, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon
+    )
+
+
+def _table(*, file: str, target: Any, **reading: Any) -> Any:
+    return tj.io.read_table(file, target, **reading)
+
+
+def _sequence(*, language: str | None = None, **settings: Any) -> Any:
+    if language is not None:
+        return tj.tasks.language(language, **settings)
+    if not {"file", "id", "time", "target"} <= settings.keys():
+        raise InputError("a sequence task needs a language, or a file with id, time and target")
+    return _table(**settings)
+
+
+def _trace(
+    *, shape: str | None = None, preset: Any = "tuned", keep_speed: bool = False, **source: Any
+) -> Any:
+    if (shape is None) == ("file" not in source):
+        raise InputError("a trace task needs either a shape or a file")
+    if shape is None:
+        points = tj.io.read_drawing(source.pop("file"), **source).points
+    else:
+        points = tj.traces.shape(shape, **source)
+    return tj.traces.prepare(points, preset=preset, keep_speed=keep_speed)
+
+
+_TASKS: dict[str, Callable[..., Any]] = {
+    "parity": tj.tasks.parity,
+    "teacher": _teacher,
+    "table": _table,
+    "sequence": _sequence,
+    "trace": _trace,
+}

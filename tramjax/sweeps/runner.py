@@ -1,0 +1,139 @@
+"""Running cells in blocks of seeds, each saved as it ends."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import jax
+import numpy as np
+import pandas as pd
+
+from tramjax.errors import InputError, check_choice, check_range
+from tramjax.execution import Execution
+from tramjax.io.files import PathLike
+from tramjax.sweeps import store
+from tramjax.sweeps.cells import Cell, failed_rows, rows_of
+from tramjax.sweeps.fingerprints import fingerprint
+from tramjax.sweeps.processes import gather, my_share, on_first
+
+BLOCK_SEEDS = 500
+ACCELERATOR_BLOCK_SEEDS = 8192
+MAX_RUNS = 10**7
+CELLS_COMPILED = 16
+"""Compiled code is dropped after this many cells, or it would fill the memory."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Block:
+    cell: Cell
+    """With the block's seeds."""
+    labels: dict[str, Any]
+    path: Path
+    failure: str | None
+
+
+def run(
+    cells: Sequence[Cell],
+    folder: PathLike,
+    *,
+    execution: Execution | None = None,
+    progress: Callable[[float, str], None] | None = None,
+) -> pd.DataFrame:
+    """A row for each cell and seed, also written to `results.csv` in the folder.
+
+    Cells that the folder already holds are not run again. One that fails gets rows with the status
+    `failed`, and is tried again next time. Under `jax.distributed`, every process must make the
+    same call, and gets the whole table.
+
+    `progress` is called with the share of the remaining work that is done, and the current cell.
+    """
+    check_choice("execution", execution, get_args(Execution))
+    if not cells or not all(isinstance(cell, Cell) for cell in cells):
+        raise InputError("a sweep needs a list of cells, such as `sweeps.grid` gives")
+    check_range("the number of runs", sum(cell.seeds for cell in cells), 1, MAX_RUNS)
+    folder = Path(folder)
+    on_first(lambda: store.prepare(folder))
+    blocks = [block for cell in cells for block in _blocks(cell, folder)]
+    if len({str(names) for names in gather([b.path.name for b in blocks])}) > 1:
+        raise InputError("the processes have different cells: give all the same grid and files")
+    found = on_first(lambda: [_saved(block) for block in blocks])
+    waiting = [index for index, columns in enumerate(found) if columns is None]
+    compiled = set()
+    for done, index in enumerate(waiting):
+        block = blocks[index]
+
+        def show(share: float, done: int = done, block: _Block = block) -> None:
+            if progress is not None:
+                progress((done + share) / len(waiting), _in_words(block))
+
+        show(0)
+        # Another run on this folder may have done the block since.
+        found[index] = on_first(functools.partial(_saved, block)) or _run(block, execution, show)
+        compiled.add(block.labels["cell"])
+        if len(compiled) > CELLS_COMPILED:
+            jax.clear_caches()
+            compiled.clear()
+    table = store.joined(
+        [{"labels": b.labels, "columns": c} for b, c in zip(blocks, found, strict=True)]
+    )
+    on_first(lambda: store.write_table(folder, table))
+    return table
+
+
+def _blocks(cell: Cell, folder: Path) -> Iterator[_Block]:
+    name, failure = "", None
+    try:
+        name = fingerprint(cell)
+    except Exception as error:
+        failure = _failure(error)
+    labels = {str(key): _as_label(value) for key, value in cell.labels.items()} | {"cell": name}
+    size = BLOCK_SEEDS if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK_SEEDS
+    for done in range(0, cell.seeds, size):
+        part = dataclasses.replace(cell, seed=cell.seed + done, seeds=min(size, cell.seeds - done))
+        path = store.block_path(folder, name, part.seed, part.seeds)
+        yield _Block(cell=part, labels=labels, path=path, failure=failure)
+
+
+def _saved(block: _Block) -> dict[str, list] | None:
+    return store.read_block(block.path)["columns"] if block.path.exists() else None
+
+
+def _run(
+    block: _Block, execution: Execution | None, show: Callable[[float], None]
+) -> dict[str, list]:
+    seed, seeds = my_share(block.cell.seed, block.cell.seeds)
+    mine: dict[str, Any] = {"failure": block.failure, "columns": {}}
+    try:
+        if seeds and not block.failure:
+            share = dataclasses.replace(block.cell, seed=seed, seeds=seeds)
+            mine["columns"] = rows_of(share, execution, show).to_dict("list")
+    except KeyboardInterrupt:
+        mine["interrupted"] = True
+    except Exception as error:
+        mine["failure"] = _failure(error)
+    parts = gather(mine)
+    if any("interrupted" in part for part in parts):
+        raise KeyboardInterrupt
+    if failures := [part["failure"] for part in parts if part["failure"]]:
+        return failed_rows(block.cell, failures[0]).to_dict("list")
+    columns = pd.concat(pd.DataFrame(p["columns"]) for p in parts if p["columns"]).to_dict("list")
+    on_first(lambda: store.write_block(block.path, block.labels, columns))
+    return columns
+
+
+def _failure(error: Exception) -> str:
+    text = str(error).partition("\n")[0]
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
+
+
+def _as_label(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__name__", None) or str(value)
+
+
+def _in_words(block: _Block) -> str:
+    return " ".join(str(value) for name, value in block.labels.items() if name != "cell")
