@@ -19,9 +19,20 @@ def test_round_trip(tmp_path):
     assert (saved.net.horizon, saved.seed, saved.configuration) == (5, 7, {"rate": 0.5})
 
 
-def test_format_version_1_still_predicts():
-    answers = tj.io.load(FIXTURES / "binary-v1.npz").predict(FIXTURES / "fruit.csv")
+@pytest.mark.parametrize("kind", ["binary", "continuous", "boltzmann"])
+def test_format_version_1_still_predicts(kind):
+    answers = tj.io.load(FIXTURES / f"{kind}-v1.npz").predict(FIXTURES / "fruit.csv")
     assert answers.kind.tolist() == pd.read_csv(FIXTURES / "fruit.csv").kind.tolist()
+
+
+def test_a_version_1_sequence_net_is_still_proved_right():
+    net = tj.io.load(FIXTURES / "sequence-v1.npz").net
+    assert tj.analysis.prove(net, tj.tasks.automaton("tomita4")).proved
+
+
+def test_a_version_1_regression_still_predicts():
+    answers = tj.io.load(FIXTURES / "regression-v1.npz").predict(FIXTURES / "fruit.csv")
+    np.testing.assert_allclose(answers["size"], pd.read_csv(FIXTURES / "fruit.csv")["size"], atol=1)
 
 
 @pytest.mark.parametrize(

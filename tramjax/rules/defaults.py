@@ -37,9 +37,9 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
     },
     "sequences": {
-        "bptt": _gradient(0.05, 0.5, 0.2, 0.0, 30),
-        "truncated-bptt": _gradient(0.05, 0.5, 0.2, 0.0, 30),
-        "straight-through": _gradient(0.05, 0.5, 0.2, 0.0, 30, stability=1.0),
+        "bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
+        "truncated-bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
+        "straight-through": _gradient(0.05, 1.0, 1.0, 0.003, 30, stability=1.0),
     },
 }
 

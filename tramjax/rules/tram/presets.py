@@ -103,4 +103,14 @@ def _real(task: Any, hidden: int) -> tuple[Options, Budget]:
         half_life=20,
         noise=0.1,
     )
+    if not stepwise:  # a table's rows are few and noisy, so a wide net needs holding back
+        options = options.replace(
+            step_flips=max(2, hidden // 32),
+            rate=0.016,
+            hidden_margin=0.2,
+            half_life=30 + hidden / 4,
+            noise=0.05,
+            ridge=max(hidden, 4) / 400,
+            decay=min(hidden / 4000, 0.03),
+        )
     return options, Budget(iterations=100)
