@@ -13,9 +13,16 @@ from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
 NAMES = (
-    "agreement",
-    "tables",
+    *(f"figure{number}" for number in range(5, 10)),
     "iteration",
+    "agreement",
+    "side_claims",
+    "ablation",
+    "connectivity",
+    "targets",
+    "tuned_ablation",
+    "languages",
+    "tables",
     "tuning",
     "rivals",
     "gradients",

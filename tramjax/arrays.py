@@ -39,6 +39,13 @@ def sum_rows(matrix: Array) -> Array:
     return matrix.sum(axis=0)
 
 
+def diagonal(matrix: Array) -> Array:
+    """`jnp.diagonal`, which in a kernel would be a gather."""
+    if in_kernel():
+        return jnp.stack([matrix[i, i] for i in range(len(matrix))])
+    return jnp.diagonal(matrix)
+
+
 def row(tree: Tree, index: Array) -> Tree:
     """`leaf[index]` of every leaf, for an index known not to be negative."""
     return jax.tree.map(
@@ -56,6 +63,13 @@ def with_row(tree: Tree, index: Array, value: Tree) -> Tree:
         tree,
         value,
     )
+
+
+def with_row_if(condition: Array, tree: Tree, index: Array, value: Tree) -> Tree:
+    """`with_row` if the condition holds. In lock-step, a `cond` would copy every row."""
+    if in_kernel():
+        return lax.cond(condition, lambda old: with_row(old, index, value), lambda old: old, tree)
+    return with_row(tree, index, select(condition, value, row(tree, index)))
 
 
 def repeat(count: Any, body: Callable[[Array, Tree], Tree], carry: Tree) -> Tree:

@@ -23,10 +23,8 @@ def sweep(args: Namespace) -> int:
     if jax.process_index():
         tj.sweeps.run(cells, folder, execution=args.execution)
         return 0
-    devices = f"{jax.device_count()} {jax.default_backend()} device"
-    say(
-        f"{len(cells):,} cells of {cells[0].seeds:,} seeds, on {devices}{'s' * (jax.device_count() > 1)}"
-    )
+    devices = f"{jax.device_count()} {jax.default_backend()} device{'s' * (jax.device_count() > 1)}"
+    say(f"{len(cells):,} cells of {cells[0].seeds:,} seeds, on {devices}")
     try:
         with progress_bar() as show:
             table = tj.sweeps.run(cells, folder, execution=args.execution, progress=show)

@@ -117,7 +117,7 @@ def settle(net: BinaryNet, x: Input) -> Trajectory:
         return with_row(states, t + 1, following), following, t + 1, stable
 
     start = net.start.astype(jnp.float32)
-    states = jnp.broadcast_to(start, (net.horizon + 2, start.size))
+    states = with_row(jnp.zeros((net.horizon + 2, start.size), jnp.float32), jnp.int32(0), start)
     states, _, t, stable = lax.while_loop(
         lambda carry: ~carry[3] & (carry[2] <= net.horizon),
         advance,

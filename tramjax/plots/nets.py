@@ -84,7 +84,7 @@ def basins(ax: Axes, attractors: pd.DataFrame) -> None:
     for kind in shares:
         below = shares.loc[:, :kind].sum(axis=1) - shares[kind]
         ax.bar(shares.index, shares[kind], bottom=below, color=COLOURS[kind], label=names[kind])
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="input pattern", ylabel="share of all states")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 

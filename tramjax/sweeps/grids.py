@@ -45,12 +45,12 @@ def grid(
     if not isinstance(limits, Mapping):
         raise InputError("the budget must be a table of limits, such as iterations = 500")
     check_names("the budget", limits, Budget)
-    axes = [
+    axes: list[list[Mapping[str, Any]]] = [
         _entries("tasks", tasks),
         _entries("rules", rules),
         [{name: value for name, value in limits.items() if value is not None}],
     ]
-    count = math.prod(sum(math.prod(map(len, _choices(e).values())) for e in a) for a in axes)
+    count = math.prod([sum(map(_combinations, entries)) for entries in axes])
     check_range("the number of cells", count, 1, MAX_CELLS)
     cells = []
     for task, task_labels in _varied("task", axes[0]):
@@ -87,7 +87,7 @@ def read_grid(path: PathLike) -> list[Cell]:
     sys.path.insert(0, folder)
     try:
         with contextlib.chdir(folder):
-            return grid(**{"tasks": [], "rules": []} | config)
+            return grid(tasks=config.pop("tasks", []), rules=config.pop("rules", []), **config)
     finally:
         sys.path.remove(folder)
 
@@ -117,6 +117,10 @@ def _choices(entry: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         return value
 
     return {name: of(name, value) for name, value in entry.items()}
+
+
+def _combinations(entry: Mapping[str, Any]) -> int:
+    return math.prod([len(values) for values in _choices(entry).values()])
 
 
 def _varied(

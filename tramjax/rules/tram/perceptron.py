@@ -1,10 +1,9 @@
 """Section 4, "Applying weight modification": Eq. 22 and the two guards."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from tramjax.arrays import matmul
+from tramjax.arrays import branch, diagonal, matmul
 from tramjax.nets.binary import BinaryNet, Input, State, on_grid, sign
 from tramjax.nets.weights import Mask
 from tramjax.rules.tram.flips import is_hidden
@@ -28,7 +27,7 @@ def perceptron(
     mask: Mask | None = None,
 ) -> BinaryNet:
     """Eq. 22, dW_ij = eta (tau_i - v_i) v_j, for one pattern or summed over a batch."""
-    change = on_grid(jnp.float32(options.rate) * error)
+    change = on_grid(2 * jnp.float32(options.rate)) / 2 * error  # the error is 0 or +-2
 
     def outer(sources: Array) -> Array:
         if change.ndim == 1:
@@ -54,12 +53,16 @@ def guard(
     if options.guards == "none":
         return net
     watched = changed if options.guards == "changed" else ~is_hidden(net) | options.train_hidden
-    diagonal = jax.nn.one_hot(jnp.arange(net.bias.size), net.bias.size, dtype=bool)
-    own = jnp.where(diagonal, jnp.abs(net.recurrent), 0).sum(axis=1)
     total = jnp.abs(net.recurrent).sum(axis=1) + jnp.abs(net.input).sum(axis=1) + jnp.abs(net.bias)
-    return net.replace(
-        recurrent=jnp.where(
-            diagonal & (watched & (2 * own > total))[:, None], small, net.recurrent
-        ),
-        bias=jnp.where(watched & (2 * jnp.abs(net.bias) > total), small, net.bias),
+    own, threshold = (
+        watched & (2 * jnp.abs(weight) > total) for weight in (diagonal(net.recurrent), net.bias)
     )
+
+    def reset() -> BinaryNet:
+        itself = jnp.eye(net.bias.size, dtype=bool)
+        return net.replace(
+            recurrent=jnp.where(itself & own[:, None], small, net.recurrent),
+            bias=jnp.where(threshold, small, net.bias),
+        )
+
+    return branch((own | threshold).any(), reset, lambda: net)

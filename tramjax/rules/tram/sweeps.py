@@ -6,7 +6,7 @@ from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import repeat, row, tally, with_row
+from tramjax.arrays import repeat, row, tally, with_row_if
 from tramjax.nets.binary import BinaryNet, Trajectory, on_grid, settle
 from tramjax.nets.weights import Mask
 from tramjax.records import Record, select, take
@@ -96,15 +96,17 @@ def sweep(
 def _present(
     carry: _Sweep, task: Patterns, pattern: Array, small: Array, options: Options, mask: Mask | None
 ) -> _Sweep:
-    x, y, target = row((task.inputs, task.targets, carry.targets), pattern)
+    x, y = row((task.inputs, task.targets), pattern)
     actual = settle(carry.net, x)
     right = is_right(carry.net, x, y, actual, options)
-    target = select(right & options.adopt, actual, target)
+    targets = with_row_if(right & options.adopt, carry.targets, pattern, actual)
 
     def fit_pair(t: Array, fitted: tuple[BinaryNet, Array]) -> tuple[BinaryNet, Array]:
         net, changes = fitted
-        state = row(target.states, t)
-        error = step_error(net, x, state, row(target.states, t + 1), options)
+        state, following = lax.dynamic_slice(
+            targets.states, (pattern, t, 0 * t), (1, 2, net.bias.size), allow_negative_indices=False
+        )[0]
+        error = step_error(net, x, state, following, options)
 
         def change(net: BinaryNet) -> BinaryNet:
             return guard(
@@ -113,11 +115,11 @@ def _present(
 
         return lax.cond(error.any(), change, lambda net: net, net), changes + error.any()
 
-    pairs = jnp.where(right, 0, target.end + 1)
+    pairs = jnp.where(right, 0, row(targets.end, pattern) + 1)
     net, changes = repeat(pairs, fit_pair, (carry.net, carry.changes))
     return _Sweep(
         net=net,
-        targets=with_row(carry.targets, pattern, target),
+        targets=targets,
         wrong=carry.wrong + ~right,
         changes=changes,
         steps=carry.steps + actual.end + 1 + pairs,
