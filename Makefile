@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick figures
+.PHONY: demo test lint quick wheel figures
 
 demo: .venv/.run
 	$(BIN)/tramjax train parity --inputs 6 --hidden 3 --seeds 100 --plot demo.png
@@ -17,6 +17,11 @@ lint: .venv/.dev
 quick: .venv/.dev
 	$(BIN)/python -m experiments --quick
 	PATH=$(abspath $(BIN)):$$PATH jupyter execute experiments/notebooks/*.ipynb
+
+wheel: .venv/.dev
+	rm -rf build/lib dist
+	$(BIN)/python -m pip wheel -q --no-deps --wheel-dir dist .
+	PYTHON=$(PYTHON) .ci/installed dist/*.whl
 
 figures: .venv/.dev
 	$(BIN)/python -m experiments

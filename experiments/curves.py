@@ -1,6 +1,5 @@
 """The picture that Figures 6, 7 and 9 share."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter

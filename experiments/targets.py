@@ -12,7 +12,8 @@ LARGE = {(7, 2, 1): 40, (8, 3, 1): 40, (8, 4, 1): 40, (8, 8, 1): 40, (10, 10, 1)
 PASSES = {"parity": 20_000, "teacher": 10_000}
 CONTROL_SEEDS = 10
 """Fewer, since a seed that fails spends its whole budget."""
-PAPER_RESTART = 30
+PAPER_RESTART = 10
+"""The best of 10, 30 and 100 iterations, on seeds from 10^6."""
 
 
 def rules(hidden: int) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from experiments.benchmark import fixed_point, tram
+from experiments.benchmark import commands, fixed_point, growth, pytorch, surrogate, tram
 
 
 def run(quick: bool) -> pd.DataFrame:
-    return pd.DataFrame([row for part in (tram, fixed_point) for row in part.rows(quick)])
+    parts = (tram, surrogate, pytorch, fixed_point, commands, growth)
+    return pd.DataFrame([row for part in parts for row in part.rows(quick)])
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
@@ -16,8 +17,8 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
             "work": r.work,
             "ours": f"{r.ours:,.4g} {r.unit}",
             "beside": f"{r.beside}: {r.theirs:,.4g}",
-            "ratio (range)": f"{r.ratio:.2f} ({r.lowest:.2f} to {r.highest:.2f})",
-            "target": "" if pd.isna(r.target) else f"{r.target:.2g}, {met}",
+            "ratio (range)": f"{r.ratio:.3g} ({r.lowest:.3g} to {r.highest:.3g})",
+            "target": "" if pd.isna(r.target) else f"{r.target:.3g}, {met}",
         }
 
     return pd.DataFrame([line(r) for _, r in table.iterrows()])
