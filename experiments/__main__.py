@@ -23,6 +23,7 @@ NAMES = (
     "tuned_ablation",
     "languages",
     "tables",
+    "regression",
     "tuning",
     "rivals",
     "gradients",
@@ -31,7 +32,7 @@ NAMES = (
     "unseen",
     "benchmark",
 )
-NEED_A_FOLDER = ("drawings",)
+NEED_A_FOLDER = ("drawings", "binary_traces")
 
 
 def main() -> None:
@@ -40,7 +41,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a small run, to check the scripts")
     parser.add_argument("--redraw", action="store_true", help="only plot the existing CSV files")
     parser.add_argument("--out", type=Path, help="default: figures, or build/figures if quick")
-    parser.add_argument("--folder", type=Path, help="for `drawings`: where the post's drawings are")
+    parser.add_argument("--folder", type=Path, help="where the post's drawings are")
     args = parser.parse_args()
     if unknown := set(args.names) - {*NAMES, *NEED_A_FOLDER}:
         parser.error(f"there is no experiment {', '.join(unknown)}")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tramjax.plots.style import line_style, new_figure, shared_legend
 
@@ -21,6 +21,7 @@ def cost_by_size(table: pd.DataFrame, title: str, claimed: float) -> Figure:
     shares.axhline(claimed, color="grey", linestyle=":", label="the paper's least")
     steps.set(yscale="log", xlabel="inputs, N", ylabel="median learning steps")
     shares.set(xlabel="inputs, N", ylabel="seeds solved", xticks=table.inputs.unique())
+    shares.yaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10]))
     shares.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     shared_legend(shares)
     return figure

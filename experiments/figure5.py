@@ -55,7 +55,7 @@ def plot(table: pd.DataFrame) -> Figure:
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    table = table[table["shape"].isin(["3:1:1", "3:3:1", "5:5:1", "5:5:3", "8:8:1", "8:8:8"])]
+    table = table[table["shape"].isin(["3:3:1", "5:5:1", "5:5:3", "8:8:1", "8:8:8"])]
     usual = table[table.horizon == 16].set_index("shape")
     kept = table.pivot(index="shape", columns="horizon", values="kept")
     return (

@@ -57,8 +57,12 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
         row = {"shape": shape, "horizon": horizon, "solved": f"{nets.solved.iloc[0]:.1%}"}
         row["median learning steps"] = f"{nets.median_learning_steps.iloc[0]:,.0f}"
         for net, times in nets.groupby("net", sort=False):
-            mean = np.average(times.steps, weights=times.share)
-            deviation = np.average((times.steps - mean) ** 2, weights=times.share) ** 0.5
-            row[f"{net}'s steps (deviation)"] = f"{mean:.1f} ({deviation:.1f})"
+            row[f"{net}'s steps (deviation)"] = "{:.1f} ({:.1f})".format(*moments(times))
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def moments(times: pd.DataFrame) -> tuple[float, float]:
+    """The mean and the deviation of the steps to settle."""
+    mean = np.average(times.steps, weights=times.share)
+    return mean, np.average((times.steps - mean) ** 2, weights=times.share) ** 0.5

@@ -11,9 +11,12 @@ POST_EPOCHS = {"circle": 300, "triangle": 600, "eight": 1500, "switch": 4200}
 
 
 def fit(trace: Any, seeds: int, **settings: Any) -> tuple[pd.DataFrame, list[Any]]:
+    return judged(tj.train_seeds(trace, tj.traces.Fit(**settings), seeds=seeds), trace)
+
+
+def judged(runs: Any, trace: Any) -> tuple[pd.DataFrame, list[Any]]:
     """A row with the verdict for each seed, and the nets."""
-    runs = tj.train_seeds(trace, tj.traces.Fit(**settings), seeds=seeds)
-    nets = [tj.take(runs.results.net, i) for i in range(seeds)]
+    nets = [tj.take(runs.results.net, i) for i in range(len(runs.seeds))]
     rows = [{"seed": i} | vars(tj.traces.judge(net, trace)) for i, net in enumerate(nets)]
     return pd.DataFrame(rows), nets
 

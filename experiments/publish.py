@@ -2,10 +2,10 @@
 
 A page marks a place with `<!-- NAME.FUNCTION -->` and `<!-- end -->`. It is filled with
 `experiments.NAME.FUNCTION(table)` of figures/NAME.csv, the command, and the machine it ran on.
+A script with no `run` sums up other tables, and its function is given their folder.
 """
 
 import importlib
-import importlib.metadata
 import json
 import platform
 import re
@@ -15,6 +15,7 @@ import jax
 import pandas as pd
 
 _BLOCK = re.compile(r"<!-- (\w+)\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
+_SOURCE = "`python -m experiments {}`: {seconds:,} s on {machine}, jax {jax}."
 
 
 def stamp(csv: Path, seconds: float) -> None:
@@ -31,17 +32,16 @@ def filled(page: str, figures: Path) -> str:
     def block(match: re.Match[str]) -> str:
         name, function = match.groups()
         script = importlib.import_module(f"experiments.{name}")
-        table = getattr(script, function)(pd.read_csv(figures / f"{name}.csv"))
-        rows = [
-            table.columns,
-            ["---"] * table.shape[1],
-            *table.astype(object).fillna("").to_numpy(),
-        ]
-        run = json.loads((figures / f"{name}.json").read_text())
-        source = "`python -m experiments {}`: {seconds:,} s on {machine}, jax {jax}."
+        if hasattr(script, "run"):
+            table = getattr(script, function)(pd.read_csv(figures / f"{name}.csv"))
+            run = json.loads((figures / f"{name}.json").read_text())
+            source = ["", _SOURCE.format(name, **run)]
+        else:
+            table, source = getattr(script, function)(figures), []
+        cells = table.astype(object).fillna("").to_numpy()
+        rows = [table.columns, ["---"] * table.shape[1], *cells]
         lines = [f"| {' | '.join(map(str, row))} |" for row in rows]
-        lines += ["", source.format(name, **run), "<!-- end -->"]
-        return "\n".join([f"<!-- {name}.{function} -->", *lines])
+        return "\n".join([f"<!-- {name}.{function} -->", *lines, *source, "<!-- end -->"])
 
     return _BLOCK.sub(block, page)
 

@@ -57,8 +57,8 @@ def _attractors(args: Namespace, saved: Any) -> None:
         print(json.dumps(counts | {"attractors": table.to_dict("records")}))
     else:
         how = "all states" if table.exact.all() else "256 random states"
-        print("{fixed_points:,} fixed points and {cycles:,} cycles".format(**counts), end=" ")
-        print(f"under {len(inputs):,} inputs, from {how}")
+        print("fixed points: {fixed_points:,}; cycles: {cycles:,};".format(**counts), end=" ")
+        print(f"inputs tried: {len(inputs):,}, each from {how}")
         _show(table.drop(columns=["pattern", "exact"]).round(4))
     if args.plot:
         from tramjax.plots.nets import basins

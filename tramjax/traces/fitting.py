@@ -88,14 +88,14 @@ class Fit(Rule):
         if net and any(getattr(net, name, None) != value for name, value in shape.items()):
             raise InputError(f"the starting net must be a TraceNet with {shape}")
         if self.model == "tram":
-            return rule._binary().init(key, task, net)
+            return rule.binary().init(key, task, net)
         net = net or TraceNet(params={}, **shape).initialised(key)
         return net, rule._optimiser(task).init(net.params)
 
     def step(self, key: PRNGKeyArray, state: Any, task: Trace) -> tuple[Any, Cost]:
         rule: Any = self.options(task)
         if self.model == "tram":
-            return rule._binary().step(key, state, task)
+            return rule.binary().step(key, state, task)
         net, moments = state
         inputs = task.points[:-1] + jnp.float32(rule.noise) * draws.normal(
             key, task.points[:-1].shape
@@ -126,7 +126,8 @@ class Fit(Rule):
     def execution(self, task: Trace) -> Execution:
         return "per-seed"
 
-    def _binary(self: Any) -> BinaryFit:
+    def binary(self: Any) -> BinaryFit:
+        """What trains the model `tram`."""
         tram = Tram(
             hidden=self.hidden, rate=self.rate, half_life=self.epochs / 5, ridge=0.002, noise=None
         )
