@@ -27,7 +27,7 @@ def sized(family: str, inputs: int) -> Shape:
 TEACHERS = sorted({sized(family, n) for family in FIGURE_6 + FIGURE_7 for n in TEACHER_INPUTS})
 
 
-def sizes(shape: Shape) -> dict[str, int]:
+def sizes(shape: Shape) -> dict[str, Any]:
     return dict(zip(("inputs", "hidden", "outputs"), shape, strict=True))
 
 

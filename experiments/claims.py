@@ -59,8 +59,12 @@ def _teachers(read: Read) -> Iterator[Claim]:
         few, many = cells.loc[small], cells.loc["8:8:8"]
         measured = f"{_share(few, column)} at {small}, {_share(many, column)} at 8:8:8"
         yield claim, measured, _verdict(many[f"{column}_high"] < few[f"{column}_low"]), "figure5"
-    yield _at_least("90% of teachers or more are learnt: one output", read("figure6"), 0.9, "figure6")
-    yield _at_least("The same with N hidden neurons, 1 to N outputs", read("figure7"), 0.9, "figure7")
+    yield _at_least(
+        "90% of teachers or more are learnt: one output", read("figure6"), 0.9, "figure6"
+    )
+    yield _at_least(
+        "The same with N hidden neurons, 1 to N outputs", read("figure7"), 0.9, "figure7"
+    )
 
     times = read("figure8").query("horizon == 16").groupby(["shape", "net"])
     found = {key: figure8.moments(group) for key, group in times}
@@ -89,7 +93,12 @@ def _parity(read: Read) -> Iterator[Claim]:
         f"don't, and {beyond_any.sum()} that no feed-forward cascade does"
     )
     verdict = _verdict(beyond_layered.any(), beyond_any.any())
-    yield "Recurrent nets need fewer neurons than feed-forward ones", measured, verdict, "connectivity"
+    yield (
+        "Recurrent nets need fewer neurons than feed-forward ones",
+        measured,
+        verdict,
+        "connectivity",
+    )
 
 
 def _side_claims(read: Read) -> Iterator[Claim]:
@@ -126,7 +135,9 @@ def _rivals(read: Read) -> Iterator[Claim]:
     largest = cells.loc[6].loc[rules]
     yield (
         "The gap grows with size",
-        "parity 6:6:1 is solved by {}, {} and {}".format(*(_share(r) for _, r in largest.iterrows())),
+        "parity 6:6:1 is solved by {}, {} and {}".format(
+            *(_share(r) for _, r in largest.iterrows())
+        ),
         _verdict(*(largest.solved_high.iloc[1:] < largest.solved_low.iloc[0])),
         "rivals",
     )
