@@ -51,8 +51,12 @@ def beside_optimistix(neurons: int) -> Row:
     slopes = {
         name: jax.jit(jax.grad(lambda p, f=f: (f(p) ** 2).sum())) for name, f in forms.items()
     }
-    for slope in slopes.values():
-        np.testing.assert_allclose(slope(params)[1], slopes["ours"](params)[1], atol=1e-3)
+    expected = slopes["ours"](params)[1]
+    for name in forms:
+        try:
+            np.testing.assert_allclose(slopes[name](params)[1], expected, atol=1e-3)
+        except jax.errors.JaxRuntimeError:  # a Krylov solver may break down
+            del slopes[name]
     times: dict[str, list[float]] = {name: [] for name in slopes}
     for _ in range(5):
         for name, slope in slopes.items():

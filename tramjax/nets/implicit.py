@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
@@ -130,21 +131,24 @@ def _fixed_point_jvp(
     def solve(apply_l: Callable[[Array], Array], vector: Array) -> Array:
         answer, failed, _ = invert(lambda a: a - apply_l(a), vector, solver, backward, terms)
         failed |= ~settled.stable & (vector != 0).any()
-        lax.cond(_any_in_batch(failed), lambda: jax.debug.callback(_warn), lambda: None)
-        return jnp.where(failed, jnp.nan, answer)
+        # Pure, since a callback with an effect would cost every call JAX's slow dispatch.
+        nan = jnp.float32(jnp.nan)
+        nan = lax.cond(_any_in_batch(failed), lambda: jax.pure_callback(_warn, nan), lambda: nan)
+        return jnp.where(failed, nan.astype(answer.dtype), answer)
 
     moved = lax.custom_linear_solve(lambda a: a - jacobian(a), pushed, solve, solve)
     still = jax.tree.map(jax.custom_derivatives.zero_from_primal, settled)
     return settled, still.replace(state=moved)
 
 
-def _warn() -> None:
+def _warn() -> np.float32:
     warnings.warn(
         "the backward solve of a fixed point failed, so its derivative is NaN: the state isn't "
         "stable, L is singular, or the series diverges. Mask such patterns, or raise the horizon",
         RuntimeWarning,
         stacklevel=1,
     )
+    return np.float32("nan")
 
 
 @custom_vmap
