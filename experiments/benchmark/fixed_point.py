@@ -1,5 +1,6 @@
-"""The gradient through a fixed point, beside optimistix."""
+"""The gradient through a fixed point, beside optimistix, each with its quickest backward solve."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,20 +12,22 @@ import tramjax as tj
 from experiments.benchmark.measure import Row, call, row, seconds
 
 TOLERANCE = 1e-5
+OURS = ("matrix-free", "dense")
 
 
 def rows(quick: bool) -> Iterator[Row]:
     for neurons in (10,) if quick else (10, 100, 1000):
-        run = call(beside_optimistix, neurons)
-        work = f"fixed-point gradient, {neurons:,} neurons"
-        yield row(work, "us", run["ours"], f"optimistix, {run['solver']}", run["theirs"], 1)
+        times = call(beside_optimistix, neurons)["times"]
+        ours, peer = (next(n for n in times if (n in OURS) == side) for side in (True, False))
+        work = f"fixed-point gradient, {neurons:,} neurons, `{ours}`"
+        yield row(work, "us", times[ours], f"optimistix, {peer}", times[peer], 1)
     neurons = 20 if quick else 2000
     work = f"the same, {neurons:,} neurons and 100 patterns"
     yield row(work, "MB", [call(wide, neurons)["megabytes"]], "limit", [2000], 1)
 
 
 def beside_optimistix(neurons: int) -> Row:
-    """Against the quickest of optimistix's backward solvers that reaches the same gradient."""
+    """The times of each backward solver that reaches the same gradient, the quickest first."""
     import lineax
     import optimistix
 
@@ -40,10 +43,14 @@ def beside_optimistix(neurons: int) -> Row:
             ).value
         )
 
+    def ours(backward: Any) -> Any:
+        solver = tj.nets.Solver(tolerance=TOLERANCE)
+        return lambda p: (
+            tj.nets.fixed_point(_layer, p, guess, solver=solver, backward=backward).state
+        )
+
     forms = {
-        "ours": lambda p: (
-            tj.nets.fixed_point(_layer, p, guess, solver=tj.nets.Solver(tolerance=TOLERANCE)).state
-        ),
+        **{backward: ours(backward) for backward in OURS},
         "LU": theirs(lineax.LU()),
         "GMRES": theirs(lineax.GMRES(rtol=TOLERANCE, atol=TOLERANCE)),
         "BiCGStab": theirs(lineax.BiCGStab(rtol=TOLERANCE, atol=TOLERANCE)),
@@ -51,19 +58,19 @@ def beside_optimistix(neurons: int) -> Row:
     slopes = {
         name: jax.jit(jax.grad(lambda p, f=f: (f(p) ** 2).sum())) for name, f in forms.items()
     }
-    expected = slopes["ours"](params)[1]
+    expected = slopes["dense"](params)[1]
+    logging.disable()  # a breakdown is logged at length
     for name in forms:
         try:
             np.testing.assert_allclose(slopes[name](params)[1], expected, atol=1e-3)
         except jax.errors.JaxRuntimeError:  # a Krylov solver may break down
             del slopes[name]
     times: dict[str, list[float]] = {name: [] for name in slopes}
-    for _ in range(5):
+    for _ in range(9):
         for name, slope in slopes.items():
-            times[name].append(1e6 * seconds(slope, params, repeats=5000 // neurons))
-    ours = times.pop("ours")
-    quickest = min(times, key=lambda name: np.median(times[name]))
-    return {"ours": ours, "theirs": times[quickest], "solver": quickest}
+            times[name].append(1e6 * seconds(slope, params, repeats=10_000 // neurons))
+    ranked = sorted(times, key=lambda name: np.median(times[name]))
+    return {"times": {name: times[name] for name in ranked}}
 
 
 def wide(neurons: int) -> Row:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -53,43 +53,59 @@ class Settled(Record):
         return self.status == Settling.STABLE
 
 
+class _Search(NamedTuple):
+    state: Array
+    steps: Array
+    change: Array
+    """How far the map moved the last state."""
+    landmark: Array
+    """The state at the last power of two of `steps`, for Brent's cycle test."""
+    gap: Array
+    """How far the state is from the landmark before it."""
+    memory: Any
+
+
 def iterate(f: Callable[[Array], Array], guess: Array, solver: Solver) -> Settled:
     """Run from `guess` to a stable state, a cycle or the horizon. Not differentiable."""
 
-    def advance(carry: tuple[Settled, Array, Array, Any]) -> tuple[Settled, Array, Array, Any]:
-        now, landmark, age, memory = carry
-        image = f(now.state)
+    def advance(now: _Search) -> _Search:
+        image, steps = f(now.state), now.steps + 1
         change = jnp.abs(image - now.state).max()
-        stable = change <= solver.tolerance
-        following, memory = _move(now, image, memory, solver)
-        # Brent's test. A slowly dying swing also comes back, but not a thousand times closer.
-        returned = jnp.abs(following - landmark).max() <= jnp.minimum(
-            solver.tolerance, change / 1e3
+        following, memory = _move(now, image, solver)
+        return _Search(
+            state=jnp.where(change <= solver.tolerance, image, following),
+            steps=steps,
+            change=change,
+            landmark=jnp.where(steps & now.steps == 0, following, now.landmark),
+            gap=jnp.abs(following - now.landmark).max(),
+            memory=memory,
         )
-        cycling = returned & (age > 0) & (solver.settling != "anderson")
-        status = jnp.where(cycling, Settling.CYCLING, Settling.OUT_OF_STEPS)
-        status = jnp.where(stable, Settling.STABLE, status)
-        status = jnp.where(jnp.isfinite(image).all(), status, Settling.NOT_FINITE)
-        now = Settled(
-            state=jnp.where(stable, image, following),
-            status=status.astype(jnp.int32),
-            steps=now.steps + 1,
-            period=jnp.where(stable, 1, cycling * (age + 1)),
-        )
-        renew = now.steps & (now.steps - 1) == 0
-        return now, jnp.where(renew, following, landmark), jnp.where(renew, 0, age + 1), memory
 
-    def goes_on(carry: tuple[Settled, Array, Array, Any]) -> Array:
-        return (carry[0].status == Settling.OUT_OF_STEPS) & (carry[0].steps < solver.horizon)
+    def cycles(now: _Search) -> Array:
+        # A slowly dying swing also comes back, but not a thousand times closer.
+        returned = now.gap <= jnp.minimum(solver.tolerance, now.change / 1e3)
+        just_left = (now.steps - 1) & (now.steps - 2) == 0
+        return returned & ~just_left & (solver.settling != "anderson")
 
-    zero = jnp.int32(0)
-    start = Settled(state=guess, status=zero + Settling.OUT_OF_STEPS.value, steps=zero, period=zero)
+    def goes_on(now: _Search) -> Array:
+        moving = jnp.isfinite(now.change) & (now.change > solver.tolerance) & ~cycles(now)
+        return (now.steps == 0) | (moving & (now.steps < solver.horizon))
+
     blank = jnp.zeros((ANDERSON_MEMORY, guess.size), guess.dtype)
     memory = (blank, blank) if solver.settling == "anderson" else None
-    return lax.while_loop(goes_on, advance, (start, guess, zero, memory))[0]
+    zero = jnp.zeros((), guess.dtype)
+    end = lax.while_loop(goes_on, advance, _Search(guess, jnp.int32(0), zero, guess, zero, memory))
+
+    # The status is worked out here: each operation inside the loop costs as much as a small map.
+    stable, finite = end.change <= solver.tolerance, jnp.isfinite(end.change)
+    status = jnp.where(cycles(end), Settling.CYCLING, Settling.OUT_OF_STEPS)
+    status = jnp.where(stable, Settling.STABLE, jnp.where(finite, status, Settling.NOT_FINITE))
+    since_landmark = end.steps - (2**30 >> (lax.clz(end.steps - 1) - 1))
+    period = jnp.where(stable, 1, (status == Settling.CYCLING) * since_landmark)
+    return Settled(state=end.state, status=status.astype(jnp.int32), steps=end.steps, period=period)
 
 
-def _move(now: Settled, image: Array, memory: Any, solver: Solver) -> tuple[Array, Any]:
+def _move(now: _Search, image: Array, solver: Solver) -> tuple[Array, Any]:
     if solver.settling == "plain":
         return image, None
     if solver.settling == "damped":
@@ -97,7 +113,7 @@ def _move(now: Settled, image: Array, memory: Any, solver: Solver) -> tuple[Arra
     # Mix the remembered images so that the same mix of their residuals is least.
     newest = image.reshape(1, -1), (image - now.state).reshape(1, -1)
     images, residuals = (
-        jnp.where(now.steps == 0, n, m) for n, m in zip(newest, memory, strict=True)
+        jnp.where(now.steps == 0, n, m) for n, m in zip(newest, now.memory, strict=True)
     )
     differences = newest[1] - residuals
     lengths = jnp.linalg.norm(differences, axis=1) + jnp.finfo(image.dtype).tiny ** 0.5
