@@ -1,5 +1,7 @@
 """The command line: it parses, calls the library and prints."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -15,6 +17,9 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if argv is None:  # the process is ours: spare it the collector's walks through JAX's objects
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         args = build_parser().parse_args(argv)
         module, function = args.run.split(".")

@@ -94,7 +94,11 @@ def hidden_fields(
 def _predict(net: SequenceNet, inputs: Array) -> Prediction:
     if inputs.ndim == 3 and in_kernel():
         return lax.map(lambda sequence: _predict(net, sequence), inputs)
-    scores = output_fields(net, net.run(inputs), inputs)
+    run = net.run(inputs), inputs
+    if in_kernel():  # step by step, since a long sequence's product wouldn't fit in a kernel
+        scores = lax.map(lambda step: output_fields(net, *step), run)
+    else:
+        scores = output_fields(net, *run)
     status = jnp.where(jnp.isfinite(scores).all(axis=-1), Settling.STABLE, Settling.NOT_FINITE)
     steps = jnp.broadcast_to(1 + jnp.arange(inputs.shape[-2], dtype=jnp.int32), status.shape)
     return Prediction(

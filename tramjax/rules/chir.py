@@ -2,13 +2,12 @@
 
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import matvec, repeat, row, tally, with_row
+from tramjax.arrays import map_patterns, matvec, repeat, row, tally, with_row
 from tramjax.execution import Execution
 from tramjax.nets.binary import BinaryNet, sign
 from tramjax.nets.weights import MAX_NEURONS, connectivity
@@ -66,7 +65,7 @@ class Chir(Rule):
         h, x, y = net.hidden, task.inputs, task.targets
         first = jnp.column_stack([net.input[:h], net.bias[:h]])
         second = jnp.column_stack([net.recurrent[h:, :h], net.bias[h:]])
-        table = jax.vmap(_layer, (None, 0))(first, x)
+        table = map_patterns(lambda inputs: _layer(first, inputs), x)
 
         def fit_output(second: Layer, p: Array) -> tuple[Layer, Array]:
             return _perceptron(second, row(table, p), row(y, p))

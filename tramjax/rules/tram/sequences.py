@@ -128,21 +128,21 @@ def _present(
     heeded = draws.uniform(key, (len(inputs),)) < 2 * chance - 1
 
     def back(done: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        states, unmet, changes = carry
+        edited, unmet, changes = carry  # only written to, or XLA would copy it at every step
         t = end - 1 - done
         state, field = row(states, t + 1), row(fields, t)
         change = matvec(layers.output[:, :h].T, output_error(layers, state, t))
         change += jnp.where(row(heeded, t), matvec(layers.hidden[:h], unmet), 0)
         flips = cheapest(-change * state, field, options.step_flips)
         state = jnp.where(flips, -state, state)
-        return with_row(states, t + 1, state), jnp.where(flips, state, 0), changes + flips.any()
+        return with_row(edited, t + 1, state), jnp.where(flips, state, 0), changes + flips.any()
 
     walked = jnp.where(wrong, end, 0)
-    states, _, flipped = repeat(walked, back, (states, jnp.zeros_like(start), jnp.int32(0)))
+    edited, _, flipped = repeat(walked, back, (states, jnp.zeros_like(start), jnp.int32(0)))
 
     def fit(t: Array, carry: tuple[_Layers, Array]) -> tuple[_Layers, Array]:
         layers, changes = carry
-        seen, target = sources(row(states, t), t), row(states, t + 1)
+        seen, target = sources(row(edited, t), t), row(edited, t + 1)
         field = matvec(layers.hidden.T, seen) - options.hidden_margin * target
         inner = jnp.where(sign(field) != target, target, 0)
         outer = output_error(layers, target, t, options.margin)
