@@ -74,6 +74,12 @@ def test_files_as_people_save_them(read, text):
         ("size;kind\n1,200;a\n3;b\n", "decimal mark"),
         ("size;kind\n1.200;a\n3;b\n", "decimal mark"),
         ("size,kind\n1,a\n2,a\n", "only one value"),
+        ("size,kind\n45%,a\n50,b\n", "line 3, column 'size'.*no percent sign"),
+        (CLEAN.replace("2.5", "").replace("blue", "?"), "'size', 'colour'.*lines 3, 4"),
+        ("who,size,kind\na,1.5,0\na,2,1\nTotal,3.5,1\n", "line 4 .*totals"),
+        ("size,kind\n" + "2.5,1\n1,0\n" * 10 + "35,10\n", "line 22 .*totals"),
+        ("day,kind\n" + "".join(f"{i % 14 + 1}.3.2025,{i % 2}\n" for i in range(40)), "dates"),
+        ("a,b,c,d,e,f,g,h,kinds\n" + "1," * 8 + "1\n", "it has 'kinds', 'a'"),
         (
             "n,kind\n" + "".join(f"{i + 7},{i % 2}\n" for i in range(20)),
             "looks like an ID.*--ignore 'n'",
@@ -129,3 +135,33 @@ def test_numbers_in_either_convention(value):
 def test_exported_text_is_not_a_formula():
     table = pd.DataFrame({"=a": ["=1+1", "@x", "-1", "-x+1", "+"]})
     assert to_csv(table).split() == ["'=a", "'=1+1", "'@x", "-1", "'-x+1", "+"]
+
+
+def test_a_level_called_average_is_no_summary(read):
+    table = read("grade,size,kind\ngood,1.5,0\naverage,2,1\naverage,3.5,1\n", ignore="size")
+    assert len(table.task.inputs) == 3
+
+
+def test_a_slip_in_the_target_is_named(read):
+    with pytest.warns(tj.InputWarning, match="line 62, column 'kind': 'yse'"):
+        read("size,kind\n" + "1.5,yes\n2.5,no\n" * 30 + "3.5,yse\n")
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], [3, 7], ["no", "yes"]])
+def test_answers_compare_with_the_frame_that_they_are_for(labels, tmp_path):
+    frame = pd.DataFrame({"share": ["10%", "90%"], "kind": labels}, index=[50, 10])
+    table = tj.io.read_table(frame, "kind")
+    copier = tj.nets.BinaryNet(
+        recurrent=np.zeros((1, 1)),
+        input=np.ones((1, 1)),
+        bias=np.zeros(1),
+        start=-np.ones(1),
+        outputs=1,
+    )
+    tj.io.save(tmp_path / "net.npz", copier, encoding=table.encoding)
+    saved = tj.io.load(tmp_path / "net.npz")
+    assert (saved.predict(frame).kind == frame.kind).all()
+    with pytest.raises(tj.InputError, match="no percent sign"):
+        saved.predict(frame.assign(share=[10, 90]))
+    with pytest.warns(tj.InputWarning, match="'share'.*check the unit"):
+        saved.predict(frame.assign(share=["1000%", "9000%"]))

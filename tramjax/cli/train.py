@@ -140,4 +140,5 @@ def _in_words(title: str, summary: dict[str, Any]) -> str:
     )
     if summary["validation_error"] is not None:
         lines["best"] += f" and {amount.format(summary['validation_error'])} held out"
+        lines["note"] = "the held-out rows chose this net, so new rows may fare worse"
     return listed(title, lines | {"time": timing(summary)})

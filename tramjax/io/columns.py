@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import warnings
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, 
 _MISSING = {"", "-", "?", "na", "n/a", "nan", "null", "<na>"}
 _MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!"}  # a spreadsheet's error cells
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+_DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}([ T]\d.*)?")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 _ID_NAME = re.compile(r"(.*[ _])?(id|index|uuid)|column \d+|unnamed: \d+")
 
 
@@ -38,6 +41,8 @@ class Column:
     mean: float = 0.0
     scale: float = 1.0
     keep_case: bool = False
+    percent: bool = False
+    """Whether the numbers have a percent sign: without one, 45 might be 45% or 4,500%."""
 
     @property
     def width(self) -> int:
@@ -45,7 +50,7 @@ class Column:
 
     def describe(self) -> str:
         if self.kind == "number":
-            return "number"
+            return "number (45% as 0.45)" if self.percent else "number"
         if self.kind == "bit":
             return f"bit ({self.levels[0]} as -1, {self.levels[1]} as +1)"
         return f"category of {len(self.levels)} ({listing(self.levels, 10)})"
@@ -56,6 +61,12 @@ class Column:
         if self.kind == "number":
             values = parse_numbers(cells, decimal)
             refuse(cells, ~np.isfinite(values), "is not a finite number: correct it")
+            has, fix = ("no", "add one") if self.percent else ("a", "write it as a plain number")
+            refuse(
+                cells,
+                (_has_percent(cells) != self.percent) & (values != 0),
+                f"has {has} percent sign, unlike the rows trained on: {fix}",
+            )
             return ((values - self.mean) / self.scale)[:, None]
         keys = level_keys(cells, decimal, self.kind, self.keep_case)
         known = list(level_keys(pd.Series(self.levels), ".", self.kind, self.keep_case))
@@ -64,7 +75,8 @@ class Column:
             warnings.warn(message, InputWarning, stacklevel=2)
             keys[large] = known[1]
         index = pd.Index(known, dtype=object).get_indexer(keys)
-        refuse(cells, index < 0, f"was not seen in training: use one of {listing(self.levels)}")
+        fix = f"use one of {listing(self.levels)}, or train again without the column"
+        refuse(cells, index < 0, f"was not seen in training: {fix}")
         on = np.arange(len(known)) if self.width > 1 else np.ones(1)
         return np.where(index[:, None] == on, 1.0, -1.0)
 
@@ -73,7 +85,12 @@ class Column:
         if self.kind == "number":
             return values[:, 0] * self.scale + self.mean
         index = values.argmax(axis=1) if self.width > 1 else (values[:, 0] > 0).astype(int)
-        return np.array(self.levels, dtype=object)[index]
+        if self.levels == ("False", "True"):
+            return index > 0
+        levels = np.array(self.levels, dtype=object)
+        return (pd.to_numeric(levels) if all(map(_PLAIN_NUMBER.fullmatch, levels)) else levels)[
+            index
+        ]
 
 
 def refuse(cells: pd.Series, bad: np.ndarray, problem: str) -> None:
@@ -94,6 +111,10 @@ def check_complete(cells: pd.Series) -> None:
 
 def is_missing(cells: pd.Series) -> np.ndarray:
     return _among(cells, _MISSING)
+
+
+def _has_percent(cells: pd.Series) -> np.ndarray:
+    return cells.str.contains("%", regex=False).to_numpy(bool)
 
 
 def _among(cells: pd.Series, words: set[str]) -> np.ndarray:
@@ -125,6 +146,11 @@ def infer_kind(cells: pd.Series, decimal: Decimal, target: bool) -> Kind:
     name = repr(cells.name)
     if numeric.mean() > 0.5:
         refuse(cells, ~numeric, f"is text among numbers: correct it, or pass --category {name}")
+    if len(distinct) > 12 and not numeric.any() and all(map(_DATE.fullmatch, cells)):
+        raise InputError(
+            f"column {name} holds dates, and new ones would mean nothing to a net: turn them into "
+            f"numbers or weekdays, or pass --ignore {name}, or --category {name} to keep them"
+        )
     whole = numeric.all() and (values == np.round(values)).all()
     if not target and _is_id(cells, len(distinct), values if whole else None, numeric.all()):
         keep = "--number" if numeric.all() else "--category"
@@ -153,9 +179,11 @@ def fit_column(cells: pd.Series, kind: Kind, decimal: Decimal, keep_case: bool) 
         values = parse_numbers(cells, decimal)
         refuse(cells, ~(np.abs(values) < 1e150), "is not a number of usable size: correct it")
         scale = float(values.std()) if np.ptp(values) else 1.0
-        return Column(name=name, kind=kind, mean=float(values.mean()), scale=scale)
+        percent = bool(_has_percent(cells).any())
+        return Column(name=name, kind=kind, mean=float(values.mean()), scale=scale, percent=percent)
     keys = level_keys(cells, decimal, kind, keep_case)
-    spelling = dict(zip(keys[::-1], cells[::-1], strict=True))  # the first of each level
+    spelt = [pair for pair, _ in Counter(zip(keys, cells, strict=True)).most_common()]
+    spelling = dict(spelt[::-1])  # the commonest of each level
     for key, text in spelling.items():
         if isinstance(key, float) and any(map(str.isdigit, text)):
             spelling[key] = f"{key:.17g}" if key == round(key) else repr(float(key))
@@ -167,7 +195,6 @@ def fit_column(cells: pd.Series, kind: Kind, decimal: Decimal, keep_case: bool) 
             f"column {name!r} has {len(spelling)} categories, and the limit is {MAX_LEVELS}: "
             "merge the rare ones, or leave the column out"
         )
-    spelt = zip(keys, cells, strict=True)
     if merged := next(
         ((spelling[k], t) for k, t in spelt if isinstance(k, str) and t != spelling[k]), None
     ):

@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError
+from tramjax.errors import InputError, InputWarning, listing
 from tramjax.io.columns import CLIP, Column
 from tramjax.io.numbers import Decimal, decimal_mark
 from tramjax.io.sheet import Sheet, read_sheet
@@ -77,7 +78,15 @@ class Encoding:
     def encode_inputs(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
         """The input neurons' values. Numbers are clipped at 3 deviations, to tame outliers."""
         counts = any(column.kind == "number" for column in self.inputs)
-        return _encode(self.inputs, sheet, decimal, counts).clip(-CLIP, CLIP).astype(np.float32)
+        values = _encode(self.inputs, sheet, decimal, counts)
+        names = np.repeat([c.name for c in self.inputs], [c.width for c in self.inputs])
+        if far := names[(np.abs(values) > CLIP).mean(axis=0) > 0.5].tolist():
+            message = (
+                f"most values of {listing(far)} lie over {CLIP:.0f} deviations from those "
+                "trained on, and are clipped: check the unit"
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
+        return values.clip(-CLIP, CLIP).astype(np.float32)
 
     def encode_targets(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
         return _encode(self.targets, sheet, decimal, False).astype(np.float32)

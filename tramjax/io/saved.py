@@ -71,7 +71,8 @@ class Saved:
                 {"stable": np.asarray(prediction.stable), "steps": np.asarray(prediction.steps)}
             ),
         ]
-        return pd.concat(parts, axis=1)
+        answers = pd.concat(parts, axis=1)
+        return answers.set_axis(table.index) if isinstance(table, pd.DataFrame) else answers
 
 
 def save(

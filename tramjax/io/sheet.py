@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import difflib
 import io
 import itertools
 import unicodedata
@@ -39,6 +40,7 @@ class Sheet:
         names = list(self.cells.columns)
         found = [n for n in names if n == name] or [n for n in names if fold(n) == fold(name)]
         if not found:
+            names.sort(key=lambda n: -_likeness(n, name))  # the list is cut short
             raise InputError(f"{self.source} has no column {name!r}; it has {listing(names)}")
         if len(found) > 1:
             raise InputError(
@@ -52,11 +54,17 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
+def _likeness(one: str, other: str) -> float:
+    """From 0.6 to 1, so that unlike names tie and keep their order."""
+    return max(difflib.SequenceMatcher(None, fold(one), fold(other)).ratio(), 0.6)
+
+
 def read_sheet(
     source: PathLike | pd.DataFrame,
     wanted: Sequence[str],
     least_columns: int = 1,
     header: Sequence[str] = (),
+    separators: str = SEPARATORS,
 ) -> Sheet:
     """Read the table whose header is the row that names most of the `wanted` columns.
 
@@ -69,7 +77,9 @@ def read_sheet(
     text = read_text(source, MAX_TABLE_BYTES)
     if "\0" in text:
         raise InputError(f"{source} is not UTF-8 text: save it as 'CSV UTF-8'")
-    separator, (header_line, names) = _find_header(text, wanted, least_columns, str(source))
+    separator, (header_line, names) = _find_header(
+        text, wanted, least_columns, separators, str(source)
+    )
     if header:
         header_line, names = header_line - 1, list(header)
     if text.count(separator) > MAX_CELLS:
@@ -105,11 +115,11 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:
 
 
 def _find_header(
-    text: str, wanted: Sequence[str], least_columns: int, source: str
+    text: str, wanted: Sequence[str], least_columns: int, separators: str, source: str
 ) -> tuple[str, Row]:
     names = set(map(fold, wanted))
     candidates = []
-    for separator in SEPARATORS:
+    for separator in separators:
         try:
             rows = list(itertools.islice(_rows(text, separator), HEADER_WITHIN))
         except csv.Error:

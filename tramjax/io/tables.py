@@ -2,19 +2,21 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_range
+from tramjax.errors import InputError, InputWarning, check_range, listing
 from tramjax.io.columns import Kind, fit_column, infer_kind, is_missing, level_keys
 from tramjax.io.encoding import Encoding
 from tramjax.io.files import PathLike
 from tramjax.io.numbers import Decimal, decimal_mark
 from tramjax.io.sheet import Sheet, read_sheet
 from tramjax.io.steps import in_order
+from tramjax.io.totals import refuse_totals
 from tramjax.nets.weights import check_size
 from tramjax.tasks.patterns import from_codes, warn_of_contradictions
 from tramjax.tasks.timeseries import from_rows
@@ -24,6 +26,8 @@ FEWEST_ROWS_TO_SPLIT = 100
 FEWEST_SEQUENCES_TO_SPLIT = 20
 LARGEST_TRUTH_TABLE = 4096
 MAX_VALUES = 2**26
+ROWS_A_CLASS = 20
+"""Where classes have this many rows on average, one with a single row is suspect."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,9 +47,9 @@ def read_table(
     *,
     id: str | None = None,
     time: str | None = None,
-    ignore: Sequence[str] = (),
-    category: Sequence[str] = (),
-    number: Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    category: str | Sequence[str] = (),
+    number: str | Sequence[str] = (),
     validation: float | None = None,
     decimal: Decimal | None = None,
     keep_case: bool = False,
@@ -68,13 +72,17 @@ def read_table(
         encoding: a saved net's encoding, to use in place of a new one.
     """
     check_range("validation", validation, 0, 0.9)
-    targets = [target] if isinstance(target, str) else list(target)
+    targets, ignore, category, number = (
+        [names] if isinstance(names, str) else list(names)
+        for names in (target, ignore, category, number)
+    )
     if (id is None) != (time is None):
         raise InputError("sequences need both an ID column and a time column")
     sheet = read_sheet(source, targets, least_columns=2)
     placing = tuple(sheet.find(name) for name in (id, time) if name is not None)
     inputs, targets = split_columns(sheet, targets, [*ignore, *placing], encoding)
     decimal = decimal or decimal_mark(sheet, inputs + targets)
+    refuse_totals(sheet, inputs + targets, decimal)
     lengths, scored = np.ones(len(sheet.cells), int), np.ones(len(sheet.cells), bool)
     if placing:
         order, lengths = in_order(sheet, placing[0], placing[1], decimal)
@@ -87,6 +95,7 @@ def read_table(
         return {n: sheet.cells[n][rows & (scored | (n in inputs))] for n in inputs + targets}
 
     columns = cells(np.ones_like(scored))
+    _refuse_gaps(columns)
     if encoding is None:
         given: dict[str, Kind] = {sheet.find(name): "category" for name in category}
         given |= {sheet.find(name): "number" for name in number}
@@ -101,6 +110,8 @@ def read_table(
         for n, c in columns.items()
         if kinds[n] != "number"
     }
+    for name in levels.keys() & targets:
+        _warn_of_lone_class(columns[name], levels[name])
     if validation is None:
         validation = _share(levels, inputs, len(lengths), bool(placing))
     held = _held_out(levels, len(lengths), validation)
@@ -176,6 +187,26 @@ def fit_encoding(
         inputs=tuple(map(columns.__getitem__, inputs)),
         targets=tuple(map(columns.__getitem__, targets)),
     )
+
+
+def _refuse_gaps(columns: dict[str, pd.Series]) -> None:
+    """Name the missing values of several columns at once, so that one edit mends them all."""
+    gaps = {n: lines for n, c in columns.items() if (lines := c.index[is_missing(c)].tolist())}
+    if len(gaps) > 1:
+        raise InputError(
+            f"columns {listing(gaps)} have missing values, on lines "
+            f"{listing(sorted(set().union(*gaps.values())), 20)}: fill them in, or remove the rows"
+        )
+
+
+def _warn_of_lone_class(cells: pd.Series, keys: pd.Series) -> None:
+    lone = cells[~keys.duplicated(keep=False).to_numpy()]
+    if len(lone) and keys.nunique() > 2 and len(cells) >= ROWS_A_CLASS * keys.nunique():
+        message = (
+            f"line {lone.index[0]}, column {cells.name!r}: {lone.iloc[0]!r} is a class of one row; "
+            "if it is a slip, correct it"
+        )
+        warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def _share(levels: dict[str, pd.Series], inputs: list[str], count: int, stepwise: bool) -> float:

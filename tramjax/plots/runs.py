@@ -35,7 +35,9 @@ def learning_curves(ax: Axes, result: Result) -> None:
         lines = ax.plot(
             iteration.T, values.T, color=COLOURS[index], alpha=max(1 / len(values), 0.45), lw=1.2
         )
-        lines[0].set_label(name if len(values) == 1 else f"{name}, {len(values)} seeds")
+        lines[0].set_label(name if len(values) == 1 else f"{name}, {len(values)} runs")
+    kept = (np.ravel(v)[:MOST_CURVES] for v in (result.best_iteration, result.validation_error))
+    ax.plot(*kept, "o", color="black", markersize=4, clip_on=False, label="the net that is kept")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="iteration", ylabel="error", xlim=(0, None), ylim=(0, None))
     ax.legend(frameon=False)
