@@ -175,3 +175,31 @@ def test_numpy_and_compressed_files(tmp_path):
     assert [box(tj.io.read_drawing(tmp_path / n)) for n in ("a.npy", "a.svgz")] == [
         [1, 2, 7, 9]
     ] * 2
+
+
+STAR = '<path d="M50 10L70 80L15 35L85 35L30 80Z" fill="gold"/>'
+
+
+def test_a_rounded_background_is_not_the_drawing(read):
+    assert read('<rect width="100" height="100" rx="10"/>' + STAR).taken == 1
+
+
+@pytest.mark.parametrize(
+    ("inside", "named"), [(STAR, "--filled"), ("<text>hi</text>", "text"), ("<image/>", "image")]
+)
+def test_a_lone_frame_is_taken_aloud(read, inside, named):
+    with pytest.warns(tj.InputWarning, match=f"looks like a frame.*{named}"):
+        read('<rect width="100" height="100" stroke="black"/>' + inside)
+
+
+def test_points_as_numpy_writes_them(tmp_path):
+    points = np.array([[0, 1.5], [20, -3], [100, 250]])
+    np.savetxt(tmp_path / "pen.txt", points)
+    np.testing.assert_array_equal(tj.io.read_drawing(tmp_path / "pen.txt").points, points)
+
+
+def test_bitmaps_and_pen_lifts_are_named(read):
+    with pytest.raises(tj.InputError, match="bitmap"):
+        read("x", name="a.PNG")
+    with pytest.warns(tj.InputWarning, match="'pen_down' is not read"):
+        read("x,y,pen_down\n0,0,1\n1,2,0\n", name="a.csv")

@@ -103,3 +103,13 @@ def test_the_period_and_exponents_of_a_known_cycle():
     np.testing.assert_allclose(cycle.period, 2 * np.pi / 0.27, rtol=1e-3)
     np.testing.assert_allclose(cycle.floquet, [1, 0.9**cycle.period], rtol=0.02)
     assert period_of(np.random.default_rng(0).normal(size=(400, 2))) is None
+
+
+def test_an_overshoot_is_trimmed_but_the_tail_of_a_nine_is_kept():
+    angles = np.linspace(0, 2.4 * np.pi, 121)
+    overshot = 100 * np.column_stack([np.cos(angles), np.sin(angles)])
+    trace = tj.traces.prepare(overshot)
+    length = len(trace.reference) * 0.1 * trace.scale
+    assert length / trace.laps == pytest.approx(200 * np.pi, rel=0.02)
+    trace = tj.traces.prepare(np.vstack([overshot[:101], np.linspace([100, 5], [100, 200], 40)]))
+    assert trace.to_pixels(trace.reference)[:, 1].max() > 190

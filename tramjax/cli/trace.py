@@ -39,7 +39,7 @@ def fit(args: Namespace) -> None:
     rule = tj.traces.Fit(**settings)
     trace = tj.traces.prepare(_drawing(args).points, preset=args.preset, keep_speed=args.keep_speed)
     if trace.laps > 1:
-        say(f"it has few laps of its own, so it is closed into a loop and drawn {trace.laps} times")
+        say(f"it has few laps, so it is repeated {trace.laps} times, with a line across any gap")
     with progress_bar() as show:
         runs = tj.train_seeds(
             trace,
@@ -137,5 +137,7 @@ def _in_words(title: str, summary: dict[str, Any]) -> str:
             lines["cycle"] += "; Floquet multipliers " + ", ".join(
                 f"{m:.2g}" for m in summary["floquet"]
             )
+    if not (summary["solved"] or summary["interrupted"]):
+        lines["try"] = "more --seeds, --epochs or --hidden"
     lines["time"] = timing(summary)
     return listed(title, lines)

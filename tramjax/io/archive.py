@@ -19,7 +19,9 @@ MAX_NET_BYTES = 2**30
 
 def write_npz(path: PathLike, meta: dict[str, Any], arrays: dict[str, Any]) -> None:
     stamp = {"format_version": FORMAT_VERSION, "written_by": f"tramjax {tramjax.__version__}"}
-    text = json.dumps(stamp | meta, default=lambda value: np.asarray(value).tolist())
+    text = json.dumps(
+        stamp | meta, default=lambda v: v.tolist() if hasattr(v, "tolist") else repr(v)
+    )
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, meta=text, **arrays)
 
@@ -55,7 +57,7 @@ def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def damaged(path: PathLike, error: Exception) -> InputError:
     cause = f"no {error} in it" if isinstance(error, KeyError) else str(error)
     return InputError(
-        f"{path} is damaged, or is not a tramjax net ({cause}): save or copy it again"
+        f"{path} is damaged, or is not a tramjax net ({cause}): check the name, or save it again"
     )
 
 

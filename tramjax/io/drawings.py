@@ -1,21 +1,25 @@
 """A user's drawing: SVG, CSV or NumPy points. See docs/traces.md."""
 
 import dataclasses
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, listing
+from tramjax.errors import InputError, InputWarning, listing
 from tramjax.io.columns import check_complete, refuse
 from tramjax.io.files import PathLike, check_readable
 from tramjax.io.numbers import Decimal, decimal_mark, parse_number, parse_numbers
-from tramjax.io.sheet import fold, read_sheet
+from tramjax.io.sheet import SEPARATORS, fold, read_sheet
 from tramjax.io.svg.document import MAX_BYTES
 from tramjax.io.svg.geometry import check_points
 from tramjax.io.svg.scene import MAX_POINTS
 from tramjax.io.svg.strokes import read_strokes
-from tramjax.traces.curves import arc_lengths, as_curve
+from tramjax.traces.curves import arc_lengths, as_curve, is_box
+
+BITMAPS = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,17 +62,28 @@ def read_drawing(
     """
     path = check_readable(path, MAX_BYTES)
     suffix = path.suffix.lower()
+    if suffix in BITMAPS:
+        raise InputError(
+            f"{path} is a bitmap, which has no strokes: draw over it with a vector editor's pen, "
+            "and save that as SVG"
+        )
+    left_out: list[str] = []
     if suffix == ".npy":
         strokes, filled = [_from_numpy(path)], False
     elif suffix in (".csv", ".tsv", ".txt"):
         strokes, filled = _from_table(path, decimal), False
     else:
-        strokes, filled = read_strokes(path, filled)
+        strokes, filled, left_out = read_strokes(path, filled)
     check_points(sum(map(len, strokes)), MAX_POINTS)
     if stroke is not None and not 0 <= stroke < len(strokes):
         raise InputError(f"{path} has strokes 0 to {len(strokes) - 1}, so there is no {stroke}")
     taken = _main_stroke(strokes) if stroke is None else stroke
     as_curve(strokes[taken])
+    if left_out and stroke is None and is_box(strokes[taken]):
+        message = (
+            f"the stroke taken looks like a frame, and {path} also holds {' and '.join(left_out)}"
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
     return Drawing(strokes=strokes, taken=taken, filled=filled)
 
 
@@ -78,8 +93,7 @@ def _main_stroke(strokes: list[np.ndarray]) -> int:
 
     def merit(index: int) -> tuple[bool, float]:
         points = strokes[index]
-        edges = np.isclose(points, points.min(axis=0)) | np.isclose(points, points.max(axis=0))
-        frame = edges.any(axis=1).all() and (np.ptp(points, axis=0) >= 0.75 * extent).any()
+        frame = is_box(points) and (np.ptp(points, axis=0) >= 0.75 * extent).any()
         return not frame, arc_lengths(points)[-1]
 
     return max(range(len(strokes)), key=merit)
@@ -94,12 +108,12 @@ def _from_numpy(path: Path) -> np.ndarray:
 
 
 def _from_table(path: Path, decimal: Decimal | None) -> list[np.ndarray]:
-    sheet = read_sheet(path, ("x", "y"), least_columns=2)
+    sheet = read_sheet(path, ("x", "y"), least_columns=2, separators=SEPARATORS + " ")
     names = list(sheet.cells.columns)
     if len(names) == 2 and all(
         np.isfinite([parse_number(n, m) for m in (".", ",")]).any() for n in names
     ):
-        sheet = read_sheet(path, (), header=("x", "y"))
+        sheet = read_sheet(path, (), header=("x", "y"), separators=sheet.separator)
     elif not {"x", "y"} <= set(map(fold, names)):
         raise InputError(f"{path} needs columns named x and y; it has {listing(names)}")
     columns = [sheet.find("x"), sheet.find("y")]
@@ -111,6 +125,9 @@ def _from_table(path: Path, decimal: Decimal | None) -> list[np.ndarray]:
         refuse(sheet.cells[name], ~np.isfinite(axes[-1]), "is not a number: correct it")
     points = np.column_stack(axes)
     if "stroke" not in map(fold, names):
+        if lifts := [name for name in names if re.search("pen|down|lift", fold(name))]:
+            message = f"column {lifts[0]!r} is not read: number the strokes in a column 'stroke'"
+            warnings.warn(message, InputWarning, stacklevel=3)
         return [points]
     check_complete(sheet.cells[sheet.find("stroke")])
     labels = pd.factorize(sheet.cells[sheet.find("stroke")])[0]

@@ -43,6 +43,10 @@ def save_trace(
     seed: int | None = None,
 ) -> None:
     """Write one model and its drawing."""
+    if not isinstance(net, TraceNet):
+        raise InputError(
+            f"a {type(net).__name__} can't be saved as a model: pass a result's `.net`"
+        )
     _check(net, trace)
     meta = {"kind": "trace", "configuration": configuration or {}, "seed": seed}
     meta |= {

@@ -11,7 +11,8 @@ def as_curve(points: Any) -> np.ndarray:
     points = np.asarray(points)
     if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "iuf":
         raise InputError(
-            f"a drawing is two columns of numbers, not {points.dtype} of shape {points.shape}"
+            "a drawing is two columns of numbers, such as io.read_drawing(file).points, "
+            f"not {points.dtype} of shape {points.shape}"
         )
     points = points.astype(float)
     if (bad := np.flatnonzero(~(np.abs(points) < 1e30).all(axis=1))).size:
@@ -34,7 +35,7 @@ def resample(points: np.ndarray, spacing: float) -> np.ndarray:
 
 
 def one_lap(points: np.ndarray, spacing: float) -> np.ndarray:
-    """The curve, closed: cut where it comes back to its start, or joined to it by a line."""
+    """The curve, closed: cut where it starts to go over itself again, or joined by a line."""
     arc, heading = arc_lengths(points), np.gradient(points, axis=0)
     heading /= np.hypot(*heading.T)[:, None] + 1e-12
     gap = np.hypot(*(points - points[0]).T)
@@ -45,8 +46,25 @@ def one_lap(points: np.ndarray, spacing: float) -> np.ndarray:
         & (heading @ heading[: len(arc) // 50 + 1].mean(axis=0) > 0.5)
     )
     end = int(np.argmin(np.where(overlap, gap, np.inf))) if overlap.any() else len(points) - 1
+    if _strays(points[end:], points[: end + 1]):  # such as the tail of a 9
+        end = len(points) - 1
     bridge = np.linspace(points[end], points[0], round(gap[end] / spacing), endpoint=False)
     return np.vstack([points[:end], bridge])
+
+
+def _strays(tail: np.ndarray, lap: np.ndarray) -> bool:
+    near = resample(lap, 0.1)
+    return any(np.hypot(*(near - point).T).min() > 0.4 for point in resample(tail, 0.1))
+
+
+def is_box(points: np.ndarray) -> bool:
+    """Whether the curve keeps to the edges of its bounding box, bar rounded corners."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    x, y = (points - low).T
+    area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+    on_edges = (np.isclose(points, low) | np.isclose(points, high)).any(axis=1).all()
+    once_round = arc_lengths(points)[-1] <= 2 * (high - low).sum()
+    return bool(on_edges or (once_round and area > 0.95 * (high - low).prod()))
 
 
 def circle_misfit(points: np.ndarray) -> tuple[float, float]:

@@ -12,13 +12,17 @@ import numpy as np
 from tramjax.errors import InputError, InputWarning
 from tramjax.io.svg.document import parse
 from tramjax.io.svg.scene import Piece, Scene
+from tramjax.traces.curves import is_box
 
 MEETING = 1e-3
 """Ends meet if they are this near, as a share of the drawing's extent."""
 
 
-def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool]:
-    """The stroked lines; if there are none, or if asked, the outlines of filled shapes."""
+def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool, list[str]]:
+    """The stroked lines; if there are none, or if asked, the outlines of filled shapes.
+
+    Also whether they are outlines, and in words what else the picture holds.
+    """
     try:
         scene = Scene(parse(path))
     except InputError:
@@ -39,7 +43,10 @@ def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool]:
     if any(piece.clipped for piece in pieces):
         message = "clip-path and mask are not supported: strokes are read whole"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return _join(pieces), filled
+    left_out = [f"{what}, which is not read" for what in sorted(scene.unread)]
+    if not filled and any(not (piece.pen or is_box(piece.points)) for piece in scene.pieces):
+        left_out.append("filled shapes, which --filled takes")
+    return _join(pieces), filled, left_out
 
 
 def _join(pieces: Sequence[Piece]) -> list[np.ndarray]:
