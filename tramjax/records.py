@@ -1,6 +1,7 @@
 """Frozen, keyword-only dataclasses that are pytrees."""
 
 import dataclasses
+import inspect
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -20,6 +21,9 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        inherited = getattr(cls, "__dataclass_fields__", {}).keys()
+        if ignored := (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
+            raise TypeError(f"{cls.__name__}.{min(ignored)} needs a type to change the default")
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]

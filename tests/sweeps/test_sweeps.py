@@ -81,7 +81,9 @@ def test_a_failing_cell_is_recorded_and_the_others_go_on(tmp_path):
     grid = cells(rules=[Broken, "fit", Jolt], seeds=2, budget={"iterations": 3})
     table = tj.sweeps.run(grid, tmp_path)
     assert table.status.tolist() == ["failed"] * 4 + ["out_of_budget"] * 2
-    assert table.failure[0] == "ZeroDivisionError: a fault" and "can't learn" in table.failure[2]
+    line = Broken.step.__code__.co_firstlineno + 1
+    assert table.failure[0] == f"ZeroDivisionError: a fault (test_sweeps.py, line {line})"
+    assert "can't learn" in table.failure[2]
     assert len(tj.sweeps.load(tmp_path)) == 2
 
 
@@ -173,3 +175,16 @@ def test_a_huge_grid_is_refused_before_it_is_made():
 def test_a_version_1_folder_opens():
     table = tj.sweeps.load(Path(__file__).parents[1] / "io" / "fixtures" / "sweep-v1")
     assert table.seed.tolist() == [0, 1] and table.solved.all() and table.rule[0] == "chir"
+
+
+def test_a_global_changed_since_the_last_run_is_seen(tmp_path, monkeypatch):
+    always = tj.tasks.arrays([[True, False]], [1])
+    grid = cells(tasks=[always], rules=[Jolt], budget={"iterations": 20})
+    assert tj.sweeps.run(grid, tmp_path).solved.all()
+    monkeypatch.setitem(globals(), "JOLT", 0.0)
+    assert not tj.sweeps.run(grid, tmp_path).solved.all()
+
+
+def test_two_rules_may_not_share_a_label():
+    with pytest.raises(tj.InputError, match="label of its own"):
+        cells(rules=[tj.rules.Chir(restart_after=3), tj.rules.Chir(restart_after=5)])

@@ -1,5 +1,6 @@
 """Several rules on the same task and seeds, with the same budget."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,12 +8,13 @@ import jax
 import pandas as pd
 
 from tramjax.analysis.statistics import tabulate
-from tramjax.errors import InputError
+from tramjax.errors import InputError, InputWarning
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
 from tramjax.rules.registry import RULES, make_rule
 from tramjax.rules.sizes import family
 from tramjax.tasks.patterns import Task
-from tramjax.training.driver import TaskSource, checked_rule, task_of
+from tramjax.training.checks import checked_rule
+from tramjax.training.driver import TaskSource, task_of
 from tramjax.training.seeds import train_seeds
 
 RuleSpec = str | Rule | Mapping[str, Any]
@@ -110,4 +112,8 @@ def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
         rule = make_rule(settings.pop("rule", label), **settings)
     else:
         rule = make_rule(spec) if isinstance(spec, str) else spec
+    own = getattr(rule, "hidden", None)
+    if None not in (own, hidden) and hidden != own == getattr(type(rule), "hidden", None):
+        message = f"{label} keeps its default of {own} hidden neurons: give it hidden={hidden} too"
+        warnings.warn(message, InputWarning, stacklevel=2)
     return rule.replace(hidden=hidden) if getattr(rule, "hidden", 0) is None else rule

@@ -11,7 +11,8 @@ import numpy as np
 
 import tramjax
 from tramjax.sweeps.cells import Cell
-from tramjax.training.driver import checked_rule, full_budget, task_of, train
+from tramjax.training.checks import checked_rule
+from tramjax.training.driver import full_budget, task_of, train
 
 
 def fingerprint(cell: Cell) -> str:
@@ -29,6 +30,13 @@ def fingerprint(cell: Cell) -> str:
         parts.append(_plain(rule.options(sizes), foreign))
     parts += [tramjax.__version__, jax.config.values["jax_enable_x64"]]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def has_own_code(cell: Cell) -> bool:
+    """Whether the rule or the task holds a class or a function of the user's."""
+    foreign: list[Any] = []
+    _plain([cell.task, cell.validation, cell.rule], foreign)
+    return bool(foreign)
 
 
 def _plain(value: Any, foreign: list[Any]) -> Any:

@@ -16,7 +16,7 @@ from tramjax.io.files import PathLike, read_text
 from tramjax.rules.base import Budget
 from tramjax.settings import check_names
 from tramjax.sweeps.cells import Cell
-from tramjax.sweeps.names import name_of, named_rule, named_task
+from tramjax.sweeps.names import as_label, name_of, named_rule, named_task
 
 MAX_CELLS = 10_000
 MAX_FILE_BYTES = 2**20
@@ -127,6 +127,7 @@ def _varied(
     what: str, entries: list[Mapping[str, Any]]
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each combination of settings, and its labels."""
+    seen = set()
     for choices in map(_choices, entries):
         for values in itertools.product(*choices.values()):
             chosen = {
@@ -135,4 +136,8 @@ def _varied(
             }
             label = chosen.pop("label", None)
             labels = {what: label or name_of(chosen["name"])} if "name" in chosen else {}
-            yield chosen, labels | {f"{what}_{k}": v for k, v in chosen.items() if k != "name"}
+            labels |= {f"{what}_{k}": v for k, v in chosen.items() if k != "name"}
+            if (shown := str({k: as_label(v) for k, v in labels.items()})) in seen:
+                raise InputError(f"two {what}s would both be {shown}: give each a label of its own")
+            seen.add(shown)
+            yield chosen, labels

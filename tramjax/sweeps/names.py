@@ -7,6 +7,8 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import tramjax as tj
 from tramjax.errors import InputError, check_choice
 from tramjax.rules.base import Rule
@@ -26,10 +28,17 @@ def name_of(named: Any) -> str:
     return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
 
 
+def as_label(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__name__", None) or str(value)
+
+
 def named_rule(name: Any, settings: dict[str, Any]) -> Rule:
     rule = tj.traces.Fit if name == "fit" else _imported(name)
     if isinstance(rule, str):
-        check_choice("the rule", rule, [*RULES, "fit"])
+        check_choice("the rule", rule, [*RULES, "fit", "module:Name"])
         return make_rule(rule, **settings)
     if isinstance(rule, Rule):
         return _called(name, rule.replace, settings)

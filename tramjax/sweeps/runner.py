@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import jax
-import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_choice, check_range
@@ -15,7 +16,8 @@ from tramjax.execution import Execution
 from tramjax.io.files import PathLike
 from tramjax.sweeps import store
 from tramjax.sweeps.cells import Cell, failed_rows, rows_of
-from tramjax.sweeps.fingerprints import fingerprint
+from tramjax.sweeps.fingerprints import fingerprint, has_own_code
+from tramjax.sweeps.names import as_label
 from tramjax.sweeps.processes import gather, my_share, on_first
 
 BLOCK_SEEDS = 500
@@ -23,6 +25,7 @@ ACCELERATOR_BLOCK_SEEDS = 8192
 MAX_RUNS = 10**7
 CELLS_COMPILED = 16
 """Compiled code is dropped after this many cells, or it would fill the memory."""
+_LIBRARIES = {"tramjax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +58,8 @@ def run(
     check_range("the number of runs", sum(cell.seeds for cell in cells), 1, MAX_RUNS)
     folder = Path(folder)
     on_first(lambda: store.prepare(folder))
+    if any(map(has_own_code, cells)):
+        jax.clear_caches()  # jit doesn't see that a global or a method has changed since it traced
     blocks = [block for cell in cells for block in _blocks(cell, folder)]
     if len({str(names) for names in gather([b.path.name for b in blocks])}) > 1:
         raise InputError("the processes have different cells: give all the same grid and files")
@@ -88,7 +93,7 @@ def _blocks(cell: Cell, folder: Path) -> Iterator[_Block]:
         name = fingerprint(cell)
     except Exception as error:
         failure = _failure(error)
-    labels = {str(key): _as_label(value) for key, value in cell.labels.items()} | {"cell": name}
+    labels = {str(key): as_label(value) for key, value in cell.labels.items()} | {"cell": name}
     size = BLOCK_SEEDS if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK_SEEDS
     for done in range(0, cell.seeds, size):
         part = dataclasses.replace(cell, seed=cell.seed + done, seeds=min(size, cell.seeds - done))
@@ -125,14 +130,14 @@ def _run(
 
 def _failure(error: Exception) -> str:
     text = str(error).partition("\n")[0]
-    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
-
-
-def _as_label(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return getattr(value, "__name__", None) or str(value)
+    if isinstance(error, InputError):
+        return text
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+    ]
+    return f"{type(error).__name__}: {text}{''.join(places[-1:])}"
 
 
 def _in_words(block: _Block) -> str:

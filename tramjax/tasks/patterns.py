@@ -60,6 +60,8 @@ def _right(prediction: Prediction, task: Any) -> Array:
 
 def mean_error(prediction: Prediction, task: Any, counted: Array) -> Float[Array, ""]:
     """It is 1 if nothing counts."""
+    if (has := prediction.outputs.shape[-1]) != (needs := task.targets.shape[-1]):
+        raise InputError(f"the task needs a net with outputs={needs}, and this one has {has}")
     if task.real:
         total = jnp.where(counted, ((prediction.scores - task.targets) ** 2).mean(axis=-1), 0).sum()
     else:

@@ -16,8 +16,8 @@ from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution, execute
 from tramjax.records import Record, Tree, select
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Rule
-from tramjax.rules.registry import RULES
-from tramjax.tasks.patterns import Task
+from tramjax.tasks.patterns import Patterns, Task
+from tramjax.training.checks import check_resumed, checked_rule, checked_step
 from tramjax.training.history import MAX_HISTORY, History
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
@@ -96,8 +96,12 @@ def train(
     check_choice("execution", execution, get_args(Execution))
     if init is not None and resume is not None:
         raise InputError("pass init to start a run or resume to go on with one, not both")
+    if jax.random.key_data(key).ndim > 1:
+        raise InputError("train takes one key: for several, use jax.vmap or train_seeds")
     task = task_of(key, task)
     rule = checked_rule(rule, task, init if resume is None else resume.net)
+    if resume is not None:
+        check_resumed(rule, resume.net)
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
     # A Python float and an array of the same value must share one compilation.
@@ -112,25 +116,10 @@ def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
     return task(_stream(key, "task")) if callable(task) else task
 
 
-def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
-    """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
-    if not isinstance(rule, Rule):
-        raise InputError(
-            f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}"
-        )
-    if not hasattr(task, "kind"):
-        raise InputError(f"the task must come from tramjax.tasks, not be a {type(task).__name__}")
-    if task.kind not in rule.takes:
-        able = ", ".join(name for name, other in RULES.items() if task.kind in other.takes)
-        able = able or "traces.Fit"
-        raise InputError(f"{type(rule).__name__} can't learn {task.kind}; these can: {able}")
-    if getattr(rule, "hidden", 0) is None and hasattr(net, "hidden"):
-        return rule.replace(hidden=net.hidden)
-    return rule
-
-
 def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
     """The caller's budget, with the rule's and then the driver's in its gaps."""
+    if not isinstance(budget, Budget | None):
+        raise InputError(f"the budget must be such as Budget(iterations=300), not {budget!r}")
     full = (budget or Budget()).over(rule.budget(task)).over(DEFAULT_BUDGET)
     return full.replace(
         iterations=jnp.asarray(full.iterations, jnp.int32),
@@ -143,7 +132,13 @@ def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) ->
     """A run at iteration -1: its first turn will only judge the starting net."""
     check_range("history", history, 0, MAX_HISTORY)
     history += history % 2  # thinning keeps every other row
-    state = _strong(rule.init(_stream(key, "init"), task, init))
+    try:
+        state = _strong(rule.init(_stream(key, "init"), task, init))
+    except jax.errors.ConcretizationTypeError as error:
+        error.add_note("A rule's setting that gives a size must be declared with tramjax.static().")
+        raise
+    if isinstance(task, Patterns) and not hasattr(rule.net(state), "predict"):
+        raise InputError(f"the state of {type(rule).__name__} is no net: define net(state)")
     return Result(
         net=rule.net(state),
         status=jnp.int32(Status.OUT_OF_BUDGET),
@@ -211,7 +206,7 @@ def _loop(
             if hasattr(task, "lesson")
             else task
         )
-        state, cost = rule.step(step_key, run.state, lesson)
+        state, cost = checked_step(rule, step_key, run.state, lesson)
         return run.replace(state=state, cost=run.cost + cost)
 
     def check(run: Result) -> Result:

@@ -18,16 +18,8 @@ from tramjax.execution import Execution
 from tramjax.records import take
 from tramjax.rules.base import Budget, Rule
 from tramjax.tasks.patterns import Task
-from tramjax.training.driver import (
-    Result,
-    Status,
-    TaskSource,
-    begin,
-    checked_rule,
-    full_budget,
-    task_of,
-    train,
-)
+from tramjax.training.checks import checked_rule
+from tramjax.training.driver import Result, Status, TaskSource, begin, full_budget, task_of, train
 
 MAX_SEEDS = 10**6
 MAX_RESULT_BYTES = 4 * 2**30

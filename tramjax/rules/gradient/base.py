@@ -133,6 +133,8 @@ class GradientRule(Rule):
 
         state = lax.cond(state.attempt.is_over(rule.restart_after), restarted, lambda: state)
         found = rule.gradient(state.net, task, draws.subkey(key, 1))
+        if not isinstance(found, Gradient):
+            raise InputError(f"{type(self).__name__}.gradient must return a rules.Gradient")
         slope = rule._allowed(found.weights)
         updates, optimiser = rule._optimiser().update(
             slope,
