@@ -52,7 +52,8 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
 
     @sequential_vmap
     def on_cpu(args: tuple[Any, ...]) -> Tree:
-        result = compiled(*args)
+        # XLA can also abort if it folds a constant argument into the kernel.
+        result = compiled(*lax.optimization_barrier(args) if one_kernel else args)
         if one_kernel:  # fails to compile under lock-step vmap, hence only here
             result = set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
         return lax.optimization_barrier(result)[0]

@@ -81,3 +81,10 @@ def test_the_posts_first_update_is_adams_and_vmap_changes_nothing():
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), tj.take(batch, 0), expected
     )
     assert_same(tj.take(batch, 0), tj.take(batch, 1))
+
+
+def test_a_gradient_with_constant_weights_and_slopes_compiles():
+    trace, rule = tj.traces.prepare(tj.traces.shape("circle")), tj.traces.Fit()
+    net = rule.net(rule.init(jax.random.key(0), trace))
+    slope = jax.grad(lambda points: net.follow(points).sum())
+    np.testing.assert_allclose(jax.jit(slope)(trace.points), slope(trace.points), atol=1e-4)
