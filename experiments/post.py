@@ -60,9 +60,8 @@ def plot(table: pd.DataFrame) -> Figure:
     figure = new_figure(12, 11.5)
     figure.suptitle("Generated shapes in grey, and what a net with 50 hidden units draws")
     for (_, panel), ax in zip(table.groupby("panel"), figure.subplots(4, 4).flat, strict=False):
-        ax.plot(
-            "x", "y", data=panel[panel.part == "drawing"], color="0.78", lw=2.5, label="drawing"
-        )
+        drawing = panel[panel.part == "drawing"]
+        ax.plot(drawing.x, drawing.y, color="0.78", lw=2.5, label="drawing")
         lines = panel[panel.part == "net"].groupby("line")
         for _, line in lines:
             ax.plot(line.x, line.y, color=COLOURS[0], lw=0.6, label="net")
