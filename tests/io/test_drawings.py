@@ -198,6 +198,22 @@ def test_points_as_numpy_writes_them(tmp_path):
     np.testing.assert_array_equal(tj.io.read_drawing(tmp_path / "pen.txt").points, points)
 
 
+@pytest.mark.parametrize("header", ["x y t", "t x y", "x y"])
+def test_numpys_header_mark_is_no_column(tmp_path, header):
+    columns = {"x": [0, 20, 100], "y": [1.5, -3, 250], "t": [7, 8, 9]}
+    np.savetxt(
+        tmp_path / "pen.txt", np.transpose([columns[n] for n in header.split()]), header=header
+    )
+    points = tj.io.read_drawing(tmp_path / "pen.txt").points
+    np.testing.assert_array_equal(points.T, [columns["x"], columns["y"]])
+
+
+@pytest.mark.parametrize("text", ["% x y t\n0 1 7\n2 3 8\n", "x y t\n0 1 7\n3 8\n4 5 9\n"])
+def test_a_short_row_between_spaces_is_refused(read, text):
+    with pytest.raises(tj.InputError, match="cells, but the header has"):
+        read(text, name="pen.txt")
+
+
 def test_bitmaps_and_pen_lifts_are_named(read):
     with pytest.raises(tj.InputError, match="bitmap"):
         read("x", name="a.PNG")

@@ -92,6 +92,12 @@ def read_sheet(
         raise InputError(f"{source} is not valid CSV ({error}): look for a stray quote") from None
     if not rows:
         raise InputError(f"{source} has a header but no rows")
+    # Spaces can't mark an empty cell, so a short row may belong under any of the names.
+    if separator == " " and (short := next((r for r in rows if len(r[1]) < len(names)), None)):
+        raise InputError(
+            f"{source} line {short[0]} has {len(short[1])} cells, but the header has {len(names)} "
+            f"({listing(names)}): give each column one name, and each row all its cells"
+        )
     return Sheet(source=str(source), cells=_frame(names, rows, str(source)), separator=separator)
 
 
@@ -107,6 +113,8 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[Row]:
         ):
             raise csv.Error(f"a quote on line {previous + 1} swallows the rows below it")
         cells = [cell.strip() for cell in row]
+        if separator == " " and cells[:1] == ["#"]:  # NumPy and gnuplot mark a header so
+            del cells[0]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
