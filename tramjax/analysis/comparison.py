@@ -113,7 +113,8 @@ def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
     else:
         rule = make_rule(spec) if isinstance(spec, str) else spec
     own = getattr(rule, "hidden", None)
-    if None not in (own, hidden) and hidden != own == getattr(type(rule), "hidden", None):
+    keeps_default = own is not None and own == getattr(type(rule), "hidden", None)
+    if keeps_default and hidden not in (None, own):
         message = f"{label} keeps its default of {own} hidden neurons: give it hidden={hidden} too"
         warnings.warn(message, InputWarning, stacklevel=2)
     return rule.replace(hidden=hidden) if getattr(rule, "hidden", 0) is None else rule

@@ -88,9 +88,9 @@ class Column:
         if self.levels == ("False", "True"):
             return index > 0
         levels = np.array(self.levels, dtype=object)
-        return (pd.to_numeric(levels) if all(map(_PLAIN_NUMBER.fullmatch, levels)) else levels)[
-            index
-        ]
+        if all(map(_PLAIN_NUMBER.fullmatch, levels)):
+            levels = pd.to_numeric(levels)
+        return levels[index]
 
 
 def refuse(cells: pd.Series, bad: np.ndarray, problem: str) -> None:
