@@ -1,4 +1,4 @@
-"""Real tables: TRAM, the same net with its hidden weights left random, and logistic regression.
+"""Real tables: TRAM, beside the controls of `targets` and logistic regression.
 
 The data are UCI's, as scikit-learn ships them: optical digits (Alpaydin and Kaynak), iris
 (Fisher), wine (Forina and others) and Wisconsin breast cancer (Wolberg, Street and Mangasarian).
@@ -15,9 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tramjax as tj
+from experiments.targets import rules
 from tramjax.io.sheet import read_sheet
 
 TABLES = ("digits", "iris", "wine", "breast_cancer")
+HIDDEN = 128
 
 
 def split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -28,11 +30,12 @@ def split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     return frame.iloc[:cut], frame.iloc[cut:]
 
 
-def rules() -> dict[str, tuple[Any, tj.Budget | None]]:
-    return {
-        "tuned": (tj.rules.Tram(), None),
-        "hidden weights random": (tj.rules.Tram(train_hidden=False), None),
-    }
+def budget(task: Any, rule: Any) -> tj.Budget:
+    """The passes of `tuned`. An iteration of `paper` makes many, so it counts presentations."""
+    passes: Any = tj.rules.Tram().budget(task)
+    if getattr(rule, "preset", None) == "paper":
+        return passes.replace(presentations=passes.iterations * len(task.inputs))
+    return passes
 
 
 def run(quick: bool) -> pd.DataFrame:
@@ -44,10 +47,10 @@ def run(quick: bool) -> pd.DataFrame:
         logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
         logistic.fit(train.drop(columns="target"), train.target)
         scores = {"logistic regression": [logistic.score(test.drop(columns="target"), test.target)]}
-        for method, (rule, _) in list(rules().items())[: 1 if quick else None]:
-            budget = tj.Budget(iterations=5) if quick else tj.rules.Tram().budget(table.task)
+        for method, rule in list(rules(HIDDEN).items())[: 1 if quick else None]:
+            limit = tj.Budget(iterations=5) if quick else budget(table.task, rule)
             runs = tj.train_seeds(
-                table.task, rule, seeds=seeds, validation=table.validation, budget=budget
+                table.task, rule, seeds=seeds, validation=table.validation, budget=limit
             )
             scores[method] = [
                 _accuracy(tj.take(runs.results.net, i), table, test) for i in range(seeds)
