@@ -1,15 +1,43 @@
-"""From flags to a task."""
+"""From flags to a task. Each kind of task is one function, named in `PROBLEMS`."""
 
 import dataclasses
 import functools
-import textwrap
+import pkgutil
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tramjax as tj
-from tramjax.cli.console import say
+from tramjax.io.encoding import Encoding
 from tramjax.io.files import check_writable, picture_format
+from tramjax.io.saved import Saved
+from tramjax.training.seeds import Runs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PROBLEMS = {
+    "parity": "tramjax.cli.problems:parity",
+    "teacher": "tramjax.cli.problems:teacher",
+    "table": "tramjax.cli.tables:table",
+    "sequence": "tramjax.cli.tables:sequence",
+}
+"""For each task, its function of the flags and of the starting net's encoding, if there is one."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Review:
+    """What one kind of task adds to the report of `train`, once the runs are over."""
+
+    facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """For --json."""
+    lines: dict[str, str] = dataclasses.field(default_factory=dict)
+    """For the summary in words, each under a label of up to 8 letters."""
+    encoding: Encoding | None = None
+    """To save in place of the problem's, such as one with calibrated probabilities."""
+    picture: "Callable[[str], Figure] | None" = None
+    """From a title to the figure for --plot, in place of the overview of the runs."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,59 +46,30 @@ class Problem:
     task: Any
     hidden: int | None
     validation: Any = None
-    encoding: Any = None
+    encoding: Encoding | None = None
     remembered: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What a saved net should say of the task."""
+    review: Callable[[Runs], Review] = lambda runs: Review()
 
 
-def problem_of(args: Namespace, start: Any = None) -> Problem:
+def problem_of(args: Namespace, start: Saved | None = None) -> Problem:
     """The task that the flags name. `start` is a saved net, whose size and columns it takes on."""
-    hidden = start.net.hidden if start and args.hidden is None else args.hidden
-    if args.task == "sequence":
-        given = [bool(flag) for flag in (args.file, args.id, args.time, args.target)]
-        if args.language and not any(given):
-            return _language(args, hidden)
-        if args.language or not all(given):
-            raise tj.InputError("give either --language, or a file with --id, --time and --target")
-    if args.task in ("table", "sequence"):
-        return _table(args, hidden, start and start.encoding)
-    hidden = args.inputs if hidden is None else hidden
-    if args.task == "parity":
-        return Problem(name="parity", task=tj.tasks.parity(args.inputs), hidden=hidden)
+    if start and args.hidden is None:
+        args = Namespace(**vars(args) | {"hidden": start.net.hidden})
+    return pkgutil.resolve_name(PROBLEMS[args.task])(args, start and start.encoding)
+
+
+def parity(args: Namespace, encoding: Encoding | None) -> Problem:
+    hidden = args.inputs if args.hidden is None else args.hidden
+    return Problem(name="parity", task=tj.tasks.parity(args.inputs), hidden=hidden)
+
+
+def teacher(args: Namespace, encoding: Encoding | None) -> Problem:
+    hidden = args.inputs if args.hidden is None else args.hidden
     shape = {"inputs": args.inputs, "hidden": hidden, "outputs": args.outputs}
-    if getattr(args, "horizon", None):
+    if vars(args).get("horizon"):
         shape["horizon"] = args.horizon
     return Problem(name="teacher", task=functools.partial(tj.tasks.teacher, **shape), hidden=hidden)
-
-
-def _language(args: Namespace, hidden: int | None) -> Problem:
-    which = {} if args.delay is None else {"delay": args.delay}
-    task = tj.tasks.language(args.language, strings=args.strings, length=args.length, **which)
-    return Problem(
-        name=args.language, task=task, hidden=hidden, remembered={"language": args.language} | which
-    )
-
-
-def _table(args: Namespace, hidden: int | None, encoding: Any) -> Problem:
-    flags = ("id", "time", "ignore", "category", "number", "validation", "decimal", "keep_case")
-    reading: dict[str, Any] = {flag: getattr(args, flag, None) for flag in flags}
-    table = tj.io.read_table(args.file, args.target, encoding=encoding, **reading)
-    held_out = f"{len(table.validation.inputs)} held out" if table.validation else "fitted whole"
-    noun = "rows" if args.task == "table" else "sequences"
-    say(f"{args.file}: {len(table.task.inputs)} {noun} to train on, {held_out}")
-    for line in table.encoding.describe():
-        say(
-            textwrap.fill(
-                line, 100, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
-            )
-        )
-    return Problem(
-        name=args.file,
-        task=table.task,
-        hidden=hidden,
-        validation=table.validation,
-        encoding=table.encoding,
-    )
 
 
 def budget_of(args: Namespace) -> Any:

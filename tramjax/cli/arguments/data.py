@@ -1,0 +1,100 @@
+"""The flags of the tasks that read a user's file, and of `predict`."""
+
+from typing import Any
+
+from tramjax.cli.arguments.common import Parser, add_decimal, command
+
+TABLE_EXAMPLES = (
+    "train table flowers.csv --target species --out net.npz",
+    "predict net.npz new.csv",
+)
+
+
+def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
+    """A parser for each kind of file, under `verb`, which is train or compare."""
+    return [add(tasks, verb) for add in (_add_table, _add_sequence)]
+
+
+def _add_table(tasks: Any, verb: str) -> Parser:
+    examples = {
+        "train": TABLE_EXAMPLES,
+        "compare": ("compare table flowers.csv --target species --seeds 5",),
+    }
+    parser = command(
+        tasks,
+        "table",
+        f"{verb}.{verb}",
+        "predict some columns of a CSV or TSV file from the others",
+        "Columns may hold 0/1, -1/+1, true/false, categories or numbers; the command says how it "
+        "read each. Some rows are held out to choose the best net, unless the table is small or a "
+        "truth table.",
+        *examples[verb],
+    )
+    parser.add_argument("file", help="the table, with a header row")
+    _add_columns(parser, required=True)
+    return parser
+
+
+def _add_sequence(tasks: Any, verb: str) -> Parser:
+    examples = {
+        "train": (
+            "train sequence --language tomita4 --out net.npz",
+            "train sequence log.csv --id run --time t --target alarm",
+        ),
+        "compare": ("compare sequence --language recall --delay 4",),
+    }
+    parser = command(
+        tasks,
+        "sequence",
+        f"{verb}.{verb}",
+        "give an output at each step of a sequence",
+        "Name a built-in language, or a file with a row for each step. A target may be left empty. "
+        "A binary net solves a language only when it is proved right on all strings.",
+        *examples[verb],
+    )
+    parser.add_argument("file", nargs="?", help="a CSV or TSV file, with a header row")
+    parser.add_argument("--id", metavar="COLUMN", help="which sequence a row belongs to")
+    parser.add_argument(
+        "--time", metavar="COLUMN", help="numbers or ISO dates that order its steps"
+    )
+    _add_columns(parser, required=False)
+    add = parser.add_argument_group("a built-in language").add_argument
+    add("--language", metavar="NAME", help="parity, tomita1 to tomita7, recall or flip-flop")
+    add_delay(add)
+    add("--strings", type=int, default=64, metavar="N", help="strings to train on (default 64)")
+    add("--length", type=int, default=16, metavar="N", help="their length (default 16)")
+    return parser
+
+
+def add_delay(add: Any) -> None:
+    add("--delay", type=int, metavar="STEPS", help="how long ago `recall` looks (default 3)")
+
+
+def _add_columns(parser: Parser, required: bool) -> None:
+    add = parser.add_argument_group("reading the table").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+    add("--target", required=required, help="the columns to predict", **names)
+    add("--ignore", help="columns to leave out, such as an ID", **names)
+    add("--category", help="columns to read as categories, though they hold numbers", **names)
+    add(
+        "--number", help="columns to read as numbers, though they look like IDs or classes", **names
+    )
+    add("--validation", type=float, metavar="SHARE", help="how much to hold out (default 0.15)")
+    add("--keep-case", action="store_true", help="tell categories apart by letter case")
+    add_decimal(add)
+
+
+def add_predict(commands: Any) -> None:
+    parser = command(
+        commands,
+        "predict",
+        "predict.predict",
+        "run a saved net on the rows of a table",
+        "Prints CSV: the target columns, whether the net settled on the row (stable), and in how "
+        "many steps. Columns are found by name, and others are ignored. A net trained on parity "
+        "or a teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
+        "predict net.npz new.csv > answers.csv",
+    )
+    parser.add_argument("net", help="a net saved by train --out")
+    parser.add_argument("file", help="a CSV or TSV file")
+    add_decimal(parser.add_argument)
