@@ -37,6 +37,17 @@ def box(drawing):
         ('<path d="M2 0a3 3 0 016 0"/>', (2, -3, 8, 0)),
         ('<path d="M1 1A0 4 0 0 0 5 6A2 2 0 1 1 5 6"/>', (1, 1, 5, 6)),
         ('<path d="M0 0Q2 8 4 0"/>', (0, 0, 4, 4)),
+        ('<path d="M0 0C0 4 2 4 2 0T4 0"/>', (0, 0, 4, 3)),
+        ('<path d="M0 0Q1 4 2 0S4 0 4 0"/>', (0, 0, 4, 2)),
+        ('<path d="M0 0Q1 4 2 0t2 0 2 0"/>', (0, -2, 6, 2)),
+        ('<path d="M0 0C0 4 2 4 2 0s2-4 2 0"/>', (0, -3, 4, 3)),
+        ('<path d="M0 0L10. 20.L1.e1-3..5 0" transform="translateX(1.)"/>', (1, -3, 11, 20)),
+        ('<line x2="3." y2="2" stroke="rgba(0.5,10.5,0,1)"/><circle r="9"/>', (0, 0, 3, 2)),
+        (
+            '<g style="font-size:10px"><g font-size="2em"><circle r="1em"/></g></g>',
+            (-20, -20, 20, 20),
+        ),
+        ('<circle r=".5EM" style="font: 700 9pt/2 serif"/>', (-6, -6, 6, 6)),
         (
             '<line x2="4" y2="2" style="transform:scale(3);transform-origin:2px 1px"/>',
             (-4, -2, 8, 4),
@@ -79,6 +90,55 @@ def test_boxes(read, body, expected):
 
 
 @pytest.mark.parametrize(
+    "style",
+    [
+        "display:NONE",
+        "VISIBILITY: Hidden !IMPORTANT",
+        "stroke:rgb(0 0 0 / 0)",
+        "stroke:hsl(120deg 50% 50%/0%)",
+        "stroke:RGBA(1.5, 0, 0, 0.0)",
+        "stroke:#F000",
+        "opacity:-1",
+    ],
+)
+def test_what_a_browser_hides_is_not_read(read, style):
+    body = f'<g stroke="rgb(9 0 0)" fill="none"><circle r="50" style="{style}"/>{LINE}</g>'
+    assert box(read(body)) == [1, 2, 7, 9]
+
+
+def test_thousands_of_small_shapes_leave_a_large_one_its_detail(read):
+    places = [(3 * (n % 52), 3 * (n // 52)) for n in range(2600)]
+    lines = "".join(f'<line x1="{x}" y1="{y}" x2="{x + 1}" y2="{y + 1}"/>' for x, y in places)
+    drawing = read(f'<g stroke="red">{lines}<circle cx="80" cy="80" r="60"/></g>')
+    assert len(drawing.strokes) == 2601 and len(drawing.points) > 400
+    np.testing.assert_allclose([line[0] for line in drawing.strokes[:-1]], places)
+    assert drawing.left_out == pytest.approx(1 / (1 + 120 * np.pi / (2600 * 2**0.5)), rel=1e-3)
+
+
+DOODLES = (
+    '{"word": "t", "drawing": [[[0, 8], [1, 1]], [[4, 4, 4], [1, 5, 20]]]}\r\n'
+    "\n"
+    '{"drawing": [[[1.5, 2], [3, 4], [0, 17]], [[9], [9], [30]]]}\n'
+    '{"drawing": [[[1, 2], [3]]]}\n'
+    '{"drawing": [[[1, null], [3, 4]]]}\n'
+    '{"drawing": [[[1, 2], [3'
+)
+
+
+def test_quick_draw_is_read_by_line(read):
+    first = read(DOODLES, name="a.ndjson")
+    assert [s.tolist() for s in first.strokes] == [[[0, 1], [8, 1]], [[4, 1], [4, 5], [4, 20]]]
+    raw = read(DOODLES, name="a.NDJSON", line=3)
+    assert [s.tolist() for s in raw.strokes] == [[[1.5, 3], [2, 4]], [[9, 9]]]
+    causes = {0: "at least 1", 2: "empty", 4: "as many x", 5: "finite", 6: "JSON", 7: "6 lines"}
+    for line, cause in causes.items():
+        with pytest.raises(tj.InputError, match=cause):
+            read(DOODLES, name="a.ndjson", line=line)
+    with pytest.raises(tj.InputError, match="holds one drawing"):
+        read(LINE, line=1)
+
+
+@pytest.mark.parametrize(
     ("root", "expected"),
     [
         ('viewBox="1 1 10 10"', (0, 1, 6, 8)),
@@ -110,6 +170,7 @@ def test_curves_are_sampled_evenly(read):
     ("body", "cause"),
     [
         ('<path d="M1 2L7 9L30"/>', "cut short"),
+        ('<line x1="1" y1=".125em" x2="7" y2="9" font-size="large"/>', "1em is taken as 16"),
         ('<use href="other.svg#a"/>' + LINE, "not in this file"),
         (
             '<clipPath id="c"><rect width="3" height="3"/></clipPath><g clip-path="url(#c)">'

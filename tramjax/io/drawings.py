@@ -1,4 +1,4 @@
-"""A user's drawing: SVG, CSV or NumPy points. See docs/traces.md."""
+"""A user's drawing: SVG, Quick Draw, CSV or NumPy points. See docs/guide/drawings.md."""
 
 import dataclasses
 import re
@@ -12,10 +12,10 @@ from tramjax.errors import InputError, InputWarning, listing
 from tramjax.io.columns import check_complete, refuse
 from tramjax.io.files import PathLike, check_readable
 from tramjax.io.numbers import Decimal, decimal_mark, parse_number, parse_numbers
+from tramjax.io.quick_draw import SUFFIXES, read_quick_draw
 from tramjax.io.sheet import SEPARATORS, fold, read_sheet
 from tramjax.io.svg.document import MAX_BYTES
 from tramjax.io.svg.geometry import check_points
-from tramjax.io.svg.scene import MAX_POINTS
 from tramjax.io.svg.strokes import read_strokes
 from tramjax.traces.curves import arc_lengths, as_curve, is_box
 
@@ -31,6 +31,14 @@ class Drawing:
     """The stroke that was asked for; else the longest that isn't a frame."""
     filled: bool = False
     """Whether the strokes are the outlines of filled shapes."""
+    unread: tuple[str, ...] = ()
+    """What else the picture holds, in words: text, images, or filled shapes beside the strokes."""
+
+    @property
+    def left_out(self) -> float:
+        """The share of the strokes' length that is not in the one taken."""
+        lengths = [arc_lengths(stroke)[-1] for stroke in self.strokes]
+        return float(1 - lengths[self.taken] / sum(lengths))
 
     @property
     def points(self) -> np.ndarray:
@@ -51,30 +59,40 @@ def read_drawing(
     stroke: int | None = None,
     filled: bool = False,
     decimal: Decimal | None = None,
+    line: int | None = None,
 ) -> Drawing:
-    """Read an .svg, .svgz, .csv, .tsv, .txt or .npy file. No other file or address is opened.
+    """Read an .svg, .svgz, .ndjson, .csv, .tsv, .txt or .npy file.
+
+    No other file or address is opened.
 
     Args:
         path: the file.
         stroke: which stroke to take, counted from 0.
         filled: take the outlines of an SVG's filled shapes, though it has stroked ones.
         decimal: a table's decimal mark, where the numbers leave it open.
+        line: which drawing of a Quick Draw file to take, counted from 1; by default the first.
     """
-    path = check_readable(path, MAX_BYTES)
+    path = Path(path)
     suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        check_readable(path, MAX_BYTES)
+        if line is not None:
+            raise InputError(f"{path} holds one drawing: a line is picked only in an .ndjson file")
     if suffix in BITMAPS:
         raise InputError(
             f"{path} is a bitmap, which has no strokes: draw over it with a vector editor's pen, "
             "and save that as SVG"
         )
     left_out: list[str] = []
-    if suffix == ".npy":
+    if suffix in SUFFIXES:
+        strokes, filled = read_quick_draw(path, line), False
+    elif suffix == ".npy":
         strokes, filled = [_from_numpy(path)], False
     elif suffix in (".csv", ".tsv", ".txt"):
         strokes, filled = _from_table(path, decimal), False
     else:
         strokes, filled, left_out = read_strokes(path, filled)
-    check_points(sum(map(len, strokes)), MAX_POINTS)
+    check_points(sum(map(len, strokes)))
     if stroke is not None and not 0 <= stroke < len(strokes):
         raise InputError(f"{path} has strokes 0 to {len(strokes) - 1}, so there is no {stroke}")
     taken = _main_stroke(strokes) if stroke is None else stroke
@@ -84,7 +102,7 @@ def read_drawing(
             f"the stroke taken looks like a frame, and {path} also holds {' and '.join(left_out)}"
         )
         warnings.warn(message, InputWarning, stacklevel=2)
-    return Drawing(strokes=strokes, taken=taken, filled=filled)
+    return Drawing(strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out))
 
 
 def _main_stroke(strokes: list[np.ndarray]) -> int:

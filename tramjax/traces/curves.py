@@ -1,13 +1,12 @@
 """Plane curves, as NumPy arrays with a row for each point."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tramjax.errors import InputError
 
 
-def as_curve(points: Any) -> np.ndarray:
+def as_points(points: ArrayLike) -> np.ndarray:
     points = np.asarray(points)
     if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "iuf":
         raise InputError(
@@ -17,9 +16,21 @@ def as_curve(points: Any) -> np.ndarray:
     points = points.astype(float)
     if (bad := np.flatnonzero(~(np.abs(points) < 1e30).all(axis=1))).size:
         raise InputError(f"point {bad[0]} is NaN, infinite or huge: correct it or leave it out")
+    return points
+
+
+def as_curve(points: ArrayLike) -> np.ndarray:
+    points = as_points(points)
     if not len(points) or not np.ptp(points, axis=0).any():
         raise InputError("the drawing is a single point, or empty: draw a line")
     return points
+
+
+def as_start(point: ArrayLike) -> np.ndarray:
+    start = np.asarray(point, float)
+    if start.shape != (2,) or not np.isfinite(start).all():
+        raise InputError(f"the start must be two finite numbers, not {start.tolist()}")
+    return start
 
 
 def arc_lengths(points: np.ndarray) -> np.ndarray:

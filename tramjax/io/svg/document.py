@@ -24,7 +24,16 @@ INHERITED = (
     "visibility",
     "color",
 )
-_OWN = ("display", "opacity", "transform", "transform-origin", "transform-box", "clip-path", "mask")
+_LINKS = ("clip-path", "mask")
+_OWN = (
+    "display",
+    "opacity",
+    "font-size",
+    "transform",
+    "transform-origin",
+    "transform-box",
+    *_LINKS,
+)
 _SIMPLE_SELECTOR = re.compile(r"(\*|[\w-]+)?((?:[.#][\w-]+)*)")
 _SVG = ("", "http://www.w3.org/2000/svg")
 
@@ -117,13 +126,18 @@ class Styles:
         for _, _, declared in sorted(rules, key=lambda rule: rule[0]):
             own |= declared
         own |= _declarations(element.get("style", ""))
+        # CSS ignores the case of its keywords and units, but not of an ID.
+        own = {name: value if name in _LINKS else value.lower() for name, value in own.items()}
         inherited = {name: value for name, value in parent.items() if name in INHERITED}
         return inherited | {name: value for name, value in own.items() if value != "inherit"}
 
 
 def _declarations(text: str) -> Style:
     pairs = (part.partition(":") for part in text.split(";"))
-    found = {k.strip().lower(): v.replace("!important", "").strip() for k, _, v in pairs}
+    found = {}
+    for written, _, value in pairs:
+        name = written.strip().lower()
+        found["font-size" if name == "font" else name] = value.partition("!")[0].strip()
     return {name: value for name, value in found.items() if name in INHERITED + _OWN}
 
 

@@ -1,56 +1,61 @@
 """The outlines of SVG shapes, as points. svgelements parses them; we sample and transform."""
 
+import dataclasses
 import math
 import re
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import svgelements as svg
 
 from tramjax.errors import InputError, InputWarning
+from tramjax.io.svg.values import NUMBER, Units, length, with_decimals
 from tramjax.traces.curves import arc_lengths
 
 SHAPES = ("path", "line", "polyline", "polygon", "rect", "circle", "ellipse")
+MAX_POINTS = 500_000
 STEPS_ACROSS = 200
 """Curves and long lines get a point about this often across their path's extent."""
 
-NUMBER = r"[+-]?+(?:\d++(?:\.\d*+)?+|\.\d++)(?:[eE][+-]?+\d++)?+"
 _N, _FLAG = rf"(?:[\s,]*+{NUMBER})", r"(?:[\s,]*+[01])"
 _VALID_PATH = re.compile(
     rf"(?=\s*[Mm])(?:[\s,]*+(?:[Zz]|[HhVv]{_N}++|[MmLlTt](?:{_N}{{2}})++|[SsQq](?:{_N}{{4}})++"
     rf"|[Cc](?:{_N}{{6}})++|[Aa](?:{_N}{{3}}{_FLAG}{{2}}{_N}{{2}})++))*+|"
 )
-_LENGTH = re.compile(rf"\s*{NUMBER}(px|pt|pc|mm|cm|in|em|%)?\s*", re.IGNORECASE)
-
-Size = tuple[float, float]
 
 
-def length(text: str | None, whole: float, default: float = 0.0) -> float:
-    """In pixels. A percentage is of `whole`."""
-    if text is None or text.strip() in ("", "auto"):
-        return default
-    if not _LENGTH.fullmatch(text):
-        raise InputError(f"the SVG length {text[:30]!r} is not supported: use pixels")
-    return float(
-        svg.Length(text.strip().lower()).value(ppi=96, relative_length=whole, font_size=16)
-    )
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """One subpath, measured but not yet sampled."""
+
+    segments: list[svg.PathSegment]
+    rough: list[np.ndarray]
+    """A few points of each segment, transformed but not shifted."""
+    linear: np.ndarray
+    shift: tuple[float, float]
+    step: float
+    """The distance between points that suits its size."""
+
+    @property
+    def length(self) -> float:
+        return float(arc_lengths(np.vstack(self.rough))[-1])
+
+    def points(self, least_step: float = 0) -> np.ndarray:
+        """In the picture's pixels."""
+        step = max(self.step, least_step)
+        pairs = zip(self.segments, self.rough, strict=True)
+        pieces = [_sample(segment, rough, self.linear, step) for segment, rough in pairs]
+        return np.vstack([self.rough[0][:1], *pieces]) + self.shift
 
 
-def numbers(text: str | None) -> list[float]:
-    return [float(number) for number in re.findall(NUMBER, text or "")]
-
-
-def outlines(element: Element, matrix: Any, viewport: Size, room: int) -> Iterator[np.ndarray]:
-    """Each subpath of a shape, in the picture's pixels; refused past `room` points."""
-    check_points(
-        len(re.findall(NUMBER, element.get("d") or element.get("points") or "")) // 6, room
-    )
+def outlines(element: Element, matrix: svg.Matrix, units: Units) -> Iterator[Outline]:
+    """Each subpath of a shape that is more than a point."""
+    check_points(len(re.findall(NUMBER, element.get("d") or element.get("points") or "")) // 6)
     linear, shift = np.array([[matrix.a, matrix.b], [matrix.c, matrix.d]]), (matrix.e, matrix.f)
-    subpaths: list[list[Any]] = [[]]
-    for segment in _segments(element, viewport):
+    subpaths: list[list[svg.PathSegment]] = [[]]
+    for segment in _segments(element, units):
         if not isinstance(segment, svg.Move):
             subpaths[-1].append(segment)
         if isinstance(segment, svg.Move | svg.Close):
@@ -62,32 +67,37 @@ def outlines(element: Element, matrix: Any, viewport: Size, room: int) -> Iterat
         if not math.isfinite(step):
             raise InputError("a coordinate of the SVG is infinite")
         if step > 0:
-            pieces = [rough[0][:1]]
-            for segment, points in zip(segments, rough, strict=True):
-                pieces.append(_sample(segment, points, linear, step))
-                check_points(len(pieces[-1]), room)
-                room -= len(pieces[-1])
-            yield np.vstack(pieces) + shift
+            yield Outline(segments, rough, linear, shift, step)
 
 
-def check_points(count: int, room: int) -> None:
-    if count > room:
-        raise InputError("the drawing passes the limit of 500,000 points: simplify its paths")
+def least_step(picture: Sequence[Outline]) -> float:
+    """Zero, unless that would give too many points. Then the smallest shapes give up theirs."""
+    lengths = np.array([outline.length for outline in picture])
+    wanted = sum(lengths / [outline.step for outline in picture])
+    room = MAX_POINTS - sum(len(outline.segments) + 1 for outline in picture)
+    return 0.0 if wanted < room else 2 * lengths.sum() / max(room, 1)
 
 
-def _is_straight(segment: Any) -> bool:
+def check_points(count: int) -> None:
+    if count > MAX_POINTS:
+        raise InputError(f"the drawing passes the limit of {MAX_POINTS:,} points: simplify it")
+
+
+def _is_straight(segment: svg.PathSegment) -> bool:
     if isinstance(segment, svg.Arc):  # one with no radius is a line, and one with no chord nothing
         return segment.sweep == 0 or segment.rx == 0 or segment.ry == 0
     return isinstance(segment, svg.Linear)
 
 
-def _rough(segment: Any) -> np.ndarray:
+def _rough(segment: svg.PathSegment) -> np.ndarray:
     if _is_straight(segment):
         return np.array([[segment.start.x, segment.start.y], [segment.end.x, segment.end.y]])
     return np.asarray(segment.npoint(np.linspace(0, 1, 17)))
 
 
-def _sample(segment: Any, rough: np.ndarray, linear: np.ndarray, step: float) -> np.ndarray:
+def _sample(
+    segment: svg.PathSegment, rough: np.ndarray, linear: np.ndarray, step: float
+) -> np.ndarray:
     """Points after the segment's start. A short line is a pen's own sample, and stays as it is."""
     if len(rough) == 2:
         steps = math.dist(*rough) / step
@@ -103,11 +113,12 @@ def _sample(segment: Any, rough: np.ndarray, linear: np.ndarray, step: float) ->
     return np.asarray(segment.npoint(np.interp(evenly, arc, np.linspace(0, 1, len(arc))))) @ linear
 
 
-def _segments(element: Element, viewport: Size) -> list[Any]:
+def _segments(element: Element, units: Units) -> list[svg.PathSegment]:
     def size(name: str, default: float = 0.0) -> float:
-        axis = 0 if "x" in name or name == "width" else 1
-        whole = math.hypot(*viewport) / math.sqrt(2) if name == "r" else viewport[axis]
-        return length(element.get(name), whole, default)
+        whole = units.width if "x" in name or name == "width" else units.height
+        if name == "r":
+            whole = math.hypot(units.width, units.height) / math.sqrt(2)
+        return length(element.get(name), whole, units.em, default)
 
     if element.tag == "path":
         return _path(element.get("d", ""))
@@ -129,10 +140,23 @@ def _segments(element: Element, viewport: Size) -> list[Any]:
     return list(svg.Rect(*box, rx, ry).segments()) if min(box[2:]) > 0 else []
 
 
-def _path(data: str) -> list[Any]:
+def _path(data: str) -> list[svg.PathSegment]:
     """As a browser does, draw up to the first fault."""
     valid = _VALID_PATH.match(data)[0]  # type: ignore[index]
     if rest := data[len(valid) :].strip(" ,\t\r\n"):
         message = f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return list(svg.Path(valid.strip())) if valid else []
+    return list(_Path(with_decimals(valid.strip()))) if valid else []
+
+
+class _Path(svg.Path):
+    """`T` and `S` reflect a control point only after a curve of their own degree."""
+
+    def smooth_quad(self, end: svg.Point, **_: bool) -> svg.Path:
+        return self.quad(self._control_after(svg.QuadraticBezier), end)
+
+    def smooth_cubic(self, control: svg.Point, end: svg.Point, **_: bool) -> svg.Path:
+        return self.cubic(self._control_after(svg.CubicBezier), control, end)
+
+    def _control_after(self, kind: type) -> svg.Point:
+        return self.smooth_point if isinstance(self[-1], kind) else self.current_point
