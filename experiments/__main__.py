@@ -2,37 +2,26 @@
 
 import argparse
 import importlib
+import inspect
+import os
 import time
 from pathlib import Path
+from typing import get_args
 
 import jax
 import pandas as pd
 
-from experiments.publish import publish, stamp
+from experiments.publish import current_commit, publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
 
-NAMES = (
-    *(f"figure{number}" for number in range(5, 10)),
-    "iteration",
-    "agreement",
-    "side_claims",
-    "ablation",
-    "connectivity",
-    "targets",
-    "tuned_ablation",
-    "languages",
-    "tables",
-    "regression",
-    "tuning",
-    "rivals",
-    "gradients",
-    "post",
-    "models",
-    "unseen",
-    "benchmark",
-)
-NEED_A_FOLDER = ("drawings", "binary_traces")
+FOLDER = Path(__file__).parent
+SCRIPTS = [*sorted(FOLDER.glob("[a-z]*.py")), FOLDER / "benchmark" / "__init__.py"]
+NAMES = [
+    path.parent.name if path.stem == "__init__" else path.stem
+    for path in SCRIPTS
+    if "\ndef run(quick" in path.read_text().replace("(\n    ", "(")
+]
 
 
 def main() -> None:
@@ -41,12 +30,10 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a small run, to check the scripts")
     parser.add_argument("--redraw", action="store_true", help="only plot the existing CSV files")
     parser.add_argument("--out", type=Path, help="default: figures, or build/figures if quick")
-    parser.add_argument("--folder", type=Path, help="where the post's drawings are")
+    parser.add_argument("--folder", type=Path, help="where an experiment's outside data are")
     args = parser.parse_args()
-    if unknown := set(args.names) - {*NAMES, *NEED_A_FOLDER}:
+    if unknown := set(args.names) - set(NAMES):
         parser.error(f"there is no experiment {', '.join(unknown)}")
-    if set(args.names) & set(NEED_A_FOLDER) and not (args.folder or args.redraw):
-        parser.error("name the folder of the post's drawings with --folder")
     folder = args.out or Path("build/figures" if args.quick else "figures")
     folder.mkdir(parents=True, exist_ok=True)
     configure()
@@ -54,10 +41,14 @@ def main() -> None:
         script = importlib.import_module(f"experiments.{name}")
         csv = folder / f"{name}.csv"
         if not args.redraw:
-            began = time.perf_counter()
-            inputs = [args.folder] if name in NEED_A_FOLDER else []
+            wanted = inspect.signature(script.run).parameters.get("folder")
+            inputs = [args.folder] if wanted else []
+            if wanted and not args.folder and not (args.quick and _is_optional(wanted)):
+                print(f"left out {name}: name the folder of its data with --folder", flush=True)
+                continue
+            commit, began = current_commit(), time.process_time() + _children_seconds()
             script.run(args.quick, *inputs).to_csv(csv, index=False, float_format="%.5g")
-            stamp(csv, time.perf_counter() - began)
+            stamp(csv, time.process_time() + _children_seconds() - began, commit)
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):
             save_figure(script.plot(table), csv.with_suffix(".png"))
@@ -67,6 +58,14 @@ def main() -> None:
             print(script.summary(table).to_string(index=False), flush=True)
     if folder == Path("figures"):
         publish(Path("docs"), folder)
+
+
+def _is_optional(parameter: inspect.Parameter) -> bool:
+    return type(None) in get_args(parameter.annotation)
+
+
+def _children_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 if __name__ == "__main__":

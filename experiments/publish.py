@@ -9,22 +9,39 @@ import importlib
 import json
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import jax
 import pandas as pd
 
 _BLOCK = re.compile(r"<!-- (\w+)\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
-_SOURCE = "`python -m experiments {}`: {seconds:,} s on {machine}, jax {jax}."
+_SOURCE = "`python -m experiments {}`: commit {commit}, {time} on {machine}, jax {jax}."
 
 
-def stamp(csv: Path, seconds: float) -> None:
-    """Note beside a table where it was measured, and how long that took."""
+def current_commit() -> str:
+    """With `-dirty` if the code has changed since."""
+
+    def git(*arguments: str) -> str:
+        line = ["git", "-C", str(Path(__file__).parents[1]), *arguments]
+        return subprocess.run(line, capture_output=True, text=True).stdout.strip()
+
+    changed = git("status", "--porcelain", "--", "tramjax", "experiments")
+    return (git("rev-parse", "--short", "HEAD") or "unknown") + "-dirty" * bool(changed)
+
+
+def stamp(csv: Path, seconds: float, commit: str) -> None:
+    """Note beside a table what code made it, where, and in how much processor time."""
     info = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
-    cores = len(jax.local_devices())
-    machine = f"{cores} core{'s' * (cores > 1)} of an {names[0] if names else platform.machine()}"
-    run = {"machine": machine, "jax": jax.__version__, "seconds": round(seconds)}
+    on_cpu = jax.default_backend() == "cpu"
+    processor = f"an {names[0]}" if names else platform.machine()
+    run = {
+        "commit": commit,
+        "time": f"{seconds:,.0f} s of processor time",
+        "machine": processor if on_cpu else jax.devices()[0].device_kind,
+        "jax": jax.__version__,
+    }
     csv.with_suffix(".json").write_text(json.dumps(run) + "\n")
 
 
@@ -47,5 +64,5 @@ def filled(page: str, figures: Path) -> str:
 
 
 def publish(docs: Path, figures: Path) -> None:
-    for page in docs.glob("*.md"):
+    for page in docs.rglob("*.md"):
         page.write_text(filled(page.read_text(), figures))

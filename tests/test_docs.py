@@ -7,9 +7,9 @@ import pytest
 from experiments.publish import filled
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = {
-    f"{page.name}-{index}": code
+    f"{page.relative_to(ROOT)}-{index}": code
     for page in PAGES
     for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
@@ -23,7 +23,7 @@ def test_an_example_prints_what_its_closing_comments_say(name, capsys, tmp_path,
     assert capsys.readouterr().out.splitlines() == re.findall(r"^# (.*)", EXAMPLES[name], re.M)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_tables_are_current_and_links_lead_somewhere(page):
     text = page.read_text()
     assert filled(text, ROOT / "figures") == text

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tramjax import lazy
 from tramjax.errors import InputError, InputWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from tramjax import analysis, io, nets, plots, rules, sweeps, tasks, traces, training

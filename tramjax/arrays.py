@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from tramjax.execution import in_kernel
 from tramjax.records import Tree, select, take
@@ -110,3 +111,25 @@ def branch(condition: Array, then: Callable[[], Tree], otherwise: Callable[[], T
     if in_kernel():
         return lax.cond(condition, then, otherwise)
     return select(condition, then(), otherwise())
+
+
+def when(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree:
+    """`change(tree)` if the condition holds. In lock-step, a `cond` on a flag for each seed would
+    copy all that `change` closes over, such as the task, for every seed."""
+    if in_kernel():
+        return lax.cond(condition, change, lambda old: old, tree)
+    return lax.cond(
+        any_in_batch(condition),
+        lambda old: select(condition, change(old), old),
+        lambda old: old,
+        tree,
+    )
+
+
+@custom_vmap
+def any_in_batch(flags: Array) -> Array:
+    """One flag for a whole `vmap`, so that a `cond` on it stays a real branch."""
+    return flags.any()
+
+
+any_in_batch.def_vmap(lambda _size, _batched, flags: (any_in_batch(flags), False))

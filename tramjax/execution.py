@@ -22,6 +22,8 @@ _LIBRARY_CALLS |= {"pure_callback", "io_callback"}
 _LIBRARY_REDUCTION = 4096
 
 _kernel = jax.make_user_context(False)  # part of the key of jit's caches
+only_for = jax.make_user_context(None)
+"""Names the one platform that the code will be lowered for, which saves tracing it for others."""
 
 
 def in_kernel() -> bool:
@@ -37,14 +39,14 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
     exits. `one-kernel` also has XLA emit the call as one native function, free of dispatch, if
     nothing in it forbids that.
     """
-    if execution == "lock-step":
+    if execution == "lock-step" or only_for.value not in (None, "cpu"):
         return function(*args)
     one_kernel = execution == "one-kernel"
 
     @jax.jit
     def compiled(*args: Any) -> tuple[Tree, Any]:
         # XLA aborts on a kernel with an argument that it doesn't use, so all are handed back.
-        with _kernel(one_kernel):
+        with _kernel(one_kernel), only_for("cpu"):
             return function(*args), args if one_kernel else None
 
     if one_kernel and not _fits_one_kernel(compiled.trace(*args).jaxpr.jaxpr):
@@ -58,8 +60,15 @@ def execute(function: Callable[..., Tree], execution: Execution, *args: Any) -> 
             result = set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
         return lax.optimization_barrier(result)[0]
 
+    if only_for.value == "cpu":
+        return on_cpu(args)
+
+    def elsewhere(args: tuple[Any, ...]) -> Tree:
+        with _kernel(False):
+            return function(*args)
+
     # The choice waits for lowering: asking for the default backend would leak the tag to a GPU.
-    return lax.platform_dependent(args, cpu=on_cpu, default=lambda args: compiled(*args)[0])
+    return lax.platform_dependent(args, cpu=on_cpu, default=elsewhere)
 
 
 @functools.lru_cache(256)

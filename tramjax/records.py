@@ -2,10 +2,14 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+from tramjax.errors import InputError
 
 Tree = TypeVar("Tree")
 
@@ -54,3 +58,24 @@ def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
 def take(tree: Tree, index: Any) -> Tree:
     """Index the leading axis of every leaf: one seed of a batch, say."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def conformed(tree: Tree, model: Tree) -> Tree:
+    """A state in the dtypes of another, whose structure it must have."""
+    has, needs = jax.tree.structure(tree), jax.tree.structure(model)
+    if has != needs and needs.num_nodes > 1:
+        raise InputError(f"a state must keep its form, but {has} is not {needs}")
+    return jax.tree.map(lambda like, leaf: jnp.asarray(leaf, like.dtype), model, tree)
+
+
+def flattened(tree: Tree) -> tuple[jax.Array, Callable[[jax.Array], Tree]]:
+    """All values in one real vector, and the way back. A complex value takes two places."""
+
+    def parts(leaf: jax.Array) -> object:
+        return (leaf.real, leaf.imag) if jnp.iscomplexobj(leaf) else leaf
+
+    def whole(like: jax.Array, leaf: Any) -> jax.Array:
+        return jax.lax.complex(*leaf) if jnp.iscomplexobj(like) else leaf
+
+    vector, unravel = ravel_pytree(jax.tree.map(parts, tree))
+    return vector, lambda values: jax.tree.map(whole, tree, unravel(values))

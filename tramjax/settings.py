@@ -1,8 +1,9 @@
-"""Checking the fields of a record of settings against their annotations."""
+"""Settings: checking them against their annotations, and finding the code that they name."""
 
 import dataclasses
 import functools
 import numbers
+import pkgutil
 import types
 from collections.abc import Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -19,9 +20,10 @@ def field_types(record: type) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
-def check_names(owner: str, given: Mapping[str, Any], record: type) -> None:
-    if unknown := given.keys() - field_types(record).keys():
-        known = ", ".join(field_types(record))
+def check_names(owner: str, given: Mapping[str, Any], *records: type) -> None:
+    names = {name: None for record in records for name in field_types(record)}
+    if unknown := given.keys() - names.keys():
+        known = ", ".join(names)
         raise InputError(f"{owner} has no option {listing(sorted(unknown))}; it has {known}")
 
 
@@ -42,22 +44,26 @@ def check_value(name: str, value: Any, hint: Any) -> None:
 def _mismatch(value: Any, hint: Any) -> str | None:
     """What the annotation asks for, if the value isn't that."""
     if get_origin(hint) in (Union, types.UnionType):
-        return (
-            None
-            if value is None and types.NoneType in get_args(hint)
-            else _mismatch(value, get_args(hint)[0])
-        )
+        options = [hint for hint in get_args(hint) if hint is not types.NoneType]
+        if value is None and len(options) < len(get_args(hint)):
+            return None
+        wanted = [_mismatch(value, option) for option in options]
+        return wanted[0] if all(wanted) else None
     if get_origin(hint) is Literal:
         return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
     if hint is bool:
-        return (
-            None
-            if isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
-            else "true or false"
-        )
+        fits = isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+        return None if fits else "true or false"
     if hint in (int, float) and not hasattr(value, "shape"):
-        fits = isinstance(
-            value, numbers.Integral if hint is int else numbers.Real
-        ) and not isinstance(value, bool)
+        kind = numbers.Integral if hint is int else numbers.Real
+        fits = isinstance(value, kind) and not isinstance(value, bool)
         return None if fits else "a whole number" if hint is int else "a number"
     return None
+
+
+def imported(name: str) -> Any:
+    """The object `module:Name`."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"can't import {name}: {error}") from error

@@ -107,4 +107,9 @@ def test_defaults_are_the_best_that_tuning_found():
         for r in best(table).itertuples()
         if r.rule != "tram"
     }
-    assert found == {(f, name): s for f, rules in DEFAULTS.items() for name, s in rules.items()}
+    assert found == {
+        (f, name): s
+        for f, rules in DEFAULTS.items()
+        for name, s in rules.items()
+        if name not in ("own", "cell")
+    }

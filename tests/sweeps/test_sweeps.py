@@ -10,7 +10,7 @@ import pytest
 
 import tramjax as tj
 from tramjax.sweeps import runner
-from tramjax.sweeps.fingerprints import fingerprint
+from tramjax.sweeps.cells import fingerprint
 
 TIMES = ["compile_seconds", "run_seconds"]
 JOLT = 0.5

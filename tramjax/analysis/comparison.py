@@ -2,22 +2,21 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 import pandas as pd
+from jaxtyping import PyTree
 
 from tramjax.analysis.statistics import tabulate
 from tramjax.errors import InputError, InputWarning
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
 from tramjax.rules.registry import RULES, make_rule
-from tramjax.rules.sizes import family
-from tramjax.tasks.patterns import Task
+from tramjax.tasks.base import Examples, Task
 from tramjax.training.checks import checked_rule
 from tramjax.training.driver import TaskSource, task_of
-from tramjax.training.seeds import train_seeds
+from tramjax.training.seeds import Runs, train_seeds
 
-RuleSpec = str | Rule | Mapping[str, Any]
+RuleSpec = str | Rule | Mapping[str, PyTree]
 PASSES = {"logic": 5000, "samples": 150, "sequences": 3000}
 
 
@@ -44,7 +43,8 @@ def compare(
         seeds: how many runs of each rule.
         seed: the first run's seed.
         budget: the same for every rule. By default, the presentations of 5,000 passes over the
-            patterns (sequences: 3,000; samples: 150), however many iterations that is.
+            patterns (sequences: 3,000; samples: 150), however many iterations that is. On a
+            drawing, each rule has its own epochs.
         validation: a task by which each run's best net is chosen.
         progress: called with the current label and the share of the whole that is done.
     """
@@ -52,11 +52,12 @@ def compare(
     made = {label: _made(label, spec, hidden) for label, spec in _labelled(rules).items()}
     for rule in made.values():  # any refusal comes before the first run
         jax.eval_shape(checked_rule(rule, sizes, None).init, jax.random.key(0), sizes)
-    budget = equal_budget(sizes, budget)
+    if isinstance(sizes, Examples):
+        budget = equal_budget(sizes, budget)
     tables: list[pd.DataFrame] = []
     for index, (label, rule) in enumerate(made.items()):
 
-        def show(_: Any, share: float, index: int = index, label: str = label) -> None:
+        def show(_: Runs, share: float, index: int = index, label: str = label) -> None:
             if progress is not None:
                 progress(label, (index + share) / len(made))
 
@@ -81,10 +82,10 @@ def compare(
     return pd.concat(tables, ignore_index=True)
 
 
-def equal_budget(task: Any, budget: Budget | None = None) -> Budget:
+def equal_budget(task: Examples, budget: Budget | None = None) -> Budget:
     """A budget that leaves no gap for a rule's own choice to fill."""
     budget = budget or Budget()
-    passes = PASSES[family(task)] * len(task.inputs)
+    passes = PASSES[task.family] * task.count
     presentations = passes if budget.iterations is None else 1e30
     iterations = budget.presentations or passes  # ends a rule that reports no presentations
     most = min(int(iterations), MAX_ITERATIONS)  # type: ignore[arg-type]
@@ -109,6 +110,8 @@ def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[s
 def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
     if isinstance(spec, Mapping):
         settings = dict(spec)
+        if isinstance(settings.get("cell"), str):
+            settings.setdefault("hidden", hidden)
         rule = make_rule(settings.pop("rule", label), **settings)
     else:
         rule = make_rule(spec) if isinstance(spec, str) else spec
@@ -117,4 +120,4 @@ def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
     if keeps_default and hidden not in (None, own):
         message = f"{label} keeps its default of {own} hidden neurons: give it hidden={hidden} too"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return rule.replace(hidden=hidden) if getattr(rule, "hidden", 0) is None else rule
+    return rule.sized(hidden)

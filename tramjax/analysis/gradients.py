@@ -1,61 +1,74 @@
 """How near each rule's step is to the exact gradient."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Array, PyTree
 
 from tramjax.errors import InputError
+from tramjax.nets.cells import Cell, come_to_rest
 from tramjax.nets.continuous import ContinuousNet
-from tramjax.rules import derivation
-from tramjax.rules.gradient.base import GradientRule
-from tramjax.rules.gradient.settled import Equilibrium, JacobianFree, Neumann, Rbp
-from tramjax.rules.gradient.unrolled import Bptt, Rtrl, TramContinuous, TruncatedBptt
-from tramjax.tasks.patterns import Patterns
+from tramjax.nets.flax_cell import CellNet
+from tramjax.nets.sequence import SequenceNet
+from tramjax.nets.weights import Weights
+from tramjax.records import flattened
+from tramjax.rules.gradient.base import Gradient, GradientRule
+from tramjax.rules.gradient.equilibrium import Equilibrium
+from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp
+from tramjax.rules.gradient.tram_continuous import TramContinuous
+from tramjax.rules.gradient.unrolled import Bptt, Rtrl, TruncatedBptt
+from tramjax.tasks.base import Examples
+from tramjax.tasks.languages import is_binary
 
-MOST_RTRL_NEURONS = 24
+MOST_RTRL_VALUES = 24**2 * 48
+"""RTRL is left out where the state's size times the number of weights is more than this."""
+
+Candidate = tuple[str, int | None, GradientRule]
 
 
 def gradient_agreement(
-    net: ContinuousNet,
-    task: Patterns,
+    net: PyTree,
+    task: PyTree,
     *,
     depths: Sequence[int] = (1, 2, 4, 8, 16, 32),
     radii: Sequence[float] | None = None,
     rules: Mapping[str, GradientRule] | None = None,
 ) -> pd.DataFrame:
-    """Each rule's `cosine` and `relative_error` against Eq. 19, with L inverted densely.
+    """Each rule's `cosine` and `relative_error` against the exact gradient.
 
-    Only patterns with an exact gradient count; `patterns` says how many. `contraction` is the
-    largest spectral radius of f'W among them. Equilibrium propagation is included if the net is
+    On sequences that is BPTT's. On patterns it is Eq. 19, with L inverted densely: only patterns
+    that have it count, `patterns` says how many, and `contraction` is the largest spectral radius
+    of the step's Jacobian among them. Equilibrium propagation is included if the net is
     symmetric, and is held against the gradient among symmetric nets.
 
     Args:
-        net: the weights at which to compare. Use float64 and a small tolerance for fine errors.
-        task: the patterns.
+        net: a smooth net, ours or one around a Flax cell. Use float64 and a small tolerance for
+            fine errors.
+        task: patterns, or sequences.
         depths: terms of `neumann`, and steps back of `truncated-bptt`.
-        radii: spectral radii to which the recurrent weights are scaled in turn.
+        radii: spectral radii to which the recurrent weights of our own nets are scaled in turn.
         rules: further gradient rules, by label.
     """
-    if not isinstance(net, ContinuousNet):
-        raise InputError(f"only a ContinuousNet has a gradient, not a {type(net).__name__}")
+    if not isinstance(net, ContinuousNet | SequenceNet | CellNet) or is_binary(net):
+        raise InputError(f"only a smooth net has a gradient, and this {type(net).__name__} is not")
+    if task.settles == (isinstance(net, SequenceNet) or vars(net).get("stepwise", False)):
+        raise InputError(f"this {type(net).__name__} was not made for {task.kind}")
     net.check()
-    own = _radius(net.recurrent)
-    if radii is not None and own == 0:
-        raise InputError("these recurrent weights have a spectral radius of 0, so can't be scaled")
-    candidates = _candidates(net, depths) + [(k, None, rule) for k, rule in (rules or {}).items()]
+    # Section 2 and equilibrium propagation lower Eq. 1, so for their net all rules do.
+    loss: PyTree = {"loss": "squared" if isinstance(net, ContinuousNet) else None}
+    candidates = _candidates(net, task, depths, loss)
+    candidates += [(label, None, rule) for label, rule in (rules or {}).items()]
     rows = []
-    for radius in [own] if radii is None else radii:
-        scaled = net if radii is None else net.replace(recurrent=net.recurrent * (radius / own))
-        exact = _gradient(Rbp(backward="dense"), scaled, task)
-        kept = task.replace(mask=task.mask & ~exact.failed)
+    for radius, scaled in _scaled(net, radii):
+        reference = Rbp(backward="dense", **loss) if task.settles else Bptt(**loss)
+        exact = _gradient(reference, scaled, task)
+        kept = task.only(~exact.failed) if task.settles else task
         where = {"radius": radius, "contraction": _contraction(scaled, kept)}
         for name, depth, rule in candidates:
             found = _gradient(rule, scaled, kept)
-            ours, true = _flat(found.weights), _flat(rule.constrain(exact.weights))
+            ours, true = (_flat(rule.constrain(g.weights)) for g in (found, exact))
             with np.errstate(invalid="ignore", divide="ignore"):
                 cosine = ours @ true / (np.linalg.norm(ours) * np.linalg.norm(true))
                 error = np.linalg.norm(ours - true) / np.linalg.norm(true)
@@ -65,37 +78,56 @@ def gradient_agreement(
     return pd.DataFrame(rows)
 
 
-def _candidates(net: ContinuousNet, depths: Sequence[int]) -> list[tuple[str, int | None, Any]]:
-    long: dict[str, Any] = {"steps": net.horizon, "scored": 1}
-    whole = {"rbp": Rbp(), "bptt": Bptt(**long), "jacobian-free": JacobianFree()}
-    whole["tram-continuous"] = TramContinuous(steps=net.horizon)
-    if net.bias.size <= MOST_RTRL_NEURONS:
+def _candidates(net: Cell, task: PyTree, depths: Sequence[int], loss: PyTree) -> list[Candidate]:
+    """Every rule that takes this net and this task."""
+    long = {"steps": net.solver().horizon, "scored": 1} | loss
+    whole: dict[str, GradientRule] = {"rbp": Rbp(**loss), "bptt": Bptt(**long)}
+    whole["jacobian-free"] = JacobianFree(**loss)
+    if isinstance(net, ContinuousNet):
+        whole["tram-continuous"] = TramContinuous(steps=net.horizon)
+    if flattened(net.first_state())[0].size * _flat(net).size <= MOST_RTRL_VALUES:
         whole["rtrl"] = Rtrl(**long)
-    if np.array_equal(net.recurrent, net.recurrent.T):
+    if isinstance(net, ContinuousNet) and np.array_equal(net.recurrent, net.recurrent.T):
         whole["equilibrium"] = Equilibrium(nudge=0.05)
-    return [
-        *((name, None, rule) for name, rule in whole.items()),
-        *(("neumann", k, Neumann(terms=k)) for k in depths),
-        *(("truncated-bptt", k, TruncatedBptt(depth=k, **long)) for k in depths),
-    ]
+    candidates: list[Candidate] = [(name, None, rule) for name, rule in whole.items()]
+    candidates += [("neumann", k, Neumann(terms=k, **loss)) for k in depths]
+    candidates += [("truncated-bptt", k, TruncatedBptt(depth=k, **long)) for k in depths]
+    return [candidate for candidate in candidates if candidate[2].refusal(task) is None]
+
+
+def _scaled(net: Cell, radii: Sequence[float] | None) -> list[tuple[float, Cell]]:
+    own = _radius(net.recurrent) if isinstance(net, Weights) else np.nan
+    if radii is None:
+        return [(own, net)]
+    if not isinstance(net, Weights) or own == 0:
+        raise InputError(
+            "only our own nets' recurrent weights can be scaled, if they are not all 0"
+        )
+    return [(radius, net.replace(recurrent=net.recurrent * (radius / own))) for radius in radii]
 
 
 @jax.jit
-def _gradient(rule: GradientRule, net: ContinuousNet, task: Patterns) -> Any:
+def _gradient(rule: GradientRule, net: Cell, task: Examples) -> Gradient:
     return rule.gradient(net, task, jax.random.key(0))
 
 
-def _contraction(net: ContinuousNet, task: Patterns) -> float:
-    matrices = jax.vmap(lambda x: derivation.l_matrix(net, x, net.settle(x).state))(task.inputs)
-    identity = np.eye(net.bias.size)
-    return max((_radius(identity - m) for m in np.asarray(matrices)[task.mask]), default=np.nan)
+def _contraction(net: Cell, task: PyTree) -> float:
+    if not task.settles:
+        return np.nan
+
+    def jacobian(x: Array) -> Array:
+        state, restore = flattened(come_to_rest(net, net.first_state(), x).state)
+        return jax.jacfwd(lambda z: flattened(net.advance(restore(z), net.drive(x))[0])[0])(state)
+
+    jacobians = np.asarray(jax.vmap(jacobian)(task.inputs))[task.mask]
+    return max(map(_radius, jacobians), default=np.nan)
 
 
-def _radius(matrix: Any) -> float:
+def _radius(matrix: Array | np.ndarray) -> float:
     return float(np.abs(np.linalg.eigvals(np.asarray(matrix))).max())
 
 
-def _flat(weights: ContinuousNet) -> np.ndarray:
-    return np.asarray(
-        jnp.column_stack([weights.recurrent, weights.input, weights.bias]), float
-    ).ravel()
+def _flat(weights: Cell) -> np.ndarray:
+    """Those that are learnt; the rest are 0."""
+    learnt = jax.tree.map(np.zeros_like, weights).map_weights(lambda _, w: w, weights)
+    return np.asarray(flattened(learnt)[0], float)

@@ -1,5 +1,6 @@
 """Statistics over seeds, in which unsolved seeds always count."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from tramjax.errors import InputError
 from tramjax.training.driver import Result, Status
 from tramjax.training.seeds import Runs
 
@@ -44,8 +46,11 @@ def median_interval(cost: ArrayLike, solved: ArrayLike) -> tuple[float, float]:
     return float(ordered[rank]), float(ordered[count + 1 - rank])
 
 
-def tabulate(runs: Runs | Result) -> pd.DataFrame:
+def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
     """A tidy table with a row for each run, of `train_seeds` or of a `vmap`.
+
+    Name the axes of a nested `vmap`, outermost first, to have their values as columns:
+    `tabulate(results, rate=[0.1, 0.2], seed=range(8))`. Unnamed, they are `axis_0`, `axis_1`, ...
 
     Seeds share their compilation and their chunks, so each row holds an equal share of the times.
     """
@@ -61,7 +66,7 @@ def tabulate(runs: Runs | Result) -> pd.DataFrame:
     table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
     table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
     if not isinstance(runs, Runs):
-        return table
+        return pd.concat([_labels(np.shape(results.status), axes), table], axis=1)
     table.insert(0, "seed", runs.seeds)
     return table.assign(
         status=table.status.where(runs.finished, "interrupted"),
@@ -69,6 +74,17 @@ def tabulate(runs: Runs | Result) -> pd.DataFrame:
         run_seconds=runs.run_seconds / len(table),
         backend=runs.backend,
     )
+
+
+def _labels(shape: tuple[int, ...], axes: dict[str, ArrayLike]) -> pd.DataFrame:
+    values = {name: np.asarray(labels) for name, labels in axes.items()}
+    if not axes and len(shape) > 1:
+        values = {f"axis_{axis}": np.arange(size) for axis, size in enumerate(shape)}
+    if values and tuple(labels.size for labels in values.values()) != shape:
+        raise InputError(
+            f"the runs have shape {shape}: give each axis as many labels, in that order"
+        )
+    return pd.DataFrame(itertools.product(*values.values()), columns=list(values))
 
 
 def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:

@@ -1,13 +1,14 @@
 """The command line: it parses, calls the library and prints."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from tramjax.cli.arguments import build_parser
 from tramjax.errors import InputError, InputWarning
@@ -20,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours: spare it the collector's walks through JAX's objects
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        _stop_gently()
+    if "" not in sys.path:
+        sys.path.append("")  # for module:Name, in the current folder
     try:
         args = build_parser().parse_args(argv)
         module, function = args.run.split(".")
@@ -41,5 +45,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _stop_gently() -> None:
+    """Have a kill, or a closed terminal, act as Ctrl-C does; but not under nohup."""
+
+    def stop(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.write(sys.stderr.fileno(), b"stopping, and keeping what there is so far\n")
+        raise KeyboardInterrupt
+
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM") or (
+            number.name == "SIGHUP" and signal.getsignal(number) != signal.SIG_IGN
+        ):
+            signal.signal(number, stop)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)

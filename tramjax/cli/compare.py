@@ -50,10 +50,16 @@ def compare(args: Namespace) -> None:
 
 
 def _rules(args: Namespace) -> dict[str, dict[str, Any]]:
-    """`rbp` or `rbp:rate=0.1,decay=0` as a label, and the settings that it stands for."""
+    """`rbp` or `rbp:rate=0.1,decay=0` as a label, and the settings that it stands for.
+
+    The rule's name may itself be `module:Name`.
+    """
     rules = {}
     for label in args.rules:
-        name, _, pairs = label.partition(":")
+        name, pairs = label, ""
+        if "=" in label:
+            name = label.partition("=")[0].rpartition(":")[0]
+            pairs = label[len(name) + 1 :]
         preset = {"preset": args.preset} if name == "tram" and args.preset else {}
         rules[label] = {"rule": name} | preset | parse_settings(pairs.split(",") if pairs else [])
     return rules

@@ -20,7 +20,8 @@ LOG_SECONDS = 5.0
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr)
+    with contextlib.suppress(OSError):  # a closed terminal must not lose the net
+        print(text, file=sys.stderr)
 
 
 @contextlib.contextmanager

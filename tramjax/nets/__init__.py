@@ -4,6 +4,7 @@ from tramjax.nets.base import Net, Prediction, Settling
 from tramjax.nets.binary import BinaryNet, Trajectory, random_net, rollout, settle, step
 from tramjax.nets.boltzmann import BoltzmannNet
 from tramjax.nets.continuous import ContinuousNet
+from tramjax.nets.flax_cell import CellNet
 from tramjax.nets.implicit import fixed_point
 from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.solvers import Settled, Solver
@@ -12,6 +13,7 @@ from tramjax.nets.weights import connectivity
 __all__ = [
     "BinaryNet",
     "BoltzmannNet",
+    "CellNet",
     "ContinuousNet",
     "Net",
     "Prediction",

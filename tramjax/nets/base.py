@@ -3,6 +3,7 @@
 import enum
 from typing import Protocol
 
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from tramjax.records import Record
@@ -23,7 +24,8 @@ class Prediction(Record):
     outputs: Float[Array, "*patterns outputs"]
     """The output neurons' values."""
     scores: Float[Array, "*patterns outputs"]
-    """Their fields: of the neurons that code one class column, the largest wins."""
+    """The outputs' fields, before any activation. Of the neurons that code one class column, the
+    largest wins. For a real target, the score is the answer."""
     status: Int[Array, "*patterns"]
     """A `Settling` code."""
     steps: Int[Array, "*patterns"]
@@ -34,6 +36,19 @@ class Prediction(Record):
     @property
     def stable(self) -> Array:
         return self.status == Settling.STABLE
+
+
+def stepwise_prediction(outputs: Array, scores: Array) -> Prediction:
+    """Of a net that answers at every step of a sequence, and so has nothing to settle."""
+    status = jnp.where(jnp.isfinite(scores).all(axis=-1), Settling.STABLE, Settling.NOT_FINITE)
+    steps = jnp.broadcast_to(1 + jnp.arange(scores.shape[-2], dtype=jnp.int32), status.shape)
+    return Prediction(
+        outputs=outputs,
+        scores=scores,
+        status=status.astype(jnp.int32),
+        steps=steps,
+        period=jnp.ones_like(steps),
+    )
 
 
 class Net(Protocol):

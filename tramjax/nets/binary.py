@@ -1,7 +1,5 @@
 """Fully recurrent nets of sign neurons, and their synchronous dynamics (Eqs. 2 and 3)."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -10,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from tramjax.arrays import map_patterns, matvec, with_row
 from tramjax.errors import check_range
 from tramjax.nets.base import Prediction, Settling
-from tramjax.nets.weights import Weights, as_inputs
+from tramjax.nets.weights import Weights, as_inputs, as_starts
 from tramjax.records import Record, static
 
 HORIZON = 16
@@ -33,10 +31,21 @@ class BinaryNet(Weights):
     horizon: int = static(default=HORIZON)
     """The most steps that a pattern may take to settle."""
 
-    def predict(self, inputs: ArrayLike, key: PRNGKeyArray | None = None) -> Prediction:
-        """Settle one pattern, or each row of a matrix of patterns."""
+    def advance(self, state: State, drive: State) -> tuple[State, Array]:
+        field = matvec(self.recurrent, state) + drive
+        return soft_sign(field), field[self.hidden :]
+
+    def predict(
+        self, inputs: ArrayLike, key: PRNGKeyArray | None = None, *, start: ArrayLike | None = None
+    ) -> Prediction:
+        """Settle one pattern, or each row of a matrix of patterns.
+
+        `start` is a state of all neurons to begin from: one for all patterns, or one for each.
+        """
         check_range("horizon", self.horizon, 1, MAX_HORIZON)
-        return _predict(self, as_inputs(inputs, self.input.shape[-1], jnp.float32))
+        x = as_inputs(inputs, self.input.shape[-1], jnp.float32)
+        starts = None if start is None else as_starts(start, self.start, x.shape[:-1])
+        return _predict(self, x, starts)
 
 
 class Trajectory(Record):
@@ -85,6 +94,15 @@ def on_grid(values: Array) -> Array:
 def sign(field: Array) -> Array:
     """+1 where the field is at least 0, else -1."""
     return jnp.where(field >= 0, jnp.float32(1), jnp.float32(-1))
+
+
+@jax.custom_jvp
+def soft_sign(field: Array) -> Array:
+    """The sign, with tanh's slope standing in for its own: the straight-through estimator."""
+    return sign(field)
+
+
+soft_sign.defjvps(lambda tangent, _, field: tangent * (1 - jnp.tanh(field) ** 2))
 
 
 def step(net: BinaryNet, state: State, x: Input) -> State:
@@ -155,8 +173,9 @@ def _predict_one(net: BinaryNet, x: Input) -> Prediction:
 
 
 @jax.jit
-def _predict(net: BinaryNet, inputs: Array) -> Prediction:
-    one = functools.partial(_predict_one, net)
-    if inputs.ndim == 1:
-        return one(inputs)
-    return map_patterns(one, inputs)
+def _predict(net: BinaryNet, inputs: Array, starts: Array | None) -> Prediction:
+    def one(pattern: tuple[Input, State | None]) -> Prediction:
+        x, start = pattern
+        return _predict_one(net if start is None else net.replace(start=start), x)
+
+    return one((inputs, starts)) if inputs.ndim == 1 else map_patterns(one, (inputs, starts))

@@ -1,6 +1,7 @@
 """Fully recurrent nets of smooth neurons (Eqs. 2 and 3)."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +13,14 @@ from tramjax.errors import check_choice, check_range
 from tramjax.nets.base import Prediction
 from tramjax.nets.implicit import Backward, fixed_point
 from tramjax.nets.solvers import Method, Settled, Solver
-from tramjax.nets.weights import Weights, as_inputs
+from tramjax.nets.weights import Weights, as_inputs, as_starts
 from tramjax.records import static
 
 Activation = Literal["tanh", "softsign", "sigmoid", "relu", "linear"]
 State = Float[Array, "*batch neurons"]
 
 # Each function, and its value that stands for -1. For +1 it is 1.
-ACTIVATIONS: dict[str, tuple[Any, float]] = {
+ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
     "tanh": (jnp.tanh, -1),
     "softsign": (jax.nn.soft_sign, -1),
     "sigmoid": (jax.nn.sigmoid, 0),
@@ -39,6 +40,7 @@ class ContinuousNet(Weights):
     horizon: int = static(default=100)
     tolerance: float = static(default=1e-4)
     damping: float = static(default=0.5)
+    bit_loss: ClassVar[str] = "squared"
 
     def __post_init__(self) -> None:
         check_choice("activation", self.activation, ACTIVATIONS)
@@ -61,41 +63,47 @@ class ContinuousNet(Weights):
         off = ACTIVATIONS[self.activation][1]
         return (off + (y + 1) * (1 - off) / 2).astype(self.bias.dtype)
 
+    def miss(self, scores: Array, bits: Array) -> Array:
+        return self.activate(scores) - self.goal(bits)
+
+    def advance(self, state: State, drive: State) -> tuple[State, Array]:
+        field = matvec(self.recurrent, state) + drive
+        return self.activate(field), field[self.hidden :]
+
     def rollout(self, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:
         """`steps + 1` states of one pattern: row 0 is `start`."""
         check_range("steps", steps, 0)
         drive = self.drive(x)
-
-        def advance(state: State, _: None) -> tuple[State, State]:
-            return self.activate(matvec(self.recurrent, state) + drive), state
-
-        return lax.scan(advance, self.start, length=steps + 1)[1]
+        return lax.scan(
+            lambda state, _: (self.advance(state, drive)[0], state), self.start, length=steps + 1
+        )[1]
 
     def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:
         """One pattern's fixed point, differentiable in the weights and in `x`."""
         return fixed_point(
-            lambda p, state: p[0].activate(matvec(p[0].recurrent, state) + p[1]),
-            (self, self.drive(x)),
+            lambda drive, state: self.advance(state, drive)[0],
+            self.drive(x),
             self.start,
             solver=self.solver(),
             backward=backward,
             terms=terms,
         )
 
-    def predict(self, inputs: ArrayLike, key: PRNGKeyArray | None = None) -> Prediction:
-        """Settle one pattern, or each row of a matrix. Outputs are rescaled to stand for +-1."""
-        return _predict(self, as_inputs(inputs, self.input.shape[-1], self.bias.dtype))
+    def predict(
+        self, inputs: ArrayLike, key: PRNGKeyArray | None = None, *, start: ArrayLike | None = None
+    ) -> Prediction:
+        """Settle one pattern, or each row of a matrix. Outputs are rescaled to stand for +-1.
+
+        `start` is a state of all neurons to begin from: one for all patterns, or one for each.
+        """
+        x = as_inputs(inputs, self.input.shape[-1], self.bias.dtype)
+        return _predict(self, x, as_starts(start, self.start, x.shape[:-1]))
 
 
 @jax.jit
-def _predict(net: ContinuousNet, inputs: Array) -> Prediction:
+def _predict(net: ContinuousNet, inputs: Array, start: Array) -> Prediction:
     if inputs.ndim == 2:
-        return jax.vmap(_predict, (None, 0))(net, inputs)
-    settled, off = net.settle(inputs), ACTIVATIONS[net.activation][1]
-    return Prediction(
-        outputs=(2 * settled.state[net.hidden :] - 1 - off) / (1 - off),
-        scores=net.field(settled.state, inputs)[net.hidden :],
-        status=settled.status,
-        steps=settled.steps,
-        period=settled.period,
-    )
+        return jax.vmap(_predict, (None, 0, 0))(net, inputs, start)
+    settled, off = net.replace(start=start).settle(inputs), ACTIVATIONS[net.activation][1]
+    outputs = (2 * settled.state[net.hidden :] - 1 - off) / (1 - off)
+    return settled.prediction(outputs, net.field(settled.state, inputs)[net.hidden :])

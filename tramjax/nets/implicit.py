@@ -3,39 +3,43 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
+from jaxtyping import PyTree
 
+from tramjax.arrays import any_in_batch
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.nets.solvers import MAX_STEPS, Settled, Solver, iterate
+from tramjax.records import conformed, flattened
 
 Backward = Literal["matrix-free", "dense", "series"]
+Map = Callable[[list[Array], Array], Array]
 MAX_DENSE_VALUES = 2**27
 
 
 def fixed_point(
-    f: Callable[[Any, Array], Array],
-    params: Any,
-    guess: Array,
+    f: Callable[[PyTree, PyTree], PyTree],
+    params: PyTree,
+    guess: PyTree,
     *,
     solver: Solver | None = None,
     backward: Backward = "matrix-free",
     terms: int = 5,
 ) -> Settled:
-    """A state with `state = f(params, state)`, differentiable in `params`, which is any pytree.
+    """A state with `state = f(params, state)`, differentiable in all that `f` depends on.
 
     Where the state isn't stable, or the backward solve fails, the derivative is NaN and a
     RuntimeWarning says so. A state that the loss masks out with `.stable` does no harm.
 
     Args:
-        f: the map. Whatever is to be differentiated must reach it through `params`.
+        f: the map. It may close over traced values.
         params: its first argument.
-        guess: the state to start from.
+        guess: the state to start from: any pytree of real or complex arrays.
         solver: how to settle. The matrix-free backward solve settles in the same way.
         backward: iterate to the tolerance, factorise L, or sum the first terms of Eq. 16.
         terms: how many terms `series` sums.
@@ -45,11 +49,17 @@ def fixed_point(
     2.0
     """
     check_backward(backward, terms)
-    guess = jnp.asarray(guess, jax.eval_shape(f, params, guess).dtype)
-    settled = _fixed_point(f, solver or Solver(), backward, terms, params, guess)
+    vector, restore = flattened(conformed(guess, jax.eval_shape(lambda: f(params, guess))))
+    # Tracing the map turns all that it closes over into arguments, as a derivative rule needs.
+    traced = jax.make_jaxpr(lambda z: flattened(f(params, restore(z)))[0])(vector)
+
+    def step(constants: list[Array], state: Array) -> Array:
+        return jax.core.eval_jaxpr(traced.jaxpr, constants, state)[0]
+
+    settled = _fixed_point(step, solver or Solver(), backward, terms, traced.consts, vector)
     if backward == "dense":
-        _refuse_large_dense(guess.size)(lax.stop_gradient(settled.state))
-    return settled
+        _refuse_large_dense(vector.size)(lax.stop_gradient(settled.state))
+    return settled.replace(state=restore(settled.state))
 
 
 def check_backward(backward: Backward, terms: int) -> None:
@@ -75,7 +85,7 @@ def invert(
     """Solve a = vector + jacobian(a): a, whether that failed, and the products that it took."""
     size = jnp.abs(vector).max()
     unit = vector / jnp.where(size > 0, size, 1)  # makes the tolerance relative
-    products: Any
+    products: int | Array
     if backward == "series":
         answer, failed, products = _series(jacobian, unit, terms)
     elif backward == "dense":
@@ -112,14 +122,14 @@ def _dense(jacobian: Callable[[Array], Array], vector: Array) -> tuple[Array, Ar
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))
 def _fixed_point(
-    f: Any, solver: Solver, backward: Backward, terms: int, params: Any, guess: Array
+    f: Map, solver: Solver, backward: Backward, terms: int, params: PyTree, guess: Array
 ) -> Settled:
     return iterate(functools.partial(f, params), guess, solver)
 
 
 @_fixed_point.defjvp
 def _fixed_point_jvp(
-    f: Any, solver: Solver, backward: Backward, terms: int, primals: Any, tangents: Any
+    f: Map, solver: Solver, backward: Backward, terms: int, primals: PyTree, tangents: PyTree
 ) -> tuple[Settled, Settled]:
     # A tangent rule, unlike a cotangent one, needs no copy of the weights for each pattern.
     params, guess = primals
@@ -133,7 +143,7 @@ def _fixed_point_jvp(
         failed |= ~settled.stable & (vector != 0).any()
         # Pure, since a callback with an effect would cost every call JAX's slow dispatch.
         nan = jnp.float32(jnp.nan)
-        nan = lax.cond(_any_in_batch(failed), lambda: jax.pure_callback(_warn, nan), lambda: nan)
+        nan = lax.cond(any_in_batch(failed), lambda: jax.pure_callback(_warn, nan), lambda: nan)
         return jnp.where(failed, nan.astype(answer.dtype), answer)
 
     moved = lax.custom_linear_solve(lambda a: a - jacobian(a), pushed, solve, solve)
@@ -149,15 +159,6 @@ def _warn() -> np.float32:
         stacklevel=1,
     )
     return np.float32("nan")
-
-
-@custom_vmap
-def _any_in_batch(flags: Array) -> Array:
-    """One flag for a whole `vmap`, so that a `cond` on it stays a real branch."""
-    return flags.any()
-
-
-_any_in_batch.def_vmap(lambda _size, _batched, flags: (_any_in_batch(flags), False))
 
 
 def _refuse_large_dense(neurons: int) -> Callable[[Array], Array]:

@@ -1,21 +1,19 @@
 """Nets that take an input, and give an output, at every step."""
 
-from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tramjax.arrays import matmul, matvec
-from tramjax.errors import InputError, check_choice
+from tramjax.errors import check_choice
 from tramjax.execution import in_kernel
-from tramjax.nets.base import Prediction, Settling
-from tramjax.nets.binary import sign
+from tramjax.nets.base import Prediction, stepwise_prediction
+from tramjax.nets.binary import sign, soft_sign
 from tramjax.nets.continuous import ACTIVATIONS, Activation
-from tramjax.nets.weights import Mask, Weights, as_inputs
+from tramjax.nets.weights import Mask, Weights, as_sequences, as_starts
 from tramjax.records import static
 
 
@@ -34,7 +32,16 @@ class SequenceNet(Weights):
         check_choice("activation", self.activation, ("sign", *ACTIVATIONS))
 
     def activate(self, field: Array) -> Array:
-        return sign(field) if self.activation == "sign" else ACTIVATIONS[self.activation][0](field)
+        function = soft_sign if self.activation == "sign" else ACTIVATIONS[self.activation][0]
+        return function(field).astype(field.dtype)
+
+    def first_state(self) -> Array:
+        return super().first_state()[: self.hidden]
+
+    def advance(self, state: Array, drive: Array) -> tuple[Array, Array]:
+        h = self.hidden
+        state = self.activate(matvec(self.recurrent[:h, :h], state) + drive[:h])
+        return state, matvec(self.recurrent[h:, :h], state) + drive[h:]
 
     def masked(self, mask: Mask | None) -> Self:
         net, hidden = super().masked(mask), jnp.arange(self.bias.size) < self.hidden
@@ -46,17 +53,18 @@ class SequenceNet(Weights):
     def run(self, inputs: Array) -> Float[Array, "*sequences steps hidden"]:
         """The hidden state after each input, of one sequence or of a batch."""
         batch = inputs.reshape(-1, *inputs.shape[-2:])
-        states = self.activate(hidden_fields(self, batch, self.activate))
+        states = self.activate(hidden_fields(self, batch))
         return states.reshape(*inputs.shape[:-1], self.hidden)
 
-    def predict(self, inputs: ArrayLike, key: PRNGKeyArray | None = None) -> Prediction:
-        """The outputs at every step, for inputs of shape (steps, inputs) or a batch of such."""
-        shape = jnp.shape(jnp.asarray(inputs))
-        if len(shape) not in (2, 3) or not shape[-2]:
-            raise InputError(f"a sequence needs a row of inputs for each step, not shape {shape}")
-        rows = inputs if isinstance(inputs, jax.Array) else np.asarray(inputs)
-        flat = as_inputs(rows.reshape(-1, shape[-1]), self.input.shape[-1], self.bias.dtype)
-        return _predict(self, flat.reshape(shape))
+    def predict(
+        self, inputs: ArrayLike, key: PRNGKeyArray | None = None, *, start: ArrayLike | None = None
+    ) -> Prediction:
+        """The outputs at every step, for inputs of shape (steps, inputs) or a batch of such.
+
+        `start` is a state of the hidden neurons to begin from: one for all, or one for each.
+        """
+        x = as_sequences(inputs, self.input.shape[-1], self.bias.dtype)
+        return _predict(self, x, as_starts(start, self.first_state(), x.shape[:-2]))
 
 
 def hidden_field(net: Weights, state: Array, x: Array) -> Array:
@@ -72,39 +80,24 @@ def output_fields(net: Weights, states: Array, inputs: Array) -> Array:
     return fields.reshape(*states.shape[:-1], net.outputs)
 
 
-def hidden_fields(
-    net: Weights, inputs: Array, activate: Callable[[Array], Array], depth: int | None = None
-) -> Float[Array, "sequences steps hidden"]:
-    """With `depth`, gradients stop after every so many steps."""
-
-    def advance(states: Array, step: Any) -> tuple[Array, Array]:
-        t, x = step
-        if depth is not None:
-            states = jnp.where(t % depth == 0, lax.stop_gradient(states), states)
+def hidden_fields(net: SequenceNet, inputs: Array) -> Float[Array, "sequences steps hidden"]:
+    def advance(states: Array, x: Array) -> tuple[Array, Array]:
         fields = jax.vmap(hidden_field, (None, 0, 0))(net, states, x)
-        return activate(fields).astype(states.dtype), fields
+        return net.activate(fields).astype(states.dtype), fields
 
     start = jnp.broadcast_to(net.start[: net.hidden], (len(inputs), net.hidden))
-    return lax.scan(advance, start, (jnp.arange(inputs.shape[1]), inputs.swapaxes(0, 1)))[
-        1
-    ].swapaxes(0, 1)
+    return lax.scan(advance, start, inputs.swapaxes(0, 1))[1].swapaxes(0, 1)
 
 
 @jax.jit
-def _predict(net: SequenceNet, inputs: Array) -> Prediction:
-    if inputs.ndim == 3 and in_kernel():
-        return lax.map(lambda sequence: _predict(net, sequence), inputs)
-    run = net.run(inputs), inputs
-    if in_kernel():  # step by step, since a long sequence's product wouldn't fit in a kernel
-        scores = lax.map(lambda step: output_fields(net, *step), run)
+def _predict(net: SequenceNet, inputs: Array, start: Array) -> Prediction:
+    def one(inputs: Array, start: Array) -> Array:
+        return lax.scan(lambda state, x: net.advance(state, net.drive(x)), start, inputs)[1]
+
+    if inputs.ndim == 2:
+        scores = one(inputs, start)
+    elif in_kernel():
+        scores = lax.map(lambda pair: one(*pair), (inputs, start))
     else:
-        scores = output_fields(net, *run)
-    status = jnp.where(jnp.isfinite(scores).all(axis=-1), Settling.STABLE, Settling.NOT_FINITE)
-    steps = jnp.broadcast_to(1 + jnp.arange(inputs.shape[-2], dtype=jnp.int32), status.shape)
-    return Prediction(
-        outputs=scores if net.real else sign(scores),
-        scores=scores,
-        status=status.astype(jnp.int32),
-        steps=steps,
-        period=jnp.ones_like(steps),
-    )
+        scores = jax.vmap(one)(inputs, start)
+    return stepwise_prediction(scores if net.real else sign(scores), scores)

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import PyTree
 
 from tramjax.arrays import matmul, matvec
-from tramjax.nets.base import Settling
+from tramjax.nets.base import Prediction, Settling
 from tramjax.records import Record
 from tramjax.settings import check_settings
 
@@ -40,7 +41,7 @@ class Solver:
 class Settled(Record):
     """The last state reached, and what it is."""
 
-    state: Array
+    state: PyTree
     status: Array
     """A `Settling` code."""
     steps: Array
@@ -52,6 +53,11 @@ class Settled(Record):
     def stable(self) -> Array:
         return self.status == Settling.STABLE
 
+    def prediction(self, outputs: Array, scores: Array) -> Prediction:
+        return Prediction(
+            outputs=outputs, scores=scores, status=self.status, steps=self.steps, period=self.period
+        )
+
 
 class _Search(NamedTuple):
     state: Array
@@ -62,7 +68,7 @@ class _Search(NamedTuple):
     """The state at the last power of two of `steps`, for Brent's cycle test."""
     gap: Array
     """How far the state is from the landmark before it."""
-    memory: Any
+    memory: PyTree
 
 
 def iterate(f: Callable[[Array], Array], guess: Array, solver: Solver) -> Settled:
@@ -105,7 +111,7 @@ def iterate(f: Callable[[Array], Array], guess: Array, solver: Solver) -> Settle
     return Settled(state=end.state, status=status.astype(jnp.int32), steps=end.steps, period=period)
 
 
-def _move(now: _Search, image: Array, solver: Solver) -> tuple[Array, Any]:
+def _move(now: _Search, image: Array, solver: Solver) -> tuple[Array, PyTree]:
     if solver.settling == "plain":
         return image, None
     if solver.settling == "damped":

@@ -1,5 +1,6 @@
 """The weights that all fully recurrent nets share, their limits, and connectivity masks."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import jax
@@ -10,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from tramjax import draws
 from tramjax.arrays import matmul, matvec
 from tramjax.errors import InputError, check_choice, check_range
-from tramjax.records import Record, static
+from tramjax.nets.cells import Cell, Sizes
+from tramjax.records import static
 
 MAX_NEURONS = 4096
 MAX_INPUTS = 16384
@@ -18,7 +20,7 @@ MAX_INPUTS = 16384
 Mask = Bool[Array, "neurons neurons+inputs"]
 
 
-class Weights(Record):
+class Weights(Cell):
     """D neurons, hidden first and outputs last, that all see each other and I inputs."""
 
     recurrent: Float[Array, "neurons neurons"]
@@ -61,6 +63,13 @@ class Weights(Record):
     def hidden(self) -> int:
         return self.bias.shape[-1] - self.outputs
 
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.input.shape[-1], self.hidden, self.outputs)
+
+    def first_state(self) -> Array:
+        return jax.lax.stop_gradient(self.start)
+
     def drive(self, x: Array) -> Array:
         """The part of the field that stays the same while `x` is clamped."""
         return matvec(self.input, x) + self.bias
@@ -80,7 +89,7 @@ class Weights(Record):
         if not all(np.isfinite(a).all() for a in arrays):
             raise InputError("a weight is NaN or infinite")
 
-    def map_weights(self, function: Any, *others: "Weights") -> Self:
+    def map_weights(self, function: Callable[..., Array], *others: "Weights") -> Self:
         """Apply a function to `recurrent`, `input` and `bias`, each with the others' like it."""
         names = ("recurrent", "input", "bias")
         return self.replace(
@@ -170,3 +179,21 @@ def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
     if values.dtype == bool:
         values = values * 2 - 1
     return jnp.asarray(values, dtype)
+
+
+def as_sequences(values: Any, width: int, dtype: Any) -> Array:
+    """One sequence, or a batch of them, with each step's row as in `as_inputs`."""
+    values = values if isinstance(values, jax.Array) else np.asarray(values)
+    if values.ndim not in (2, 3) or not values.shape[-2]:
+        raise InputError(
+            f"a sequence needs a row of inputs for each step, not shape {values.shape}"
+        )
+    return as_inputs(values.reshape(-1, values.shape[-1]), width, dtype).reshape(values.shape)
+
+
+def as_starts(start: ArrayLike | None, own: Array, batch: tuple[int, ...]) -> Array:
+    """A first state for each of a batch of runs. By default it is the net's own."""
+    start = own if start is None else as_inputs(start, own.size, own.dtype)
+    if start.shape[:-1] not in ((), batch):
+        raise InputError(f"give one start, or one for each row of inputs, not {len(start)}")
+    return jnp.broadcast_to(start, (*batch, own.size))

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tramjax.analysis.statistics import tabulate
 from tramjax.errors import InputError
+from tramjax.nets.weights import Weights
 from tramjax.plots.nets import weights
 from tramjax.plots.style import COLOURS, line_style, literal, new_figure, shared_legend
 from tramjax.training.driver import Result
@@ -74,12 +75,14 @@ def comparison(table: pd.DataFrame, title: str) -> Figure:
 def overview(runs: Runs, title: str) -> Figure:
     """Learning curves, success over seeds, and the best net's weights."""
     several = len(runs.seeds) > 1
-    figure = new_figure(4.4 * (2 + several), 3.8)
-    axes = figure.subplots(1, 2 + several)
+    panels = 1 + several + isinstance(runs.results.net, Weights)
+    figure = new_figure(4.4 * panels, 3.8)
+    axes = figure.subplots(1, panels, squeeze=False)[0]
     figure.suptitle(literal(title))
     learning_curves(axes[0], runs.results)
     if several:
         success(axes[1], tabulate(runs))
-    weights(axes[-1], runs.best.net)
-    axes[-1].set_title(f"seed {runs.seeds[runs.best_index]}", fontsize="medium")
+    if isinstance(runs.results.net, Weights):
+        weights(axes[-1], runs.best.net)
+        axes[-1].set_title(f"seed {runs.seeds[runs.best_index]}", fontsize="medium")
     return figure

@@ -1,16 +1,15 @@
 """The one interface of learning rules."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError, check_range
 from tramjax.execution import Execution
-from tramjax.nets.weights import Weights
 from tramjax.records import Record, static
-from tramjax.tasks.patterns import Patterns
+from tramjax.tasks.base import Task
 
 MAX_ITERATIONS = 2**30
 
@@ -18,11 +17,11 @@ MAX_ITERATIONS = 2**30
 class Cost(Record):
     """Work done. The driver sums it in float32, which is exact up to 2^24."""
 
-    learning_steps: Any = 0
+    learning_steps: PyTree = 0
     """The paper's measure: one time step's change of weights, or of representation."""
-    presentations: Any = 0
+    presentations: PyTree = 0
     """One pattern shown once for a change of weights."""
-    neuron_updates: Any = 0
+    neuron_updates: PyTree = 0
     """One neuron's weighted sum computed once, forwards or backwards."""
 
     def __add__(self, other: Self) -> Self:
@@ -30,7 +29,10 @@ class Cost(Record):
 
 
 class Budget(Record):
-    """When a run that isn't solved ends. What is left as None, the rule chooses."""
+    """When a run that isn't solved ends. What is left as None, the rule chooses.
+
+    Giving `iterations` or `presentations` lifts the rule's own limit on the other.
+    """
 
     iterations: ArrayLike | None = None
     presentations: ArrayLike | None = None
@@ -38,7 +40,7 @@ class Budget(Record):
     patience: ArrayLike | None = None
     """Iterations without a better net, after which the run counts as stalled."""
     check_every: int | None = static(default=None)
-    """Iterations between two judgements of the net."""
+    """Iterations between two judgements of the net. The last net is always judged."""
 
     def __post_init__(self) -> None:
         check_range("iterations", self.iterations, 0, MAX_ITERATIONS)
@@ -56,40 +58,50 @@ class Rule(Record):
 
     takes: ClassVar[tuple[str, ...]] = ("patterns",)
     """The kinds of task that the rule can learn."""
+    needs: ClassVar[str | None] = "a net of its own"
+    """What the rule asks of a net; None if any Flax cell will do."""
 
-    def init(self, key: PRNGKeyArray, task: Any, net: Any = None) -> Any:
+    def __new__(cls, *_: object, **settings: object) -> Self:
+        if "cell" in settings and "cell" not in cls.__dataclass_fields__:  # type: ignore[attr-defined]
+            raise InputError(
+                f"{cls.__name__} needs {cls.needs}, so it can't take a cell: "
+                "`tramjax rules` shows which rules can"
+            )
+        return super().__new__(cls)
+
+    def init(self, key: PRNGKeyArray, task: PyTree, net: PyTree = None) -> PyTree:
         """The first state, any pytree: from `net` if one is given, else from new weights."""
         raise NotImplementedError(f"{type(self).__name__} must define init(key, task, net)")
 
-    def step(self, key: PRNGKeyArray, state: Any, task: Any) -> tuple[Any, Cost]:
+    def step(self, key: PRNGKeyArray, state: PyTree, task: PyTree) -> tuple[PyTree, Cost]:
         """One iteration: the next state, and the work that it took."""
         raise NotImplementedError(f"{type(self).__name__} must define step(key, state, task)")
 
-    def net(self, state: Any) -> Any:
+    def net(self, state: PyTree) -> PyTree:
         """The net that a state stands for. By default the state is the net."""
         return state
 
-    def budget(self, task: Any) -> Budget:
+    def budget(self, task: PyTree) -> Budget:
         """The budget to use where the caller gives none."""
         return Budget()
 
-    def execution(self, task: Any) -> Execution:
-        """How a batch of seeds runs fastest on a CPU; see docs/speed.md."""
+    def execution(self, task: PyTree) -> Execution:
+        """How a batch of seeds runs fastest on a CPU."""
         return "lock-step"
 
+    def refusal(self, task: Task) -> str | None:
+        """Why the rule can't learn this task; None if it can."""
+        return None if task.kind in self.takes else f"it is for {', '.join(self.takes)}"
 
-def check_fits(net: Any, kind: type[Weights], task: Patterns, hidden: int | None) -> None:
-    """Refuse to start from a net of another kind or shape."""
-    if not isinstance(net, kind):
-        raise InputError(
-            f"this rule trains a {kind.__name__}, so it can't start from a {type(net).__name__}"
-        )
-    has = (net.input.shape[-1], net.hidden, net.outputs)
-    needs = (
-        task.inputs.shape[-1],
-        net.hidden if hidden is None else hidden,
-        task.targets.shape[-1],
-    )
-    if has != needs:
-        message = "the starting net is {}:{}:{} (inputs:hidden:outputs), but the run needs {}:{}:{}"
-        raise InputError(message.format(*has, *needs))
+    def sized(self, hidden: int | None) -> Self:
+        """The rule with this many hidden neurons, if it has been left to choose them."""
+        is_open = hidden is not None and getattr(self, "hidden", 0) is None
+        return self.replace(hidden=hidden) if is_open else self
+
+    def loss_at(self, net: PyTree, task: PyTree, key: PRNGKeyArray) -> Array:
+        """What the rule tries to lower, for the history. By default it is the task's error."""
+        return task.error(net, key)
+
+    def stall_error(self, state: PyTree, task: PyTree, key: PRNGKeyArray) -> Array:
+        """What `Restarts` watches for progress. By default it is the task's error."""
+        return task.error(self.net(state), key)

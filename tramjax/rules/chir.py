@@ -1,29 +1,28 @@
 """CHIR (Grossman, Meir and Domany 1988): learning by choice of internal representations."""
 
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import map_patterns, matvec, repeat, row, tally, with_row
 from tramjax.execution import Execution
 from tramjax.nets.binary import BinaryNet, sign
 from tramjax.nets.weights import MAX_NEURONS, connectivity
-from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, Rule, check_fits
-from tramjax.rules.defaults import with_defaults
-from tramjax.rules.restarts import Attempt
-from tramjax.rules.sizes import family, fastest_form, shape_of
+from tramjax.records import Record, static
+from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.defaults import tuned
+from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
+from tramjax.rules.wrappers import Composed, Restarts
 from tramjax.settings import check_settings
 from tramjax.tasks.patterns import Patterns
 
-State = tuple[BinaryNet, Attempt]
 Layer = Array  # a row for each neuron; its last column is the threshold
 
 
-class Chir(Rule):
+class Chir(Composed):
     """TRAM's feed-forward predecessor: one hidden layer, with whole-number weights.
 
     An iteration fits the outputs to the hidden states, flips hidden bits of the patterns that
@@ -38,6 +37,7 @@ class Chir(Rule):
     """I23: the most sweeps that fit the outputs."""
     restart_after: int | None = None
     """Draw new weights after this many iterations without fewer wrong patterns; 0 for never."""
+    needs: ClassVar[str | None] = "two layers of sign neurons"
 
     def __post_init__(self) -> None:
         sweeps = dict.fromkeys(("hidden_sweeps", "output_sweeps"), (1, 10**6))
@@ -45,23 +45,38 @@ class Chir(Rule):
 
     def options(self, task: Patterns) -> Self:
         """The rule, with every setting that it takes on this task filled in."""
-        return with_defaults(self, "chir", task)
+        defaults = tuned("chir", task)
+        return self.replace(**{k: v for k, v in defaults.items() if getattr(self, k, 0) is None})
 
-    def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> State:
-        shape = shape_of(task, self.hidden)
-        if net is None:
-            net = BinaryNet.random(key, **shape, start=-1).map_weights(sign)
-        check_fits(net, BinaryNet, task, self.hidden)
-        return net.masked(connectivity("layered", **shape)), Attempt.begin()
+    def chain(self, task: Patterns) -> Rule:
+        chosen: PyTree = self.options(task)
+        return Restarts(rule=_Choosing(rule=chosen), after=chosen.restart_after)
 
-    def step(self, key: PRNGKeyArray, state: State, task: Patterns) -> tuple[State, Cost]:
-        rule, keys = self.options(task), [draws.subkey(key, i) for i in range(4)]
+    def budget(self, task: Patterns) -> Budget:
+        return Budget(iterations=2000 if task.family == "logic" else 30)
 
-        def restarted() -> State:
-            net, attempt = self.init(keys[0], task)
-            return net.replace(horizon=state[0].horizon), attempt
+    def execution(self, task: Patterns) -> Execution:
+        return fastest_form(task, self.hidden)
 
-        net, attempt = lax.cond(state[1].is_over(rule.restart_after), restarted, lambda: state)
+
+class _Chosen(Record):
+    net: BinaryNet
+    wrong: Array
+    """The patterns that the outputs could not fit, in the last iteration."""
+
+
+class _Choosing(Rule):
+    rule: PyTree
+
+    def init(self, key: PRNGKeyArray, task: Patterns, net: BinaryNet | None = None) -> _Chosen:
+        shape = sizes_for(task, self.rule.hidden)._asdict()
+        new = BinaryNet.random(key, **shape, start=-1).map_weights(sign)
+        net = new if net is None else net
+        check_fits(net, new)
+        return _Chosen(net=net.masked(connectivity("layered", **shape)), wrong=jnp.int32(0))
+
+    def step(self, key: PRNGKeyArray, state: _Chosen, task: Patterns) -> tuple[_Chosen, Cost]:
+        rule, net, keys = self.rule, state.net, [draws.subkey(key, i) for i in range(4)]
         h, x, y = net.hidden, task.inputs, task.targets
         first = jnp.column_stack([net.input[:h], net.bias[:h]])
         second = jnp.column_stack([net.recurrent[h:, :h], net.bias[h:]])
@@ -83,7 +98,7 @@ class Chir(Rule):
             chosen = jnp.where(right, actual, row(table, p))  # a right pattern adopts its state
             return (_perceptron(first, row(x, p), chosen)[0], with_row(table, p, chosen)), ~right
 
-        most = jnp.where(wrong > 0, rule.hidden_sweeps, 0)  # type: ignore[arg-type]
+        most = jnp.where(wrong > 0, rule.hidden_sweeps, 0)
         (first, _), _, inner = _sweeps(keys[3], task, most, fit_hidden, (first, table))
         net = net.replace(
             input=net.input.at[:h].set(first[:, :-1]),
@@ -91,20 +106,13 @@ class Chir(Rule):
             bias=jnp.concatenate([first[:, -1], second[:, -1]]),
         )
         flipped = tally(jnp.where(task.mask, flips, 0))
-        updates = (
-            outer.presentations + flipped
-        ) * net.outputs + inner.presentations * net.bias.size
+        updates = (outer.presentations + flipped) * net.outputs
+        updates += inner.presentations * net.bias.size
         rest = Cost(learning_steps=flipped, neuron_updates=updates + h * tally(task.mask))
-        return (net, attempt.after(wrong)), outer + inner + rest
+        return _Chosen(net=net, wrong=wrong), outer + inner + rest
 
-    def net(self, state: State) -> BinaryNet:
-        return state[0]
-
-    def budget(self, task: Patterns) -> Budget:
-        return Budget(iterations=2000 if family(task) == "logic" else 30)
-
-    def execution(self, task: Patterns) -> Execution:
-        return fastest_form(task, self.hidden)
+    def stall_error(self, state: _Chosen, task: Patterns, key: PRNGKeyArray) -> Array:
+        return state.wrong
 
 
 def _layer(weights: Layer, sources: Array) -> Array:
@@ -133,16 +141,16 @@ def _choose(key: PRNGKeyArray, second: Layer, hidden: Array, y: Array) -> tuple[
 
 
 def _sweeps(
-    key: PRNGKeyArray, task: Patterns, most: Any, present: Any, weights: Any
-) -> tuple[Any, Array, Cost]:
+    key: PRNGKeyArray, task: Patterns, most: Array, present: PyTree, weights: PyTree
+) -> tuple[PyTree, Array, Cost]:
     """Sweep in new orders until one is clean: the weights, the last one's errors, and the work."""
     count = tally(task.mask)
 
-    def sweep(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def sweep(carry: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
         weights, _, done, changes = carry
         order = draws.shuffled(draws.bits(draws.subkey(key, done), len(task.mask)), task.mask)
 
-        def one(n: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        def one(n: Array, carry: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
             weights, wrong = present(carry[0], row(order, n))
             return weights, carry[1] + wrong
 

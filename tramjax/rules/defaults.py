@@ -1,18 +1,17 @@
 """The rival rules' defaults: the best that `python -m experiments tuning` found."""
 
-from typing import Any
-
-from tramjax.records import Tree
-from tramjax.rules.sizes import family
+from tramjax.tasks.base import Examples
 
 
-def _gradient(*values: float, **more: float) -> dict[str, Any]:
+def _gradient(*values: float, **more: float) -> dict[str, float]:
     names = ("rate", "input_scale", "recurrent_scale", "decay", "restart_after")
     return dict(zip(names, values, strict=True)) | more
 
 
-DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+DEFAULTS: dict[str, dict[str, dict[str, float]]] = {
     "logic": {
+        "own": _gradient(0.05, 1.0, 0.5, 0.0, 100),
+        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 100),
         "tram-continuous": _gradient(0.05, 0.5, 0.2, 0.0, 30),
         "rbp": _gradient(0.05, 0.5, 0.2, 0.0, 30),
         "neumann": _gradient(0.05, 0.5, 0.2, 0.0, 30),
@@ -25,6 +24,8 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
     },
     "samples": {
+        "own": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
+        "cell": _gradient(0.003, 1.0, 0.5, 0.0, 0),
         "tram-continuous": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
         "rbp": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
         "neumann": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
@@ -37,6 +38,8 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
     },
     "sequences": {
+        "own": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
+        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 300),
         "bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
         "truncated-bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
         "straight-through": _gradient(0.05, 1.0, 1.0, 0.003, 30, stability=1.0),
@@ -44,7 +47,6 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-def with_defaults(rule: Tree, name: str, task: Any) -> Tree:
-    tuned = DEFAULTS[family(task)][name]
-    gaps = {setting: value for setting, value in tuned.items() if getattr(rule, setting) is None}
-    return rule.replace(**gaps)  # type: ignore[attr-defined]
+def tuned(name: str, task: Examples) -> dict[str, float]:
+    batch = 32 if task.family == "samples" or task.count > 256 else 0
+    return {"batch": batch} | DEFAULTS[task.family][name]

@@ -1,16 +1,18 @@
 """The rules by name."""
 
-from typing import Any
+from jaxtyping import PyTree
 
-from tramjax.errors import check_choice
+from tramjax.errors import InputError, check_choice
 from tramjax.rules.base import Rule
 from tramjax.rules.chir import Chir
 from tramjax.rules.gradient.boltzmann import Boltzmann
-from tramjax.rules.gradient.settled import Equilibrium, JacobianFree, Neumann, Rbp
+from tramjax.rules.gradient.equilibrium import Equilibrium
+from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp
 from tramjax.rules.gradient.straight_through import StraightThrough
-from tramjax.rules.gradient.unrolled import Bptt, Rtrl, TramContinuous, TruncatedBptt
-from tramjax.rules.tram import Options, Tram
-from tramjax.settings import check_names
+from tramjax.rules.gradient.tram_continuous import TramContinuous
+from tramjax.rules.gradient.unrolled import Bptt, Rtrl, TruncatedBptt
+from tramjax.rules.tram import Tram
+from tramjax.settings import check_names, imported
 
 RULES: dict[str, type[Rule]] = {
     "tram": Tram,
@@ -28,14 +30,38 @@ RULES: dict[str, type[Rule]] = {
 }
 
 
-def make_rule(name: str, /, **settings: Any) -> Rule:
-    """The rule that the command line knows by this name."""
-    check_choice("the rule", name, RULES)
-    if name != "tram":
-        check_names(name, settings, RULES[name])
-    return RULES[name](**settings)
+CELL_FEATURES = 16
 
 
-def options_class(name: str) -> Any:
-    check_choice("the rule", name, RULES)
-    return Options if name == "tram" else RULES[name]
+def make_rule(name: str, /, **settings: PyTree) -> Rule:
+    """The rule that the command line knows by this name, or your own as `module:Name`.
+
+    A `cell` or a `loss` may be named in that way too. A cell's class is called with `hidden`.
+    """
+    if ":" not in name:
+        check_choice("the rule", name, [*RULES, "module:Name"])
+    return configured(imported(name) if ":" in name else RULES[name], settings, name)
+
+
+def configured(rule: PyTree, settings: dict[str, PyTree], name: str) -> Rule:
+    """A rule with these settings, from its class, from a function, or from another such rule."""
+    if not (isinstance(rule, Rule) or callable(rule)):
+        raise InputError(f"{name} is not a rule: give a name, or a subclass of rules.Rule")
+    settings = dict(settings)
+    if isinstance(settings.get("cell"), str):
+        settings["cell"] = named_cell(settings["cell"], settings.get("hidden"))
+    if ":" in str(settings.get("loss")) and isinstance(settings["loss"], str):
+        settings["loss"] = imported(settings["loss"])
+    if isinstance(rule, type) and issubclass(rule, Rule) and not issubclass(rule, Tram):
+        check_names(name, {k: v for k, v in settings.items() if k != "cell"}, rule)
+    try:
+        return rule.replace(**settings) if isinstance(rule, Rule) else rule(**settings)
+    except TypeError as error:
+        cause = str(error).rpartition("() ")[2]
+        raise InputError(f"{name} can't take the settings {settings}: {cause}") from error
+
+
+def named_cell(name: str, hidden: int | None) -> PyTree:
+    """The Flax cell `module:Name`: as it is, or if that is a class, one of this size."""
+    cell = imported(name)
+    return cell(hidden or CELL_FEATURES) if isinstance(cell, type) else cell

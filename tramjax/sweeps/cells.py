@@ -16,8 +16,10 @@ from tramjax.errors import check_range
 from tramjax.execution import Execution
 from tramjax.rules.base import Budget, Rule
 from tramjax.settings import check_value
-from tramjax.tasks.patterns import Task
-from tramjax.training.driver import TaskSource
+from tramjax.tasks.base import Task
+from tramjax.training import fingerprints
+from tramjax.training.checks import checked_rule
+from tramjax.training.driver import TaskSource, full_budget, task_of
 from tramjax.training.seeds import MAX_SEEDS, train_seeds
 
 
@@ -39,6 +41,12 @@ class Cell:
         check_value("seed", self.seed, int)
         check_range("seeds", self.seeds, 1, MAX_SEEDS)
         check_range("seed", self.seed, 0, 2**31 - self.seeds)
+
+
+def fingerprint(cell: Cell) -> str:
+    sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), cell.task))
+    budget = full_budget(cell.budget, checked_rule(cell.rule, sizes, None), sizes)
+    return fingerprints.fingerprint(cell.task, cell.rule, cell.validation, budget)
 
 
 def rows_of(

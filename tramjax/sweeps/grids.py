@@ -56,9 +56,7 @@ def grid(
     for task, task_labels in _varied("task", axes[0]):
         problem = named_task(task.pop("name"), task)
         for rule, rule_labels in _varied("rule", axes[1]):
-            made = named_rule(rule.pop("name"), rule)
-            if problem.hidden is not None and getattr(made, "hidden", 0) is None:
-                made = made.replace(hidden=problem.hidden)
+            made = named_rule(rule.pop("name"), rule).sized(problem.hidden)
             cells += [
                 Cell(
                     task=problem.task,

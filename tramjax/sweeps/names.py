@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +11,8 @@ import numpy as np
 import tramjax as tj
 from tramjax.errors import InputError, check_choice
 from tramjax.rules.base import Rule
-from tramjax.rules.registry import RULES, make_rule
-from tramjax.settings import check_names
+from tramjax.rules.registry import RULES, configured, make_rule
+from tramjax.settings import imported
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,25 +31,22 @@ def as_label(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int | float):
         return value
+    if hasattr(value, "initialize_carry") and not isinstance(value, type):  # a Flax cell
+        sizes = (str(size) for size in vars(value).values() if isinstance(size, int | float))
+        return f"{type(value).__name__}({', '.join(sizes)})"
     return getattr(value, "__name__", None) or str(value)
 
 
 def named_rule(name: Any, settings: dict[str, Any]) -> Rule:
-    rule = tj.traces.Fit if name == "fit" else _imported(name)
-    if isinstance(rule, str):
-        check_choice("the rule", rule, [*RULES, "fit", "module:Name"])
-        return make_rule(rule, **settings)
-    if isinstance(rule, Rule):
-        return _called(name, rule.replace, settings)
-    if not callable(rule):
-        raise InputError(f"{rule!r} is not a rule: give a name, or a subclass of rules.Rule")
-    if name == "fit":
-        check_names(name, settings, rule)
-    return _called(name, rule, settings)
+    if not isinstance(name, str) or name == "fit":
+        return configured(tj.traces.Fit if name == "fit" else name, settings, name_of(name))
+    if ":" not in name:
+        check_choice("the rule", name, [*RULES, "fit", "module:Name"])
+    return make_rule(name, **settings)
 
 
 def named_task(name: Any, settings: dict[str, Any]) -> NamedTask:
-    task = _imported(name)
+    task = imported(name) if isinstance(name, str) and ":" in name else name
     if isinstance(task, str):
         check_choice("the task", task, _TASKS)
         task = _TASKS[task]
@@ -65,15 +61,6 @@ def named_task(name: Any, settings: dict[str, Any]) -> NamedTask:
     if isinstance(made, tj.io.Table):
         return NamedTask(task=made.task, validation=made.validation)
     return NamedTask(task=made)
-
-
-def _imported(name: Any) -> Any:
-    if not isinstance(name, str) or ":" not in name:
-        return name
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"can't import {name}: {error}") from error
 
 
 def _called(name: Any, function: Callable[..., Any], settings: dict[str, Any]) -> Any:

@@ -15,10 +15,10 @@ from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
 from tramjax.io.files import PathLike
 from tramjax.sweeps import store
-from tramjax.sweeps.cells import Cell, failed_rows, rows_of
-from tramjax.sweeps.fingerprints import fingerprint, has_own_code
+from tramjax.sweeps.cells import Cell, failed_rows, fingerprint, rows_of
 from tramjax.sweeps.names import as_label
 from tramjax.sweeps.processes import gather, my_share, on_first
+from tramjax.training.fingerprints import has_own_code
 
 BLOCK_SEEDS = 500
 ACCELERATOR_BLOCK_SEEDS = 8192
@@ -58,7 +58,7 @@ def run(
     check_range("the number of runs", sum(cell.seeds for cell in cells), 1, MAX_RUNS)
     folder = Path(folder)
     on_first(lambda: store.prepare(folder))
-    if any(map(has_own_code, cells)):
+    if any(has_own_code(cell.task, cell.validation, cell.rule) for cell in cells):
         jax.clear_caches()  # jit doesn't see that a global or a method has changed since it traced
     blocks = [block for cell in cells for block in _blocks(cell, folder)]
     if len({str(names) for names in gather([b.path.name for b in blocks])}) > 1:

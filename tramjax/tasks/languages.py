@@ -1,12 +1,12 @@
 """The task of computing what an automaton computes, on every string."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import repeat, row, with_row
@@ -34,9 +34,9 @@ class Language(Sequences):
     strings: Int[Array, "sequences steps"]
     automaton: Automaton = static()
 
-    def error(self, net: SequenceNet, key: PRNGKeyArray | None = None) -> Float[Array, ""]:  # type: ignore[override]
+    def error(self, net: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         def beyond() -> Array:
-            if net.activation == "sign":
+            if is_binary(net):
                 return ~search(net, self.automaton, 1)[0]
             longer = jnp.hstack([jnp.roll(self.strings, shift, axis=0) for shift in range(4)])
             return Sequences.error(_labelled(longer, self.automaton), net) > 0
@@ -44,9 +44,9 @@ class Language(Sequences):
         error = super().error(net)
         return lax.cond(error > 0, lambda: error, lambda: jnp.float32(UNPROVED) * beyond())
 
-    def lesson(self, key: PRNGKeyArray, net: Any) -> Self:
+    def lesson(self, key: PRNGKeyArray, net: PyTree) -> Self:
         """What to train on now: a few strings are made to begin with the net's shortest mistake."""
-        if getattr(net, "activation", None) != "sign":
+        if not is_binary(net):
             return self
         count, steps = self.strings.shape
         _, mistake, length = search(net, self.automaton, steps)
@@ -55,6 +55,11 @@ class Language(Sequences):
         return self.replace(
             **vars(_labelled(jnp.where(spoilt, mistake[None, :], self.strings), self.automaton))
         )
+
+
+def is_binary(net: object) -> bool:
+    """Whether the net reads sequences with sign neurons, and so has finitely many states."""
+    return isinstance(net, SequenceNet) and net.activation == "sign"
 
 
 def language(
@@ -112,7 +117,7 @@ def search(
         (places // 30 == np.unique(places // 30)[:, None]) * 2 ** (places % 30), jnp.int32
     )
 
-    def follow(carry: Any) -> Any:
+    def follow(carry: PyTree) -> PyTree:
         edge, count, _, (states, codes, trail) = carry
         parent, symbol = edge // len(symbols), edge % len(symbols)
         x = row(symbols, symbol)

@@ -1,31 +1,24 @@
 """The task of settling on a given output for each input."""
 
+import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from tramjax.arrays import tally
 from tramjax.errors import InputError, InputWarning
 from tramjax.nets.base import Net, Prediction
 from tramjax.nets.weights import as_inputs
-from tramjax.records import Record, static
+from tramjax.records import static
+from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family
 
 
-class Task(Protocol):
-    """Data that can judge a net. An error of 0 means solved."""
-
-    @property
-    def kind(self) -> str: ...
-
-    def error(self, net: Any, key: PRNGKeyArray | None = None) -> Float[Array, ""]: ...
-
-
-class Patterns(Record):
+class Patterns(Examples):
     """Input patterns, and the outputs on which a net should settle."""
 
     inputs: Float[Array, "patterns inputs"]
@@ -40,10 +33,44 @@ class Patterns(Record):
     """The R that the paper gives for this task, where it isn't the number of inputs."""
     real: bool = static(default=False)
     """Whether the targets are real numbers, which the outputs' fields should equal, and not +-1."""
+    weights: Float[Array, " patterns"] | None = None
+    """How much each pattern counts, in the loss and the error. Their mean should be 1."""
+    settles: ClassVar[bool] = True
 
     @property
     def kind(self) -> str:
         return "regression" if self.real else "patterns"
+
+    @property
+    def family(self) -> Family:
+        patterns, inputs = self.inputs.shape
+        exhaustive = inputs <= 12 or 2 * patterns >= 2**inputs
+        return "logic" if self.discrete and exhaustive and not self.real else "samples"
+
+    @property
+    def enough_hidden(self) -> int:
+        """For logic, enough for a weight for each target bit."""
+        inputs, outputs = self.widths
+        enough = max(inputs, math.ceil(self.targets.size / (inputs + outputs + 1)))
+        return min(enough, MOST_HIDDEN) if self.family == "logic" else MOST_HIDDEN
+
+    @property
+    def counts(self) -> Array:
+        """How much each pattern counts: its weight, or 0 if it is masked."""
+        return self.mask if self.weights is None else jnp.where(self.mask, self.weights, 0)
+
+    def episodes(self, steps: int, scored: int) -> Episodes:
+        weights = jnp.asarray(self.counts, jnp.float32)[:, None]
+        return Episodes(
+            inputs=self.inputs[:, None],
+            targets=self.targets[:, None],
+            weights=jnp.broadcast_to(weights, (self.count, min(scored, steps))),
+            lengths=jnp.full(self.count, steps, jnp.int32),
+            steps=steps,
+        )
+
+    def only(self, kept: Array) -> Self:
+        return self.replace(mask=self.mask & kept)
 
     def right(self, prediction: Prediction) -> Bool[Array, " patterns"]:
         """Which patterns settled, with every bit right and each class's field the largest."""
@@ -51,22 +78,29 @@ class Patterns(Record):
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """The share of patterns that are wrong; for real targets, the mean squared error."""
-        return mean_error(net.predict(self.inputs, key), self, self.mask)
+        return mean_error(net.predict(self.inputs, key), self, self.counts)
 
 
-def _right(prediction: Prediction, task: Any) -> Array:
+def _right(prediction: Prediction, task: PyTree) -> Array:
     return prediction.stable & (read_out(prediction, task.groups) == task.targets).all(axis=-1)
 
 
-def mean_error(prediction: Prediction, task: Any, counted: Array) -> Float[Array, ""]:
-    """It is 1 if nothing counts."""
+def mean_error(prediction: Prediction, task: PyTree, counts: Array) -> Float[Array, ""]:
+    """A mean with flags or weights. It is 1 if nothing counts."""
     if (has := prediction.outputs.shape[-1]) != (needs := task.targets.shape[-1]):
         raise InputError(f"the task needs a net with outputs={needs}, and this one has {has}")
     if task.real:
-        total = jnp.where(counted, ((prediction.scores - task.targets) ** 2).mean(axis=-1), 0).sum()
+        each = ((prediction.scores - task.targets) ** 2).mean(axis=-1)
     else:
-        total = tally(counted & ~_right(prediction, task))
-    return jnp.where(counted.any(), jnp.float32(total) / jnp.float32(tally(counted)), 1)
+        each = ~_right(prediction, task)
+    return jnp.where(
+        counts.any(), _total(jnp.where(counts, counts * each, False)) / _total(counts), 1
+    )
+
+
+def _total(values: Array) -> Array:
+    # Flags are summed as integers, since a long sum of floats can't be part of one kernel.
+    return jnp.float32(tally(values) if values.dtype == bool else values.sum())
 
 
 def read_out(prediction: Prediction, groups: Sequence[int]) -> Float[Array, "patterns outputs"]:
@@ -80,12 +114,18 @@ def read_out(prediction: Prediction, groups: Sequence[int]) -> Float[Array, "pat
 
 
 def arrays(
-    inputs: ArrayLike, targets: ArrayLike, *, classes: int | None = None, real: bool = False
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    *,
+    classes: int | None = None,
+    real: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Patterns:
     """A task from a matrix of inputs and a target, or a row of targets, for each.
 
     Inputs are booleans (read as +-1) or numbers, best of order 1. Targets are booleans, 0/1 or
     +-1; with `classes=n` they are labels from 0 to n - 1; with `real=True`, numbers of order 1.
+    `weights` say how much each pattern counts.
 
     >>> arrays([[True, False], [True, True]], [1, 0]).targets.tolist()
     [[1.0], [-1.0]]
@@ -103,7 +143,17 @@ def arrays(
     coded, groups = coded_targets(y.reshape(len(y), -1), classes, real)
     if not real:
         warn_of_contradictions(x, coded, np.arange(len(x)), "rows")
-    return from_codes(x, coded, groups, real)
+    return weighted(from_codes(x, coded, groups, real), weights)
+
+
+def weighted(task: Patterns, weights: ArrayLike | None) -> Patterns:
+    """The task with sample weights, scaled to a mean of 1."""
+    if weights is None:
+        return task
+    shares = np.asarray(weights, float)
+    if shares.shape != (task.count,) or not (shares.min() >= 0 and 0 < shares.sum() < np.inf):
+        raise InputError("give a finite weight for each row: none negative, and not all 0")
+    return task.replace(weights=jnp.asarray(shares / shares.mean(), jnp.float32))
 
 
 def from_codes(
@@ -126,9 +176,8 @@ def coded_targets(
     """The output neurons' targets, and their groups."""
     if real and (classes or targets.dtype.kind not in "iuf" or not np.isfinite(targets).all()):
         raise InputError("real targets must be finite numbers, and can't have classes")
-    return targets if real else _bits(targets, classes), (classes,) if classes else (
-        1,
-    ) * targets.shape[1]
+    groups = (classes,) if classes else (1,) * targets.shape[1]
+    return targets if real else _bits(targets, classes), groups
 
 
 def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:

@@ -1,22 +1,24 @@
 """The task of giving the right outputs along a sequence of inputs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax.errors import InputError
 from tramjax.nets.base import Net
 from tramjax.nets.weights import as_inputs
-from tramjax.records import Record, static
+from tramjax.records import static
+from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family
 from tramjax.tasks.patterns import coded_targets, mean_error
+from tramjax.tasks.ragged import Ragged, buckets
 
 MAX_VALUES = 2**26
 
 
-class Sequences(Record):
+class Sequences(Examples):
     """A batch of sequences, padded with zeros to one length."""
 
     inputs: Float[Array, "sequences steps inputs"]
@@ -39,18 +41,44 @@ class Sequences(Record):
     def mask(self) -> Bool[Array, " sequences"]:
         return self.scored.any(axis=1)
 
+    @property
+    def family(self) -> Family:
+        return "sequences"
+
+    @property
+    def enough_hidden(self) -> int:
+        exact = self.discrete and not self.real
+        return min(max(8, 2 * max(self.widths)), MOST_HIDDEN) if exact else 64
+
+    def episodes(self, steps: int, scored: int) -> Episodes:
+        return Episodes(
+            inputs=self.inputs,
+            targets=self.targets,
+            weights=jnp.asarray(self.scored, jnp.float32),
+            lengths=self.lengths,
+            steps=self.inputs.shape[1],
+        )
+
+    def only(self, kept: Array) -> Self:
+        return self.replace(scored=self.scored & kept[:, None])
+
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """The share of scored steps that are wrong; for real targets, the mean squared error."""
         return mean_error(net.predict(self.inputs, key), self, self.scored)
 
 
 def sequences(
-    inputs: Sequence[Any], targets: Sequence[Any], *, classes: int | None = None, real: bool = False
+    inputs: Sequence[ArrayLike],
+    targets: Sequence[ArrayLike],
+    *,
+    classes: int | None = None,
+    real: bool = False,
 ) -> Sequences:
     """A task from sequences of any lengths: lists of arrays, or arrays padded with NaN.
 
     A sequence has a value, or a row of values, for each step. They are coded as in `arrays`, and a
-    target of NaN means that the step has none.
+    target of NaN means that the step has none. Where the lengths are so uneven that padding would
+    dwarf the data, the task keeps them in buckets, and reads just the same.
 
     >>> task = sequences([[1, -1, 1], [-1]], [[np.nan, 1, -1], [1]])
     >>> task.lengths.tolist(), task.scored.sum().item()
@@ -87,23 +115,32 @@ def from_rows(
     """From coded rows, one sequence after another. `targets` has only the scored rows."""
     if not scored.any():
         raise InputError("no step has a target")
-    size = len(lengths) * int(lengths.max()) * (inputs.shape[1] + targets.shape[1])
-    if size > MAX_VALUES:
+    numbers = buckets(lengths)
+    width = inputs.shape[1] + targets.shape[1]
+    if (size := width * sum(len(n) * int(lengths[n].max()) for n in numbers)) > MAX_VALUES:
         raise InputError(
-            f"padded to the longest sequence, there would be {size:,} values, and the limit is "
-            f"{MAX_VALUES:,}: use fewer sequences, or split the longest"
+            f"the sequences would hold {size:,} values, and the limit is {MAX_VALUES:,}: "
+            "use fewer or shorter ones"
         )
-    live = np.arange(lengths.max()) < lengths[:, None]
-    x, y = (np.zeros((*live.shape, a.shape[1]), np.float32) for a in (inputs, targets))
-    marked = np.zeros_like(live)
-    x[live], marked[live] = inputs, scored
-    y[marked] = targets
-    return Sequences(
-        inputs=jnp.asarray(x),
-        targets=jnp.asarray(y),
-        scored=jnp.asarray(marked),
-        lengths=jnp.asarray(lengths, jnp.int32),
-        groups=tuple(groups),
-        discrete=bool(np.isin(inputs, (-1, 1)).all()),
-        real=real,
-    )
+    owner, discrete = np.repeat(np.arange(len(lengths)), lengths), np.isin(inputs, (-1, 1)).all()
+
+    def padded(chosen: np.ndarray) -> Sequences:
+        rows, live = (
+            np.isin(owner, chosen),
+            np.arange(lengths[chosen].max()) < lengths[chosen, None],
+        )
+        x, y = (np.zeros((*live.shape, a.shape[1]), np.float32) for a in (inputs, targets))
+        marked = np.zeros_like(live)
+        x[live], marked[live] = inputs[rows], scored[rows]
+        y[marked] = targets[rows[scored]]
+        return Sequences(
+            inputs=jnp.asarray(x),
+            targets=jnp.asarray(y),
+            scored=jnp.asarray(marked),
+            lengths=jnp.asarray(lengths[chosen], jnp.int32),
+            groups=tuple(groups),
+            discrete=bool(discrete),
+            real=real,
+        )
+
+    return Ragged.of([padded(chosen) for chosen in numbers], numbers)

@@ -1,17 +1,17 @@
 """What the driver asks of its arguments and of a rule. All is checked while tracing."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 from tramjax.errors import InputError
+from tramjax.nets.weights import Weights
 from tramjax.rules.base import Cost, Rule
 from tramjax.rules.registry import RULES
-from tramjax.tasks.patterns import Task
+from tramjax.tasks.base import Task
 
 
-def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
+def checked_rule(rule: Rule, task: Task, net: PyTree) -> Rule:
     """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
     if not isinstance(rule, Rule):
         raise InputError(
@@ -23,10 +23,12 @@ def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
             "the task must come from tramjax.tasks or traces.prepare, "
             f"not be a {type(task).__name__}{fix}"
         )
-    if task.kind not in rule.takes:
-        able = ", ".join(name for name, other in RULES.items() if task.kind in other.takes)
-        able = able or "traces.Fit"
-        raise InputError(f"{type(rule).__name__} can't learn {task.kind}; these can: {able}")
+    if (reason := rule.refusal(task)) is not None:
+        able = ", ".join(name for name, other in RULES.items() if other().refusal(task) is None)
+        raise InputError(
+            f"{type(rule).__name__} can't learn {task.kind}, as {reason}; "
+            f"these can: {able or 'traces.Fit'}"
+        )
     for path, leaf in jax.tree.leaves_with_path(rule):
         if isinstance(leaf, str) or callable(leaf):
             raise InputError(
@@ -34,20 +36,17 @@ def checked_rule(rule: Rule, task: Task, net: Any) -> Rule:
             )
     if hasattr(net, "net"):
         raise InputError(f"a run starts from a net, not a {type(net).__name__}: pass its `.net`")
-    if getattr(rule, "hidden", 0) is None and hasattr(net, "hidden"):
-        return rule.replace(hidden=net.hidden)
-    return rule
+    return rule.sized(getattr(net, "hidden", None))
 
 
-def check_resumed(rule: Rule, net: Any) -> None:
-    sizes = getattr(net, "hidden", None), getattr(rule, "hidden", None)
-    if all(isinstance(size, int) for size in sizes) and sizes[0] != sizes[1]:
+def check_resumed(rule: Rule, net: PyTree) -> None:
+    if isinstance(net, Weights) and (hidden := vars(rule).get("hidden")) not in (None, net.hidden):
         raise InputError(
-            "the run has {} hidden neurons, and can't be resumed with {}".format(*sizes)
+            f"the run has {net.hidden} hidden neurons, and can't be resumed with {hidden}"
         )
 
 
-def checked_step(rule: Rule, key: jax.Array, state: Any, task: Any) -> tuple[Any, Cost]:
+def checked_step(rule: Rule, key: jax.Array, state: PyTree, task: PyTree) -> tuple[PyTree, Cost]:
     """`rule.step`, which must give a `Cost` and keep the form of its state, as a loop needs."""
     result, name = rule.step(key, state, task), type(rule).__name__
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Cost)):
@@ -62,7 +61,7 @@ def checked_step(rule: Rule, key: jax.Array, state: Any, task: Any) -> tuple[Any
     return result
 
 
-def _forms(tree: Any) -> dict[str, str]:
+def _forms(tree: PyTree) -> dict[str, str]:
     return {
         jax.tree_util.keystr(path): f"{jax.typeof(leaf).dtype}{list(jnp.shape(leaf))}"
         for path, leaf in jax.tree.leaves_with_path(tree)

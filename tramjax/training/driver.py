@@ -1,28 +1,30 @@
-"""The one pure driver, which runs any rule on any task."""
+"""The one pure driver, which runs a rule on a task."""
 
 import enum
 import functools
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Self, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
+from tramjax.arrays import when
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution, execute
 from tramjax.records import Record, Tree, select
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Rule
-from tramjax.tasks.patterns import Patterns, Task
+from tramjax.tasks.base import Examples, Task
 from tramjax.training.checks import check_resumed, checked_rule, checked_step
 from tramjax.training.history import MAX_HISTORY, History
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
 
 DEFAULT_BUDGET = Budget(iterations=500, presentations=1e30, patience=MAX_ITERATIONS, check_every=1)
+_JUDGEMENT = ("net", "status", "error", "validation_error", "best_iteration")
 
 
 class Status(enum.IntEnum):
@@ -40,7 +42,7 @@ class Status(enum.IntEnum):
 class Result(Record):
     """A finished run. Under `vmap`, every field gains the batch axes."""
 
-    net: Any
+    net: PyTree
     """The best net seen: by validation error if there is one, then by training error."""
     status: Int[Array, ""]
     """A `Status` code."""
@@ -54,14 +56,22 @@ class Result(Record):
     """The error that counts as solved: 0, unless the task has a `goal`."""
     best_iteration: Int[Array, ""]
     """When `net` was found."""
-    state: Any
+    state: PyTree
     """The rule's last state, from which `resume` goes on."""
     history: History | None
+    last_check: dict[str, PyTree] | None = None
+    """Where checks are spaced out: the judgement that an unbroken run would go on from."""
 
     @property
     def solved(self) -> Array:
         """Whether `net` solves the training task."""
         return (self.error <= self.goal) & (self.status != Status.NOT_FINITE)
+
+    def _judgement(self) -> dict[str, PyTree]:
+        return {name: vars(self)[name] for name in _JUDGEMENT}
+
+    def _checked_every(self, iterations: int) -> Self:
+        return self.replace(last_check=self._judgement() if iterations > 1 else None)
 
 
 def train(
@@ -71,7 +81,7 @@ def train(
     *,
     budget: Budget | None = None,
     validation: Task | None = None,
-    init: Any = None,
+    init: PyTree = None,
     resume: Result | None = None,
     history: int = 0,
     execution: Execution | None = None,
@@ -84,10 +94,11 @@ def train(
         rule: the learning rule.
         budget: when to give up; it counts from the start of the run, resumed or not.
         validation: a task that is never trained on, and by which the best net is chosen.
-        init: a net to start from.
+        init: a net to start from. It keeps its horizon and its other settings, but for those that
+            the rule was given.
         resume: an earlier result, to go on from with the same key and a larger budget.
         history: how many rows of the learning curve to keep, rounded up to an even number.
-        execution: overrides the rule's choice of how `vmap` runs on a CPU; see docs/speed.md.
+        execution: overrides the rule's choice of how `vmap` runs on a CPU.
 
     >>> import tramjax as tj
     >>> bool(tj.train(jax.random.key(0), tj.tasks.parity(3), tj.rules.Tram(hidden=2)).solved)
@@ -104,10 +115,16 @@ def train(
         check_resumed(rule, resume.net)
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
-    # A Python float and an array of the same value must share one compilation.
-    rule = _strong(rule)
     return _train(
-        key, task, rule, budget, validation, init, resume, history=history, execution=execution
+        key,
+        task,
+        strong(rule),
+        budget,
+        validation,
+        init,
+        resume,
+        history=history,
+        execution=execution,
     )
 
 
@@ -120,7 +137,14 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
     """The caller's budget, with the rule's and then the driver's in its gaps."""
     if not isinstance(budget, Budget | None):
         raise InputError(f"the budget must be such as Budget(iterations=300), not {budget!r}")
-    full = (budget or Budget()).over(rule.budget(task)).over(DEFAULT_BUDGET)
+    given, fallback = budget or Budget(), rule.budget(task).over(DEFAULT_BUDGET)
+    if given.iterations is not None:
+        fallback = fallback.replace(presentations=DEFAULT_BUDGET.presentations)
+    elif given.presentations is not None:
+        # As many iterations as presentations, which ends a rule that reports none.
+        most = jnp.ceil(jnp.float32(given.presentations))
+        fallback = fallback.replace(iterations=most.clip(fallback.iterations, MAX_ITERATIONS))
+    full = given.over(fallback)
     return full.replace(
         iterations=jnp.asarray(full.iterations, jnp.int32),
         presentations=jnp.asarray(full.presentations, jnp.float32),
@@ -128,16 +152,29 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
     )
 
 
-def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) -> Result:
+def strong(tree: Tree) -> Tree:
+    """Numbers as arrays, so that a Python float and an array share one compilation."""
+
+    def as_array(leaf: PyTree) -> PyTree:
+        if isinstance(leaf, bool | int | float | np.generic) or getattr(leaf, "weak_type", False):
+            return jnp.asarray(leaf, jnp.result_type(leaf))
+        return leaf
+
+    return jax.tree.map(as_array, tree)
+
+
+def begin(
+    key: PRNGKeyArray, task: Task, rule: Rule, budget: PyTree, init: PyTree, history: int
+) -> Result:
     """A run at iteration -1: its first turn will only judge the starting net."""
     check_range("history", history, 0, MAX_HISTORY)
     history += history % 2  # thinning keeps every other row
     try:
-        state = _strong(rule.init(_stream(key, "init"), task, init))
+        state = strong(rule.init(_stream(key, "init"), task, init))
     except jax.errors.ConcretizationTypeError as error:
         error.add_note("A rule's setting that gives a size must be declared with tramjax.static().")
         raise
-    if isinstance(task, Patterns) and not hasattr(rule.net(state), "predict"):
+    if isinstance(task, Examples) and not hasattr(rule.net(state), "predict"):
         raise InputError(f"the state of {type(rule).__name__} is no net: define net(state)")
     return Result(
         net=rule.net(state),
@@ -150,21 +187,24 @@ def begin(key: PRNGKeyArray, task: Task, rule: Rule, init: Any, history: int) ->
         best_iteration=jnp.int32(0),
         state=state,
         history=History.empty(history) if history else None,
-    )
+    )._checked_every(budget.check_every)
+
+
+def reopened(run: Result, budget: PyTree) -> Result:
+    """A run to go on with. If it does go on, it forgets a check made only because it ended."""
+    if run.last_check is not None:
+        run = select(within(budget, run), run.replace(**run.last_check), run)
+    if (run.last_check is None) != (budget.check_every == 1):
+        return run._checked_every(budget.check_every)
+    return run
+
+
+def within(budget: PyTree, run: Result) -> Array:
+    return (run.iterations < budget.iterations) & (run.cost.presentations < budget.presentations)
 
 
 def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
     return draws.subkey(key, ("task", "init", "steps", "checks").index(name))
-
-
-def _as_array(leaf: Any) -> Any:
-    if isinstance(leaf, bool | int | float | np.generic) or getattr(leaf, "weak_type", False):
-        return jnp.asarray(leaf, jnp.result_type(leaf))
-    return leaf
-
-
-def _strong(tree: Tree) -> Tree:
-    return jax.tree.map(_as_array, tree)
 
 
 @functools.partial(jax.jit, static_argnames=("history", "execution"))
@@ -174,19 +214,27 @@ def _train(
     rule: Rule,
     budget: Budget,
     validation: Task | None,
-    init: Any,
+    init: PyTree,
     run: Result | None,
     *,
     history: int,
     execution: Execution,
 ) -> Result:
-    run = begin(key, task, rule, init, history) if run is None else run
-    return execute(_loop, execution, key, task, rule, budget, validation, run)
+    run = begin(key, task, rule, budget, init, history) if run is None else reopened(run, budget)
+    return execute(go_on, execution, key, task, rule, budget, validation, run, budget.iterations)
 
 
-def _loop(
-    key: PRNGKeyArray, task: Task, rule: Rule, budget: Any, validation: Task | None, run: Result
+def go_on(
+    key: PRNGKeyArray,
+    task: Task,
+    rule: Rule,
+    budget: PyTree,
+    validation: Task | None,
+    run: Result,
+    pause: Array,
 ) -> Result:
+    """Run until the end, or until iteration `pause`, which leaves no mark on the run."""
+
     def stalled(run: Result) -> Array:
         return run.iterations - run.best_iteration >= budget.patience
 
@@ -194,55 +242,54 @@ def _loop(
         return (run.status == Status.OUT_OF_BUDGET) | (run.status == Status.STALLED)
 
     def goes_on(run: Result) -> Array:
-        in_budget = (run.iterations < budget.iterations) & (
-            run.cost.presentations < budget.presentations
-        )
-        return is_open(run) & ((run.iterations < 0) | in_budget & ~stalled(run))
+        has_time = within(budget, run) & ~stalled(run) & (run.iterations < pause)
+        return is_open(run) & ((run.iterations < 0) | has_time)
 
     def learn(run: Result) -> Result:
         step_key = jax.random.fold_in(_stream(key, "steps"), run.iterations)
-        lesson = (
-            task.lesson(draws.subkey(step_key, 99), rule.net(run.state))
-            if hasattr(task, "lesson")
-            else task
-        )
+        lesson = task
+        if hasattr(task, "lesson"):
+            lesson = task.lesson(draws.subkey(step_key, 99), rule.net(run.state))
         state, cost = checked_step(rule, step_key, run.state, lesson)
         return run.replace(state=state, cost=run.cost + cost)
 
     def check(run: Result) -> Result:
         check_key = jax.random.fold_in(_stream(key, "checks"), run.iterations)
-        return _judge(check_key, rule.net(run.state), task, validation, run, budget.check_every)
+        net, is_due = rule.net(run.state), run.iterations % budget.check_every == 0
+        error = jnp.float32(task.error(net, check_key))
+        held_out = error if validation is None else jnp.float32(validation.error(net, check_key))
+        run = _judged(run, net, error, held_out)
+        if run.history is not None:
+            row = run.iterations, error, held_out, jnp.float32(rule.loss_at(net, task, check_key))
+            history = run.history.record(run.iterations // budget.check_every, *row)
+            run = run.replace(history=select(is_due, history, run.history))
+        if run.last_check is None:
+            return run
+        kept = is_due | within(budget, run)
+        return run.replace(last_check=select(kept, run._judgement(), run.last_check))
 
     def turn(run: Result) -> Result:
-        run = lax.cond(run.iterations < 0, lambda run: run, learn, run)
+        run = when(run.iterations >= 0, learn, run)
         run = run.replace(iterations=run.iterations + 1)
         if budget.check_every == 1:
             return check(run)
-        return lax.cond(run.iterations % budget.check_every == 0, check, lambda run: run, run)
+        is_last = ~within(budget, run) | stalled(run)
+        return when((run.iterations % budget.check_every == 0) | is_last, check, run)
 
     run = lax.while_loop(goes_on, turn, run)
     unsolved = jnp.where(stalled(run), jnp.int32(Status.STALLED), jnp.int32(Status.OUT_OF_BUDGET))
     return run.replace(status=jnp.where(is_open(run), unsolved, run.status))
 
 
-def _judge(
-    key: PRNGKeyArray, net: Any, task: Task, validation: Task | None, run: Result, check_every: int
-) -> Result:
-    error = jnp.float32(task.error(net, key))
-    held_out = error if validation is None else jnp.float32(validation.error(net, key))
+def _judged(run: Result, net: PyTree, error: Array, held_out: Array) -> Result:
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(net)]).all()
-    solved = finite & (error == 0) & (held_out == 0)
-    better = (held_out < run.validation_error) | (
-        (held_out == run.validation_error) & (error < run.error)
-    )
-    found = run.replace(
-        net=net, error=error, validation_error=held_out, best_iteration=run.iterations
-    )
-    run = select((better & finite) | (run.iterations == 0), found, run)
-    status = jnp.where(solved, jnp.int32(Status.SOLVED), run.status)
-    run = run.replace(status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)))
-    if run.history is None:
-        return run
+    ties = held_out == run.validation_error
+    better = (held_out < run.validation_error) | (ties & (error < run.error))
+    found = {"net": net, "error": error, "validation_error": held_out}
+    found["best_iteration"] = run.iterations
+    kept = {name: vars(run)[name] for name in found}
+    status = jnp.where((error == 0) & (held_out == 0), jnp.int32(Status.SOLVED), run.status)
     return run.replace(
-        history=run.history.record(run.iterations // check_every, run.iterations, error, held_out)
+        status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)),
+        **select((better & finite) | (run.iterations == 0), found, kept),
     )

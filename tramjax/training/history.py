@@ -2,11 +2,10 @@
 
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from tramjax.records import Record, select
+from tramjax.records import Record
 
 MAX_HISTORY = 4096
 
@@ -21,31 +20,38 @@ class History(Record):
     error: Float[Array, " rows"]
     validation_error: Float[Array, " rows"]
     spacing: Int[Array, ""]
+    loss: Float[Array, " rows"] | None = None
+    """A gradient rule's loss on the whole task. For other rules it is the error."""
 
     @classmethod
     def empty(cls, rows: int) -> Self:
         blank = jnp.full(rows, jnp.nan, jnp.float32)
-        unused = jnp.full(rows, -1, jnp.int32)
-        return cls(iteration=unused, error=blank, validation_error=blank, spacing=jnp.int32(1))
+        columns = dict.fromkeys(("error", "validation_error", "loss"), blank)
+        return cls(iteration=jnp.full(rows, -1, jnp.int32), spacing=jnp.int32(1), **columns)
 
-    def record(self, check: Array, iteration: Array, error: Array, validation_error: Array) -> Self:
+    def record(
+        self,
+        check: Array,
+        iteration: Array,
+        error: Array,
+        validation_error: Array,
+        loss: Array | float = jnp.nan,
+    ) -> Self:
         """Add check number `check`, if it falls on the spacing."""
         rows = len(self.iteration)
-        columns, blank = self._columns(), self.empty(rows)._columns()
-        thinned = [
-            jnp.concatenate([c[::2], b[: rows // 2]]) for c, b in zip(columns, blank, strict=True)
-        ]
-        full = check >= rows * self.spacing
+        full, blank = check >= rows * self.spacing, self.empty(rows)
         spacing = jnp.where(full, 2 * self.spacing, self.spacing)
         here = jnp.arange(rows, dtype=jnp.int32) * spacing == check
-        new = jax.tree.map(
-            lambda value, column: jnp.where(here, value, column),
-            [iteration, error, validation_error],
-            select(full, thinned, columns),
-        )
-        return self.replace(
-            iteration=new[0], error=new[1], validation_error=new[2], spacing=spacing
-        )
 
-    def _columns(self) -> list[Array]:
-        return [self.iteration, self.error, self.validation_error]
+        def column(name: str, value: Array | float) -> Array:
+            old = vars(self)[name]
+            thinned = jnp.concatenate([old[::2], vars(blank)[name][: rows // 2]])
+            return jnp.where(here, value, jnp.where(full, thinned, old))
+
+        return self.replace(
+            iteration=column("iteration", iteration),
+            error=column("error", error),
+            validation_error=column("validation_error", validation_error),
+            loss=column("loss", loss),
+            spacing=spacing,
+        )

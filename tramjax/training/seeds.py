@@ -6,24 +6,29 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FrameType
+from typing import get_args
 
 import jax
 import numpy as np
-from jax.sharding import AxisType
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PyTree
 
-from tramjax.errors import InputError, check_range
+from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
+from tramjax.io.files import PathLike
 from tramjax.records import take
 from tramjax.rules.base import Budget, Rule
-from tramjax.tasks.patterns import Task
+from tramjax.tasks.base import Task
+from tramjax.training import checkpoints
 from tramjax.training.checks import checked_rule
-from tramjax.training.driver import Result, Status, TaskSource, begin, full_budget, task_of, train
+from tramjax.training.driver import Result, Status, TaskSource, full_budget, strong, task_of, within
+from tramjax.training.fingerprints import fingerprint
+from tramjax.training.lanes import Job, Shared, compiled_advance, first_runs, size_of
 
 MAX_SEEDS = 10**6
 MAX_RESULT_BYTES = 4 * 2**30
 CHUNK_SECONDS = 0.25
+STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,8 @@ class Runs:
     backend: str
     compile_seconds: float
     run_seconds: float
+    budget: Budget | None = None
+    """The limits that the runs had, with all gaps filled."""
 
     @property
     def interrupted(self) -> bool:
@@ -63,170 +70,140 @@ def train_seeds(
     seed: int = 0,
     budget: Budget | None = None,
     validation: Task | None = None,
-    init: Any = None,
+    init: PyTree = None,
     history: int = 0,
     execution: Execution | None = None,
     progress: Callable[[Runs, float], None] | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_seconds: float = 60,
 ) -> Runs:
     """Train seeds `seed`, `seed + 1`, ...: seed s is `train(jax.random.key(s), ...)`.
 
-    `progress` is called after each chunk with the runs so far and the share that is done.
-    Ctrl-C ends the training and returns the runs as they stand. Other arguments are `train`'s.
+    Ctrl-C ends the training, and returns the runs as they stand. Arguments are `train`'s, and:
+
+    Args:
+        progress: a callback, for logging. It is called several times a second with the runs so
+            far, whose arrays are reused, and with the share of the work that is done.
+        checkpoint: a file in which to keep the runs. If it exists, they go on from it, and end
+            just as unbroken ones would. Only the budget may differ from the job that wrote it.
+        checkpoint_seconds: how often that file is written, besides at the end.
     """
     check_range("seeds", seeds, 1, MAX_SEEDS)
     check_range("seed", seed, 0, 2**31 - seeds)
+    check_range("checkpoint_seconds", checkpoint_seconds, 0)
+    check_choice("execution", execution, get_args(Execution))
     began = time.perf_counter()
-    # A function can't be an argument of compiled code; a task must be, or it would be a constant.
-    source, data = (task, None) if callable(task) else (None, task)
-    shape_of_task = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
-    rule = checked_rule(rule, shape_of_task, init)
-    budget = full_budget(budget, rule, shape_of_task)
-    job = _Job(source=source, history=history, execution=execution)
-    shared = (data, rule, budget, validation)
-    numbers = np.arange(seed, seed + seeds, dtype=np.int32)
-
-    one = jax.eval_shape(lambda *args: _begin(job, *args), numbers[:1], init, *shared)
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one))
-    if size * seeds > MAX_RESULT_BYTES:
-        raise InputError(
-            f"{seeds:,} results of this size would pass the limit of 4 GB: "
-            f"train at most {MAX_RESULT_BYTES // size:,} seeds at a time"
-        )
-    devices = tuple(jax.local_devices()[:seeds])
-    lanes = _lanes(size)
-    if (
-        jax.default_backend() != "cpu"
-        or (execution or rule.execution(shape_of_task)) == "lock-step"
-    ):
-        lanes = min(lanes, -(-seeds // len(devices)))  # only here does an idle lane cost time
-    width = len(devices) * lanes
-    blocks = [np.resize(numbers[i : i + width], width) for i in range(0, seeds, width)]
-    first = _begin.lower(job, blocks[0], init, *shared).compile()
-    results = jax.tree.map(
-        lambda *parts: np.concatenate(parts)[:seeds], *(first(b, init, *shared) for b in blocks)
+    sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
+    rule = checked_rule(rule, sizes, init)
+    budget = full_budget(budget, rule, sizes)
+    job = Job(
+        source=task if callable(task) else None,
+        history=history,
+        execution=execution or rule.execution(sizes),
+        devices=tuple(jax.local_devices()[:seeds]),
     )
-    limits = np.zeros(width, np.int32)
-    advance = _advance.lower(
-        job, devices, blocks[0], take(results, blocks[0] - seed), limits, *shared
-    ).compile()
+    shared = Shared(None if callable(task) else task, strong(rule), budget, validation)
+    pool = _Pool(job, shared, np.arange(seed, seed + seeds, dtype=np.int32), init)
+    if checkpoint is not None:
+        name = fingerprint(task, rule, validation, init, seed, seeds, history, budget.check_every)
+        pool.results = checkpoints.restored(checkpoint, name, pool.results)
     compile_seconds = time.perf_counter() - began
-
-    began = time.perf_counter()
-    most_iterations, most_presentations = int(budget.iterations), float(budget.presentations)  # type: ignore[arg-type]
-    finished, chunk = np.zeros(seeds, bool), 1
+    began = stored = time.perf_counter()
 
     def so_far() -> Runs:
         return Runs(
-            results=results,
-            seeds=numbers,
-            finished=finished,
+            results=pool.results,
+            seeds=pool.seeds,
+            finished=pool.finished,
             backend=jax.default_backend(),
             compile_seconds=compile_seconds,
             run_seconds=time.perf_counter() - began,
+            budget=budget,
         )
 
     with _deferred_interrupt() as interrupted:
-        while not finished.all():
-            chunk_began = time.perf_counter()
-            # Finished seeds give up their places, so that a slow seed holds up no other.
-            active = np.flatnonzero(~finished)[:width]
-            dealt = np.arange(width).reshape(len(devices), -1).T.ravel()[: len(active)]
-            places, limits = np.full(width, active[0]), np.zeros(width, np.int32)
-            places[dealt] = active
-            limits[dealt] = np.minimum(
-                np.maximum(results.iterations[active], 0) + chunk, most_iterations
-            )
-            pool = take(results, places)
-            pool.status[np.setdiff1d(np.arange(width), dealt)] = Status.SOLVED  # idle lanes
-            pool = jax.device_get(advance(numbers[places], pool, limits, *shared))
-            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(pool), strict=True):
-                whole[active] = part[dealt]
-            used = np.maximum(
-                (results.iterations + 1) / (most_iterations + 1),
-                (results.cost.presentations + 1) / (most_presentations + 1),
-            )
-            finished[active] = (results.status[active] != Status.OUT_OF_BUDGET) | (
-                used[active] >= 1
-            )
+        while not (pool.finished.all() or interrupted.is_set()):
+            share = pool.run_chunk()
             if progress is not None:
-                progress(so_far(), float(np.where(finished, 1, used).mean()))
-            if interrupted.is_set():
-                break
-            slack = CHUNK_SECONDS / (time.perf_counter() - chunk_began)
-            chunk = int(np.clip(chunk * min(slack, 4), 1, 2**20))
+                progress(so_far(), share)
+            if checkpoint is not None and time.perf_counter() - stored >= checkpoint_seconds:
+                checkpoints.store(checkpoint, name, pool.results)
+                stored = time.perf_counter()
+        if checkpoint is not None:
+            checkpoints.store(checkpoint, name, pool.results)
     return so_far()
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _Job:
-    """What compiled code must know at compile time."""
+class _Pool:
+    """All the runs, on the host. Those that are not finished take turns in the devices' lanes."""
 
-    source: Callable[[PRNGKeyArray], Task] | None
-    history: int
-    execution: Execution | None
+    def __init__(self, job: Job, shared: Shared, seeds: np.ndarray, init: PyTree) -> None:
+        one = jax.eval_shape(lambda: take(first_runs(job, seeds[:1], init, shared), 0))
+        if size_of(one) * len(seeds) > MAX_RESULT_BYTES:
+            raise InputError(
+                f"{len(seeds):,} results of this size would pass the limit of 4 GB: "
+                f"train at most {MAX_RESULT_BYTES // size_of(one):,} seeds at a time"
+            )
+        self._advance, lanes = compiled_advance(job, one, len(seeds), shared)
+        # Seeds are dealt to the devices in turn, so that a few keep all of them busy.
+        self._lanes = np.arange(lanes * len(job.devices)).reshape(-1, lanes).T.ravel()
+        width = len(self._lanes)
+        blocks = [
+            first_runs(job, np.resize(seeds[i : i + width], width), init, shared)
+            for i in range(0, len(seeds), width)
+        ]
+        self.results = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds)], *blocks)
+        self.seeds, self.finished = seeds, np.zeros(len(seeds), bool)
+        self._shared, self._budget, self._chunk = shared, jax.device_get(shared.budget), 1
 
-
-def _lanes(result_bytes: int) -> int:
-    """Seeds on one device in one chunk: enough to fill it, within a bound on memory."""
-    most = 32 if jax.default_backend() == "cpu" else 4096
-    return int(np.clip(most * 2**14 // result_bytes, 1, most))
-
-
-@jax.jit(static_argnums=0)
-def _begin(job: _Job, seeds: Array, init: Any, task: Any, rule: Rule, *_: Any) -> Result:
-    def one(seed: Array) -> Result:
-        key = jax.random.key(seed)
-        return begin(key, task_of(key, job.source or task), rule, init, job.history)
-
-    return jax.vmap(one)(seeds)
-
-
-@jax.jit(static_argnums=(0, 1))
-def _advance(
-    job: _Job, devices: tuple[Any, ...], seeds: Array, runs: Result, limits: Array, *shared: Any
-) -> Result:
-    def one(seed: Array, run: Result, limit: Array, shared: tuple[Any, ...]) -> Result:
-        task, rule, budget, validation = shared
-        return train(
-            jax.random.key(seed),
-            job.source or task,
-            rule,
-            budget=budget.replace(iterations=limit),
-            validation=validation,
-            resume=run,
-            execution=job.execution,
+    def run_chunk(self) -> float:
+        """Take some runs a few iterations on, and say what share of the work is done."""
+        began, results, budget = time.perf_counter(), self.results, self._budget
+        # Finished seeds give up their lanes, so that a slow seed holds up no other.
+        active = np.flatnonzero(~self.finished)[: len(self._lanes)]
+        busy, idle = np.split(self._lanes, [len(active)])
+        places = np.full(len(self._lanes), active[0])
+        places[busy] = active
+        runs = take(results, places)
+        runs.status[idle], runs.iterations[idle] = Status.SOLVED, budget.iterations
+        pauses = np.maximum(runs.iterations, 0) + np.int32(self._chunk)
+        runs = jax.device_get(self._advance(self.seeds[places], runs, pauses, self._shared))
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(runs), strict=True):
+            whole[active] = part[busy]
+        used = np.maximum(
+            (results.iterations + 1.0) / (budget.iterations + 1.0),
+            (results.cost.presentations + 1.0) / (budget.presentations + 1.0),
         )
-
-    batch = jax.vmap(one, (0, 0, 0, None))
-    if len(devices) > 1:
-        mesh = jax.make_mesh(
-            (len(devices),), ("seed",), axis_types=(AxisType.Auto,), devices=devices
-        )
-        split = jax.P("seed")
-        batch = jax.shard_map(
-            batch,
-            mesh=mesh,
-            in_specs=(split, split, split, jax.P()),
-            out_specs=split,
-            check_vma=False,
-        )
-    return batch(seeds, runs, limits, shared)
+        ended = (results.status != Status.OUT_OF_BUDGET) | ~within(budget, results)
+        self.finished[active] = ended[active]
+        slack = CHUNK_SECONDS / (time.perf_counter() - began)
+        self._chunk = int(np.clip(self._chunk * min(slack, 4), 1, 2**20))
+        return float(np.where(self.finished, 1, np.minimum(used, 1)).mean())
 
 
 @contextlib.contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into a flag, so that it can't fall amid an update of the results."""
+    """Turn the first KeyboardInterrupt of a signal's handler into a flag, so that it can't fall
+    amid an update of the results."""
     interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers: PyTree = {
+        s: h for s in STOP_SIGNALS if is_main and callable(h := signal.getsignal(s))
+    }
+    if is_main and signal.SIGINT not in handlers:  # as in a shell's background job
+        handlers[signal.SIGINT] = signal.default_int_handler
 
-    def note(*_: Any) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, previous)
+    def deferred(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except KeyboardInterrupt:
+            if interrupted.is_set() and number == signal.SIGINT:
+                raise
+            interrupted.set()
 
-    previous = signal.signal(signal.SIGINT, note)
+    before = {number: signal.signal(number, deferred) for number in handlers}
     try:
         yield interrupted
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -90,5 +90,25 @@ def add_execution(add: Any) -> None:
     add(
         "--execution",
         choices=("one-kernel", "per-seed", "lock-step"),
-        help="how seeds are batched on a CPU; it changes the speed only",
+        help="how seeds are batched on a CPU; another form may round sums otherwise",
+    )
+
+
+def add_cell(add: Any) -> None:
+    add("--cell", metavar="MODULE:NAME", help="a Flax cell, or its class: flax.linen:GRUCell")
+
+
+def add_long_run(add: Any) -> None:
+    add("--checkpoint", metavar="FILE", help="keep the runs here; the same command goes on from it")
+    add(
+        "--checkpoint-seconds",
+        type=float,
+        default=60,
+        metavar="S",
+        help="how often to write it (default 60)",
+    )
+    add(
+        "--callback",
+        metavar="MODULE:NAME",
+        help="a function of the runs so far and the share done, for logging",
     )

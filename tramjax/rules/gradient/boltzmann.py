@@ -1,18 +1,19 @@
 """Boltzmann learning (Hinton, Sejnowski and Ackley 1984)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax import draws
-from tramjax.arrays import tally
 from tramjax.errors import InputError
 from tramjax.nets.boltzmann import BoltzmannNet
-from tramjax.nets.weights import Weights
 from tramjax.records import static
-from tramjax.rules.gradient.base import Gradient, GradientRule, check_stored, cost_of, mean_over
-from tramjax.rules.gradient.settled import symmetric
+from tramjax.rules.gradient.base import Gradient, GradientRule
+from tramjax.rules.gradient.equilibrium import symmetric
+from tramjax.rules.gradient.smooth import cost_of
+from tramjax.rules.sizes import check_stored
+from tramjax.tasks.losses import shares_of, weighted_mean
 from tramjax.tasks.patterns import Patterns
 
 
@@ -29,12 +30,13 @@ class Boltzmann(GradientRule):
     """Sweeps at T = 1 over which each anneal's correlations are taken."""
     horizon: int = static(default=8)
     """Sweeps of an anneal."""
+    needs: ClassVar[str | None] = "stochastic neurons with symmetric weights"
     tuned_as: ClassVar[str] = "boltzmann"
 
-    def net_type(self, task: Any) -> tuple[type[Weights], dict[str, Any]]:
+    def net_type(self, task: PyTree) -> tuple[PyTree, dict[str, object]]:
         return BoltzmannNet, {"horizon": self.horizon}
 
-    def constrain(self, net: Any) -> Any:
+    def constrain(self, net: PyTree) -> PyTree:
         net = symmetric(net, self.mask)
         return net.replace(
             recurrent=jnp.where(jnp.eye(net.bias.size, dtype=bool), 0, net.recurrent)
@@ -47,8 +49,10 @@ class Boltzmann(GradientRule):
             raise InputError("Boltzmann learning is stochastic: pass a key")
         sweeps = net.horizon + self.samples
         check_stored(len(task.inputs) * self.chains * sweeps * net.bias.size, "the anneals")
-        x, y, kept = (jnp.repeat(a, self.chains, 0) for a in (task.inputs, task.targets, task.mask))
-        shares = kept / (self.samples * jnp.maximum(tally(kept), 1))
+        x, y, kept = (
+            jnp.repeat(a, self.chains, 0) for a in (task.inputs, task.targets, task.counts)
+        )
+        shares = shares_of(kept, jnp.float32) / self.samples
 
         def phase(index: int, clamp: Array | None) -> tuple[BoltzmannNet, Array]:
             states = net.anneal(draws.subkey(key, index), x, (1,) * self.samples, clamp).mT
@@ -60,7 +64,7 @@ class Boltzmann(GradientRule):
         passes = self.chains * sweeps * (1 + net.hidden / net.bias.size)
         return Gradient(
             weights=free.map_weights(jnp.subtract, clamped),
-            loss=mean_over(kept, wrong),
+            loss=weighted_mean(wrong, kept),
             failed=jnp.zeros_like(task.mask),
-            cost=cost_of(net, task, passes),
+            cost=cost_of(net, task.mask, passes),
         )

@@ -1,22 +1,74 @@
-"""Rules that work at the stable state: RBP, its truncations, and equilibrium propagation."""
+"""Rules that work at the stable state, on any cell: recurrent backprop and its truncations."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from tramjax.arrays import matvec, tally
-from tramjax.nets.continuous import ContinuousNet
-from tramjax.nets.implicit import Backward, check_dense
-from tramjax.nets.solvers import Method, Settled, iterate
-from tramjax.records import static
-from tramjax.rules import derivation
-from tramjax.rules.gradient.base import Gradient, SmoothRule, cost_of, mean_over, squared_error
-from tramjax.tasks.patterns import Patterns
+from tramjax.nets.cells import Cell, come_to_rest
+from tramjax.nets.implicit import Backward, check_dense, invert
+from tramjax.records import flattened, select, static, take
+from tramjax.rules.gradient.base import Gradient
+from tramjax.rules.gradient.smooth import CellRule, cost_of
+from tramjax.tasks.base import Examples, Task
+from tramjax.tasks.losses import loss_for, weighted_mean
 
 
-class Rbp(SmoothRule):
+class _Settled(CellRule):
+    takes: ClassVar[tuple[str, ...]] = ("patterns", "regression")
+
+    def refusal(self, task: Task) -> str | None:
+        if isinstance(task, Examples) and task.settles:
+            return None
+        return "it needs a stable state under one input"
+
+    def _through_l(self, net: Cell, task: Examples, backward: Backward, terms: int = 5) -> Gradient:
+        """Eq. 19 for any cell. The loss reads the scores of one more step from the stable state."""
+        episodes, loss = task.episodes(1, 1), loss_for(task, net, self.loss)
+        x, y, counts = take((episodes.inputs, episodes.targets, episodes.weights), (slice(None), 0))
+        first, restore = flattened(net.first_state())
+        if backward == "dense":
+            check_dense(len(x), first.size)
+
+        def step(net: Cell, state: Array, x: Array, y: Array) -> tuple[Array, Array]:
+            following, scores = net.advance(restore(state), net.drive(x))
+            return flattened(following)[0], loss(scores, y)
+
+        def one(start: PyTree, x: Array, y: Array) -> PyTree:
+            settled = come_to_rest(net, start, x)
+            state = flattened(settled.state)[0]
+            (_, value), pull_back = jax.vjp(lambda state: step(net, state, x, y), state)
+            error, failed, products = invert(  # Eq. 18
+                lambda error: pull_back((error, 0 * value))[0],  # Eq. 7
+                pull_back((jnp.zeros_like(state), jnp.ones_like(value)))[0],
+                net.solver(),
+                backward,
+                max(terms - 1, 1),  # the first term of Eq. 16 is the last step's own
+            )
+            if terms == 1:
+                error, failed, products = jnp.zeros_like(error), jnp.bool_(False), jnp.int32(-1)
+            return state, error, value, settled.stable, failed, settled.steps + products + 1
+
+        states, errors, values, stable, failed, passes = jax.vmap(one)(
+            episodes.start(net.first_state()), x, y
+        )
+        used = stable & (~failed | (backward == "series"))
+        states, errors = select(used[:, None], (states, errors), (0, 0))
+
+        def surrogate(net: Cell) -> Array:  # its gradient is Eq. 6, applied to that error
+            following, values = jax.vmap(step, (None, 0, 0, 0))(net, states, x, y)
+            return weighted_mean(values + (errors * following).sum(axis=1), counts * used)
+
+        return Gradient(
+            weights=jax.grad(surrogate)(net),
+            loss=weighted_mean(values, counts),
+            failed=episodes.mask & (failed | ~stable),
+            cost=cost_of(net, episodes.mask, passes),
+        )
+
+
+class Rbp(_Settled):
     """Recurrent backprop: Eq. 19, through the inverse of L.
 
     A pattern that doesn't settle, or whose solve fails, is left out.
@@ -26,13 +78,11 @@ class Rbp(SmoothRule):
     """How L is inverted."""
     tuned_as: ClassVar[str] = "rbp"
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
-        return _through_l(net, task, self.backward, terms=5)
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._through_l(net, task, self.backward)
 
 
-class Neumann(SmoothRule):
+class Neumann(_Settled):
     """Recurrent backprop with the first few terms of Eq. 16 for the inverse of L.
 
     A series that is still growing is flagged, but its sum is used.
@@ -42,98 +92,14 @@ class Neumann(SmoothRule):
     """How many terms."""
     tuned_as: ClassVar[str] = "neumann"
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
-        return _through_l(net, task, "series", self.terms)
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._through_l(net, task, "series", self.terms)
 
 
-class JacobianFree(SmoothRule):
-    """The first term of Eq. 16 alone, which moves only the output neurons' weights."""
+class JacobianFree(_Settled):
+    """The first term of Eq. 16 alone: backprop through one step from the stable state."""
 
     tuned_as: ClassVar[str] = "jacobian-free"
 
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
-        return _through_l(net, task, "series", terms=1)
-
-
-class Equilibrium(SmoothRule):
-    """Equilibrium propagation (Scellier and Bengio 2017), on symmetric weights.
-
-    It compares the stable states with the outputs nudged towards their targets and away.
-    """
-
-    nudge: float | None = None
-    """Beta: the share of the output error that is added to the outputs' fields."""
-    settling: Method = static(default="damped")
-    """Damped, because symmetric weights can swing with period 2."""
-    tuned_as: ClassVar[str] = "equilibrium"
-
-    def constrain(self, net: Any) -> Any:
-        return symmetric(net, self.mask)
-
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
-        nudge: Any = self.options(task).nudge
-
-        def phases(x: Array, y: Array) -> tuple[Settled, Settled]:
-            free, drive = net.settle(x), net.drive(x)
-
-            def nudged(beta: Array) -> Settled:
-                def step(state: Array) -> Array:
-                    push = beta * derivation.output_error(net, state, y)
-                    return net.activate(matvec(net.recurrent, state) + drive + push)
-
-                return iterate(step, free.state, net.solver())
-
-            return free, jax.vmap(nudged)(nudge * jnp.array([1, -1], net.bias.dtype))
-
-        free, nudged = jax.vmap(phases)(task.inputs, task.targets)
-        failed = task.mask & ~(free.stable & nudged.stable.all(axis=1))
-        used = task.mask & ~failed
-        states = jnp.where(used[:, None, None], nudged.state, 0)
-        signs = jnp.array([-1, 1], states.dtype) / (2 * nudge * jnp.maximum(tally(used), 1))
-        inputs = jnp.stack([task.inputs] * 2, axis=1)
-        weights = net.outer(signs[None, :, None] * states, states, inputs)
-        return Gradient(
-            weights=weights.replace(recurrent=weights.recurrent / 2),  # the energy has v W v / 2
-            loss=mean_over(task.mask, squared_error(net, free.state, task.targets)),
-            failed=failed,
-            cost=cost_of(net, task, free.steps + nudged.steps.sum(axis=1)),
-        )
-
-
-def symmetric(net: Any, mask: Array | None) -> Any:
-    """W averaged with its transpose. A pair of neurons is linked if the mask allows either way."""
-    net = net.masked(None if mask is None else _both_ways(jnp.asarray(mask, bool)))
-    return net.replace(recurrent=(net.recurrent + net.recurrent.T) / 2)
-
-
-def _both_ways(mask: Array) -> Array:
-    between = mask[:, : len(mask)]
-    return jnp.hstack([between | between.T, mask[:, len(mask) :]])
-
-
-def _through_l(net: ContinuousNet, task: Patterns, backward: Backward, terms: int) -> Gradient:
-    if backward == "dense":
-        check_dense(len(task.inputs), net.bias.size)
-
-    def one(x: Array, y: Array) -> tuple[Settled, Array, Array, Array]:
-        settled = net.settle(x)
-        return settled, *derivation.stable_state_change(
-            net, x, y, settled.state, backward=backward, terms=terms
-        )
-
-    settled, change, unsolved, products = jax.vmap(one)(task.inputs, task.targets)
-    used = task.mask & settled.stable & (~unsolved | (backward == "series"))
-    state, change = (jnp.where(used[:, None], a, 0) for a in (settled.state, change))
-    uphill = -change / jnp.maximum(tally(used), 1)
-    return Gradient(
-        weights=derivation.weight_change(net, task.inputs, state, uphill),
-        loss=mean_over(task.mask, squared_error(net, settled.state, task.targets)),
-        failed=task.mask & (unsolved | ~settled.stable),
-        cost=cost_of(net, task, settled.steps + products),
-    )
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._through_l(net, task, "series", terms=1)

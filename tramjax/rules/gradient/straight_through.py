@@ -1,37 +1,31 @@
 """BPTT through sign neurons, with tanh's slope standing in for theirs."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from tramjax.arrays import matvec
-from tramjax.nets.binary import HORIZON, BinaryNet, sign
+from tramjax.nets.binary import HORIZON, BinaryNet
+from tramjax.nets.cells import Cell, drives, run
 from tramjax.nets.sequence import SequenceNet
-from tramjax.nets.weights import Weights
 from tramjax.records import static
-from tramjax.rules.gradient import sequences
-from tramjax.rules.gradient.base import Gradient, GradientRule, check_stored, cost_of, mean_over
-
-
-@jax.custom_jvp
-def soft_sign(field: Array) -> Array:
-    return sign(field)
-
-
-soft_sign.defjvps(lambda tangent, _, field: tangent * (1 - jnp.tanh(field) ** 2))
+from tramjax.rules.base import Cost
+from tramjax.rules.gradient.base import Gradient, GradientRule
+from tramjax.rules.gradient.smooth import check_loss, cost_of
+from tramjax.rules.gradient.unrolled import along, backprop
+from tramjax.rules.sizes import check_stored
+from tramjax.tasks.base import Episodes, Examples, Task
+from tramjax.tasks.losses import Loss, LossName, loss_for
 
 
 class StraightThrough(GradientRule):
     """Today's way to train TRAM's binary net: backprop with a surrogate slope.
 
-    The loss is a softplus of the outputs' fields at the last two steps, and of every neuron's
-    last field against its previous value, which asks for a stable state.
+    For a net that settles, the loss is taken at the last two steps. A softplus of every neuron's
+    last field against its previous value is added, which asks for a stable state.
     """
 
-    takes: ClassVar[tuple[str, ...]] = ("patterns", "sequences", "real sequences")
+    takes: ClassVar[tuple[str, ...]] = ("patterns", "regression", "sequences", "real sequences")
 
     steps: int = static(default=6)
     """The length of the rollout."""
@@ -39,33 +33,42 @@ class StraightThrough(GradientRule):
     """The weight of the loss on the last step's changes."""
     horizon: int = static(default=HORIZON)
     """The most steps that a pattern may take to settle."""
+    loss: LossName | Loss | None = static(default=None)
+    """squared, cross-entropy, or a function of one step's scores and targets."""
+    needs: ClassVar[str | None] = "sign neurons"
     tuned_as: ClassVar[str] = "straight-through"
 
-    def net_type(self, task: Any) -> tuple[type[Weights], dict[str, Any]]:
-        if task.kind != "patterns":
-            return SequenceNet, {"activation": "sign", "real": task.real}
-        return BinaryNet, {"horizon": self.horizon}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_loss(self.loss)
 
-    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
-        if task.kind != "patterns":
-            return sequences.backprop(net, task, soft_sign)
-        check_stored(len(task.inputs) * self.steps * net.bias.size, "the rollouts")
-        stability: Any = self.options(task).stability
+    def refusal(self, task: Task) -> str | None:
+        return None if isinstance(task, Examples) else super().refusal(task)
 
-        def one(net: BinaryNet, x: Array, y: Array) -> Array:
-            drive = net.drive(x)
+    def net_type(self, task: PyTree) -> tuple[PyTree, dict[str, object]]:
+        if task.settles:
+            return BinaryNet, {"horizon": self.horizon}
+        return SequenceNet, {"activation": "sign", "real": task.real}
 
-            def advance(state: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-                field = matvec(net.recurrent, state) + drive
-                return soft_sign(field), (field, state)
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        route = self.options(task)._to_rest if task.settles else backprop
+        return along(route, net, task, loss_for(task, net, self.loss), self.steps, 1)
 
-            fields, before = lax.scan(advance, net.start, length=self.steps)[1]
-            wrong = jax.nn.softplus(-y[None] * fields[-2:, net.hidden :]).sum(axis=1).mean()
-            return wrong + stability * jax.nn.softplus(-before[-1] * fields[-1]).mean()
+    def _to_rest(
+        self: PyTree, net: PyTree, episodes: Episodes, loss: Loss
+    ) -> tuple[Array, Cell, Cost]:
+        check_stored(len(episodes.inputs) * self.steps * net.bias.size, "the rollouts")
 
-        def loss(net: BinaryNet) -> Array:
-            return mean_over(task.mask, jax.vmap(one, (None, 0, 0))(net, task.inputs, task.targets))
+        def one(net: BinaryNet, start: Array, x: Array, y: Array) -> Array:
+            before, scores = run(net, start, drives(net, x, self.steps - 1))
+            field = net.field(before, x[0])
+            last_two = [*scores[-1:], field[net.hidden :]]
+            wrong = sum(loss(scores, y[0]) for scores in last_two) / len(last_two)
+            return wrong + self.stability * jax.nn.softplus(-before * field).mean()
 
-        value, weights = jax.value_and_grad(loss)(net)
-        cost = cost_of(net, task, 2 * self.steps, self.steps)
-        return Gradient(weights=weights, loss=value, failed=jnp.zeros_like(task.mask), cost=cost)
+        def total(net: BinaryNet) -> Array:
+            examples = episodes.start(net.first_state()), episodes.inputs, episodes.targets
+            return (episodes.weights[:, 0] * jax.vmap(one, (None, 0, 0, 0))(net, *examples)).sum()
+
+        value, slope = jax.value_and_grad(total)(net)
+        return value, slope, cost_of(net, episodes.mask, 2 * self.steps, self.steps)

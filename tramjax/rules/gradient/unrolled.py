@@ -1,157 +1,147 @@
-"""Rules that work along the trajectory: BPTT, its truncation, RTRL, and section 2's TRAM."""
+"""Rules that work along the trajectory, on any cell: BPTT, its truncation, and RTRL."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from tramjax.arrays import tally
-from tramjax.nets.continuous import ContinuousNet
-from tramjax.records import static
-from tramjax.rules import derivation
-from tramjax.rules.gradient import sequences
-from tramjax.rules.gradient.base import (
-    Gradient,
-    SmoothRule,
-    check_stored,
-    cost_of,
-    mean_over,
-    squared_error,
-)
-from tramjax.tasks.patterns import Patterns
+from tramjax.arrays import matmul
+from tramjax.nets.cells import Cell, drives, run
+from tramjax.records import flattened, static, take
+from tramjax.rules.base import Cost
+from tramjax.rules.gradient.base import Gradient
+from tramjax.rules.gradient.smooth import CellRule, cost_of
+from tramjax.rules.sizes import check_stored
+from tramjax.tasks.base import Episodes, Examples, Task
+from tramjax.tasks.losses import Loss, loss_for
+
+Route = Callable[[Cell, Episodes, Loss], tuple[Array, Cell, Cost]]
+"""One way to the sum of some episodes' weighted losses, its gradient, and their cost."""
 
 
-class _Unrolled(SmoothRule):
-    takes: ClassVar[tuple[str, ...]] = ("patterns", "sequences", "real sequences")
+class _Unrolled(CellRule):
+    takes: ClassVar[tuple[str, ...]] = ("patterns", "regression", "sequences", "real sequences")
 
     steps: int = static(default=12)
     """The length of a pattern's rollout."""
     scored: int = static(default=4)
     """The loss is the mean over this many last steps, which teaches the net to rest."""
 
-    def _backprop(self, net: ContinuousNet, task: Patterns, depth: int) -> Gradient:
-        depth = min(depth, self.steps)
-        check_stored(len(task.inputs) * self.steps * net.bias.size, "the rollouts")
+    def refusal(self, task: Task) -> str | None:
+        return None if isinstance(task, Examples) else super().refusal(task)
 
-        def loss(net: ContinuousNet) -> Array:
-            def one(x: Array, y: Array) -> Array:
-                early = lax.stop_gradient(net).rollout(x, self.steps - depth)
-                states = net.replace(start=early[-1]).rollout(x, depth)[1:][-self.scored :]
-                return jax.vmap(squared_error, (None, 0, None))(net, states, y).mean()
-
-            return mean_over(task.mask, jax.vmap(one)(task.inputs, task.targets))
-
-        value, weights = jax.value_and_grad(loss)(net)
-        cost = cost_of(net, task, self.steps + depth, learning_steps=depth)
-        return Gradient(weights=weights, loss=value, failed=jnp.zeros_like(task.mask), cost=cost)
+    def _along(self, route: Route, net: Cell, task: Examples) -> Gradient:
+        return along(route, net, task, loss_for(task, net, self.loss), self.steps, self.scored)
 
 
 class Bptt(_Unrolled):
     """Backprop through time: autodiff through the whole rollout."""
 
-    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
-        if task.kind != "patterns":
-            return sequences.backprop(net, task, net.activate)
-        return self._backprop(net, task, self.steps)
+    tuned_as: ClassVar[str] = "bptt"
+
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._along(backprop, net, task)
 
 
 class TruncatedBptt(_Unrolled):
-    """Backprop through the last few steps of the rollout."""
+    """Backprop through the last few steps of the rollout, or through each few of a sequence."""
 
     depth: int = static(default=6)
     """How many steps back."""
     tuned_as: ClassVar[str] = "truncated-bptt"
 
-    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
-        if task.kind != "patterns":
-            return sequences.backprop(net, task, net.activate, self.depth)
-        return self._backprop(net, task, self.depth)
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._along(functools.partial(backprop, depth=self.depth), net, task)
 
 
 class Rtrl(_Unrolled):
     """Real-time recurrent learning: BPTT's gradient, from sensitivities that run forwards."""
 
-    def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
-        if task.kind != "patterns":
-            return sequences.forward_sensitivities(net, task)
-        neurons, inputs = net.input.shape
-        shape = (neurons, neurons, neurons + inputs + 1)
-        check_stored(len(task.inputs) * neurons**2 * shape[2], "RTRL's sensitivities")
-        scored = min(self.scored, self.steps)
-        shares = (jnp.arange(self.steps) >= self.steps - scored).astype(net.bias.dtype) / scored
+    tuned_as: ClassVar[str] = "bptt"
 
-        def one(x: Array, y: Array) -> tuple[Array, Array]:
-            def advance(carry: Any, share: Array) -> tuple[Any, None]:
-                state, sensitivity, slope, loss = carry
-                field = net.field(state, x)
-                moved = sequences.field_sensitivity(net.recurrent, x, state, sensitivity)
-                state, sensitivity = net.activate(field), net.slope(field)[:, None, None] * moved
-                error = derivation.output_error(net, state, y)
-                slope -= share * (error[:, None, None] * sensitivity).sum(axis=0)
-                return (
-                    state,
-                    sensitivity,
-                    slope,
-                    loss + share * squared_error(net, state, y),
-                ), None
-
-            zeros = jnp.zeros(shape, net.bias.dtype)
-            return lax.scan(advance, (net.start, zeros, zeros[0], zeros[0, 0, 0]), shares)[0][2:]
-
-        slopes, losses = jax.vmap(one)(task.inputs, task.targets)
-        slope = jax.vmap(jax.vmap(mean_over, (None, 1)), (None, 1))(task.mask, slopes)
-        return Gradient(
-            weights=from_matrix(net, slope),
-            loss=mean_over(task.mask, losses),
-            failed=jnp.zeros_like(task.mask),
-            cost=cost_of(net, task, self.steps * (1 + neurons * shape[2]), self.steps),
-        )
+    def gradient(self, net: Cell, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
+        return self._along(forward_sensitivities, net, task)
 
 
-class TramContinuous(SmoothRule):
-    """Section 2 as written: Eq. 18, Eq. 20 back along the trajectory, and Eq. 6 at every step.
-
-    This is not the gradient. The last state stands in for a stable one, as in section 4.
-    """
-
-    steps: int = static(default=16)
-    """The length of the trajectory."""
-    state_rate: float = 1.0
-    """Eta_v of Eq. 7."""
-    tuned_as: ClassVar[str] = "tram-continuous"
-
-    def gradient(
-        self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
-    ) -> Gradient:
-        check_stored(len(task.inputs) * self.steps * net.bias.size, "the trajectories")
-
-        def one(x: Array, y: Array) -> tuple[Array, ...]:
-            states = net.rollout(x, self.steps)
-            last, failed, products = derivation.stable_state_change(
-                net, x, y, states[-1], self.state_rate
-            )
-            errors = derivation.modify_trajectory(net, x, states, last, self.state_rate)
-            return states, errors, failed, products
-
-        states, errors, failed, products = jax.vmap(one)(task.inputs, task.targets)
-        used = task.mask & ~failed
-        uphill = jnp.where(used[:, None, None], -errors, 0) / jnp.maximum(tally(used), 1)
-        inputs = jnp.repeat(task.inputs[:, None], self.steps, axis=1)
-        return Gradient(
-            weights=derivation.weight_change(net, inputs, states[:, :-1], uphill),
-            loss=mean_over(task.mask, squared_error(net, states[:, -1], task.targets)),
-            failed=task.mask & failed,
-            cost=cost_of(net, task, 2 * self.steps + products, 2 * self.steps),
-        )
+def along(route: Route, net: Cell, task: PyTree, loss: Loss, steps: int, scored: int) -> Gradient:
+    """The gradient of the mean loss over all of a task's parts."""
+    parts = [part.episodes(steps, scored) for part in task.parts]
+    total = sum(part.weights.sum() for part in parts)
+    found = [route(net, part, loss) for part in parts]
+    value, slope, cost = jax.tree.map(lambda *leaves: sum(leaves[1:], leaves[0]), *found)
+    value, slope = jax.tree.map(lambda a: a / jnp.where(total > 0, total, 1), (value, slope))
+    return Gradient(weights=slope, loss=value, failed=jnp.zeros(task.count, bool), cost=cost)
 
 
-def from_matrix(net: Any, matrix: Array) -> Any:
-    neurons = len(matrix)
-    return net.replace(
-        recurrent=matrix[:, :neurons],
-        input=matrix[:, neurons:-1],
-        bias=matrix[:, -1],
-        start=jnp.zeros_like(net.start),
-    )
+def backprop(
+    net: Cell, episodes: Episodes, loss: Loss, depth: int | None = None
+) -> tuple[Array, Cell, Cost]:
+    steps, scored = episodes.steps, episodes.weights.shape[1]
+    check_stored(len(episodes.inputs) * steps * sum(net.sizes[1:]), "the rollouts")
+    # No gradient reaches the steps of this lead, so the backward pass leaves them out.
+    lead = 0 if depth is None else min(steps - scored, max(steps - depth, 0))
+
+    def scores_of(net: Cell, inputs: Array, state: PyTree) -> Array:
+        if depth is None:
+            return net.unroll(inputs, steps, state)
+        driven = drives(net, inputs, steps)
+        if lead:
+            state = run(*lax.stop_gradient((net, state, take(driven, slice(lead)))))[0]
+        cut = depth if steps - lead > depth else None
+        return run(net, state, take(driven, slice(lead, None)), cut)[1]
+
+    def total(net: Cell) -> Array:
+        starts = episodes.start(net.first_state())
+        scores = jax.vmap(scores_of, (None, 0, 0))(net, episodes.inputs, starts)[:, -scored:]
+        losses = jax.vmap(jax.vmap(loss))(scores, _at_each(episodes.targets, scored))
+        return jnp.where(episodes.weights > 0, episodes.weights * losses, 0).sum()
+
+    value, slope = jax.value_and_grad(total)(net)
+    back = episodes.lengths - lead
+    return value, slope, cost_of(net, episodes.mask, episodes.lengths + back, back)
+
+
+def forward_sensitivities(net: Cell, episodes: Episodes, loss: Loss) -> tuple[Array, Cell, Cost]:
+    """S(t) = J S(t - 1) + df/dw, where S is d state / d weights. The loss is a last row."""
+    weights, with_weights = ravel_pytree(net)
+    first, restore = flattened(net.first_state())
+    check_stored(len(episodes.inputs) * first.size * weights.size, "RTRL's sensitivities")
+
+    def step(weights: Array, state: Array, x: Array, y: PyTree, share: Array) -> PyTree:
+        net = with_weights(weights)
+        following, scores = net.advance(restore(state), net.drive(x))
+        here = jnp.where(share > 0, share * loss(scores, y), 0)
+        return (jnp.append(flattened(following)[0], here),) * 2
+
+    def advance(carry: PyTree, example: PyTree) -> tuple[PyTree, None]:
+        state, sensitivity, value, slope = carry
+        (direct, jacobian), new = jax.jacrev(step, (0, 1), has_aux=True)(weights, state, *example)
+        moved = matmul(jacobian, sensitivity) + direct
+        return (new[:-1].astype(state.dtype), moved[:-1], value + new[-1], slope + moved[-1]), None
+
+    def one(start: PyTree, *example: PyTree) -> tuple[Array, Array]:
+        zeros = jnp.zeros((first.size, weights.size), weights.dtype)
+        return lax.scan(advance, (flattened(start)[0], zeros, zeros[0, 0], zeros[0]), example)[0][
+            2:
+        ]
+
+    steps = episodes.steps
+    shares = jnp.pad(episodes.weights, ((0, 0), (steps - episodes.weights.shape[1], 0)))
+    examples = _at_each((episodes.inputs, episodes.targets, shares), steps)
+    values, slopes = jax.vmap(one)(episodes.start(net.first_state()), *examples)
+    cost = cost_of(net, episodes.mask, episodes.lengths * (1.0 + weights.size), episodes.lengths)
+    return values.sum(), with_weights(slopes.sum(axis=0)), cost
+
+
+def _at_each(tree: PyTree, steps: int) -> PyTree:
+    """Arrays with a row for each example, filled out to this many last steps."""
+
+    def filled(a: Array) -> Array:
+        return jnp.concatenate([jnp.repeat(a[:, :1], steps - a.shape[1], axis=1), a], axis=1)
+
+    return jax.tree.map(filled, tree)

@@ -1,13 +1,13 @@
-"""TRAM's stages, each a pure function. docs/algorithm.md maps them to the paper."""
+"""TRAM's stages, each a pure function. The manual maps them to the paper."""
 
-from tramjax.rules.tram.flips import Flips, judge_flips
+from tramjax.rules.tram.batches import fit_weights, sweep
 from tramjax.rules.tram.options import Options
-from tramjax.rules.tram.perceptron import guard, perceptron, step_error
+from tramjax.rules.tram.paper.flips import Flips, judge_flips
+from tramjax.rules.tram.paper.perceptron import guard, perceptron, step_error
+from tramjax.rules.tram.paper.stable_state import define_stable_state, place_stable_state
+from tramjax.rules.tram.paper.targets import define_targets
+from tramjax.rules.tram.paper.trajectory import modify_trajectory, select_neurons, trial_pass
 from tramjax.rules.tram.rule import Tram
-from tramjax.rules.tram.stable_state import define_stable_state, place_stable_state
-from tramjax.rules.tram.sweeps import fit_weights, sweep
-from tramjax.rules.tram.targets import define_targets
-from tramjax.rules.tram.trajectory import modify_trajectory, select_neurons, trial_pass
 
 __all__ = [
     "Flips",

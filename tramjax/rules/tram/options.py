@@ -1,7 +1,6 @@
 """Everything that the paper offers or leaves open."""
 
-import dataclasses
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tramjax.nets.binary import HORIZON, MAX_HORIZON
 from tramjax.records import Record, static
@@ -14,6 +13,35 @@ Placement = Literal["random", "similar"]
 Selection = Literal["gain", "least-activation"]
 TrialRank = Literal["pattern", "all-patterns"]
 Guards = Literal["changed", "all", "none"]
+
+
+WITHOUT_EFFECT = ("flip_rank", "stable_rounds", "alternate")
+"""Still accepted, but not shown: no measurement has found a use for setting them."""
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "horizon": (1, MAX_HORIZON),
+    "start": (-1, 1),
+    "input_scale": (0, 1e6),
+    "recurrent_scale": (0, 1e6),
+    "emphasis": (0, 1e6),
+    "stable_flips": (0, 4096),
+    "stable_rounds": (0, 10**6),
+    "considered": (1, 4096),
+    "selected": (0, 4096),
+    "rate": (2**-14, 1e6),
+    "sweeps": (1, 10**6),
+    "batch": (1, 10**6),
+    "margin": (0, 1e6),
+    "hidden_margin": (0, 1e6),
+    "feedback_rate": (0, 1),
+    "noise": (0, 1e6),
+    "decay": (0, 1),
+    "restart_after": (0, 10**9),
+    "step_flips": (0, 4096),
+    "walk_back": (0, 1),
+    "ridge": (1e-6, 1e6),
+    "half_life": (1e-3, 1e9),
+}
 
 
 class Options(Record):
@@ -105,51 +133,7 @@ class Options(Record):
     half_life: float = 1e9
     """Real targets: the iterations in which eta halves."""
 
+    ranges: ClassVar[dict[str, tuple[float, float]]] = _RANGES
+
     def __post_init__(self) -> None:
-        check_settings(self, _RANGES)
-
-
-_RANGES = {
-    "horizon": (1, MAX_HORIZON),
-    "start": (-1, 1),
-    "input_scale": (0, 1e6),
-    "recurrent_scale": (0, 1e6),
-    "emphasis": (0, 1e6),
-    "stable_flips": (0, 4096),
-    "stable_rounds": (0, 10**6),
-    "considered": (1, 4096),
-    "selected": (0, 4096),
-    "rate": (2**-14, 1e6),
-    "sweeps": (1, 10**6),
-    "batch": (1, 10**6),
-    "margin": (0, 1e6),
-    "hidden_margin": (0, 1e6),
-    "feedback_rate": (0, 1),
-    "noise": (0, 1e6),
-    "decay": (0, 1),
-    "restart_after": (0, 10**9),
-    "step_flips": (0, 4096),
-    "walk_back": (0, 1),
-    "ridge": (1e-6, 1e6),
-    "half_life": (1e-3, 1e9),
-}
-
-# The options that each kind of task reads.
-_SHARED = {
-    "start",
-    "input_scale",
-    "recurrent_scale",
-    "rate",
-    "hidden_margin",
-    "feedback_rate",
-    "noise",
-}
-_SHARED |= {"decay", "train_hidden", "restart_after", "alternate"}
-_REAL = {"step_flips", "ridge", "half_life"}
-_STEPWISE = {"step_flips", "walk_back", "first_error"}
-READS = {
-    "patterns": {field.name for field in dataclasses.fields(Options)} - _REAL - _STEPWISE,
-    "sequences": _SHARED | _STEPWISE | {"sweeps", "margin"},
-    "regression": _SHARED - {"feedback_rate", "recurrent_scale", "start"} | _REAL | {"batch"},
-    "real sequences": _SHARED | _REAL | {"batch", "walk_back"},
-}
+        check_settings(self, self.ranges)

@@ -4,23 +4,28 @@ There is no stable state to define: the targets at each step take its place. Eac
 new target trajectory when it is presented, and Eq. 22 is applied along it at once.
 """
 
-from typing import Any
+import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
-from tramjax.arrays import largest, matvec, repeat, row, tally, with_row
+from tramjax.arrays import matvec, repeat, row, tally, with_row
 from tramjax.nets.binary import on_grid, sign
+from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.weights import Mask, Weights
 from tramjax.records import Record
-from tramjax.rules.base import Cost
+from tramjax.rules.base import Budget, Cost
+from tramjax.rules.sizes import weight_count
+from tramjax.rules.tram.equations import cheapest, mismatch, state_change, weight_change
 from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.procedure import SHARED, Fitted, Preset, Procedure
 from tramjax.tasks.timeseries import Sequences
 
-STIFFNESS = 0.1
+FEWEST_PASSES = 60
 
 
 class _Layers(Record):
@@ -30,16 +35,62 @@ class _Layers(Record):
     output: Float[Array, "outputs hidden+1"]
 
 
-def cheapest(pull: Array, field: Array, count: int) -> Bool[Array, " hidden"]:
-    """The wanted flips that ask least of the weights: with the most pull for their |field|."""
-    merit = pull / (STIFFNESS + jnp.abs(field))
-    return largest(merit, count) & (merit > 0)
+class Stepwise(Procedure):
+    """Short attempts. Mending only a sequence's first mistake is what lets a net learn to count."""
+
+    takes: ClassVar[tuple[str, ...]] = ("sequences",)
+    reads: ClassVar[set[str]] = SHARED | {
+        "step_flips",
+        "walk_back",
+        "first_error",
+        "sweeps",
+        "margin",
+    }
+
+    @classmethod
+    def preset(cls, preset: Preset, task: Sequences, hidden: int) -> tuple[Options, Budget]:
+        options = Options(
+            recurrent_scale=0.5 * math.sqrt(8 / max(hidden, 8)),
+            step_flips=max(1, hidden // 16),
+            walk_back=0.5,
+            first_error=True,
+            alternate=True,
+            rate=0.4 / max(hidden, 8),
+            sweeps=min(max(192 // task.count, 1), 12),
+            margin=2.0,
+            hidden_margin=0.5,
+            decay=0.02,
+            restart_after=30,
+        )
+        steps = sum(part.scored.size for part in task.parts) / task.count
+        share = min(1, 16 / steps) * min(1, 128 / weight_count(task, hidden))
+        presentations = max(2e6 * share, FEWEST_PASSES * task.count)
+        return options, Budget(iterations=20_000, presentations=presentations)
+
+    def even_attempts(self) -> Options:
+        return self.options
+
+    def odd_attempts(self) -> Options:
+        return self.options.replace(first_error=False)
+
+    def new_net(self, key: PRNGKeyArray, task: Sequences) -> SequenceNet:
+        return self.random_net(SequenceNet, key, task)
+
+    def learn(
+        self, key: PRNGKeyArray, state: Fitted, task: Sequences
+    ) -> tuple[SequenceNet, Array, Cost]:
+        net, wrong, cost = self.decayed(state.net), jnp.int32(0), Cost()
+        for index, part in enumerate(task.parts):
+            part_key = draws.subkey(key, 2 + 2 * index)
+            net, mistakes, work = learn_sequences(part_key, net, part, self.options, self.mask)
+            wrong, cost = wrong + mistakes, cost + work
+        return net, wrong, cost
 
 
 def learn_sequences(
-    key: PRNGKeyArray, net: Any, task: Sequences, options: Options, mask: Mask | None
-) -> tuple[Any, Array, Cost]:
-    """R sweeps: the new net, the share of sequences wrong in the last sweep, and the work."""
+    key: PRNGKeyArray, net: SequenceNet, task: Sequences, options: Options, mask: Mask | None
+) -> tuple[SequenceNet, Array, Cost]:
+    """R sweeps: the new net, how many sequences were wrong in the last sweep, and the work."""
     count, allowed = tally(task.mask), _layers(net.map_weights(jnp.ones_like).masked(mask))
     rows = jnp.arange(len(allowed.hidden))[:, None]
     share = (
@@ -95,7 +146,7 @@ def _present(
     layers: _Layers,
     rates: _Layers,
     start: Array,
-    sequence: Any,
+    sequence: PyTree,
     options: Options,
 ) -> tuple[_Layers, Array, Array]:
     """One sequence: the new weights, whether it was wrong, and its changes and steps."""
@@ -105,12 +156,12 @@ def _present(
     def sources(state: Array, t: Array) -> Array:
         return jnp.concatenate([state, row(inputs, t), one])
 
-    def output_error(layers: _Layers, state: Array, t: Array, margin: Any = 0) -> Array:
+    def output_error(layers: _Layers, state: Array, t: Array, margin: ArrayLike = 0) -> Array:
         y, field = row(targets, t), matvec(layers.output, jnp.append(state, one))
-        return jnp.where(row(scored, t) & (sign(field - margin * y) != y), y, 0)
+        return jnp.where(row(scored, t), mismatch(field, y, margin) / 2, 0)
 
     # Run. `states[t]` is the state before input t, and `fields[t]` gave rise to `states[t + 1]`.
-    def run(carry: Any) -> Any:
+    def run(carry: PyTree) -> PyTree:
         t, wrong, states, fields = carry
         field = matvec(layers.hidden.T, sources(row(states, t), t))
         wrong |= output_error(layers, sign(field), t).any()
@@ -131,8 +182,8 @@ def _present(
         edited, unmet, changes = carry  # only written to, or XLA would copy it at every step
         t = end - 1 - done
         state, field = row(states, t + 1), row(fields, t)
-        change = matvec(layers.output[:, :h].T, output_error(layers, state, t))
-        change += jnp.where(row(heeded, t), matvec(layers.hidden[:h], unmet), 0)
+        change = state_change(layers.output[:, :h], output_error(layers, state, t))
+        change += jnp.where(row(heeded, t), state_change(layers.hidden[:h].T, unmet), 0)
         flips = cheapest(-change * state, field, options.step_flips)
         state = jnp.where(flips, -state, state)
         return with_row(edited, t + 1, state), jnp.where(flips, state, 0), changes + flips.any()
@@ -143,12 +194,11 @@ def _present(
     def fit(t: Array, carry: tuple[_Layers, Array]) -> tuple[_Layers, Array]:
         layers, changes = carry
         seen, target = sources(row(edited, t), t), row(edited, t + 1)
-        field = matvec(layers.hidden.T, seen) - options.hidden_margin * target
-        inner = jnp.where(sign(field) != target, target, 0)
+        inner = mismatch(matvec(layers.hidden.T, seen), target, options.hidden_margin) / 2
         outer = output_error(layers, target, t, options.margin)
-        return _Layers(  # Eq. 22
-            hidden=layers.hidden + rates.hidden * seen[:, None] * inner[None, :],
-            output=layers.output + rates.output * outer[:, None] * jnp.append(target, one)[None, :],
+        return _Layers(
+            hidden=layers.hidden + rates.hidden * weight_change(seen, inner),
+            output=layers.output + rates.output * weight_change(outer, jnp.append(target, one)),
         ), changes + (inner.any() | outer.any())
 
     layers, changes = repeat(end, fit, (layers, flipped))

@@ -9,8 +9,8 @@ from tramjax.arrays import branch, map_patterns, sum_rows, tally
 from tramjax.nets.binary import BinaryNet, Input, Trajectory, settle
 from tramjax.rules.base import Cost
 from tramjax.rules.tram.options import Options
-from tramjax.rules.tram.stable_state import define_stable_state, place_stable_state
-from tramjax.rules.tram.trajectory import modify_trajectory, select_neurons, trial_pass
+from tramjax.rules.tram.paper.stable_state import define_stable_state, place_stable_state
+from tramjax.rules.tram.paper.trajectory import modify_trajectory, select_neurons, trial_pass
 from tramjax.tasks.patterns import Patterns
 
 

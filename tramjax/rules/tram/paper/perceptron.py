@@ -3,18 +3,19 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from tramjax.arrays import branch, diagonal, matmul
-from tramjax.nets.binary import BinaryNet, Input, State, on_grid, sign
+from tramjax.arrays import branch, diagonal
+from tramjax.nets.binary import BinaryNet, Input, State, on_grid
 from tramjax.nets.weights import Mask
-from tramjax.rules.tram.flips import is_hidden
+from tramjax.rules.tram.equations import mismatch, weight_change
 from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.paper.flips import is_hidden
 
 
 def step_error(net: BinaryNet, x: Input, state: State, target: State, options: Options) -> State:
     """tau(t) - v(t) of Eq. 22, where v(t) is the net's step from `state`: 0 or +-2 a neuron."""
     field = net.field(state, x)
     margin = jnp.where(is_hidden(net), options.hidden_margin, options.margin)
-    error = target - sign(field - margin * target)
+    error = mismatch(field, target, margin)
     return jnp.where(is_hidden(net) & (not options.train_hidden), 0, error)
 
 
@@ -28,17 +29,11 @@ def perceptron(
 ) -> BinaryNet:
     """Eq. 22, dW_ij = eta (tau_i - v_i) v_j, for one pattern or summed over a batch."""
     change = on_grid(2 * jnp.float32(options.rate)) / 2 * error  # the error is 0 or +-2
-
-    def outer(sources: Array) -> Array:
-        if change.ndim == 1:
-            return change[:, None] * sources[None, :]
-        return matmul(change.T, sources)
-
     forward = ~is_hidden(net)[:, None] & is_hidden(net)[None, :]
     share = jnp.where(forward, 1, jnp.float32(options.feedback_rate))
     return net.replace(
-        recurrent=net.recurrent + share * outer(state),
-        input=net.input + outer(x),
+        recurrent=net.recurrent + share * weight_change(change, state),
+        input=net.input + weight_change(change, x),
         bias=net.bias + (change if change.ndim == 1 else change.sum(axis=0)),
     ).masked(mask)
 

@@ -1,45 +1,44 @@
-"""A name for all that decides a cell's rows, so that no change can reuse old ones."""
+"""A name for all that decides a run, so that no change can reuse an old one's results."""
 
 import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 import tramjax
-from tramjax.sweeps.cells import Cell
+from tramjax.rules.base import Rule
 from tramjax.training.checks import checked_rule
-from tramjax.training.driver import full_budget, task_of, train
+from tramjax.training.driver import TaskSource, task_of, train
 
 
-def fingerprint(cell: Cell) -> str:
+def fingerprint(task: TaskSource, rule: Rule, validation: PyTree, *more: object) -> str:
     """Of the data, the settings with their defaults, the version, and any code of the user's."""
     key = jax.random.key(0)
-    sizes = jax.eval_shape(lambda: task_of(key, cell.task))
-    rule: Any = checked_rule(cell.rule, sizes, None)
-    foreign: list[Any] = []
-    budget = full_budget(cell.budget, rule, sizes)
-    parts = _plain([cell.task, cell.validation, rule, budget], foreign)
+    sizes = jax.eval_shape(lambda: task_of(key, task))
+    checked: PyTree = checked_rule(rule, sizes, None)
+    foreign: list[object] = []
+    parts = _plain([task, validation, checked, *more], foreign)
     if foreign:  # its program shows what a function does, with its helpers and its globals
-        whole = jax.jit(lambda key: train(key, cell.task, rule, validation=cell.validation))
+        whole = jax.jit(lambda key: train(key, task, checked, validation=validation))
         parts.append(whole.trace(key).lower(lowering_platforms=("cpu",)).as_text())
-    elif hasattr(rule, "options"):
-        parts.append(_plain(rule.options(sizes), foreign))
+    elif hasattr(checked, "options"):
+        parts.append(_plain(checked.options(sizes), foreign))
     parts += [tramjax.__version__, jax.config.values["jax_enable_x64"]]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def has_own_code(cell: Cell) -> bool:
-    """Whether the rule or the task holds a class or a function of the user's."""
-    foreign: list[Any] = []
-    _plain([cell.task, cell.validation, cell.rule], foreign)
+def has_own_code(*parts: object) -> bool:
+    """Whether these rules or tasks hold a class or a function of the user's."""
+    foreign: list[object] = []
+    _plain(jax.tree.map(lambda leaf: None if isinstance(leaf, jax.Array) else leaf, parts), foreign)
     return bool(foreign)
 
 
-def _plain(value: Any, foreign: list[Any]) -> Any:
+def _plain(value: PyTree, foreign: list[object]) -> PyTree:
     """Values whose `repr` is whole, and the same in every process. Notes what isn't ours."""
     if isinstance(value, jax.Array | np.ndarray):
         digest = hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
@@ -56,4 +55,5 @@ def _plain(value: Any, foreign: list[Any]) -> Any:
     if not str(code.__module__).startswith("tramjax."):
         foreign.append(code)
     is_record = code is not value and dataclasses.is_dataclass(value)
-    return code.__qualname__, _plain(vars(value) if is_record else None, foreign)
+    names = [field.name for field in dataclasses.fields(value)] if is_record else []
+    return code.__qualname__, _plain({name: getattr(value, name) for name in names}, foreign)

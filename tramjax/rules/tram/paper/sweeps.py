@@ -1,6 +1,8 @@
 """Section 4, "Applying weight modification": sweeps of the perceptron rule, with adoption."""
 
-import jax
+from collections.abc import Callable
+from typing import Self
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
@@ -9,15 +11,15 @@ from tramjax import draws
 from tramjax.arrays import repeat, row, tally, with_row_if
 from tramjax.nets.binary import BinaryNet, Trajectory, on_grid, settle
 from tramjax.nets.weights import Mask
-from tramjax.records import Record, select, take
+from tramjax.records import Record
 from tramjax.rules.base import Cost
 from tramjax.rules.tram.options import Options
-from tramjax.rules.tram.perceptron import guard, perceptron, step_error
-from tramjax.rules.tram.targets import is_right
+from tramjax.rules.tram.paper.perceptron import guard, perceptron, step_error
+from tramjax.rules.tram.paper.targets import is_right
 from tramjax.tasks.patterns import Patterns
 
 
-class _Sweep(Record):
+class Sweep(Record):
     """What a sweep carries from one pattern to the next."""
 
     net: BinaryNet
@@ -26,8 +28,22 @@ class _Sweep(Record):
     changes: Int[Array, ""]
     steps: Int[Array, ""]
 
+    @classmethod
+    def begin(cls, net: BinaryNet, targets: Trajectory) -> Self:
+        zero = jnp.int32(0)
+        return cls(net=net, targets=targets, wrong=zero, changes=zero, steps=zero)
 
-def fit_weights(
+    def outcome(self, task: Patterns) -> tuple[BinaryNet, Trajectory, Array, Cost]:
+        cost = Cost(
+            learning_steps=self.changes,
+            presentations=tally(task.mask),
+            neuron_updates=jnp.float32(self.steps) * self.net.bias.size,
+        )
+        return self.net, self.targets, self.wrong, cost
+
+
+def repeat_sweeps(
+    sweep: Callable[..., tuple[BinaryNet, Trajectory, Array, Cost]],
     key: PRNGKeyArray,
     net: BinaryNet,
     task: Patterns,
@@ -66,36 +82,24 @@ def sweep(
     A pattern that is right changes no weight, and its trajectory is adopted. A wrong one has
     Eq. 22 applied to each pair of consecutive targets, ending with (stable, stable).
     """
+    order, small = draw_order(key, task, options)
+    return repeat(
+        tally(task.mask),
+        lambda n, carry: _present(carry, task, row(order, n), row(small, n), options, mask),
+        Sweep.begin(net, targets),
+    ).outcome(task)
+
+
+def draw_order(key: PRNGKeyArray, task: Patterns, options: Options) -> tuple[Array, Array]:
+    """The patterns in the order of one sweep, and for each a small weight for the guards."""
     bits = draws.bits(key, len(task.mask))
-    order, count = draws.shuffled(bits, task.mask, options.shuffle), tally(task.mask)
-    small = on_grid(0.1 * ((bits & 255).astype(jnp.float32) / 127.5 - 1))  # for the guards
-    zero = jnp.int32(0)
-    carry = _Sweep(net=net, targets=targets, wrong=zero, changes=zero, steps=zero)
-    if options.batch == 1:
-        carry = repeat(
-            count,
-            lambda n, c: _present(c, task, row(order, n), row(small, n), options, mask),
-            carry,
-        )
-    else:
-        size = min(options.batch, len(order))
-        order = jnp.where(jnp.arange(len(order)) < count, order, len(order))
-        batches = jnp.pad(order, (0, -len(order) % size), constant_values=len(order)).reshape(
-            -1, size
-        )
-        carry = repeat(
-            -(-count // size),
-            lambda n, c: _present_batch(c, task, row(batches, n), row(small, n), options, mask),
-            carry,
-        )
-    updates = jnp.float32(carry.steps) * net.bias.size
-    cost = Cost(learning_steps=carry.changes, presentations=count, neuron_updates=updates)
-    return carry.net, carry.targets, carry.wrong, cost
+    small = on_grid(0.1 * ((bits & 255).astype(jnp.float32) / 127.5 - 1))
+    return draws.shuffled(bits, task.mask, options.shuffle), small
 
 
 def _present(
-    carry: _Sweep, task: Patterns, pattern: Array, small: Array, options: Options, mask: Mask | None
-) -> _Sweep:
+    carry: Sweep, task: Patterns, pattern: Array, small: Array, options: Options, mask: Mask | None
+) -> Sweep:
     x, y = row((task.inputs, task.targets), pattern)
     actual = settle(carry.net, x)
     right = is_right(carry.net, x, y, actual, options)
@@ -117,50 +121,10 @@ def _present(
 
     pairs = jnp.where(right, 0, row(targets.end, pattern) + 1)
     net, changes = repeat(pairs, fit_pair, (carry.net, carry.changes))
-    return _Sweep(
+    return Sweep(
         net=net,
         targets=targets,
         wrong=carry.wrong + ~right,
         changes=changes,
         steps=carry.steps + actual.end + 1 + pairs,
-    )
-
-
-def _present_batch(
-    carry: _Sweep,
-    task: Patterns,
-    patterns: Array,
-    small: Array,
-    options: Options,
-    mask: Mask | None,
-) -> _Sweep:
-    """`_present` for several patterns at once. An index past the end is padding."""
-    real = patterns < len(task.mask)
-    x, y, target = take(
-        (task.inputs, task.targets, carry.targets), jnp.where(real, patterns, patterns[0])
-    )
-    actual = jax.vmap(settle, (None, 0))(carry.net, x)
-    right = jax.vmap(is_right, (None, 0, 0, 0, None))(carry.net, x, y, actual, options)
-    target = jax.vmap(select)(right & options.adopt, actual, target)
-    pairs = jnp.where(right | ~real, 0, target.end + 1)
-
-    def fit_pairs(t: Array, fitted: tuple[BinaryNet, Array]) -> tuple[BinaryNet, Array]:
-        net, changes = fitted
-        state, following = target.states[:, t], target.states[:, t + 1]
-        error = jax.vmap(step_error, (None, 0, 0, 0, None))(net, x, state, following, options)
-        error = jnp.where((t < pairs)[:, None], error, 0)
-        net = guard(
-            perceptron(net, x, state, error, options, mask), error.any(axis=0), small, options
-        )
-        return net, changes + tally(error.any(axis=1))
-
-    net, changes = repeat(pairs.max(), fit_pairs, (carry.net, carry.changes))
-    return _Sweep(
-        net=net,
-        targets=jax.tree.map(
-            lambda old, new: old.at[patterns].set(new, mode="drop"), carry.targets, target
-        ),
-        wrong=carry.wrong + tally(real & ~right),
-        changes=changes,
-        steps=carry.steps + tally(jnp.where(real, actual.end + 1 + pairs, 0)),
     )

@@ -6,6 +6,7 @@ from jaxtyping import Array, Bool, Float
 from tramjax.arrays import matvec
 from tramjax.nets.binary import BinaryNet, Input, State, sign
 from tramjax.records import Record
+from tramjax.rules.tram.equations import mismatch, state_change
 from tramjax.rules.tram.options import Options
 
 
@@ -28,8 +29,8 @@ def judge_flips(net: BinaryNet, x: Input, state: State, target: State, options: 
     """Judge each flip of `state`, v(t), by how it would help to reach `target`, tau(t + 1)."""
     field = net.field(state, x)
     emphasis = jnp.where(is_hidden(net), 1, jnp.float32(options.emphasis))
-    short = jnp.where(is_hidden(net), 0, options.margin * target) if options.strict_margin else 0
-    change = matvec(net.recurrent.T, (target - sign(field - short)) * emphasis)  # Eq. 28
+    margin = jnp.where(is_hidden(net), 0, options.margin) if options.strict_margin else 0
+    change = state_change(net.recurrent, mismatch(field, target, margin) * emphasis)  # Eq. 28
     if options.energy == "linear":
         gain = -2 * state * matvec(net.recurrent.T, target)  # Eq. 26: a flip is dv = -2v
     else:

@@ -7,8 +7,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tramjax import draws
 from tramjax.arrays import largest, matvec
 from tramjax.nets.binary import BinaryNet, Input, State, Trajectory
-from tramjax.rules.tram.flips import is_hidden, judge_flips
 from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.paper.flips import is_hidden, judge_flips
 
 
 def define_stable_state(

@@ -6,8 +6,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from tramjax.arrays import largest, repeat, row, with_row
 from tramjax.nets.binary import BinaryNet, Input, State, Trajectory
-from tramjax.rules.tram.flips import is_hidden, judge_flips
 from tramjax.rules.tram.options import Options
+from tramjax.rules.tram.paper.flips import is_hidden, judge_flips
 
 PerNeuron = Float[Array, " neurons"]
 

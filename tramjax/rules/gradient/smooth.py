@@ -1,0 +1,98 @@
+"""The bases of the rules for smooth nets: our own, and those around a user's Flax cell."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
+
+from tramjax.arrays import tally
+from tramjax.errors import InputError, check_choice
+from tramjax.execution import Execution
+from tramjax.nets.cells import Cell
+from tramjax.nets.continuous import Activation, ContinuousNet
+from tramjax.nets.flax_cell import CellNet, check_cell
+from tramjax.nets.sequence import SequenceNet
+from tramjax.nets.solvers import Method
+from tramjax.records import static
+from tramjax.rules.base import Cost
+from tramjax.rules.defaults import tuned
+from tramjax.rules.gradient.base import GradientRule
+from tramjax.tasks.base import Examples
+from tramjax.tasks.losses import Loss, LossName
+
+
+class SmoothRule(GradientRule):
+    """A gradient rule for our smooth neurons."""
+
+    activation: Activation = static(default="tanh")
+    """f of Eq. 2."""
+    settling: Method = static(default="plain")
+    """How the net looks for its stable state."""
+    horizon: int = static(default=100)
+    """The most steps that a pattern may take to settle."""
+    tolerance: float = static(default=1e-4)
+    """A state is stable when a step moves no neuron by more than this."""
+
+    def net_type(self, task: PyTree) -> tuple[PyTree, dict[str, object]]:
+        if task.settles:
+            return ContinuousNet, {"activation": self.activation} | self._solving()
+        return SequenceNet, {"activation": self.activation, "real": task.real}
+
+    def _solving(self) -> dict[str, object]:
+        return {"settling": self.settling, "horizon": self.horizon, "tolerance": self.tolerance}
+
+
+class CellRule(SmoothRule):
+    """A gradient rule that knows no weight's name, and so takes any cell and any loss."""
+
+    cell: PyTree = static(default=None)
+    """A Flax RNNCellBase to train, with a linear readout. It has its own size and first weights."""
+    loss: LossName | Loss | None = static(default=None)
+    """squared, cross-entropy, or a function of one step's scores and targets."""
+    needs: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_loss(self.loss)
+        if self.cell is None:
+            return
+        check_cell(self.cell)
+        ours = (self.mask, self.input_scale, self.recurrent_scale)
+        if self.activation != "tanh" or any(setting is not None for setting in ours):
+            raise InputError(
+                "mask, activation, input_scale and recurrent_scale are for tramjax's own neurons: "
+                "a Flax cell has its own activations and initialisers"
+            )
+
+    def net_type(self, task: PyTree) -> tuple[PyTree, dict[str, object]]:
+        if self.cell is None:
+            return super().net_type(task)
+        settings = {"cell": self.cell, "stepwise": not task.settles, "real": task.real}
+        return CellNet, settings | self._solving()
+
+    def new_net(self, key: PRNGKeyArray, task: Examples) -> Cell:
+        if self.cell is None:
+            return super().new_net(key, task)
+        (kind, settings), (inputs, outputs) = self.net_type(task), task.widths
+        return kind.random(key, inputs=inputs, outputs=outputs, **settings)
+
+    def execution(self, task: Examples) -> Execution:
+        return super().execution(task) if self.cell is None else "per-seed"
+
+    def _defaults(self, task: Examples) -> dict[str, float]:
+        return tuned(self.tuned_as if self.cell is None else "cell", task)
+
+
+def check_loss(loss: LossName | Loss | None) -> None:
+    if not callable(loss):
+        check_choice("loss", loss, ("squared", "cross-entropy"))
+
+
+def cost_of(net: Cell, mask: Array, passes: ArrayLike, learning_steps: ArrayLike = 1) -> Cost:
+    """One update's cost, where each example took `passes` through all neurons."""
+    total = jnp.where(mask, jnp.float32(passes), 0).sum()
+    return Cost(
+        learning_steps=tally(jnp.where(mask, learning_steps, 0)),
+        presentations=tally(mask),
+        neuron_updates=total * (net.sizes.hidden + net.sizes.outputs),
+    )

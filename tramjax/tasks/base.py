@@ -1,0 +1,114 @@
+"""What the driver asks of any task, and what our rules ask of a task made of examples."""
+
+from typing import ClassVar, Literal, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from tramjax import draws
+from tramjax.records import Record, static
+
+Family = Literal["logic", "samples", "sequences"]
+MOST_HIDDEN = 128
+
+
+class Task(Protocol):
+    """Data that can judge a net. An error of 0 means solved."""
+
+    @property
+    def kind(self) -> str: ...
+
+    def error(self, net: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, ""]: ...
+
+
+class Episodes(Record):
+    """Examples in the one form that gradient rules read: runs of a net, and what they should give.
+
+    An axis of steps may have length 1, and then holds for all. Only the last `scored` steps have
+    targets.
+    """
+
+    inputs: Float[Array, "examples steps inputs"]
+    targets: PyTree[Float[Array, "examples scored outputs"]]
+    weights: Float[Array, "examples scored"]
+    """The loss is the mean with these weights. They are 0 where there is no target."""
+    lengths: Int[Array, " examples"]
+    """The steps of each example, padding aside."""
+    steps: int = static()
+    starts: PyTree = None
+    """A first state for each example, in place of the net's own."""
+
+    @property
+    def mask(self) -> Bool[Array, " examples"]:
+        return (self.weights > 0).any(axis=1)
+
+    def start(self, first: PyTree) -> PyTree:
+        """Each example's first state, where the net's own is `first`."""
+        if self.starts is not None:
+            return jax.tree.map(lambda mine, its: mine.astype(its.dtype), self.starts, first)
+        return jax.tree.map(lambda s: jnp.broadcast_to(s, (len(self.inputs), *s.shape)), first)
+
+
+class Examples(Record):
+    """Base of the tasks whose arrays have a row for each example.
+
+    A subclass has `inputs`, `targets`, `mask`, `groups` and `real`, as `Patterns` does.
+    """
+
+    settles: ClassVar[bool] = False
+    """Whether the answer is a stable state under one input, and not a run along several."""
+
+    @property
+    def kind(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def family(self) -> Family:
+        """Whose defaults suit it. Logic is to be fitted exactly; from samples, nets generalise."""
+        raise NotImplementedError
+
+    @property
+    def enough_hidden(self) -> int:
+        """How many hidden neurons a net gets by default."""
+        raise NotImplementedError
+
+    @property
+    def count(self) -> int:
+        """How many examples there are, masked ones included."""
+        return sum(len(part.inputs) for part in self.parts)
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """How many inputs and outputs a net needs."""
+        return self.parts[0].inputs.shape[-1], self.parts[0].targets.shape[-1]
+
+    @property
+    def parts(self) -> tuple[PyTree, ...]:
+        """Tasks of one array shape each, which together hold all the examples."""
+        return (self,)
+
+    def error(self, net: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        raise NotImplementedError
+
+    def episodes(self, steps: int, scored: int) -> Episodes:
+        """Of one part. A net that should settle runs for `steps`, of which the last are scored."""
+        raise NotImplementedError
+
+    def only(self, kept: Bool[Array, " examples"]) -> Self:
+        """One part, with the other examples masked."""
+        raise NotImplementedError
+
+    def rows(self, index: Int[Array, " batch"]) -> Self:
+        """Some examples of one part."""
+        rows = (self.count,)
+        return jax.tree.map(
+            lambda a: jnp.asarray(a)[index] if jnp.shape(a)[:1] == rows else a, self
+        )
+
+    def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
+        """The task with Gaussian noise on its inputs."""
+        inputs = self.parts[0].inputs
+        return self.replace(
+            inputs=inputs + jnp.float32(deviation) * draws.normal(key, inputs.shape)
+        )

@@ -1,0 +1,55 @@
+"""The loss of one step: from a net's scores and their targets, to a number."""
+
+import functools
+from collections.abc import Callable
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, DTypeLike, PyTree
+
+from tramjax.errors import InputError
+from tramjax.nets.cells import Cell
+
+LossName = Literal["squared", "cross-entropy"]
+Loss = Callable[[Array, PyTree], Array]
+
+
+def loss_for(task: PyTree, net: Cell, chosen: LossName | Loss | None) -> Loss:
+    """By default: squared for real targets, cross-entropy for classes, the net's own for bits."""
+    if callable(chosen):
+        return lambda scores, targets: jnp.sum(chosen(scores, targets))
+    if task.real:
+        if chosen == "cross-entropy":
+            raise InputError("cross-entropy is for bits and classes, and these targets are real")
+        return lambda scores, targets: half_square(scores - targets)
+    if (chosen or ("cross-entropy" if max(task.groups) > 1 else net.bit_loss)) == "squared":
+        return lambda scores, targets: half_square(net.miss(scores, targets))
+    return functools.partial(cross_entropy, groups=task.groups)
+
+
+def half_square(miss: Array) -> Array:
+    """Half of Eq. 1."""
+    return (miss**2).sum(axis=-1) / 2
+
+
+def cross_entropy(scores: Array, targets: Array, groups: tuple[int, ...]) -> Array:
+    """Logistic for each bit, and softmax over the neurons of each class column."""
+    total = jnp.where(np.repeat(groups, groups) == 1, jax.nn.softplus(-targets * scores), 0).sum()
+    for end, size in zip(np.cumsum(groups), groups, strict=True):
+        if size > 1:
+            column = slice(end - size, end)
+            total -= jnp.where(targets[column] > 0, jax.nn.log_softmax(scores[column]), 0).sum()
+    return total
+
+
+def shares_of(weights: Array, dtype: DTypeLike) -> Array:
+    """Flags or weights, scaled to a sum of 1 unless all are 0."""
+    total = jnp.sum(weights, dtype=dtype)
+    return weights / jnp.where(total > 0, total, 1)
+
+
+def weighted_mean(values: Array, weights: Array) -> Array:
+    """What has no weight may be NaN."""
+    return jnp.where(weights > 0, shares_of(weights, values.dtype) * values, 0).sum()

@@ -1,0 +1,79 @@
+"""Sequences of very uneven lengths, kept so that time and memory follow the number of steps."""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from tramjax import draws
+from tramjax.arrays import tally
+from tramjax.tasks.base import Examples, Family
+
+SPREAD = 4
+"""A bucket's longest sequence is under this many times its shortest."""
+FEW_STEPS = 2**16
+"""Padding costs less than compiling for several shapes, up to this many steps in all."""
+
+
+def buckets(lengths: np.ndarray) -> list[np.ndarray]:
+    """The sequences' numbers, in groups that can be padded to one length with little waste."""
+    if len(lengths) * lengths.max() <= max(SPREAD * lengths.sum(), FEW_STEPS):
+        return [np.arange(len(lengths))]
+    scales = np.floor(np.log(lengths.max() / np.maximum(lengths, 1)) / np.log(SPREAD))
+    return [np.flatnonzero(scales == scale) for scale in np.unique(scales)[::-1]]
+
+
+class Ragged(Examples):
+    """Buckets of sequences of like length, each a padded task of its own.
+
+    It can be read like one padded task, though `inputs`, `targets` and `scored` then take the
+    memory that it is there to save.
+    """
+
+    buckets: tuple[PyTree, ...]
+    places: Int[Array, " sequences"]
+    """Where each of the sequences, in their first order, is among those of all the buckets."""
+
+    @classmethod
+    def of(cls, parts: list[PyTree], numbers: list[np.ndarray]) -> PyTree:
+        """The task that holds these parts, whose sequences have these numbers."""
+        if len(parts) == 1:
+            return parts[0]
+        places = jnp.asarray(np.argsort(np.concatenate(numbers)), jnp.int32)
+        return cls(buckets=tuple(parts), places=places)
+
+    @property
+    def parts(self) -> tuple[PyTree, ...]:
+        return self.buckets
+
+    @property
+    def kind(self) -> str:
+        return self.buckets[0].kind
+
+    @property
+    def family(self) -> Family:
+        return self.buckets[0].family
+
+    @property
+    def enough_hidden(self) -> int:
+        return self.buckets[0].enough_hidden
+
+    def __getattr__(self, name: str) -> PyTree:
+        if name in ("groups", "real", "discrete"):
+            return getattr(self.buckets[0], name)
+        if name not in ("inputs", "targets", "scored", "lengths", "mask"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        arrays = [getattr(part, name) for part in self.buckets]
+        shape = np.max([array.shape[1:] for array in arrays], axis=0).astype(int)
+        padded = [jnp.pad(a, [(0, 0), *((0, n) for n in shape - a.shape[1:])]) for a in arrays]
+        return jnp.concatenate(padded)[self.places]
+
+    def error(self, net: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        counts = jnp.stack([tally(part.scored) for part in self.buckets])
+        errors = jnp.stack([part.error(net, key) for part in self.buckets])
+        return (errors * counts).sum() / counts.sum()
+
+    def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
+        parts = (part.noisy(draws.subkey(key, i), deviation) for i, part in enumerate(self.buckets))
+        return self.replace(buckets=tuple(parts))
