@@ -1,116 +1,183 @@
-"""Tuning the rules' defaults, all with the same effort.
+"""Tuning the rivals' defaults, with restarts, noise, decay and mini-batches in the search.
 
-Each rule gets the same number of random candidates, on the same problems, seeds and budget. The
-best candidate of each family of tasks is what `tramjax/rules/defaults.py` holds. RTRL computes
-BPTT's gradient, and so shares its defaults. TRAM's preset was designed before this search, with
-more effort than it gives; the search runs on TRAM too, to show what that effort was worth.
+Each setting has a ladder of values. The search tries the rungs on both sides of its best candidate,
+one setting at a time, until no step gains. So no winner lies on an edge, unless that edge is none
+at all, such as no noise. `tramjax/rules/defaults.py` holds the winners.
 """
 
 import functools
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
+from jaxtyping import PyTree
+from sklearn.datasets import load_digits
 
 import tramjax as tj
-from experiments.tables import split
 from tramjax.analysis.comparison import equal_budget
-from tramjax.rules.registry import RULES
+from tramjax.cli.console import say
+
+Settings = dict[str, PyTree]
 
 FIRST_SEED = 10**6  # far from every seed that is reported
-CANDIDATES = {"logic": 24, "samples": 10, "sequences": 16}
-GRADIENT: dict[str, list[Any]] = {
-    "rate": [0.01, 0.02, 0.05, 0.1, 0.2, 0.4],
-    "input_scale": [0.5, 1.0, 2.0],
-    "recurrent_scale": [0.2, 0.5, 1.0],
-    "decay": [0.0, 0.0003, 0.003],
-    "restart_after": [30, 100, 300],
-}
-SPACES: dict[str, Any] = {name: GRADIENT for name in RULES if name != "rtrl"} | {
-    "equilibrium": GRADIENT | {"nudge": [0.1, 0.3, 1.0]},
-    "straight-through": GRADIENT | {"stability": [0.03, 0.1, 0.3, 1.0]},
-    "chir": {
-        "hidden_sweeps": [2, 4, 8, 16],
-        "output_sweeps": [1, 2, 4, 8],
-        "restart_after": [5, 20, 80],
-    },
-    "tram": {
-        "rate": [0.2, 0.4, 0.8],
-        "sweeps": [10, 20, 40],
-        "margin": [0.0, 2.0, 4.0],
-        "restart_after": [4, 8, 16],
-    },
+LEAST_GAIN = {"samples": 0.003}
+"""A smaller gain is taken for luck. In log10 of the presentations it is 0.03."""
+
+LADDERS: dict[str, list[PyTree]] = {
+    "rate": [3e-4, 0.001, 0.003, 0.006, 0.012, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6],
+    "restart_after": [1, 3, 10, 30, 100, 300, 1000, 0],
+    "input_scale": [0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
+    "recurrent_scale": [0.0, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0],
+    "decay": [0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3],
+    "noise": [0.0, 0.05, 0.15, 0.3, 0.6, 1.2, 2.4],
+    "batch": [1, 4, 16, 64, 0],
+    "loss": ["squared", "cross-entropy"],
+    "stability": [0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0],
+    "nudge": [0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0],
+    "hidden_sweeps": [1, 2, 4, 8, 16, 32, 64],
+    "output_sweeps": [1, 2, 4, 8, 16, 32, 64],
 }
 
 
-def problems(family: str) -> list[tuple[Any, Any, int, int]]:
-    """Task, validation task, hidden neurons and seeds."""
+def _start(rate: float, batch: int, restart_after: int, **more: PyTree) -> Settings:
+    usual = {"input_scale": 1.0, "recurrent_scale": 0.5, "decay": 0.0, "noise": 0.0}
+    return {"rate": rate, "restart_after": restart_after} | usual | {"batch": batch} | more
+
+
+_CHIR = {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 10}
+STARTS: dict[str, dict[str, Settings]] = {
+    "samples": {
+        "straight-through": _start(0.012, 64, 0, stability=1.0, noise=0.3),
+        "bptt": _start(0.006, 64, 0, noise=0.3),
+        "rbp": _start(0.006, 64, 0, noise=0.3),
+    },
+    "logic": {
+        "bptt": _start(0.025, 16, 100, loss="squared"),
+        "rbp": _start(0.025, 16, 100, loss="cross-entropy"),
+        "straight-through": _start(0.1, 0, 100, stability=0.03, input_scale=2.0, decay=0.003),
+        "truncated-bptt": _start(0.025, 16, 100),
+        "neumann": _start(0.025, 16, 100),
+        "jacobian-free": _start(0.05, 0, 300),
+        "tram-continuous": _start(0.025, 16, 30, recurrent_scale=0.25),
+        "equilibrium": _start(0.05, 16, 30, nudge=0.1),
+        "boltzmann": _start(0.2, 16, 30, decay=0.003),
+        "chir": _CHIR,
+    },
+    "large logic": {
+        "straight-through": _start(0.1, 0, 300, stability=0.03, input_scale=2.0, decay=0.003)
+    },
+    "sequences": {
+        "straight-through": _start(0.05, 16, 30, stability=1.0, recurrent_scale=1.0, decay=0.003),
+        "bptt": _start(0.025, 16, 100, input_scale=0.5),
+    },
+}
+HEADLINE = ("straight-through", "bptt", "rbp")
+"""These get twice the seeds and twice the passes on logic."""
+
+
+class Problem(NamedTuple):
+    task: PyTree
+    hidden: int
+    seeds: int
+    passes: int
+    validation: PyTree = None
+
+
+@functools.cache
+def problems(family: str, effort: int) -> list[Problem]:
+    parity = tj.tasks.parity
     if family == "logic":
-        teacher = functools.partial(tj.tasks.teacher, inputs=5, hidden=3)
-        parities = [(tj.tasks.parity(n), None, hidden, 8) for n, hidden in ((2, 2), (4, 4), (6, 3))]
-        return [*parities, (teacher, None, 3, 8)]
+        sizes = ((3, 3, 4, 300), (6, 6, 4 * effort, 600 * effort))
+        return [Problem(parity(inputs), *rest) for inputs, *rest in sizes]
+    if family == "large logic":
+        return [Problem(parity(8), hidden, 4, 3000) for hidden in (3, 8)]
     if family == "sequences":
-        return [(tj.tasks.language(name), None, 8, 4) for name in ("tomita3", "tomita5", "recall")]
-    table = tj.io.read_table(split("digits")[0][:400], "target", validation=0.5)
-    return [(table.task, table.validation, 32, 2)]
-
-
-def candidates(family: str, name: str, count: int) -> Iterator[dict[str, Any]]:
-    space, random = SPACES[name], np.random.default_rng(0)
-    if family == "samples" and "input_scale" in space:  # wider nets want smaller steps
-        space = space | {"rate": [0.003, 0.01, 0.02, 0.05], "restart_after": [0]}
-    for _ in range(count):
-        yield {setting: values[random.integers(len(values))] for setting, values in space.items()}
+        return [Problem(tj.tasks.language(name), 8, 4, 600) for name in ("tomita3", "tomita5")]
+    rows = load_digits(as_frame=True).frame.iloc[np.random.default_rng(0).permutation(1797)[:1200]]
+    table = tj.io.read_table(rows, "target", validation=0.4)
+    return [Problem(table.task, 64, 1, 25, table.validation)]
 
 
 def run(quick: bool) -> pd.DataFrame:
     rows = []
-    for family, count in {"logic": 2}.items() if quick else CANDIDATES.items():
-        cases = problems(family)[: 1 if quick else None]
-        for name in ["chir"] if quick else SPACES:
-            if family == "sequences" and family not in RULES[name].takes:
-                continue
-            tried = list(candidates(family, name, count))
-            if name == "tram":
-                tried = [{}, *tried] if family == "logic" else [{}]
-            for settings in tried:
-                losses = [loss(name, settings, *case) for case in cases]
-                row = {"family": family, "rule": name, "settings": json.dumps(settings)}
-                rows.append(row | {"loss": np.mean(losses)})
+    for family, starts in {"logic": {"chir": _CHIR}}.items() if quick else STARTS.items():
+        for name, start in starts.items():
+            cases = problems(family, 1 + (name in HEADLINE))[: 1 if quick else None]
+            # These are the same whatever their setting on such a task.
+            idle = {"samples": {"restart_after"}, "sequences": {"stability"}}.get(family, set())
+            judge = functools.partial(mean_loss, name, cases)
+            found = list(climb(start, idle, judge, LEAST_GAIN.get(family, 0.03)))
+            rows += [{"family": family, "rule": name} | row for row in found]
+            say(f"{family}, {name}: {[row for row in found if row['step']][-1]}")
+            jax.clear_caches()
     return pd.DataFrame(rows)
 
 
-def loss(
-    name: str, settings: dict[str, Any], task: Any, validation: Any, hidden: int, seeds: int
-) -> float:
-    """The held-out error; or log10 of the presentations to solve, a failure costing ten times."""
-    rule = tj.rules.make_rule(name, hidden=hidden, **settings)
-    sizes = tj.tasks.parity(5) if callable(task) else task
-    most = 1500 * len(sizes.inputs)
-    budget = tj.Budget(presentations=None if validation else most)
+def climb(
+    start: Settings, idle: set[str], judge: Callable[[Settings], float], least_gain: float
+) -> Iterator[Settings]:
+    """A row for each candidate. `step` marks those that the search moved to."""
+    best, least, tried = start, np.inf, set()
+    waiting = [start]
+    while waiting:
+        candidate = waiting.pop(0)
+        if (text := json.dumps(candidate)) in tried:
+            continue
+        tried.add(text)
+        loss = judge(candidate)
+        yield {"settings": text, "loss": loss, "step": (step := loss < least - least_gain)}
+        if step:
+            moved = [name for name in start if candidate[name] != best[name]]
+            best, least = candidate, loss
+            names = [name for name in start if name not in idle]
+            turn = names.index(moved[0]) if moved else 0  # go on from the setting that gained
+            waiting = [n for name in names[turn:] + names[:turn] for n in neighbours(best, name)]
+
+
+def neighbours(settings: Settings, name: str) -> list[Settings]:
+    rung = LADDERS[name].index(settings[name])
+    return [settings | {name: value} for value in LADDERS[name][max(rung - 1, 0) : rung + 2]]
+
+
+def mean_loss(name: str, cases: list[Problem], settings: Settings) -> float:
+    return float(np.mean([loss(name, settings, case) for case in cases]))
+
+
+def loss(name: str, settings: Settings, case: Problem) -> float:
+    """The held-out error; or log10 of the presentations to solve.
+
+    A failure costs three times the budget, and more the larger its error.
+    """
+    most = case.passes * case.task.count
     results = tj.train_seeds(
-        task,
-        rule,
-        seeds=seeds,
+        case.task,
+        tj.rules.make_rule(name, hidden=case.hidden, **settings),
+        seeds=case.seeds,
         seed=FIRST_SEED,
-        validation=validation,
-        budget=equal_budget(sizes, budget),
+        validation=case.validation,
+        budget=equal_budget(case.task, tj.Budget(presentations=most)),
     ).results
-    if validation:
+    if case.validation is not None:
         return float(results.validation_error.mean())
-    spent = np.where(results.solved, results.cost.presentations + 1, 10 * most)
-    return np.log10(spent).mean()
+    failure = 3 * most * (1 + 100 * results.error)
+    return np.log10(np.where(results.solved, results.cost.presentations + 1, failure)).mean()
 
 
 def best(table: pd.DataFrame) -> pd.DataFrame:
-    searched = table[table.settings != "{}"]
-    return searched.loc[searched.groupby(["family", "rule"], sort=False).loss.idxmin()]
+    return table[table.step].groupby(["family", "rule"], sort=False).tail(1)
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    preset = table[table.settings == "{}"].assign(rule="tram, the preset")
-    found = pd.concat([preset, best(table).replace({"rule": {"tram": "tram, searched"}})])
-    wide = found.pivot(index="rule", columns="family", values="loss").round(3)
-    return wide.loc[found.rule.unique()].reset_index()
+    winners = best(table)
+    settings = pd.DataFrame(map(json.loads, winners.settings), dtype=object)
+    counts = table.groupby(["family", "rule"], sort=False).size().to_numpy()
+    shown = winners[["family", "rule"]].reset_index(drop=True).assign(candidates=counts)
+    return shown.assign(
+        settings=[
+            ", ".join(f"{k} {v}" for k, v in row.dropna().items() if v)
+            for _, row in settings.iterrows()
+        ]
+    )
