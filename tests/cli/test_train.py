@@ -89,12 +89,12 @@ def test_contradictions_warn_and_training_ends(cli):
         ("train table xor.csv --target even", "no column 'even'"),
         ("train table xor.csv --target odd --out xor.csv", "overwritten"),
         ("predict net.npz xor.csv", "no column 'size'"),
-        ("predict net.npz odd.csv", "'pink' was not seen in training"),
+        ("predict net.npz odd.csv --probabilities", "without a calibration"),
     ],
 )
 def test_bad_input_gets_one_line(cli, line, cause):
     Path("xor.csv").write_text(XOR)
-    Path("odd.csv").write_text("size,colour,ripe\n1,pink,true\n")
+    Path("odd.csv").write_text("size,colour,ripe\n1,red,true\n")
     Path("net.npz").write_bytes((FIXTURES / "binary-v1.npz").read_bytes())
     status, out, err = cli(line)
     assert (status, out, err.count("\n")) == (2, "", 1) and cause in err

@@ -4,16 +4,23 @@ from argparse import Namespace
 
 import tramjax as tj
 from tramjax.cli.console import say
+from tramjax.cli.running import cell_for
 from tramjax.cli.runtime import configure
+from tramjax.cli.tables import in_words
+from tramjax.io.answers import Reading
 from tramjax.io.export import to_csv
 
 
 def predict(args: Namespace) -> None:
     configure(1)
-    answers = tj.io.load(args.net).predict(args.file, decimal=args.decimal)
-    print(to_csv(answers), end="")
-    if unsettled := int((~answers.iloc[:, -2]).sum()):
+    reading = Reading(decimal=args.decimal, header=args.header, keep=args.keep, labels=args.labels)
+    answers = tj.io.load(args.net, cell_for(args.net, args.cell)).answers(args.file, reading)
+    frame = answers.frame(args.probabilities)
+    print(to_csv(frame), end="")
+    if unsettled := int((~answers.cases.prediction.stable).sum()):
         say(
-            f"warning: the net did not settle on {unsettled} of {len(answers)} rows; they have "
+            f"warning: the net did not settle on {unsettled} of {len(frame)} rows; they have "
             "stable=False, and their answers are only the last state's"
         )
+    for line in in_words(answers.scores(), "on {count:,} known answers"):
+        say(f"score: {line}")

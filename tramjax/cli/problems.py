@@ -12,6 +12,7 @@ import tramjax as tj
 from tramjax.io.encoding import Encoding
 from tramjax.io.files import check_writable, picture_format
 from tramjax.io.saved import Saved
+from tramjax.nets.weights import check_size
 from tramjax.training.seeds import Runs
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ def problem_of(args: Namespace, start: Saved | None = None) -> Problem:
 
 def parity(args: Namespace, encoding: Encoding | None) -> Problem:
     hidden = args.inputs if args.hidden is None else args.hidden
-    return Problem(name="parity", task=tj.tasks.parity(args.inputs), hidden=hidden)
+    task = tj.tasks.parity(args.inputs)
+    return Problem(name="parity", task=task, hidden=hidden, encoding=Encoding.plain(args.inputs, 1))
 
 
 def teacher(args: Namespace, encoding: Encoding | None) -> Problem:
@@ -69,7 +71,12 @@ def teacher(args: Namespace, encoding: Encoding | None) -> Problem:
     shape = {"inputs": args.inputs, "hidden": hidden, "outputs": args.outputs}
     if vars(args).get("horizon"):
         shape["horizon"] = args.horizon
-    return Problem(name="teacher", task=functools.partial(tj.tasks.teacher, **shape), hidden=hidden)
+    check_size(args.inputs, hidden, args.outputs)
+    task, bits = (
+        functools.partial(tj.tasks.teacher, **shape),
+        Encoding.plain(args.inputs, args.outputs),
+    )
+    return Problem(name="teacher", task=task, hidden=hidden, encoding=bits)
 
 
 def budget_of(args: Namespace) -> Any:
@@ -82,10 +89,10 @@ def check_outputs(
     *outputs: str | None, picture: str | None = None, inputs: tuple[str | None, ...] = ()
 ) -> None:
     """Refuse, before any work, a path that can't be written or that would destroy an input."""
-    if picture:
+    if picture is not None:
         picture_format(picture)
     taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, (*outputs, picture)):
+    for path in (path for path in (*outputs, picture) if path is not None):
         if Path(path).resolve() in taken:
             raise tj.InputError(f"{path} would be overwritten: give the output a name of its own")
         taken.add(Path(path).resolve())

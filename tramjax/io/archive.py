@@ -4,7 +4,6 @@ import dataclasses
 import json
 import math
 import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import tramjax
 from tramjax.errors import InputError
 from tramjax.io.files import PathLike, check_readable, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_NET_BYTES = 2**30
 
 
@@ -36,15 +35,9 @@ def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             arrays = dict(file)
         meta = json.loads(str(arrays.pop("meta")))
         is_newer = meta["format_version"] > FORMAT_VERSION
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+        if not is_newer:
+            _check_training(meta)
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser share no type
         raise damaged(path, error) from None
     if is_newer:
         raise InputError(
@@ -52,6 +45,14 @@ def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"{FORMAT_VERSION}: upgrade tramjax"
         )
     return meta, arrays
+
+
+def _check_training(meta: dict[str, Any]) -> None:
+    seed = meta["seed"]
+    if seed is not None and not (isinstance(seed, int) and abs(seed) < 2**63):
+        raise ValueError(f"its seed is {seed!r}, not a whole number")
+    if not isinstance(meta["configuration"], dict):
+        raise ValueError("its configuration is not a table of settings")
 
 
 def damaged(path: PathLike, error: Exception) -> InputError:
@@ -65,6 +66,8 @@ def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"{name} has a negative size")
     return math.prod(shape) * dtype.itemsize
 
 

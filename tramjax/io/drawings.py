@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, InputWarning, listing
-from tramjax.io.columns import check_complete, refuse
+from tramjax.io.cells import fold
 from tramjax.io.files import PathLike, check_readable
-from tramjax.io.numbers import Decimal, decimal_mark, parse_number, parse_numbers
+from tramjax.io.numbers import Decimal, marks_of
 from tramjax.io.quick_draw import SUFFIXES, read_quick_draw
-from tramjax.io.sheet import SEPARATORS, fold, read_sheet
+from tramjax.io.sheet import read_sheet
 from tramjax.io.svg.document import MAX_BYTES
 from tramjax.io.svg.geometry import check_points
 from tramjax.io.svg.strokes import read_strokes
@@ -126,27 +126,21 @@ def _from_numpy(path: Path) -> np.ndarray:
 
 
 def _from_table(path: Path, decimal: Decimal | None) -> list[np.ndarray]:
-    sheet = read_sheet(path, ("x", "y"), least_columns=2, separators=SEPARATORS + " ")
-    names = list(sheet.cells.columns)
-    if len(names) == 2 and all(
-        np.isfinite([parse_number(n, m) for m in (".", ",")]).any() for n in names
-    ):
-        sheet = read_sheet(path, (), header=("x", "y"), separators=sheet.separator)
-    elif not {"x", "y"} <= set(map(fold, names)):
+    sheet = read_sheet(path, ("x", "y"), least_columns=2, text=["stroke"], decimal=decimal)
+    names, axes = list(sheet.cells.columns), ["x", "y"]
+    if len(names) == 2 and all(map(marks_of, names)):
+        sheet, axes = read_sheet(path, (), header=False, text=(), decimal=decimal), ["1", "2"]
+    elif not all(map(sheet.has, axes)):
         raise InputError(f"{path} needs columns named x and y; it has {listing(names)}")
-    columns = [sheet.find("x"), sheet.find("y")]
-    decimal = decimal or decimal_mark(sheet, columns)
-    axes = []
-    for name in columns:
-        check_complete(sheet.cells[name])
-        axes.append(parse_numbers(sheet.cells[name], decimal))
-        refuse(sheet.cells[name], ~np.isfinite(axes[-1]), "is not a number: correct it")
-    points = np.column_stack(axes)
-    if "stroke" not in map(fold, names):
+    decimal = sheet.decimal_mark(axes)
+    points = np.column_stack([sheet.column(a, decimal).finite_numbers() for a in axes]).astype(
+        float
+    )
+    if not sheet.has("stroke"):
         if lifts := [name for name in names if re.search("pen|down|lift", fold(name))]:
             message = f"column {lifts[0]!r} is not read: number the strokes in a column 'stroke'"
             warnings.warn(message, InputWarning, stacklevel=3)
         return [points]
-    check_complete(sheet.cells[sheet.find("stroke")])
-    labels = pd.factorize(sheet.cells[sheet.find("stroke")])[0]
+    sheet.column("stroke").check_complete()
+    labels = pd.factorize(sheet.column("stroke").texts)[0]
     return np.split(points[np.argsort(labels, kind="stable")], np.cumsum(np.bincount(labels))[:-1])

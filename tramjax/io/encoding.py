@@ -4,28 +4,49 @@ import dataclasses
 import itertools
 import math
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, listing
-from tramjax.io.columns import CLIP, Column
-from tramjax.io.numbers import Decimal, decimal_mark
+from tramjax.errors import InputError, InputWarning, check_choice, listing
+from tramjax.io.cells import Cells
+from tramjax.io.columns import Column
+from tramjax.io.kinds import FEWEST_ALIKE
+from tramjax.io.numbers import Decimal
 from tramjax.io.sheet import Sheet, read_sheet
 
 MAX_SYMBOLS = 1024
+MOST_NAMES = 40
+SIGNS = ("-1", "1")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Encoding:
-    """The input and target columns, in the order of their neurons."""
+    """The input and target columns, in the order of their neurons, and how their file was read."""
 
     inputs: tuple[Column, ...]
     targets: tuple[Column, ...]
     placing: tuple[str, ...] = ()
-    """For sequences, the names of the ID and time columns."""
+    """For a table with a row for each step, the names of the ID and time columns."""
+    layout: Literal["rows", "steps", "series", "strings"] = "rows"
+    """What one answer is for."""
+    decimal: Decimal | None = None
+    """The decimal mark of new files whose numbers leave it open."""
+    header: bool = True
+    """Whether new files have a header, unless told otherwise."""
+    order: tuple[str, ...] = ()
+    """All the columns of the file that was trained on, by which one with no header is read."""
+    held_out: int = 0
+    """How many held-out answers calibrated the probabilities."""
+    details: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    """Whatever else a layout needs."""
+
+    def __post_init__(self) -> None:
+        if self.placing and self.layout == "rows":  # format version 1 names no layout
+            object.__setattr__(self, "layout", "steps")
 
     @classmethod
     def plain(cls, inputs: int, outputs: int, real: bool = False) -> Self:
@@ -33,25 +54,32 @@ class Encoding:
 
         They are bits of -1 and 1, or with `real` numbers that are taken as they are.
         """
-        coding: dict[str, Any] = (
-            {"kind": "number"} if real else {"kind": "bit", "levels": ("-1", "1")}
-        )
+        like = Column(name="", kind="bit", levels=SIGNS)
+        if real:
+            like = Column(name="", kind="number", clip=None)
         targets = ["y"] if outputs == 1 else [f"y{k}" for k in range(outputs)]
         return cls(
-            inputs=tuple(Column(name=f"x{j}", **coding) for j in range(inputs)),
-            targets=tuple(Column(name=name, **coding) for name in targets),
+            inputs=tuple(dataclasses.replace(like, name=f"x{j}") for j in range(inputs)),
+            targets=tuple(dataclasses.replace(like, name=name) for name in targets),
         )
+
+    def taking_numbers(self) -> Self:
+        """A plain encoding, for a net that may have been trained on any numbers."""
+        inputs = (dataclasses.replace(c, kind="number", clip=None) for c in self.inputs)
+        return dataclasses.replace(self, inputs=tuple(inputs))
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        def columns(side: str) -> tuple[Column, ...]:
-            return tuple(Column(**c | {"levels": tuple(c["levels"])}) for c in saved[side])
-
-        return cls(
-            inputs=columns("inputs"),
-            targets=columns("targets"),
-            placing=tuple(saved.get("placing", ())),
-        )
+        columns = {
+            side: tuple(Column(**c | {"levels": tuple(c["levels"])}) for c in saved[side])
+            for side in ("inputs", "targets")
+        }
+        names = {key: tuple(map(str, saved.get(key, ()))) for key in ("placing", "order")}
+        encoding = cls(**saved | columns | names)
+        for column in encoding.inputs + encoding.targets:
+            column.check()
+        check_choice("the decimal mark", encoding.decimal, (".", ","))
+        return encoding
 
     @property
     def groups(self) -> tuple[int, ...]:
@@ -76,45 +104,86 @@ class Encoding:
         return dict(zip(table.agg(" ".join, axis=1), coded.tolist(), strict=True))
 
     def encode_inputs(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
-        """The input neurons' values. Numbers are clipped at 3 deviations, to tame outliers."""
-        counts = any(column.kind == "number" for column in self.inputs)
-        values = _encode(self.inputs, sheet, decimal, counts)
-        names = np.repeat([c.name for c in self.inputs], [c.width for c in self.inputs])
-        if far := names[(np.abs(values) > CLIP).mean(axis=0) > 0.5].tolist():
-            message = (
-                f"most values of {listing(far)} lie over {CLIP:.0f} deviations from those "
-                "trained on, and are clipped: check the unit"
-            )
-            warnings.warn(message, InputWarning, stacklevel=2)
-        return values.clip(-CLIP, CLIP).astype(np.float32)
+        """The input neurons' values for each row of a sheet."""
+        return input_values(self.inputs, cells_of(self.inputs, sheet, decimal))
 
     def encode_targets(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
-        return _encode(self.targets, sheet, decimal, False).astype(np.float32)
+        return target_values(self.targets, cells_of(self.targets, sheet, decimal))
+
+    def by_target(self, values: np.ndarray) -> list[tuple[Column, np.ndarray]]:
+        """Each target column, with its part of the output neurons' values."""
+        parts = np.split(np.asarray(values), np.cumsum(self.groups)[:-1], axis=1)
+        return list(zip(self.targets, parts, strict=True))
 
     def decode(self, outputs: np.ndarray) -> pd.DataFrame:
         """The target columns that the output neurons' values stand for."""
-        parts = np.split(np.asarray(outputs), np.cumsum(self.groups)[:-1], axis=1)
-        return pd.DataFrame({c.name: c.decode(p) for c, p in zip(self.targets, parts, strict=True)})
+        return pd.DataFrame({c.name: c.decode(part) for c, part in self.by_target(outputs)})
 
     def describe(self) -> list[str]:
         """How each column is read, with like columns on one line."""
         alike: dict[str, list[str]] = {}
+        scales = Counter(c.scale for c in self.inputs if c.kind == "number" and c.scale != 1)
         for role, columns in (("input", self.inputs), ("target", self.targets)):
             for column in columns:
-                alike.setdefault(f"{role}, {column.describe()}", []).append(column.name)
-        lines = [f"{reading}: {', '.join(names)}" for reading, names in alike.items()]
+                shared = ", all on one scale" if scales[column.scale] > FEWEST_ALIKE / 2 else ""
+                alike.setdefault(f"{role}, {column.describe()}{shared}", []).append(column.name)
+        lines = [f"{reading}: {_abridged(names)}" for reading, names in alike.items()]
         for column in self.targets:
-            if column.kind == "category" and all(n.lstrip("-").isdigit() for n in column.levels):
+            is_whole = all(level.lstrip("-").isdigit() for level in column.levels)
+            if column.kind == "category" and is_whole and not column.as_typed:
                 lines.append(
                     f"{column.name} is taken as a class; --number {column.name} fits its value"
                 )
         return lines
 
 
-def _encode(
-    columns: Sequence[Column], sheet: Sheet, decimal: Decimal | None, counts: bool
-) -> np.ndarray:
-    names = [sheet.find(column.name) for column in columns]
-    decimal = decimal or decimal_mark(sheet, names)
-    pairs = zip(columns, names, strict=True)
-    return np.hstack([column.encode(sheet.cells[name], decimal, counts) for column, name in pairs])
+def _abridged(names: list[str]) -> str:
+    if len(names) <= MOST_NAMES:
+        return ", ".join(names)
+    return f"{', '.join(names[:3])}, ..., {names[-1]} ({len(names):,} columns)"
+
+
+def cells_of(columns: Sequence[Column], sheet: Sheet, decimal: Decimal | None) -> list[Cells]:
+    decimal = decimal or sheet.decimal_mark([column.name for column in columns])
+    return [sheet.column(column.name, decimal) for column in columns]
+
+
+def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarray:
+    """The input neurons' values, in a row for each row of cells."""
+    if all(column.kind == "number" and column.levels for column in columns):
+        _refuse_zeros_and_ones(cells)
+    counts = any(column.kind == "number" for column in columns)
+    values = np.empty((sum(column.width for column in columns), len(cells[0].values)), np.float32)
+    far, start = [], 0
+    for column, its_cells in zip(columns, cells, strict=True):
+        coded = column.encode_input(its_cells, counts)
+        if column.kind == "number":
+            bound = column.clip or np.finfo(np.float32).max
+            if 2 * np.count_nonzero(np.abs(coded[0]) > bound) > coded.shape[1]:
+                far.append(column.name)
+            coded = coded.clip(-bound, bound)
+        values[start : start + column.width] = coded
+        start += column.width
+    if far:
+        message = (
+            f"most values of {listing(far)} lie far from those trained on, and are clipped: "
+            "check the unit"
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return np.ascontiguousarray(values.T)
+
+
+def target_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarray:
+    return np.vstack(list(map(Column.encode_target, columns, cells))).T.astype(np.float32)
+
+
+def _refuse_zeros_and_ones(cells: Sequence[Cells]) -> None:
+    """As `nets.weights.as_inputs` does: whether 0 means -1 can't be told."""
+    if any(c.values.dtype.kind == "f" for c in cells):
+        return
+    texts = {text for c in cells for text in c.distinct[1]}
+    if "0" in texts and texts <= {"0", "1"}:
+        raise InputError(
+            "these inputs are the integers 0 and 1, but neurons take -1 and +1: write -1 for 0, "
+            "or 0.0 if 0 really means 0"
+        )

@@ -1,8 +1,11 @@
 """Opening a user's file, and writing one whole or not at all."""
 
 import contextlib
+import gzip
+import itertools
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,10 +27,22 @@ def check_readable(path: PathLike, most_bytes: int) -> Path:
 
 
 def read_text(path: PathLike, most_bytes: int) -> str:
+    """The text of a file, which may be gzipped."""
+    file = check_readable(path, most_bytes)
+    opener = gzip.open if file.suffix.lower() == ".gz" else open
     try:
-        return check_readable(path, most_bytes).read_text(encoding="utf-8-sig")
+        with opener(file, "rt", encoding="utf-8-sig") as stream:
+            blocks = iter(lambda: stream.read(2**20), "")
+            text = "".join(itertools.islice(blocks, most_bytes // 2**20 + 1))
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from None
+        text = "\0"
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} can't be unpacked ({error}): compress it again") from None
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'")
+    if len(text) > most_bytes:
+        raise InputError(f"{path} unpacks to more than the limit of {most_bytes // 2**20} MB")
+    return text
 
 
 def picture_format(path: PathLike) -> str:
@@ -60,9 +75,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _scratch_beside(path: PathLike) -> Iterator[Path]:
+    if not os.fspath(path).strip():
+        raise InputError("the name of the file to write is empty: give one")
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"can't write {path}: it is a folder or a device, so name a file")
+    # Renaming onto a file ignores its permissions, and so does root.
+    if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise InputError(f"can't write {path}: it is write-protected, so name another file")
     if not target.parent.is_dir():
         raise InputError(f"can't write {path}: create the folder {Path(path).parent} first")
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")

@@ -1,17 +1,14 @@
 """Numbers as spreadsheets write them."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
-import pandas as pd
-
-from tramjax.errors import InputError
-from tramjax.io.sheet import Sheet
 
 Decimal = Literal[".", ","]
 
-_DECORATION = re.compile(r"[$€£¥%]|(?<=\d)[\s'\u2019](?=\d{3})")
+_DECORATION = re.compile(r"[$£¥\u20a0-\u20c0%]|(?<=\d)[\s'\u2019](?=\d{3})")
 
 
 def _form(point: str, group: str) -> re.Pattern[str]:
@@ -35,25 +32,12 @@ def parse_number(text: str, decimal: Decimal) -> float:
     return value / 100 if "%" in text else value
 
 
-def parse_numbers(cells: pd.Series, decimal: Decimal) -> np.ndarray:
-    codes, texts = pd.factorize(cells)
-    return np.array([parse_number(text, decimal) for text in texts])[codes]
+def marks_of(text: str) -> list[Decimal]:
+    """The decimal marks under which this is a number."""
+    marks: list[Decimal] = [".", ","]
+    return [mark for mark in marks if not np.isnan(parse_number(text, mark))]
 
 
-def decimal_mark(sheet: Sheet, columns: list[str]) -> Decimal:
-    """The mark that the columns' numbers show. If they leave it open, and it matters, ask."""
-    texts = pd.unique(sheet.cells[columns].to_numpy().ravel())
-    marked = [text for text in texts if "," in text or "." in text]
-    if sheet.separator != ";" and not any("," in text for text in marked):
-        return "."
-    readings = np.array([[parse_number(text, mark) for text in marked] for mark in (".", ",")])
-    as_point, as_comma = ~np.isnan(readings)
-    needs_point, needs_comma = (as_point & ~as_comma).any(), (as_comma & ~as_point).any()
-    if needs_point != needs_comma:
-        return "." if needs_point else ","
-    if doubtful := [text for text, number in zip(marked, as_comma, strict=True) if number]:
-        raise InputError(
-            f"can't tell whether the decimal mark of {sheet.source} is a point or a comma, as in "
-            f"{doubtful[0]!r}: say which with --decimal"
-        )
-    return "."
+def marks_needed(texts: Iterable[str]) -> set[Decimal]:
+    """The marks without which one of these would be no number."""
+    return {marks[0] for marks in map(marks_of, texts) if len(marks) == 1}

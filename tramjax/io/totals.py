@@ -1,13 +1,12 @@
 """Finding a spreadsheet's row of totals, which would be trained on as data."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.io.numbers import Decimal, parse_number, parse_numbers
-from tramjax.io.sheet import Sheet, fold
+from tramjax.io.cells import Cells, fold
 
 LAST_ROWS = 3
 FEWEST_TERMS = 8
@@ -15,36 +14,33 @@ FEWEST_TERMS = 8
 _LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?")
 
 
-def refuse_totals(sheet: Sheet, columns: list[str], decimal: Decimal) -> None:
-    """Refuse a table that ends in a row labelled as a summary, or in its columns' sums."""
-    cells = sheet.cells
-    lines = [line for line in cells.index[-LAST_ROWS:] if _is_labelled(cells, line, decimal)]
-    if lines or _ends_in_sums(cells[columns], decimal):
+def refuse_totals(source: str, columns: Sequence[Cells], used: Sequence[Cells]) -> None:
+    """Refuse a table that ends in a row labelled as a summary, or in the used columns' sums."""
+    lines = columns[0].lines
+    labelled = [row for row in range(1, len(lines))[-LAST_ROWS:] if _is_labelled(columns, row)]
+    if labelled or _ends_in_sums(used):
         raise InputError(
-            f"line {min(lines or cells.index[-1:])} of {sheet.source} looks like a row of totals: "
+            f"line {lines[min(labelled, default=-1)]} of {source} looks like a row of totals: "
             "delete it, or if it is data, move it to the top"
         )
 
 
-def _is_labelled(cells: pd.DataFrame, line: int, decimal: Decimal) -> bool:
-    """Whether the row's only word is such as "Total", and is no level of its column."""
-    words = [
-        (place, text)
-        for place, text in enumerate(cells.loc[line])
-        if text and np.isnan(parse_number(text, decimal))
-    ]
-    if len(words) != 1 or line == cells.index[0] or not _LABEL.fullmatch(fold(words[0][1])):
+def _is_labelled(columns: Sequence[Cells], row: int) -> bool:
+    """Whether the row begins with its only word, such as "Total", and no other row has that."""
+    filled = (cell for cell in (c.rows(np.array([row])) for c in columns) if not cell.gaps[0])
+    first = next(filled, None)
+    if first is None or not _LABEL.fullmatch(fold(first.texts[0])):
         return False
-    place, label = words[0]
-    return not cells.loc[line].iloc[:place].any() and (cells.iloc[:, place] == label).sum() == 1
+    column = next(c for c in columns if c.name == first.name)
+    is_alone = (column.values == first.values[0]).sum() == 1
+    return is_alone and not any(np.isnan(cell.numbers[0]) for cell in filled)
 
 
-def _ends_in_sums(cells: pd.DataFrame, decimal: Decimal) -> bool:
-    def is_sum(name: str) -> bool:
-        values = parse_numbers(cells[name], decimal)
-        terms, total = values[:-1], values[-1]
+def _ends_in_sums(columns: Sequence[Cells]) -> bool:
+    def is_sum(cells: Cells) -> bool:
+        terms, total = np.nan_to_num(cells.numbers[:-1]), cells.numbers[-1]
         stands_out = np.count_nonzero(terms) >= FEWEST_TERMS and abs(total) > np.abs(terms).max()
         return bool(stands_out and np.isclose(terms.sum(), total, rtol=1e-3))
 
-    numeric = [n for n, text in cells.iloc[-1].items() if np.isfinite(parse_number(text, decimal))]
-    return bool(numeric) and all(map(is_sum, numeric))
+    sums = (is_sum(cells) for cells in columns if np.isfinite(cells.numbers[-1]))
+    return next(sums, False) and all(sums)

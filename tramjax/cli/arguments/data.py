@@ -1,13 +1,16 @@
 """The flags of the tasks that read a user's file, and of `predict`."""
 
+import argparse
 from typing import Any
 
-from tramjax.cli.arguments.common import Parser, add_decimal, command
+from tramjax.cli.arguments.common import Parser, add_cell, add_decimal, command
 
 TABLE_EXAMPLES = (
     "train table flowers.csv --target species --out net.npz",
     "predict net.npz new.csv",
 )
+TABLE_FILES = "delimited text such as CSV (also as .gz), or .xlsx, .parquet or .arff"
+_NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
 def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
@@ -24,14 +27,17 @@ def _add_table(tasks: Any, verb: str) -> Parser:
         tasks,
         "table",
         f"{verb}.{verb}",
-        "predict some columns of a CSV or TSV file from the others",
-        "Columns may hold 0/1, -1/+1, true/false, categories or numbers; the command says how it "
-        "read each. Some rows are held out to choose the best net, unless the table is small or a "
-        "truth table.",
+        "predict some columns of a table from the others",
+        "Columns may hold 0/1, -1/+1, true/false, categories or numbers, and may have gaps; the "
+        "command says how it read each. Some rows are held out to choose and score the best net, "
+        "unless the table is small or a truth table.",
         *examples[verb],
     )
-    parser.add_argument("file", help="the table, with a header row")
+    parser.add_argument("file", help=TABLE_FILES)
     _add_columns(parser, required=True)
+    parser.add_argument(
+        "--balance", action="store_true", help="make rare classes count as much as common ones"
+    )
     return parser
 
 
@@ -52,7 +58,7 @@ def _add_sequence(tasks: Any, verb: str) -> Parser:
         "A binary net solves a language only when it is proved right on all strings.",
         *examples[verb],
     )
-    parser.add_argument("file", nargs="?", help="a CSV or TSV file, with a header row")
+    parser.add_argument("file", nargs="?", help=TABLE_FILES)
     parser.add_argument("--id", metavar="COLUMN", help="which sequence a row belongs to")
     parser.add_argument(
         "--time", metavar="COLUMN", help="numbers or ISO dates that order its steps"
@@ -72,16 +78,31 @@ def add_delay(add: Any) -> None:
 
 def _add_columns(parser: Parser, required: bool) -> None:
     add = parser.add_argument_group("reading the table").add_argument
-    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-    add("--target", required=required, help="the columns to predict", **names)
-    add("--ignore", help="columns to leave out, such as an ID", **names)
-    add("--category", help="columns to read as categories, though they hold numbers", **names)
+    add("--target", required=required, help="the columns to predict", **_NAMES)
+    add("--ignore", help="columns to leave out, such as an ID", **_NAMES)
+    add("--category", help="columns to read as categories, though they hold numbers", **_NAMES)
     add(
-        "--number", help="columns to read as numbers, though they look like IDs or classes", **names
+        "--number",
+        help="columns to read as numbers, though they look like IDs or classes",
+        **_NAMES,
     )
-    add("--validation", type=float, metavar="SHARE", help="how much to hold out (default 0.15)")
+    _add_reading(add, "0.15")
+
+
+def _add_reading(add: Any, held_out: str) -> None:
+    add(
+        "--validation",
+        type=float,
+        metavar="SHARE",
+        help=f"how much to hold out (default {held_out})",
+    )
     add("--keep-case", action="store_true", help="tell categories apart by letter case")
+    _add_header(add, "whether a row names the columns; without one they are called 1, 2, ...")
     add_decimal(add)
+
+
+def _add_header(add: Any, meaning: str) -> None:
+    add("--header", action=argparse.BooleanOptionalAction, help=meaning)
 
 
 def add_predict(commands: Any) -> None:
@@ -89,12 +110,20 @@ def add_predict(commands: Any) -> None:
         commands,
         "predict",
         "predict.predict",
-        "run a saved net on the rows of a table",
-        "Prints CSV: the target columns, whether the net settled on the row (stable), and in how "
-        "many steps. Columns are found by name, and others are ignored. A net trained on parity "
-        "or a teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
+        "run a saved net on a table, on series or on strings",
+        "Prints CSV with a row for each of the file's: the targets, whether the net settled "
+        "(stable), and in how many steps. If the file has the true answers, the score goes to "
+        "stderr. Columns are found by name, and others are ignored. A net trained on parity or a "
+        "teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
         "predict net.npz new.csv > answers.csv",
+        "predict net.npz new.csv --probabilities --keep id",
     )
-    parser.add_argument("net", help="a net saved by train --out")
-    parser.add_argument("file", help="a CSV or TSV file")
-    add_decimal(parser.add_argument)
+    add = parser.add_argument
+    add("net", help="a net saved by train --out")
+    add("file", help="a file of the kind that the net was trained on")
+    add("--probabilities", action="store_true", help="add a column p_CLASS for each class")
+    add("--keep", help="columns to pass through, such as an ID", **_NAMES)
+    add("--labels", metavar="FILE", help="for lines of strings, their true labels")
+    _add_header(add, "whether a row names the columns (default: as in training)")
+    add_cell(add)
+    add_decimal(add)
