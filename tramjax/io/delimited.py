@@ -31,8 +31,11 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, lines: list[str], comments: bool) -> "Lines":
-        kept = [_FILLED.search(t) is not None and not (comments and t[:2] == "# ") for t in lines]
-        return cls(list(itertools.compress(lines, kept)), np.flatnonzero(kept) + 1)
+        def is_filled(line: str) -> bool:
+            return bool(_FILLED.search(line)) and not (comments and line.startswith("# "))
+
+        kept = [(line[-1:].isalnum() and line[0] != "#") or is_filled(line) for line in lines]
+        return cls(list(itertools.compress(lines, kept)), np.flatnonzero(bytearray(kept)) + 1)
 
 
 def certain_mark(text: str, head: Head, usual: Decimal | None) -> Decimal | None:

@@ -20,6 +20,7 @@ from tramjax.io.sheet import Sheet, read_sheet
 
 MAX_SYMBOLS = 1024
 MOST_NAMES = 40
+TRANSPOSED_AT_ONCE = 256
 SIGNS = ("-1", "1")
 
 
@@ -170,7 +171,10 @@ def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarra
             "check the unit"
         )
         warnings.warn(message, InputWarning, stacklevel=2)
-    return np.ascontiguousarray(values.T)
+    rows = np.empty(values.shape[::-1], np.float32)
+    for start in range(0, len(rows), TRANSPOSED_AT_ONCE):  # in blocks that fit the cache
+        rows[start : start + TRANSPOSED_AT_ONCE] = values[:, start : start + TRANSPOSED_AT_ONCE].T
+    return rows
 
 
 def target_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a column holds, and the coding that it calls for."""
 
 import dataclasses
+import math
 import re
 import shlex
 import warnings
@@ -146,7 +147,9 @@ def scaled(
         known = known[~np.isnan(known)] if column.gap_flag else known
         if not len(known) or known.min() == known.max():
             return dataclasses.replace(column, mean=float(known[0]) if len(known) else 0.0)
-        return dataclasses.replace(column, mean=float(known.mean()), scale=float(known.std()))
+        mean = float(known.sum() / len(known))
+        known -= mean
+        return dataclasses.replace(column, mean=mean, scale=math.sqrt(known @ known / len(known)) or 1.0)
 
     return tuple(map(one, columns, cells))
 

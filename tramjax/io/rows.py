@@ -148,15 +148,15 @@ def tasks_of(rows: Rows, encoding: Encoding, held: np.ndarray, balance: bool) ->
 
 
 def _warn_of_contradictions(x: np.ndarray, y: np.ndarray, lines: np.ndarray) -> None:
-    """Sorting long rows is slow, so each stands in as a hash, and only clashes are passed on."""
+    """Sorting long rows is slow, so only those whose hashes clash are passed on."""
     hashes = pd.DataFrame({"x": _hashes(x), "y": _hashes(y)}).drop_duplicates()
-    if len(clashing := hashes[hashes.x.duplicated(keep=False)]):
-        pair = clashing[["x"]].to_numpy(), clashing[["y"]].to_numpy()
-        warn_of_contradictions(*pair, lines[clashing.index], "lines")
+    if len(rows := hashes.index[hashes.x.duplicated(keep=False)]):
+        warn_of_contradictions(x[rows], y[rows], lines[rows], "lines")
 
 
-def _hashes(rows: np.ndarray) -> list[int]:
-    return [hash(row.tobytes()) for row in rows]
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j->i", rows.view(np.uint32), factors)
 
 
 def notes_on(rows: Rows, used: list[Cells]) -> tuple[str, ...]:
