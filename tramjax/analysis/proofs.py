@@ -2,18 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from jaxtyping import PyTree
 
 from tramjax.errors import InputError, check_range
 from tramjax.nets.sequence import SequenceNet
 from tramjax.records import take
-from tramjax.tasks.automata import BITS, Automaton
+from tramjax.tasks.automata import BITS, Automaton, Symbols, one_hot
 from tramjax.tasks.languages import UNPROVED, Language
 
 MOST_STATES = 20_000
 MAX_SYMBOLS = 256
+
+_Pair = tuple[bytes | None, int]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,27 +32,44 @@ class Proof:
         return self.outcome == "proved"
 
 
-def prove(net: SequenceNet, automaton: Automaton, *, most_states: int = MOST_STATES) -> Proof:
+def has_automaton(net: object) -> bool:
+    return isinstance(net, SequenceNet) and net.activation == "sign" and not net.real
+
+
+def prove(
+    net: SequenceNet,
+    automaton: Automaton,
+    *,
+    labelled: bool = False,
+    groups: tuple[int, ...] | None = None,
+    most_states: int = MOST_STATES,
+) -> Proof:
     """Whether the net gives the automaton's outputs after every string of one symbol or more.
 
     The two are run together, breadth first. They have finitely many pairs of states, so when no new
     pair turns up, all strings are covered. Past `most_states` pairs the answer is "not proved".
+
+    Pass `labelled=True` for a net that was trained on `tasks.strings`. The automaton's symbol k is
+    then the alphabet's symbol k, and the empty string counts too. `groups` is as in a task.
     """
     check_range("most_states", most_states, 1, 10**7)
-    machine = _Machine(net, automaton.symbols)
+    symbols = one_hot(len(automaton.symbols)) if labelled else automaton.symbols
+    machine = _Machine(net, symbols, groups, labelled)
     if len(automaton.outputs[0]) != net.outputs:
         raise InputError(
             f"the net has {net.outputs} outputs, and the automaton {len(automaton.outputs[0])}"
         )
+    if (machine.first_outputs * automaton.outputs[0] < 0).any():
+        return Proof(outcome="refuted", states=1, counterexample=())
     queue = [(machine.start, 0)]
-    trail: dict[tuple[Any, int], Any] = {queue[0]: None}
+    trail: dict[_Pair, tuple[_Pair, int] | None] = {queue[0]: None}
     for pair in queue:
-        for symbol, (state, fields) in enumerate(machine.successors(pair[0])):
+        for symbol, (state, outputs) in enumerate(machine.successors(pair[0])):
             place = automaton.transitions[pair[1]][symbol]
-            if (np.where(fields >= 0, 1, -1) * automaton.outputs[place] < 0).any():
+            if (outputs * automaton.outputs[place] < 0).any():
                 string = [symbol]
-                while trail[pair]:
-                    pair, symbol = trail[pair]
+                while before := trail[pair]:
+                    pair, symbol = before
                     string.append(symbol)
                 return Proof(
                     outcome="refuted", states=len(queue), counterexample=tuple(string[::-1])
@@ -62,9 +82,9 @@ def prove(net: SequenceNet, automaton: Automaton, *, most_states: int = MOST_STA
     return Proof(outcome="proved", states=len(queue))
 
 
-def proved_runs(results: Any, task: Any) -> np.ndarray | None:
+def proved_runs(results: PyTree, task: PyTree) -> np.ndarray | None:
     """Which of a batch of runs are proved right; None without a language and a binary net."""
-    if not isinstance(task, Language) or getattr(results.net, "activation", None) != "sign":
+    if not (isinstance(task, Language) and has_automaton(results.net)):
         return None
     return np.array(
         [
@@ -76,45 +96,45 @@ def proved_runs(results: Any, task: Any) -> np.ndarray | None:
 
 def automaton_of(
     net: SequenceNet,
-    symbols: Any = BITS,
+    symbols: Symbols = BITS,
     *,
+    labelled: bool = False,
     groups: tuple[int, ...] | None = None,
     most_states: int = MOST_STATES,
 ) -> Automaton | None:
     """The minimal automaton that the net computes; None if it reaches over `most_states` states.
 
-    `symbols` are the net's inputs for each symbol, and `groups` as in a task.
+    `symbols` are the net's inputs for each symbol, and `groups` is as in a task. For a net that was
+    trained on `tasks.strings`, pass `labelled=True` in place of `symbols`: state 0 then has the
+    empty string's label.
     """
     check_range("most_states", most_states, 1, 10**7)
-    machine = _Machine(net, symbols)
-    queue, numbers = [machine.start], {}  # the start has no output, so it is kept apart
-    moves, scores = [], []
+    if labelled and has_automaton(net):
+        symbols = one_hot(net.input.shape[-1])
+    machine = _Machine(net, symbols, groups, labelled)
+    queue, moves, answers = [machine.start], [], [machine.first_outputs]
+    numbers = {machine.start: 0}
     for current in queue:
         following = []
-        for state, fields in machine.successors(current):
+        for state, outputs in machine.successors(current):
             if state not in numbers:
                 numbers[state] = len(queue)
                 queue.append(state)
-                scores.append(fields)
+                answers.append(outputs)
             following.append(numbers[state])
         moves.append(following)
         if len(queue) > most_states:
             return None
-    parts = np.split(np.array(scores), np.cumsum(groups or (1,) * net.outputs)[:-1], axis=1)
-    on = np.hstack(
-        [p >= 0 if p.shape[1] == 1 else np.eye(p.shape[1])[p.argmax(axis=1)] for p in parts]
-    )
-    return _minimal(np.array(moves), np.where(on, 1, -1), symbols)
+    return _minimal(np.array(moves), np.array(answers), symbols)
 
 
-def _minimal(moves: np.ndarray, outputs: np.ndarray, symbols: Any) -> Automaton:
-    """Moore's refinement. State 0 is never entered, and joins any state that moves as it does."""
-    classes = np.append(0, 1 + _ranks(outputs))
+def _minimal(moves: np.ndarray, outputs: np.ndarray, symbols: Symbols) -> Automaton:
+    """Moore's refinement. A start that has no outputs joins any state that moves as it does."""
+    classes = _ranks(outputs)
     while (finer := _ranks(np.column_stack([classes, classes[moves]]))).max() > classes.max():
         classes = finer
     twins = np.flatnonzero((classes[moves[1:]] == classes[moves[0]]).all(axis=1))
-    outputs = np.vstack([0 * outputs[:1], outputs])
-    order = [1 + int(twins[0]) if twins.size else 0]
+    order = [1 + int(twins[0]) if twins.size and not outputs[0].any() else 0]
     numbers = {classes[order[0]]: 0}
     for state in order:
         for following in moves[state]:
@@ -130,31 +150,43 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 
 
 class _Machine:
-    """The net in float64, where its sums are exact. A state is its bytes."""
+    """The net in float64, where its sums are exact. A state is its bytes; None is `net.start`."""
 
-    def __init__(self, net: SequenceNet, symbols: Any) -> None:
-        if not isinstance(net, SequenceNet) or net.activation != "sign" or net.real:
+    def __init__(
+        self, net: SequenceNet, symbols: Symbols, groups: tuple[int, ...] | None, labelled: bool
+    ) -> None:
+        if not has_automaton(net):
             raise InputError("only a sequence net with binary neurons and outputs has an automaton")
         net.check()
-        symbols, h = np.array(symbols, float), net.hidden
-        if (
-            symbols.ndim != 2
-            or symbols.shape[1] != net.input.shape[1]
-            or len(symbols) > MAX_SYMBOLS
-        ):
+        inputs, width = np.array(symbols, float), net.input.shape[1]
+        if inputs.ndim != 2 or inputs.shape[1] != width or len(inputs) > MAX_SYMBOLS:
             raise InputError(
-                f"give up to {MAX_SYMBOLS} symbols, each of the net's {net.input.shape[1]} inputs"
+                f"give up to {MAX_SYMBOLS} symbols, each of the net's {width} inputs; "
+                "a net trained on `strings` needs labelled=True, and a symbol for each input"
             )
-        net = net.masked(None)
-        self._weights = np.array(net.recurrent[:, :h], float)
-        self._drives = symbols @ np.array(net.input, float).T + np.array(net.bias, float)
-        self._first, self._hidden = np.array(net.start[:h], float), h
+        net, self._hidden = net.masked(None), net.hidden
+        self._ends = np.cumsum(groups or (1,) * net.outputs)[:-1]
+        self._weights = np.array(net.recurrent[:, : net.hidden], float)
+        self._first = np.array(net.start[: net.hidden], float)
+        with_blank = np.vstack([inputs, -np.ones(width)])
+        drives = with_blank @ np.array(net.input, float).T + np.array(net.bias, float)
+        self._drives = drives[:-1]
         self.start: bytes | None = None
+        self.first_outputs = np.zeros(net.outputs, int)
+        if labelled:  # a labelled string begins with a blank step
+            self.start, self.first_outputs = next(self._step(None, drives[-1:]))
 
     def successors(self, state: bytes | None) -> Iterator[tuple[bytes, np.ndarray]]:
-        """For each symbol, the next state and its outputs' fields."""
+        """For each symbol, the next state and its outputs of +-1."""
+        return self._step(state, self._drives)
+
+    def _step(self, state: bytes | None, drives: np.ndarray) -> Iterator[tuple[bytes, np.ndarray]]:
         h = self._hidden
         values = self._first if state is None else np.frombuffer(state, bool) * 2.0 - 1
-        on = self._weights[:h] @ values + self._drives[:, :h] >= 0
-        fields = (on * 2.0 - 1) @ self._weights[h:].T + self._drives[:, h:]
-        return zip(map(bytes, on), fields, strict=True)
+        on = self._weights[:h] @ values + drives[:, :h] >= 0
+        fields = (on * 2.0 - 1) @ self._weights[h:].T + drives[:, h:]
+        won = [
+            part >= 0 if part.shape[1] == 1 else np.eye(part.shape[1])[part.argmax(axis=1)]
+            for part in np.split(fields, self._ends, axis=1)
+        ]
+        return zip(map(bytes, on), np.where(np.hstack(won), 1, -1), strict=True)

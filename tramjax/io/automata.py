@@ -1,4 +1,4 @@
-"""An automaton from a JSON file. See docs/sequences.md."""
+"""An automaton from a JSON file. See docs/guide/automata.md."""
 
 import json
 

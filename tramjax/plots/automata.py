@@ -1,18 +1,22 @@
 """A picture of an automaton."""
 
+import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
+from scipy.sparse.csgraph import shortest_path
 
 from tramjax.errors import InputError
 from tramjax.plots.style import COLOURS, literal
-from tramjax.tasks.automata import Automaton
+from tramjax.tasks.automata import MOST_DRAWN, Automaton
 
-MOST_STATES = 40
+MOST_ARROWS = 12
+"""With more transitions than this, a state that refuses for ever is left out."""
+MOST_NAMES = 6
 RADIUS = 0.3
+SPACING = 1.7
 BEND = 0.18
 
 
@@ -22,59 +26,123 @@ def automaton(
     symbols: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
 ) -> None:
-    """States on a ring, each with its number and its outputs; arrows bear their symbols' names."""
-    count = len(machine.transitions)
-    if count > MOST_STATES:
+    """Each state with its number and its outputs; arrows bear their symbols' names."""
+    moves = np.array(machine.transitions)
+    if len(moves) > MOST_DRAWN:
         raise InputError(
-            f"the automaton has {count:,} states, and a picture can hold {MOST_STATES}"
+            f"the automaton has {len(moves):,} states, and a picture can hold {MOST_DRAWN}"
         )
     symbols = symbols or [str(n) for n in range(len(machine.symbols))]
     outputs = outputs or ["".join("-?+"[value + 1] for value in row) for row in machine.outputs]
-    angles = np.pi - 2 * np.pi * np.arange(count) / count
-    outward, ring = np.column_stack([np.cos(angles), np.sin(angles)]), max(0.9, count / 4.5)
-    places = ring * outward
+    joined = np.zeros((len(moves), len(moves)), bool)
+    joined[np.arange(len(moves))[:, None], moves] = True
+    shown = list(range(len(moves)))
+    for state in shown[1:]:
+        is_dead = (moves[state] == state).all() and machine.outputs[state] == (-1,)
+        if is_dead and moves.size > MOST_ARROWS and len(moves) > 3:
+            shown.remove(state)
+            note = f"Every other arrow leads to q{state}, which gives {outputs[state]} for ever."
+            ax.set_title(literal(note), y=0, va="top", fontsize="medium")
+    joined = (joined | joined.T)[np.ix_(shown, shown)]
+    spots = _layout(joined)
+    places = dict(zip(shown, spots, strict=True))
 
-    def arrow(tail: np.ndarray, head: np.ndarray, bend: float) -> None:
-        style: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}"}
-        style |= {"mutation_scale": 13, "shrinkA": 0, "shrinkB": 0}
-        ax.add_patch(FancyArrowPatch(tuple(tail), tuple(head), color="0.25", **style))
-
-    def write(place: np.ndarray, text: str, colour: str = "white") -> None:
-        ax.text(
-            place[0],
-            place[1],
-            literal(text),
-            ha="center",
-            va="center",
-            bbox={"fc": colour, "ec": "none", "pad": 1},
-        )
-
-    for state, (place, out) in enumerate(zip(places, outward, strict=True)):
+    for (state, place), near in zip(places.items(), joined, strict=True):
+        taken = [other - place for other in spots[near] if (other != place).any()]
         fill = COLOURS[5] if machine.outputs[state][0] > 0 else "white"
         ax.add_patch(Circle(tuple(place), RADIUS, fc=fill, ec="black"))
-        write(place, f"q{state}\n{outputs[state]}", "none")
-        for target in sorted(set(machine.transitions[state])):
-            names = ", ".join(
-                s for s, to in zip(symbols, machine.transitions[state], strict=True) if to == target
-            )
+        _write(ax, place, f"q{state}\n{outputs[state]}", "none")
+        for target in sorted(places.keys() & set(moves[state].tolist())):
+            names = _names(symbols, moves[state] == target)
             if target == state:
-                arrow(place + RADIUS * _turned(out, -0.5), place + RADIUS * _turned(out, 0.5), 2.2)
-                write(place + 2.5 * RADIUS * out, names)
-                continue
-            along = (places[target] - place) / np.linalg.norm(places[target] - place)
-            tail, head = (
-                place + RADIUS * _turned(along, -0.35),
-                places[target] - RADIUS * _turned(along, 0.35),
-            )
-            arrow(tail, head, BEND)
-            write(
-                0.65 * tail + 0.35 * head + 0.455 * BEND * _turned(head - tail, -np.pi / 2), names
-            )
-    entry = _turned(outward[0], -1.2)
-    arrow(places[0] + 2.2 * RADIUS * entry, places[0] + RADIUS * entry, 0)
-    write(places[0] + 2.5 * RADIUS * entry, "start")
-    ax.set(xlim=(-ring - 1, ring + 1), ylim=(-ring - 1, ring + 1), aspect="equal")
+                taken.append(_freest(taken))
+                _loop(ax, place, taken[-1], names)
+            else:
+                _move(ax, place, places[target], names)
+        if state == 0:
+            entry = _freest(taken)
+            _arrow(ax, place + 2.2 * RADIUS * entry, place + RADIUS * entry, 0)
+            _write(ax, place + 2.6 * RADIUS * entry, "start")
+    low, high = spots.min(axis=0) - 1.1, spots.max(axis=0) + 1.1
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
+
+
+def _layout(joined: np.ndarray) -> np.ndarray:
+    """Places whose distances are like those along the arrows, by stress majorisation."""
+    apart = SPACING * shortest_path(joined.astype(float), unweighted=True)
+    apart = np.minimum(apart, SPACING * len(joined))
+    weights = np.divide(1, apart**2, out=np.zeros_like(apart), where=apart > 0)
+    solver = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
+
+    def relaxed(places: np.ndarray) -> np.ndarray:
+        for _ in range(200):
+            gaps = places[:, None] - places[None]
+            lengths = np.maximum(np.linalg.norm(gaps, axis=-1), 1e-9)
+            places = solver @ ((weights * apart / lengths)[..., None] * gaps).sum(axis=1)
+        return places
+
+    def stress(places: np.ndarray) -> float:
+        lengths = np.linalg.norm(places[:, None] - places[None], axis=-1)
+        return float((weights * (lengths - apart) ** 2).sum())
+
+    starts = np.random.default_rng(0).normal(size=(20, len(joined), 2))
+    places = min(map(relaxed, starts), key=stress)
+    places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]  # the long side lies flat
+    if len(places) > 1:  # states that all lead to each other would overlap
+        lengths = np.linalg.norm(places[:, None] - places[None], axis=-1)
+        places *= np.clip(4 * RADIUS / max(lengths[apart > 0].min(), 1e-9), 1, 3)
+    return places * (-1 if places[0, 0] > 0 else 1)
+
+
+def _freest(taken: list[np.ndarray]) -> np.ndarray:
+    """The direction that is farthest from all of these."""
+    if not taken:
+        return np.array([0.0, 1.0])
+    angles = np.sort([np.arctan2(y, x) for x, y in taken])
+    gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+    return _turned(np.array([1.0, 0.0]), angles[gaps.argmax()] + gaps.max() / 2)
+
+
+def _names(symbols: Sequence[str], chosen: np.ndarray) -> str:
+    if chosen.sum() > MOST_NAMES and chosen.all():
+        return "any"
+    names = np.array([name if name.strip() else repr(name) for name in symbols])
+    text = ", ".join(names[chosen])
+    if chosen.sum() > max(MOST_NAMES, (~chosen).sum()):
+        text = "all but " + ", ".join(names[~chosen])
+    return textwrap.fill(text, 24)
+
+
+def _move(ax: Axes, place: np.ndarray, target: np.ndarray, names: str) -> None:
+    along = (target - place) / np.linalg.norm(target - place)
+    tail, head = place + RADIUS * _turned(along, -0.35), target - RADIUS * _turned(along, 0.35)
+    _arrow(ax, tail, head, BEND)
+    _write(ax, 0.6 * tail + 0.4 * head + 0.48 * BEND * _turned(head - tail, -np.pi / 2), names)
+
+
+def _loop(ax: Axes, place: np.ndarray, out: np.ndarray, names: str) -> None:
+    _arrow(ax, place + RADIUS * _turned(out, -0.5), place + RADIUS * _turned(out, 0.5), 2.2)
+    _write(ax, place + 2.4 * RADIUS * out, names)
+
+
+def _arrow(ax: Axes, tail: np.ndarray, head: np.ndarray, bend: float) -> None:
+    arrow = FancyArrowPatch(
+        tuple(tail),
+        tuple(head),
+        color="0.25",
+        arrowstyle="-|>",
+        connectionstyle=f"arc3,rad={bend}",
+        mutation_scale=13,
+        shrinkA=0,
+        shrinkB=0,
+    )
+    ax.add_patch(arrow)
+
+
+def _write(ax: Axes, place: np.ndarray, text: str, colour: str = "white") -> None:
+    box = {"fc": colour, "ec": "none", "pad": 1}
+    ax.text(place[0], place[1], literal(text), ha="center", va="center", bbox=box)
 
 
 def _turned(vector: np.ndarray, angle: float) -> np.ndarray:

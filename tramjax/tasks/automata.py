@@ -3,24 +3,33 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from tramjax.errors import InputError, check_choice, check_range
 
 BITS = ((-1.0,), (1.0,))
+MOST_DRAWN = 40
+"""The states that a picture of an automaton can hold."""
+
+Symbols = Sequence[Sequence[float]]
+
+
+def one_hot(count: int) -> tuple[tuple[float, ...], ...]:
+    """The inputs for each of `count` symbols, as a task of labelled strings codes them."""
+    return tuple(map(tuple, (2 * np.eye(count) - 1).tolist()))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Automaton:
     """A Moore machine. It starts in state 0, and after each symbol gives its state's outputs."""
 
-    transitions: tuple[tuple[int, ...], ...]
+    transitions: Sequence[Sequence[int]]
     """`[state][symbol]` is the next state."""
-    outputs: tuple[tuple[int, ...], ...]
+    outputs: Sequence[Sequence[int]]
     """For each state, +1 or -1 for each output; 0 where either will do."""
-    symbols: tuple[tuple[float, ...], ...] = BITS
+    symbols: Symbols = BITS
     """The net's inputs for each symbol."""
 
     def __post_init__(self) -> None:
@@ -45,7 +54,9 @@ class Automaton:
             object.__setattr__(self, name, tuple(map(tuple, table.tolist())))
 
     @classmethod
-    def accepting(cls, transitions: Any, states: Sequence[int], symbols: Any = BITS) -> Self:
+    def accepting(
+        cls, transitions: Sequence[Sequence[int]], states: Sequence[int], symbols: Symbols = BITS
+    ) -> Self:
         """One whose output is +1 in these states, and -1 in the others."""
         if not set(states) <= set(range(len(transitions))):
             raise InputError(f"accepting states must be from 0 to {len(transitions) - 1}")
@@ -62,6 +73,13 @@ class Automaton:
             string, lambda s, symbol: self.transitions[s][symbol], initial=0
         )
         return np.array(self.outputs)[list(states)[1:]]
+
+    def answer(self, string: Sequence[int]) -> Sequence[int]:
+        """The outputs at the end of a string, which may be empty."""
+        state = 0
+        for symbol in string:
+            state = self.transitions[state][symbol]
+        return self.outputs[state]
 
 
 # Each state's successors on 0 and on 1, and the accepting states.
