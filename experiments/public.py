@@ -1,0 +1,74 @@
+"""Public data sets, from scikit-learn or from a folder that the user names.
+
+docs/results/tables.md and docs/results/series.md say where each file comes from, and who made it.
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+
+SMALL = ("digits", "iris", "wine", "breast_cancer")
+LARGE = ("letter", "phoneme", "satimage", "magic", "spambase")
+IMAGES = ("MNIST", "Fashion-MNIST")
+SERIES = (
+    *("ArrowHead", "BME", "Chinatown", "DiatomSizeReduction", "DistalPhalanxTW"),
+    *("ECG5000", "ECGFiveDays", "FaceFour", "FiftyWords", "Fish"),
+)
+MOST_TEST_SERIES = 2000
+
+
+def packaged(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two thirds of the rows to train on (1,200 of the digits), and the rest to test on."""
+    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    return _split(frame, 1200 if name == "digits" else 2 * len(frame) // 3)
+
+
+def table(name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Training rows and test rows, with a class from 0 in the column `target`."""
+    if name in SMALL:
+        return packaged(name)
+    if name == "MNIST":
+        return _mnist(folder)
+    if name == "Fashion-MNIST":
+        return _idx(folder, "train"), _idx(folder, "t10k")
+    cells = pd.read_csv(folder / f"{name}.dat", header=None, skipinitialspace=True)
+    labels = np.unique(cells.iloc[:, -1], return_inverse=True)[1]
+    return _split(_frame(cells.iloc[:, :-1].to_numpy(), labels), 3 * len(cells) // 4)
+
+
+def series(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A UCR set on its own split: training series and classes from 0, then those to test on."""
+    train, test = (np.loadtxt(folder / f"{name}_{part}.tsv") for part in ("TRAIN", "TEST"))
+    test = test[np.random.default_rng(0).permutation(len(test))[:MOST_TEST_SERIES]]
+    classes = np.unique(train[:, 0])
+    labels, test_labels = (np.searchsorted(classes, rows[:, 0]) for rows in (train, test))
+    return train[:, 1:], labels, test[:, 1:], test_labels
+
+
+def _split(frame: pd.DataFrame, cut: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))]
+    return frame.iloc[:cut], frame.iloc[cut:]
+
+
+def _frame(inputs: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(inputs).add_prefix("x").assign(target=labels.astype(int))
+
+
+def _mnist(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The pickle has 50,000, 10,000 and 10,000 images, with each pixel divided by 256."""
+    with gzip.open(folder / "mnist.pkl.gz") as file:
+        parts = pickle.load(file, encoding="latin1")
+    first, second, test = (_frame(np.uint8(256 * pixels), labels) for pixels, labels in parts)
+    return pd.concat([first, second], ignore_index=True), test
+
+
+def _idx(folder: Path, part: str) -> pd.DataFrame:
+    def values(name: str, header: int) -> np.ndarray:
+        return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
+
+    labels = values(f"{part}-labels-idx1-ubyte.gz", 8)
+    return _frame(values(f"{part}-images-idx3-ubyte.gz", 16).reshape(len(labels), -1), labels)
