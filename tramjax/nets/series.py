@@ -1,0 +1,211 @@
+"""A net that gives one answer for a whole series: a delay line, sign neurons and counters."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tramjax.arrays import matmul, matvec
+from tramjax.errors import InputError, check_range
+from tramjax.nets.base import Prediction, Settling
+from tramjax.nets.binary import sign
+from tramjax.nets.cells import Cell, Scores, Sizes
+from tramjax.nets.weights import check_size
+from tramjax.records import Record, static
+
+MAX_STEPS = 2**24
+STEPS_AT_ONCE = 2048
+"""`predict` holds the states of at most this many steps at a time."""
+
+
+class Stream(Record):
+    """All that a `SeriesNet` remembers between two samples."""
+
+    line: Float[Array, "2*delay+1 channels"]
+    """The latest samples, oldest first."""
+    sums: Float[Array, "segments hidden"]
+    """Each neuron's states so far, summed over each segment."""
+    taken: Int[Array, ""]
+    """How many samples have come."""
+    length: Int[Array, ""]
+
+
+class SeriesNet(Cell):
+    """Sign neurons that slide along a series, and outputs that read their mean states.
+
+    At step t a neuron sees `taps` samples, centred on t and evenly spaced. Beyond either end of
+    the series it sees the sample at that end. The series is cut into `segments` equal parts, and
+    the outputs are linear in each neuron's mean state over each part.
+
+    It also runs as a stream, `delay` samples behind its input: begin with `first_state(length)`,
+    and call `advance` with each sample, and then `delay` more times with any.
+    """
+
+    input: Float[Array, "hidden taps channels"]
+    bias: Float[Array, " hidden"]
+    readout: Float[Array, "outputs segments hidden"]
+    offset: Float[Array, " outputs"]
+    spacings: tuple[int, ...] = static()
+    """The steps between two taps. Neuron j has `spacings[j % len(spacings)]`."""
+
+    @property
+    def hidden(self) -> int:
+        return self.bias.shape[-1]
+
+    @property
+    def outputs(self) -> int:
+        return self.offset.shape[-1]
+
+    @property
+    def taps(self) -> int:
+        return self.input.shape[-2]
+
+    @property
+    def channels(self) -> int:
+        return self.input.shape[-1]
+
+    @property
+    def segments(self) -> int:
+        return self.readout.shape[-2]
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.channels, self.hidden, self.outputs)
+
+    @property
+    def delay(self) -> int:
+        """How far the widest neuron looks ahead."""
+        return self.taps // 2 * max(self.spacings)
+
+    def first_state(self, length: ArrayLike = 1) -> Stream:
+        """The state in which a series of this many samples begins."""
+        return Stream(
+            line=jnp.zeros((2 * self.delay + 1, self.channels), jnp.float32),
+            sums=jnp.zeros((self.segments, self.hidden), jnp.float32),
+            taken=jnp.int32(0),
+            length=jnp.asarray(length, jnp.int32),
+        )
+
+    def advance(self, state: Stream, drive: Array) -> tuple[Stream, Scores]:
+        """Take a sample, and count the states of the step `delay` before it."""
+        sample = jnp.where(state.taken < state.length, jnp.float32(drive), state.line[-1])[None]
+        line = jnp.where(state.taken == 0, sample, jnp.vstack([state.line[1:], sample]))
+        states = sign(self._fields(line, jnp.array([self.delay]), len(line)))
+        sums = state.sums + self._summed(states, state.taken[None] - self.delay, state.length)
+        following = state.replace(line=line, sums=sums, taken=state.taken + 1)
+        return following, self._scores(sums, state.length)
+
+    def states(self, series: ArrayLike) -> Float[Array, "steps hidden"]:
+        """Each neuron's state at each step of one series."""
+        x = self._checked(series)
+        return sign(self._fields(x, jnp.arange(len(x)), len(x)))
+
+    def predict(
+        self, inputs: ArrayLike, key: PRNGKeyArray | None = None, lengths: ArrayLike | None = None
+    ) -> Prediction:
+        """The answer to a series of shape (steps, channels), or to each of a batch of such.
+
+        `lengths` gives each series' number of steps, where the batch is padded.
+        """
+        x = self._checked(inputs)
+        steps = x.shape[-2]
+        if lengths is None:
+            lengths = np.full(x.shape[:-2], steps)
+        if not isinstance(lengths, jax.core.Tracer):
+            lengths = np.asarray(lengths)
+            if lengths.shape != x.shape[:-2] or not ((lengths >= 0) & (lengths <= steps)).all():
+                raise InputError(f"lengths needs a number of at most {steps} for each series")
+        return _predict(self, x, jnp.asarray(lengths, jnp.int32))
+
+    def check(self) -> None:
+        """Refuse weights that are not one net's, or not finite. For use outside `jit`."""
+        arrays = (self.input, self.bias, self.readout, self.offset)
+        if (
+            [array.ndim for array in arrays] != [3, 1, 3, 1]
+            or len(self.input) != self.hidden
+            or self.readout.shape[::2] != (self.outputs, self.hidden)
+        ):
+            raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
+        check_size(*self.sizes)
+        check_range("segments", self.segments, 1, 64)
+        if self.taps % 2 == 0 or min(self.spacings, default=0) < 1 or self.delay > MAX_STEPS:
+            raise InputError(
+                "a series net needs an odd number of taps, spacings of 1 or more, and a delay of "
+                f"at most {MAX_STEPS:,}"
+            )
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError("a weight is NaN or infinite")
+
+    def _checked(self, series: ArrayLike) -> Array:
+        x = jnp.asarray(series, jnp.float32)
+        x = x[:, None] if x.ndim == 1 else x
+        if x.ndim not in (2, 3) or x.shape[-1] != self.channels or not x.size:
+            raise InputError(
+                f"this net takes a series of shape (steps, {self.channels}), or a batch of shape "
+                f"(series, steps, {self.channels}), not {x.shape}"
+            )
+        return x
+
+    def _fields(self, x: Array, times: Array, length: ArrayLike) -> Float[Array, "times hidden"]:
+        places = times[:, None, None] + tap_offsets(self.spacings, self.taps)[None]
+        windows = x[places.clip(0, length - 1)].reshape(len(times), -1)
+        # One product serves all spacings: a neuron's weights are 0 on the taps of the others.
+        groups = len(self.spacings)
+        own = np.eye(groups, dtype=np.float32)[np.arange(self.hidden) % groups]
+        weights = (own[:, :, None, None] * self.input[:, None]).reshape(-1, windows.shape[1])
+        return matmul(windows, weights.T) + self.bias[None]
+
+    def _summed(self, states: Array, times: Array, length: Array) -> Array:
+        """Over each segment. Steps outside the series fall in none."""
+        edges = segment_edges(length, self.segments)[:, None]
+        return matmul(jnp.float32((edges[:-1] <= times[None]) & (times[None] < edges[1:])), states)
+
+    def _scores(self, sums: Array, length: Array) -> Scores:
+        steps = jnp.maximum(jnp.diff(segment_edges(length, self.segments)), 1)
+        means = sums / steps[:, None]
+        return matvec(self.readout.reshape(self.outputs, -1), means.ravel()) + self.offset
+
+
+def tap_offsets(spacings: tuple[int, ...], taps: int) -> Int[np.ndarray, "spacings taps"]:
+    """Where each tap lies, from the step on which it is centred."""
+    return np.outer(spacings, np.arange(taps) - taps // 2).astype(np.int32)
+
+
+def segment_edges(length: Array, segments: int) -> Int[Array, "*series segments+1"]:
+    """Each segment's first step, and the length. Step t is in segment t * segments // length."""
+    edges = length[..., None] * jnp.arange(segments + 1, dtype=jnp.int32).reshape(
+        (1,) * length.ndim + (-1,)
+    )
+    return (edges + segments - 1) // segments
+
+
+@jax.jit
+def _predict(net: SeriesNet, inputs: Array, lengths: Array) -> Prediction:
+    steps = inputs.shape[-2]
+    size = min(steps, STEPS_AT_ONCE)
+    blocks = jnp.arange(steps + -steps % size, dtype=jnp.int32).reshape(-1, size)
+
+    def scores_of(series: tuple[Array, Array]) -> Scores:
+        x, length = series
+
+        def count(sums: Array, times: Array) -> tuple[Array, None]:
+            return sums + net._summed(sign(net._fields(x, times, length)), times, length), None
+
+        scores = net._scores(lax.scan(count, net.first_state().sums, blocks)[0], length)
+        # A sign would hide a NaN.
+        sound = jnp.isfinite(x).all(axis=1) | (jnp.arange(steps) >= length)
+        return jnp.where(sound.all(), scores, jnp.nan)
+
+    if inputs.ndim == 2:
+        scores = scores_of((inputs, lengths))
+    else:
+        scores = lax.map(scores_of, (inputs, lengths))
+    status = jnp.where(jnp.isfinite(scores).all(axis=-1), Settling.STABLE, Settling.NOT_FINITE)
+    return Prediction(
+        outputs=sign(scores),
+        scores=scores,
+        status=status.astype(jnp.int32),
+        steps=lengths,
+        period=jnp.ones_like(lengths),
+    )

@@ -1,0 +1,218 @@
+"""The procedure for series: the tables' layer, slid along time, under a ridge readout."""
+
+import math
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from tramjax import draws
+from tramjax.errors import check_range
+from tramjax.nets.binary import sign
+from tramjax.nets.series import SeriesNet, segment_edges, tap_offsets
+from tramjax.nets.weights import check_size
+from tramjax.records import Record
+from tramjax.rules.base import Budget, Cost
+from tramjax.rules.sizes import check_stored
+from tramjax.rules.tram.equations import state_change
+from tramjax.rules.tram.layer.outputs import ridge_regression, shortfall
+from tramjax.rules.tram.layer.planes import Planes, strongly_pulled
+from tramjax.rules.tram.layer.procedure import Layered, LayerOptions, Whitened
+from tramjax.rules.tram.layer.sampling import Jitter, at_random, in_turn
+from tramjax.rules.tram.layer.whitening import Whitening
+from tramjax.rules.tram.procedure import Preset
+from tramjax.tasks.base import Examples
+
+SPANS = (0.08, 0.16, 0.32, 0.64)
+"""The shares of a typical series that the neurons' taps cover."""
+SEGMENTS = 4
+LEARNT_STEPS, SOLVED_STEPS = 8, 32
+"""How many steps of a segment stand for it, when the neurons learn and in the outputs' fit."""
+SAMPLE = 64
+"""The series from which the whitening and the first planes are drawn."""
+
+Windows = Float[Array, "spacings series*segments*steps taps*channels"]
+Shares = Float[Array, "series segments steps"]
+
+
+class Pool(Record):
+    """A task's series end to end, so that a batch can mix those of any lengths."""
+
+    samples: Float[Array, "steps channels"]
+    starts: Int[Array, " series"]
+    lengths: Int[Array, " series"]
+    targets: Float[Array, "series outputs"]
+    mask: Bool[Array, " series"]
+
+    @classmethod
+    def of(cls, task: Examples) -> Self:
+        parts = task.parts
+        room = np.concatenate([np.full(part.count, part.inputs.shape[1]) for part in parts])
+        return cls(
+            samples=jnp.vstack([part.inputs.reshape(-1, task.widths[0]) for part in parts]),
+            starts=jnp.asarray(np.cumsum(room) - room, jnp.int32),
+            lengths=jnp.concatenate([part.lengths for part in parts]),
+            targets=jnp.vstack([part.targets[:, 0] for part in parts]),
+            mask=jnp.concatenate([part.mask for part in parts]),
+        )
+
+    def windows(
+        self, key: PRNGKeyArray, rows: Array, net: SeriesNet, steps: int
+    ) -> tuple[Windows, Shares]:
+        """What the neurons see at evenly spread steps of each segment, and those steps' shares.
+
+        A segment that is shorter than `steps` is seen whole, and the spare steps have no share.
+        """
+        edges = segment_edges(self.lengths[rows], net.segments)[..., None]
+        sizes, phase = jnp.diff(edges, axis=1), jnp.abs(draws.uniform(key, (len(rows), 1, 1)))
+        stride = jnp.maximum(jnp.float32(sizes) / steps, 1)
+        within = jnp.int32((np.arange(steps, dtype=np.float32)[None, None] + phase) * stride)
+        counted = jnp.float32(within < sizes)
+        times = (edges[:, :-1] + within).reshape(1, len(rows), -1, 1)
+        places = times + tap_offsets(net.spacings, net.taps)[:, None, None]
+        first, last = (a[None, rows, None, None] for a in (self.starts, self.lengths - 1))
+        seen = self.samples[first + places.clip(0, last)]
+        shares = counted / jnp.maximum(counted.sum(axis=-1, keepdims=True), 1)
+        return seen.reshape(len(net.spacings), shares.size, -1), shares
+
+
+class Sliding(Layered):
+    """A target for a neuron's mean over a segment is its target at each step of that segment.
+
+    The neurons of each spacing have a whitening and planes of their own, along a leading axis.
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ("series",)
+    reads: ClassVar[set[str]] = Layered.reads | {"margin"}
+    cycle: ClassVar[int] = 6
+
+    @classmethod
+    def preset(cls, preset: Preset, task: Examples, hidden: int) -> tuple[LayerOptions, Budget]:
+        options = LayerOptions(
+            shown=min(max(task.count, 1024), 2**16),
+            batch=16,
+            rate=0.2,
+            margin=1.5,
+            reach=0.5,
+            jitter=0.1,
+            ridge=max(hidden, 1) / 160 / math.sqrt(task.count),
+        )
+        # The outputs fit the training series from the first, which would end the run as solved.
+        return options, Budget(iterations=cls.cycle, check_every=cls.cycle)
+
+    def start(self, key: PRNGKeyArray, task: Examples, net: PyTree) -> tuple[SeriesNet, Whitening]:
+        channels, outputs = task.widths
+        check_size(channels, self.hidden, outputs)
+        check_range("hidden", self.hidden, 1)
+        check_stored(self.options.batch * SEGMENTS * SOLVED_STEPS * self.hidden, "a batch")
+        taps = 9 if channels <= 6 else 5 if channels <= 12 else 3
+        new = SeriesNet(
+            input=jnp.zeros((self.hidden, taps, channels), jnp.float32),
+            bias=jnp.zeros(self.hidden, jnp.float32),
+            readout=jnp.zeros((outputs, SEGMENTS, self.hidden), jnp.float32),
+            offset=jnp.zeros(outputs, jnp.float32),
+            spacings=tuple(max(round(s * _typical_length(task) / (taps - 1)), 1) for s in SPANS),
+        )
+        form = net if isinstance(net, SeriesNet) else new
+        pool, keys = Pool.of(task), [draws.subkey(key, index) for index in range(4)]
+        rows = in_turn(keys[0], pool.mask, SAMPLE)
+        windows, shares = pool.windows(keys[1], rows, form, SOLVED_STEPS)
+        whitening = jax.vmap(lambda seen: Whitening.of(seen, power=0.5, floor=0.01))(windows)
+        if form is not new:
+            return new, whitening
+
+        def planted(index: Array, whitening: Whitening, windows: Array) -> Planes:
+            pairs = at_random(draws.subkey(keys[2], index), shares.ravel(), 2, _group_size(new))
+            here, there = jax.vmap(whitening)(windows[pairs])
+            return Planes.between(draws.subkey(keys[3], index), here, there)
+
+        planes = jax.vmap(planted)(jnp.arange(len(SPANS)), whitening, windows)
+        return with_planes(new, planes, whitening), whitening
+
+    def improve(self, key: PRNGKeyArray, state: Whitened, task: PyTree) -> tuple[SeriesNet, Cost]:
+        net, whitening, options, pool = state.net, state.whitening, self.options, Pool.of(task)
+        rows = in_turn(draws.subkey(key, 0), pool.mask, self.batches, options.batch)
+        planes = planes_of(net, whitening)
+        outputs = Planes(weights=net.readout.reshape(net.outputs, -1), bias=net.offset)
+        whole = -(-max(part.inputs.shape[1] for part in task.parts) // net.segments)
+        learnt_steps, solved_steps = min(LEARNT_STEPS, whole), min(SOLVED_STEPS, whole)
+        size = options.batch * net.segments * solved_steps
+        jitter = Jitter.of(
+            draws.subkey(key, 1), options.jitter, len(net.spacings), size, net.input[0].size
+        )
+
+        def run(planes: Planes, batch: Array, steps: int) -> tuple[Array, Array, Shares, Array]:
+            windows, shares = pool.windows(draws.subkey(key, 2 + batch), rows[batch], net, steps)
+            x = jax.vmap(Whitening.__call__)(whitening, windows) + jitter[batch][:, : shares.size]
+            fields = jax.vmap(Planes.fields)(planes, x)
+            states = sign(fields).reshape(len(fields), *shares.shape, -1)
+            means = _by_neuron((states * shares[None, ..., None]).sum(axis=3), net)
+            return x, fields, shares, means.reshape(options.batch, -1)
+
+        def learn(planes: Planes, batch: Array) -> tuple[Planes, None]:
+            x, fields, shares, means = run(planes, batch, learnt_steps)
+            scores = outputs.fields(means)
+            error = shortfall(scores, pool.targets[rows[batch]], task.groups, options.margin)
+            pull = state_change(outputs.weights, error)  # Eq. 23
+            targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True) / 2)
+            targets = _by_spacing(targets.reshape(options.batch, net.segments, 1, -1), net)
+            targets = (targets * shares[None, ..., None]).reshape(fields.shape)
+            rate = self.fade(state.age, batch) * options.rate
+            move = jax.vmap(Planes.moved, (0, 0, 0, 0, None, None))
+            return move(planes, x, fields, targets, options.reach, rate), None
+
+        def means_and_targets(batch: Array) -> tuple[Array, Array]:
+            return run(planes, batch, solved_steps)[-1], pool.targets[rows[batch]]
+
+        def penalty(variances: Array) -> Array:
+            """As if the means were standardised, but for those that barely vary."""
+            return options.ridge * (variances + 0.05)
+
+        if options.train_hidden:
+            planes = lax.scan(learn, planes, jnp.arange(self.batches, dtype=jnp.int32))[0]
+            net = with_planes(net, planes, whitening)
+        solved = ridge_regression(means_and_targets, self.batches, penalty)
+        net = net.replace(readout=solved.weights.reshape(net.readout.shape), offset=solved.bias)
+        shown = float(self.batches * options.batch)
+        learnt, steps = (shown * net.segments * n for n in (learnt_steps, solved_steps))
+        updates = (2 * learnt + steps) * net.hidden
+        return net, Cost(learning_steps=2 * learnt, presentations=shown, neuron_updates=updates)
+
+
+def planes_of(net: SeriesNet, whitening: Whitening) -> Planes:
+    """The net's neurons, by spacing, in whitened coordinates."""
+    weights = _by_spacing(net.input.reshape(net.hidden, -1).T, net).swapaxes(1, 2)
+    raw = Planes(weights=weights, bias=_by_spacing(net.bias, net))
+    return jax.vmap(lambda white, planes: white.unfolded(planes).of_unit_length())(whitening, raw)
+
+
+def with_planes(net: SeriesNet, planes: Planes, whitening: Whitening) -> SeriesNet:
+    """The reverse of `planes_of`."""
+    raw = jax.vmap(Whitening.folded)(whitening, planes)
+    weights = _by_neuron(raw.weights.swapaxes(1, 2), net).T
+    return net.replace(input=weights.reshape(net.input.shape), bias=_by_neuron(raw.bias, net))
+
+
+def _group_size(net: SeriesNet) -> int:
+    return -(-net.hidden // len(net.spacings))
+
+
+def _by_spacing(values: Float[Array, "... hidden"], net: SeriesNet) -> Array:
+    """With a leading axis over the spacings. Zeros make their numbers of neurons equal."""
+    spare = [(0, 0)] * (values.ndim - 1) + [(0, -net.hidden % len(net.spacings))]
+    grouped = jnp.pad(values, spare).reshape(*values.shape[:-1], _group_size(net), -1)
+    return jnp.moveaxis(grouped, -1, 0)
+
+
+def _by_neuron(values: Array, net: SeriesNet) -> Float[Array, "... hidden"]:
+    """The reverse of `_by_spacing`."""
+    return jnp.moveaxis(values, 0, -1).reshape(*values.shape[1:-1], -1)[..., : net.hidden]
+
+
+def _typical_length(task: Examples) -> float:
+    """The median padded length. It must come from shapes, since it sizes the delay line."""
+    parts = task.parts
+    return float(np.median(np.repeat([p.inputs.shape[1] for p in parts], [p.count for p in parts])))

@@ -1,0 +1,217 @@
+"""The tuned procedures for a table's rows: one for classes, and one for real values."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from tramjax import draws
+from tramjax.arrays import matmul
+from tramjax.nets.binary import BinaryNet, sign
+from tramjax.nets.weights import check_size
+from tramjax.rules.base import Budget, Cost
+from tramjax.rules.sizes import check_stored
+from tramjax.rules.tram.equations import state_change, weight_change
+from tramjax.rules.tram.layer.outputs import ridge_regression, shortfall
+from tramjax.rules.tram.layer.planes import Planes, strongly_pulled
+from tramjax.rules.tram.layer.procedure import Layered, LayerOptions, Whitened
+from tramjax.rules.tram.layer.sampling import Jitter, at_random, in_turn
+from tramjax.rules.tram.layer.whitening import Whitening, main_directions
+from tramjax.rules.tram.procedure import Preset
+from tramjax.tasks.patterns import Patterns
+
+SAMPLE = 4096
+"""The rows from which the whitening is worked out."""
+HORIZON = 4
+"""Such a net settles in two steps: one for the hidden neurons, and one for the outputs."""
+
+
+class Rows(Layered):
+    """The outputs see the hidden neurons and the inputs, and nothing feeds back."""
+
+    reads: ClassVar[set[str]] = Layered.reads | {"directions"}
+    neighbours: ClassVar[int]
+    """A new plane parts a row from the nearest of this many others that has another target."""
+
+    def fit(
+        self, key: PRNGKeyArray, age: Array, layers: tuple[Planes, Planes], task: Patterns
+    ) -> tuple[Planes, Planes]:
+        """One iteration on a whitened task. The outputs see the states, then the inputs."""
+        raise NotImplementedError
+
+    def start(self, key: PRNGKeyArray, task: Patterns, net: PyTree) -> tuple[BinaryNet, Whitening]:
+        inputs, outputs = task.widths
+        check_size(inputs, self.hidden, outputs)
+        check_stored(self.options.batch * (inputs + self.hidden + outputs), "a batch")
+        whitening, neurons = _whitening(task, self.options.directions), self.hidden + outputs
+        rows = at_random(draws.subkey(key, 0), task.counts, self.hidden, 1 + self.neighbours)
+        points = whitening(task.inputs[rows.ravel()]).reshape(*rows.shape, whitening.gains.size)
+        alike = (task.targets[rows[:, 1:]] == task.targets[rows[:, :1]]).all(axis=-1)
+        distances = ((points[:, 1:] - points[:, :1]) ** 2).sum(axis=-1)
+        nearest = 1 + jnp.where(alike, jnp.inf, distances).argmin(axis=1)
+        there = points[jnp.arange(self.hidden), nearest]
+        hidden = whitening.folded(Planes.between(draws.subkey(key, 1), points[:, 0], there))
+        new = BinaryNet(
+            recurrent=jnp.zeros((neurons, neurons), jnp.float32),
+            input=jnp.pad(hidden.weights, ((0, outputs), (0, 0))),
+            bias=jnp.pad(hidden.bias, (0, outputs)),
+            start=jnp.zeros(neurons, jnp.float32),
+            outputs=outputs,
+            horizon=HORIZON,
+        )
+        return new, whitening
+
+    def improve(self, key: PRNGKeyArray, state: Whitened, task: Patterns) -> tuple[BinaryNet, Cost]:
+        net, whitening, h = state.net, state.whitening, self.hidden
+        white = whitening.unfolded(Planes(weights=net.input, bias=net.bias))
+        hidden = Planes(weights=white.weights[:h], bias=white.bias[:h]).of_unit_length()
+        readout = jnp.hstack([net.recurrent[h:, :h], white.weights[h:]])
+        layers = hidden, Planes(weights=readout, bias=white.bias[h:])
+
+        task = task.replace(inputs=whitening(task.inputs))
+        hidden, outputs = self.fit(key, state.age, layers, task)
+
+        weights = jnp.vstack([hidden.weights, outputs.weights[:, h:]])
+        raw = whitening.folded(Planes(weights=weights, bias=jnp.append(hidden.bias, outputs.bias)))
+        changed = slice(0 if self.options.train_hidden else h, None)
+        net = net.replace(
+            recurrent=jnp.zeros_like(net.recurrent).at[h:, :h].set(outputs.weights[:, :h]),
+            input=net.input.at[changed].set(raw.weights[changed]),
+            bias=net.bias.at[changed].set(raw.bias[changed]),
+        )
+        shown = float(self.batches * self.options.batch)
+        updates = 2 * shown * net.bias.size
+        return net, Cost(learning_steps=2 * shown, presentations=shown, neuron_updates=updates)
+
+
+class Classes(Rows):
+    """Both layers learn by Eq. 22, from the rows whose true class lacks its margin."""
+
+    reads: ClassVar[set[str]] = Rows.reads | {"margin", "output_rate"}
+    cycle: ClassVar[int] = 8
+    neighbours: ClassVar[int] = 32
+
+    @classmethod
+    def suits(cls, preset: Preset, task: PyTree) -> bool:
+        return super().suits(preset, task) and task.family == "samples"
+
+    @classmethod
+    def preset(cls, preset: Preset, task: Patterns, hidden: int) -> tuple[LayerOptions, Budget]:
+        """Few rows are soon fitted exactly, so they get lower rates, more noise and a penalty."""
+        few, radius = max(1 - task.count / 3000, 0), _radius(task)
+        shown = min(max(200 * task.count, 20_000), max(40 * task.count, 1_500_000), 20_000_000)
+        options = LayerOptions(
+            shown=shown // cls.cycle,
+            batch=128,
+            rate=0.03 - 0.02 * few,
+            output_rate=(0.01 - 0.007 * few) * 128 / max(hidden, 128),
+            margin=8.0,
+            reach=0.07 * radius,
+            jitter=(0.035 + 0.03 * few) * radius,
+            ridge=max(10 * few / task.count, 1e-6),
+        )
+        return options, Budget(iterations=cls.cycle, check_every=cls.cycle // 2)
+
+    def fit(
+        self, key: PRNGKeyArray, age: Array, layers: tuple[Planes, Planes], task: Patterns
+    ) -> tuple[Planes, Planes]:
+        options = self.options
+        rows = in_turn(draws.subkey(key, 0), task.counts, self.batches, options.batch)
+        jitter = Jitter.of(draws.subkey(key, 1), options.jitter, options.batch, task.widths[0])
+
+        def learn(layers: tuple[Planes, Planes], batch: Array) -> tuple[PyTree, None]:
+            (hidden, outputs), fade = layers, self.fade(age, batch)
+            x = task.inputs[rows[batch]] + jitter[batch]
+            fields = hidden.fields(x)
+            sources = jnp.hstack([sign(fields), x])
+            scores = outputs.fields(sources)
+            error = shortfall(scores, task.targets[rows[batch]], task.groups, options.margin)
+            if options.train_hidden:
+                pull = state_change(outputs.weights[:, : self.hidden], error)  # Eq. 23
+                targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True))
+                hidden = hidden.moved(x, fields, targets, options.reach, fade * options.rate)
+            rate = fade * options.output_rate
+            kept = outputs.weights / (1 + rate * options.batch * options.ridge)
+            outputs = Planes(
+                weights=kept + rate * weight_change(error, sources),  # Eq. 22
+                bias=outputs.bias + rate * error.sum(axis=0),
+            )
+            return (hidden, outputs), None
+
+        return lax.scan(learn, layers, jnp.arange(self.batches, dtype=jnp.int32))[0]
+
+
+class Values(Rows):
+    """The hidden neurons learn from the residuals, and then the linear outputs are solved for."""
+
+    takes: ClassVar[tuple[str, ...]] = ("regression",)
+    cycle: ClassVar[int] = 12
+    neighbours: ClassVar[int] = 1
+
+    @classmethod
+    def preset(cls, preset: Preset, task: Patterns, hidden: int) -> tuple[LayerOptions, Budget]:
+        shown = min(max(200 * task.count, 20_000), max(10 * task.count, 500_000), 20_000_000)
+        options = LayerOptions(
+            shown=shown // cls.cycle,
+            batch=128,
+            rate=0.03,
+            reach=0.1 * _radius(task),
+            jitter=0.035 * _radius(task),
+            ridge=min(max(hidden / 180 * (1000 / task.count) ** 2, 1e-3), 1e3),
+        )
+        return options, Budget(iterations=cls.cycle, check_every=cls.cycle // 4)
+
+    def fit(
+        self, key: PRNGKeyArray, age: Array, layers: tuple[Planes, Planes], task: Patterns
+    ) -> tuple[Planes, Planes]:
+        options, (hidden, outputs) = self.options, layers
+        rows = in_turn(draws.subkey(key, 0), task.counts, self.batches, options.batch)
+        jitter = Jitter.of(draws.subkey(key, 1), options.jitter, options.batch, task.widths[0])
+
+        def run(hidden: Planes, batch: Array) -> tuple[Array, Array, Array]:
+            x = task.inputs[rows[batch]] + jitter[batch]
+            fields = hidden.fields(x)
+            return x, fields, jnp.hstack([sign(fields), x])
+
+        def learn(hidden: Planes, batch: Array) -> tuple[Planes, None]:
+            x, fields, sources = run(hidden, batch)
+            residual = task.targets[rows[batch]] - outputs.fields(sources)
+            pull = state_change(outputs.weights[:, : self.hidden], residual)  # Eq. 23
+            targets = strongly_pulled(pull, jnp.abs(pull).mean() / 2)
+            rate = self.fade(age, batch) * options.rate
+            return hidden.moved(x, fields, targets, options.reach, rate), None
+
+        def penalty(variances: Array) -> Array:
+            """The inputs are all but free, so that the hidden neurons learn what a line can't."""
+            return jnp.where(jnp.arange(variances.size) < self.hidden, options.ridge, 1e-3)
+
+        def sources_and_targets(batch: Array) -> tuple[Array, Array]:
+            return run(hidden, batch)[2], task.targets[rows[batch]]
+
+        if options.train_hidden:
+            hidden = lax.scan(learn, hidden, jnp.arange(self.batches, dtype=jnp.int32))[0]
+        return hidden, ridge_regression(sources_and_targets, self.batches, penalty)
+
+
+def _radius(task: Patterns) -> float:
+    """How far a typical whitened row lies from the mean."""
+    return math.sqrt(min(task.widths[0], LayerOptions.directions))
+
+
+def _whitening(task: Patterns, directions: int) -> Whitening:
+    """Half way to white: in full it blows up noise, and without it like columns drown the rest.
+
+    It is the same for every seed, so a net that is trained further loses nothing by it.
+    """
+    key = jax.random.key(0)
+    sample, span = task.inputs[in_turn(key, task.counts, SAMPLE)], None
+    if task.widths[0] > directions:
+        # The targets may change along a direction that is narrow, so those are always kept.
+        shares = jnp.float32(task.counts)[:, None] / jnp.maximum(task.counts.sum(), 1e-30)
+        targets = task.targets[:, : directions // 2]
+        centred = shares * (targets - (shares * targets).sum(axis=0, keepdims=True))
+        span = main_directions(key, sample, matmul(centred.T, task.inputs).T, directions)
+    return Whitening.of(sample, power=0.25, floor=0.1, span=span)
