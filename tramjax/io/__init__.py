@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tramjax.io.encoding import Encoding
     from tramjax.io.saved import Saved, load, save
     from tramjax.io.saved_traces import SavedTrace, load_trace, save_trace
+    from tramjax.io.strings import read_strings
     from tramjax.io.tables import Table, read_table
 else:
     __getattr__ = lazy.loader(
@@ -18,6 +19,7 @@ else:
             "encoding": ("Encoding",),
             "saved": ("Saved", "load", "save"),
             "saved_traces": ("SavedTrace", "load_trace", "save_trace"),
+            "strings": ("read_strings",),
             "tables": ("Table", "read_table"),
         },
     )
@@ -31,6 +33,7 @@ __all__ = [
     "load",
     "load_trace",
     "read_drawing",
+    "read_strings",
     "read_table",
     "save",
     "save_trace",
