@@ -1,4 +1,5 @@
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,12 @@ def test_a_version_1_regression_still_predicts():
     [
         ({"format_version": 99}, {}, "upgrade tramjax"),
         ({"kind": "other"}, {}, "damaged"),
+        ({"seed": "seven"}, {}, "its seed is 'seven'"),
+        (
+            {"columns": {"inputs": [], "targets": [{"name": "y", "kind": "bit", "levels": []}]}},
+            {},
+            "no sense",
+        ),
         ({"outputs": 2}, {}, "columns don't match"),
         ({}, {"bias": np.zeros(9)}, "shapes"),
         ({}, {"bias": np.full(4, np.nan)}, "NaN"),
@@ -76,3 +83,21 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(tj.InputError, match="No space left"):
         tj.io.save(tmp_path / "net.npz", NET)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("shape", ["(-4,)", "(4,", "(4,), 'x"])
+def test_an_array_with_a_bad_header(tmp_path, shape):
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}, }}\n".encode()
+    with zipfile.ZipFile(tmp_path / "net.npz", "w") as archive:
+        archive.writestr("bias.npy", b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header)
+    with pytest.raises(tj.InputError, match="damaged"):
+        tj.io.load(tmp_path / "net.npz")
+
+
+def test_no_name_and_a_protected_file_are_refused_before_training(cli):
+    Path("net.npz").write_text("old")
+    Path("net.npz").chmod(0o444)
+    for out, cause in (("", "empty"), ("net.npz", "write-protected")):
+        status, printed, err = cli(["train", "parity", "--out", out])
+        assert (status, printed) == (2, "") and cause in err
+    assert Path("net.npz").read_text() == "old"

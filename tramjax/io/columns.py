@@ -106,7 +106,7 @@ class Column:
             return self.standardised(cells, gaps=False)[None]
         places = self.places(cells)
         cells.refuse(places < 0, f"was not seen in training: use one of {listing(self.levels)}")
-        return self._signs(places)
+        return self.signs(places)
 
     def encode_input(self, cells: Cells, counts: bool = False) -> np.ndarray:
         """As `encode_target`, but with an answer for gaps and for unseen levels.
@@ -125,7 +125,7 @@ class Column:
                 f"column {self.name!r}: {listing(texts)}, first on line {cells.lines[unseen][0]}, "
                 f"was not seen in training, and is read as none of its levels"
             )
-        return self._signs(places)
+        return self.signs(places)
 
     def _encode_number(self, cells: Cells) -> np.ndarray:
         values = self.standardised(cells, gaps=True)
@@ -135,7 +135,8 @@ class Column:
                 _warn(f"{cells.first(gaps)} is a gap, unlike any in training: the mean stands in")
         return np.stack([values, np.where(gaps, 1, -1)]) if self.gap_flag else values[None]
 
-    def _signs(self, places: np.ndarray) -> np.ndarray:
+    def signs(self, places: np.ndarray) -> np.ndarray:
+        """A row for each neuron, with its value for each of these places among the levels."""
         if self.width == 1:
             return np.array([-1, 1, 0], np.int8)[places][None]
         return (places == np.arange(self.width)[:, None]) * np.int8(2) - np.int8(1)

@@ -8,6 +8,7 @@ import numpy as np
 VALIDATION_SHARE = 0.15
 FEWEST_ROWS_TO_SPLIT = 100
 FEWEST_SEQUENCES_TO_SPLIT = 20
+FEWEST_SERIES_TO_SPLIT = 1000
 LARGEST_TRUTH_TABLE = 4096
 
 
@@ -19,6 +20,10 @@ def share_of_rows(count: int, levels: Sequence[float]) -> float:
 
 def share_of_steps(sequences: int) -> float:
     return VALIDATION_SHARE if sequences >= FEWEST_SEQUENCES_TO_SPLIT else 0
+
+
+def share_of_series(series: int) -> float:
+    return VALIDATION_SHARE if series >= FEWEST_SERIES_TO_SPLIT else 0
 
 
 def held_out(

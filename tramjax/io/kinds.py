@@ -96,9 +96,13 @@ def _is_class(numbers: np.ndarray) -> bool:
     return len(distinct) == 2 or (are_whole and len(distinct) <= MAX_INTEGER_CLASSES)
 
 
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
 def _count_if_id(cells: Cells, is_worded: bool) -> int:
     """The number of distinct values if they only tell the rows apart, and else 0."""
-    rows, is_named = len(cells.values), bool(_ID_NAME.fullmatch(cells.name))
+    rows, is_named = len(cells.values), is_named_as_id(cells.name)
     if not is_worded:
         numbers = cells.numbers
         may_count = rows >= 8 and numbers.max() - numbers.min() == rows - 1
@@ -149,7 +153,9 @@ def scaled(
             return dataclasses.replace(column, mean=float(known[0]) if len(known) else 0.0)
         mean = float(known.sum() / len(known))
         known -= mean
-        return dataclasses.replace(column, mean=mean, scale=math.sqrt(known @ known / len(known)) or 1.0)
+        return dataclasses.replace(
+            column, mean=mean, scale=math.sqrt(known @ known / len(known)) or 1.0
+        )
 
     return tuple(map(one, columns, cells))
 
