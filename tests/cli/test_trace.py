@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
 import tramjax as tj
@@ -40,9 +41,17 @@ def test_from_a_square_drawn_once_to_every_kind_of_output(cli):
     assert ".gif" in cli("trace draw m.npz --out pen.doc")[2]
 
 
-def test_a_net_with_no_memory_fails_on_the_switch_and_says_so(cli):
-    status, out, _ = cli("trace fit switch --model mlp --epochs 100")
+def test_a_net_with_no_memory_fails_on_the_switch_and_says_so_and_what_was_left_out(cli):
+    switch = tj.traces.shape("switch")
+    dash = [[1, 0, 0], [1, np.hypot(*np.diff(switch, axis=0).T).sum() / 4, 0]]
+    rows = np.vstack([np.insert(switch, 0, 0, axis=1), dash])
+    np.savetxt("switch.csv", rows, delimiter=",", header="stroke,x,y")
+    status, out, _ = cli("trace fit switch.csv --model mlp --epochs 100")
     assert status == 0 and "failed: " in out
+    assert "20% of the ink" in out and "--stroke all" in out
+
+    table = tj.compare(tj.traces.prepare(switch), [tj.traces.Fit(model="mlp", epochs=100)], seeds=1)
+    assert table.iterations.tolist() == [100] and not table.solved.any()
 
 
 def test_ctrl_c_before_the_first_check_keeps_what_was_learnt():
@@ -71,3 +80,70 @@ def test_a_binary_net_draws_a_triangle_and_is_saved(cli):
 def test_a_version_1_model_draws_as_it_did():
     saved = tj.io.load_trace(FIXTURES / "trace-v1.npz")
     np.testing.assert_allclose(saved.draw(20), pd.read_csv(FIXTURES / "trace-v1.csv"), atol=0.01)
+
+
+def svg(*paths):
+    lines = "".join(f'<path stroke="red" fill="none" d="{path}"/>' for path in paths)
+    return f'<svg xmlns="http://www.w3.org/2000/svg">{lines}</svg>'
+
+
+def strokes_in(text):
+    table = pd.read_csv(io.StringIO(text))
+    assert list(table.columns) == ["stroke", "x", "y"]
+    return [rows[["x", "y"]].to_numpy() for _, rows in table.groupby("stroke")]
+
+
+def test_two_drawings_with_lifts_from_files_to_a_word(cli):
+    Path("=.svg").write_text(svg("M10 30H90", "M10 70H90"))
+    Path("I.ndjson").write_text('{"drawing": []}\n{"drawing": [[[5, 5], [10, 90]]]}')
+    fit = "trace fit =.svg I.ndjson --line 2 --stroke all --hidden 24 --epochs 500"
+    status, out, _ = cli(f"{fit} --json --out m.npz --plot p.png --checkpoint c.npz")
+    each = json.loads(out)["drawings"]
+    assert status == 0 and {n: d["solved"] for n, d in each.items()} == {"=": True, "I": True}
+    assert Path("c.npz").exists()
+
+    word = "trace draw m.npz --drawing = I --drawing ="
+    strokes = strokes_in(cli(word)[1])
+    ends = [[*stroke[0], *stroke[-1]] for stroke in strokes]
+    bars = np.array([[10, 30, 90, 30], [10, 70, 90, 70]])
+    wanted = [*bars, [110, 10, 110, 90], *(bars + np.array([120, 0, 120, 0]))]
+    np.testing.assert_allclose(ends, wanted, atol=7)
+    assert cli("trace draw m.npz --drawing =I=")[1] == cli(word)[1]
+    assert len(strokes_in(cli("trace draw m.npz --drawing I --steps 90")[1])) == 3
+
+    for suffix in ("svg", "png", "gif"):
+        assert cli(f"trace draw m.npz --drawing = --out pen.{suffix}")[0] == 0
+    assert len(tj.io.read_drawing("pen.svg").strokes) == 2
+    for name in ("pen.png", "pen.gif"):
+        with Image.open(name) as picture:
+            picture.seek(picture.n_frames - 1)
+            inked = (np.array(picture.convert("L")) < 200).any(axis=1)
+        assert inked[:100].any() and inked[-100:].any() and not inked[120:-120].any()
+    assert "there are '=', 'I'" in cli("trace draw m.npz --drawing J")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("circle circle", "two drawings would be called 'circle'"),
+        ("circle --line 2", ".ndjson"),
+        ("circle --stroke some", "number, or all"),
+        ("circle eight --keep-speed", "for one stroke"),
+        ("circle --rule rbp", "must learn real sequences"),
+        ("circle --rule tram", "can't train the model elman"),
+        ("circle --rule rtrl --set decay=0.1", "'decay' would not be used"),
+        ("circle --model gru --cell flax.linen:GRUCell", "not both"),
+    ],
+)
+def test_refusals(cli, line, cause):
+    status, _, err = cli(f"trace fit {line}")
+    assert status == 2 and cause in err
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"), [("lifts", ""), ("trace-cell", "--cell flax.linen:LSTMCell --steps 20")]
+)
+def test_a_version_2_model_draws_as_it_did(cli, name, flags):
+    out = cli(["trace", "draw", str(FIXTURES / f"{name}-v2.npz"), *flags.split()])[1]
+    drawn = pd.read_csv(FIXTURES / f"{name}-v2.csv")
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(out)), drawn, atol=0.01)

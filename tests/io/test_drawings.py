@@ -222,6 +222,7 @@ def test_refusals(read, body, name, cause):
     [
         "x,y\n1.5,2\n3,4\n",
         "1.5,2\n3,4\n",
+        "# x,y\n1.5,2\n3,4\n",
         "Pen\n\nt;Y;X\n0;2;1,5\n1;4;3\n",
         "stroke\tx\ty\n7\t0\t0\n2\t1.5\t2\n2\t3\t4\n",
     ],

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,7 +6,8 @@ import pytest
 
 import tramjax as tj
 from tests.helpers import assert_same, key, keys
-from tramjax.traces.fitting import look_ahead_targets
+from tramjax import draws
+from tramjax.traces.lessons import look_ahead_targets
 from tramjax.traces.models import MODELS
 
 POINTS = np.random.default_rng(0).normal(size=(9, 2))
@@ -31,7 +33,7 @@ def by_hand(model, params, points):
             h = np.where(outer + inner >= 0, 1, -1)
         else:
             h = np.tanh(outer + inner)
-        context = 0.7 * context + 0.3 * x
+        context = 0.7 * context + 0.3 * x[:2]
         outputs.append(
             (np.r_[h, x] if model == "tram" else h) @ p["readout"]["kernel"] + p["readout"]["bias"]
         )
@@ -88,3 +90,34 @@ def test_a_gradient_with_constant_weights_and_slopes_compiles():
     net = rule.net(rule.init(jax.random.key(0), trace))
     slope = jax.grad(lambda points: net.follow(points).sum())
     np.testing.assert_allclose(jax.jit(slope)(trace.points), slope(trace.points), atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["elman", "jordan", "tram"])
+def test_a_cue_is_an_input_and_changes_in_mid_run(model):
+    net = tj.traces.TraceNet(params={}, model=model, hidden=6, outputs=5, cues=3).initialised(key())
+    cues = np.array([2, 2, 0, 1, 1])
+    pen = np.array(net.run(jnp.array([0.5, -1]), cues))
+    inputs = np.hstack([[[0.5, -1], *pen[:-1, :2]], np.eye(3)[cues]])
+    np.testing.assert_allclose(pen, by_hand(model, net.params, inputs)[:, [0, 1, 4]], atol=1e-5)
+
+
+def test_a_flax_cell_learns_by_any_unrolled_rule_and_is_saved(tmp_path):
+    task, cell = tj.traces.prepare_all({"dash": [[[0, 0], [9, 0]]]}), nn.LSTMCell(3)
+    fit = tj.traces.Fit(cell=cell, noise=0.0, look_ahead=())
+    start = jax.jit(lambda: fit.init(key(), task).net)()
+
+    @jax.jit
+    def stepped(fit):
+        return fit.step(key(), fit.init(key(), task, start), task)[0].net
+
+    slope = jax.jit(jax.grad(fit.loss_at))(start, task, draws.subkey(key(), 2))
+    for rule in (tj.rules.Bptt, tj.rules.Rtrl):
+        net = stepped(fit.replace(rule=rule(optimiser="sgd", rate=1.0)))
+        moved = jax.tree.map(np.subtract, start, net)
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), moved, slope)
+
+    tj.io.save_trace(tmp_path / "m.npz", net, task)
+    assert_same(tj.io.load_trace(tmp_path / "m.npz", cell=cell).net, net)
+    for other, cause in ((None, "holds no code"), (nn.GRUCell(3), "other weights")):
+        with pytest.raises(tj.InputError, match=cause):
+            tj.io.load_trace(tmp_path / "m.npz", cell=other)

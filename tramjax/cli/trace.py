@@ -1,143 +1,164 @@
 """`tramjax trace`."""
 
-import dataclasses
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
+from jaxtyping import PyTree
 
 import tramjax as tj
-from tramjax.cli.console import progress_bar, say
+from tramjax.cli.console import say
 from tramjax.cli.problems import check_outputs
-from tramjax.cli.report import listed, timing
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
+from tramjax.io.drawings import Drawing
 from tramjax.io.pens import pen_csv, pen_format, write_pen
-from tramjax.settings import check_names
+from tramjax.io.quick_draw import SUFFIXES
 from tramjax.traces.shapes import NAMES
 
 
 def points(args: Namespace) -> None:
-    drawing = _drawing(args)
-    numbers = range(len(drawing.strokes)) if args.stroke is None else [args.stroke]
-    table = pd.DataFrame(np.vstack([drawing.strokes[n] for n in numbers]), columns=["x", "y"])
-    table.insert(0, "stroke", np.repeat(numbers, [len(drawing.strokes[n]) for n in numbers]))
-    print(table.to_csv(index=False, float_format="%.9g", lineterminator="\n"), end="")
+    drawing = _drawing(args, args.file, args.line)
+    if args.stroke in (None, "all"):
+        print(pen_csv(drawing.strokes, first_number=0), end="")
+    else:
+        print(pen_csv([drawing.points], first_number=args.stroke), end="")
 
 
 def fit(args: Namespace) -> None:
+    from tramjax.cli.running import run_seeds
+    from tramjax.cli.trace_report import in_words, summary_of
     from tramjax.traces.choice import judged
 
     configure(args.seeds)
-    check_outputs(args.out, picture=args.plot, inputs=(args.file,))
-    flags = {name: getattr(args, name) for name in ("model", "hidden", "epochs", "rate")}
-    settings = {k: v for k, v in flags.items() if v is not None} | parse_settings(args.set)
-    check_names("trace fit", settings, tj.traces.Fit)
-    rule = tj.traces.Fit(**settings)
-    trace = tj.traces.prepare(_drawing(args).points, preset=args.preset, keep_speed=args.keep_speed)
-    if trace.laps > 1:
-        say(f"it has few laps, so it is repeated {trace.laps} times, with a line across any gap")
-    with progress_bar() as show:
-        runs = tj.train_seeds(
-            trace,
-            rule,
-            seeds=args.seeds,
-            seed=args.seed,
-            progress=lambda runs, share: show(
-                share, f"{runs.finished.sum()} of {args.seeds} seeds done"
-            ),
-        )
-        runs, verdicts = judged(runs, rule, trace)
+    check_outputs(args.out, args.checkpoint, picture=args.plot, inputs=tuple(args.file))
+    rule, settings = _rule(args)
+    drawings = _drawings(args)
+    trace = _task(args, drawings)
+    runs = run_seeds(
+        args, trace, rule, lambda runs: f"{runs.finished.sum()} of {args.seeds} seeds done"
+    )
+    runs, verdicts = judged(runs, rule, trace)
 
     net, seed, verdict = runs.best.net, int(runs.seeds[runs.best_index]), verdicts[runs.best_index]
     if args.out:
         tj.io.save_trace(args.out, net, trace, configuration=settings, seed=seed)
         say(f"saved {args.out}")
-    cycle = tj.traces.cycle(net, trace)
-    summary = {
-        "seeds": args.seeds,
-        "solved": float(np.mean([v.solved for v in verdicts])),
-        "scores": [_finite(v.score) for v in verdicts],
-        "best_seed": seed,
-        "verdict": str(verdict),
-        "score": _finite(verdict.score),
-        "goal": verdict.goal,
-        "reach": verdict.reach,
-        **dataclasses.asdict(cycle),
-        "floquet": cycle.floquet,
-        "points": len(trace.points),
-        **{
-            n: getattr(runs, n)
-            for n in ("backend", "compile_seconds", "run_seconds", "interrupted")
-        },
-    }
-    title = f"{Path(args.file).name}, {rule.model} with {net.hidden} hidden units, {args.preset}"
-    print(json.dumps(summary) if args.json else _in_words(title, summary))
+    left_out = {name: 0.0 if args.stroke == "all" else d.left_out for name, d in drawings.items()}
+    summary = summary_of(runs, verdicts, trace, left_out)
+    subject = Path(args.file[0]).name if len(drawings) == 1 else f"{len(drawings)} drawings"
+    title = f"{subject}, {net.model} with {net.hidden} hidden units, {args.preset}"
+    print(json.dumps(summary) if args.json else in_words(title, summary))
     if args.plot:
         from tramjax.plots.style import save_figure
-        from tramjax.plots.traces import overview
+        from tramjax.plots.traces import overview, sheet
 
-        save_figure(overview(trace, net, f"{title}\n{verdict}"), args.plot)
+        title = f"{title}\n{verdict}"
+        figure = sheet(trace, net, title, verdict) if net.cues else overview(trace, net, title)
+        save_figure(figure, args.plot)
         say(f"drew {args.plot}")
     if runs.interrupted:
         raise KeyboardInterrupt
 
 
 def draw(args: Namespace) -> None:
+    from tramjax.cli.running import cell_for
+
     configure(1)
     check_outputs(args.out, inputs=(args.model,))
     if args.out:
         pen_format(args.out)
-    saved = tj.io.load_trace(args.model)
-    pen = saved.draw(len(saved.trace.points) if args.steps is None else args.steps, args.start)
+    saved = tj.io.load_trace(args.model, cell=cell_for(args.model, args.cell))
+    net, trace = saved.net, saved.trace
+    if isinstance(trace, tj.traces.Repertoire):
+        strokes = tj.traces.write(net, trace, args.drawing, steps=args.steps, start=args.start)
+        if not strokes:
+            raise tj.InputError("the pen never came down: try more --steps, or fit the model again")
+    elif args.drawing:
+        raise tj.InputError(f"{args.model} holds one stroke, with no name: leave --drawing out")
+    else:
+        strokes = [saved.draw(len(trace.points) if args.steps is None else args.steps, args.start)]
+    first_number = 0 if net.cues else None
     if args.out:
-        write_pen(args.out, pen)
+        write_pen(args.out, strokes, first_number)
         say(f"drew {args.out}")
     else:
-        print(pen_csv(pen), end="")
+        print(pen_csv(strokes, first_number), end="")
 
 
-def _drawing(args: Namespace) -> Any:
-    if args.file in NAMES and not Path(args.file).is_file():
-        say(f"{args.file}: a generated shape")
-        stroke = tj.traces.shape(
-            args.file, turns=args.turns, wobble=args.wobble, seed=args.shape_seed
-        )
-        if args.stroke:
-            raise tj.InputError("a generated shape has only stroke 0")
-        return tj.io.Drawing(strokes=[stroke], taken=0)
-    drawing = tj.io.read_drawing(
-        args.file, stroke=args.stroke, filled=args.filled, decimal=args.decimal
-    )
-    hint = " (--stroke N takes another)" if len(drawing.strokes) > 1 and args.stroke is None else ""
-    say(f"{args.file}: took {drawing.describe()}{hint}")
-    return drawing
+def _rule(args: Namespace) -> tuple["tj.rules.Rule", dict[str, PyTree]]:
+    """The rule, and its settings in words. Those that `Fit` doesn't have go to --rule."""
+    from tramjax.rules.registry import configured
+    from tramjax.settings import field_types, imported
+
+    flags = {name: vars(args)[name] for name in ("model", "cell", "hidden", "epochs", "rate")}
+    given = {k: v for k, v in flags.items() if v is not None} | parse_settings(args.set)
+    name = given.pop("rule", args.rule)
+    if name is None:
+        return configured(tj.traces.Fit, given, "trace fit"), given
+    own = imported(name) if ":" in name else None
+    if "traces" in getattr(own, "takes", ()):  # it may be a class, a rule, or a function
+        return tj.rules.make_rule(name, **given), given | {"rule": name}
+    fits = {k: v for k, v in given.items() if k in field_types(tj.traces.Fit)}
+    rule = tj.rules.make_rule(name, **{k: v for k, v in given.items() if k not in fits})
+    return configured(tj.traces.Fit, fits | {"rule": rule}, "trace fit"), given | {"rule": name}
 
 
-def _finite(value: float) -> float | None:
-    return value if np.isfinite(value) else None
-
-
-def _in_words(title: str, summary: dict[str, Any]) -> str:
-    seeds, score = summary["seeds"], summary["score"]
-    lines = {}
-    if seeds > 1:
-        solved = round(summary["solved"] * seeds)
-        lines["seeds"] = f"{solved} of {seeds} solved; seed {summary['best_seed']} was chosen"
-    lines["verdict"] = summary["verdict"]
-    lines["score"] = (
-        f"{np.inf if score is None else score:.2f} (under {summary['goal']:.2f} passes)"
-    )
-    if summary["period"]:
-        lines["cycle"] = f"{summary['period']:.1f} steps"
-        if summary["floquet"]:
-            lines["cycle"] += "; Floquet multipliers " + ", ".join(
-                f"{m:.2g}" for m in summary["floquet"]
+def _task(args: Namespace, drawings: dict[str, Drawing]) -> PyTree:
+    if args.stroke != "all" and len(drawings) == 1:
+        (drawing,) = drawings.values()
+        trace = tj.traces.prepare(drawing.points, preset=args.preset, keep_speed=args.keep_speed)
+        if trace.laps > 1:
+            say(
+                f"it has few laps, so it is repeated {trace.laps} times, with a line across any gap"
             )
-    if not (summary["solved"] or summary["interrupted"]):
-        lines["try"] = "more --seeds, --epochs or --hidden"
-    lines["time"] = timing(summary)
-    return listed(title, lines)
+        return trace
+    if args.preset == "post" or args.keep_speed:
+        raise tj.InputError("--preset post and --keep-speed are for one stroke of one drawing")
+    return tj.traces.prepare_all(
+        {name: d.strokes if args.stroke == "all" else [d.points] for name, d in drawings.items()}
+    )
+
+
+def _drawings(args: Namespace) -> dict[str, Drawing]:
+    """By name: the file's stem, and if several lines are taken from it, the line's number."""
+    from tramjax.traces.repertoire import MAX_DRAWINGS
+
+    has_lines = [Path(file).suffix.lower() in SUFFIXES for file in args.file]
+    if args.line and not any(has_lines):
+        raise tj.InputError("--line picks a drawing of an .ndjson file, and none is named")
+    sources = {}
+    for file, picks in zip(args.file, has_lines, strict=True):
+        lines = args.line if picks and args.line else [None]
+        for line in lines:
+            name = Path(file).stem + (f"-{line}" if len(lines) > 1 else "")
+            if name in sources:
+                raise tj.InputError(f"two drawings would be called {name!r}: rename or drop one")
+            sources[name] = file, line
+    if len(sources) > MAX_DRAWINGS:
+        raise tj.InputError(f"a net learns at most {MAX_DRAWINGS} drawings, not {len(sources):,}")
+    return {name: _drawing(args, *source) for name, source in sources.items()}
+
+
+def _drawing(args: Namespace, file: str, line: int | None) -> Drawing:
+    stroke = None if args.stroke == "all" else args.stroke
+    if file in NAMES and not Path(file).is_file():
+        say(f"{file}: a generated shape")
+        if stroke:
+            raise tj.InputError("a generated shape has only stroke 0")
+        shape = tj.traces.shape(file, turns=args.turns, wobble=args.wobble, seed=args.shape_seed)
+        return Drawing(strokes=[shape], taken=0)
+    drawing = tj.io.read_drawing(
+        file, stroke=stroke, filled=args.filled, decimal=args.decimal, line=line
+    )
+    place, count = file, len(drawing.strokes)
+    if Path(file).suffix.lower() in SUFFIXES:
+        place += f" line {line}" if line else ", its first drawing (--line N takes another)"
+    if args.stroke == "all":
+        besides = f"; it also holds {' and '.join(drawing.unread)}" if drawing.unread else ""
+        say(f"{place}: took {f'all {count:,} strokes' if count > 1 else 'its one stroke'}{besides}")
+    elif count > 1 and stroke is None:
+        say(f"{place}: took {drawing.describe()} (--stroke N takes another, --stroke all each one)")
+    else:
+        say(f"{place}: took {drawing.describe()}")
+    return drawing

@@ -1,5 +1,6 @@
-"""What a pen drew, as CSV, SVG, PNG or an animated GIF."""
+"""What a pen drew, as CSV, SVG, PNG or an animated GIF. The pen is up between two strokes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from tramjax.io.files import PathLike, replacing, write_text
 
 SIDE = 480
 MOST_FRAMES = 150
+FRAME_MS, LAST_FRAME_MS = 50, 1500
 INK, TIP = "#0072B2", "#D55E00"
 
 
@@ -21,52 +23,78 @@ def pen_format(path: PathLike) -> str:
     return suffix
 
 
-def pen_csv(points: np.ndarray) -> str:
-    return pd.DataFrame(points, columns=["x", "y"]).to_csv(
-        index=False, float_format="%.9g", lineterminator="\n"
-    )
+def pen_csv(strokes: Sequence[np.ndarray], first_number: int | None = None) -> str:
+    """Columns x and y; and before them `stroke`, if there is a number to count from."""
+    table = pd.DataFrame(np.vstack(strokes), columns=["x", "y"])
+    if first_number is not None:
+        table.insert(0, "stroke", first_number + _numbers(strokes))
+    return table.to_csv(index=False, float_format="%.9g", lineterminator="\n")
 
 
-def write_pen(path: PathLike, points: np.ndarray) -> None:
+def write_pen(
+    path: PathLike, strokes: Sequence[np.ndarray], first_number: int | None = None
+) -> None:
     suffix = pen_format(path)
     if suffix in (".csv", ".svg"):
-        write_text(path, pen_csv(points) if suffix == ".csv" else _svg(points))
+        write_text(path, pen_csv(strokes, first_number) if suffix == ".csv" else _svg(strokes))
         return
-    frames = _frames(points, MOST_FRAMES if suffix == ".gif" else 1)
-    moving = {"save_all": True, "append_images": frames[1:], "duration": 50, "loop": 0}
+    first, *rest = _frames(strokes, MOST_FRAMES if suffix == ".gif" else 1)
     with replacing(path) as scratch:
-        frames[0].save(scratch, **moving if suffix == ".gif" else {})  # type: ignore[arg-type]
+        if rest:
+            durations = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
+            first.save(scratch, save_all=True, append_images=rest, duration=durations, loop=0)
+        else:
+            first.save(scratch)
+
+
+def _numbers(strokes: Sequence[np.ndarray]) -> np.ndarray:
+    """For each point, which stroke it is in."""
+    return np.repeat(np.arange(len(strokes)), [len(stroke) for stroke in strokes])
 
 
 def _margin(points: np.ndarray) -> float:
     return 0.05 * float(np.ptp(points, axis=0).max()) or 1.0
 
 
-def _svg(points: np.ndarray) -> str:
+def _svg(strokes: Sequence[np.ndarray]) -> str:
     """A pixel of the picture is one of the drawing. The page grows leftwards only if it must."""
+    points = np.vstack(strokes)
     margin = _margin(points)
     corner = np.where(points.min(axis=0) < 0, points.min(axis=0) - margin, 0)
     width, height = points.max(axis=0) + margin - corner
-    line = " ".join(f"{x:.7g},{y:.7g}" for x, y in points)
-    return (
+    lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.7g}" height="{height:.7g}" '
-        f'viewBox="{corner[0]:.7g} {corner[1]:.7g} {width:.7g} {height:.7g}">\n'
-        f'<polyline fill="none" stroke="{INK}" stroke-width="{margin / 12:.3g}" '
-        f'stroke-linejoin="round" points="{line}"/>\n</svg>\n'
-    )
+        f'viewBox="{corner[0]:.7g} {corner[1]:.7g} {width:.7g} {height:.7g}">'
+    ]
+    for stroke in strokes:
+        shown = stroke if len(stroke) > 1 else stroke.repeat(2, axis=0)  # one point shows no dot
+        line = " ".join(f"{x:.7g},{y:.7g}" for x, y in shown)
+        lines.append(
+            f'<polyline fill="none" stroke="{INK}" stroke-width="{margin / 12:.3g}" '
+            f'stroke-linejoin="round" stroke-linecap="round" points="{line}"/>'
+        )
+    return "\n".join([*lines, "</svg>\n"])
 
 
-def _frames(points: np.ndarray, count: int) -> list[Image.Image]:
+def _frames(strokes: Sequence[np.ndarray], count: int) -> list[Image.Image]:
     """Drawn at twice the size and shrunk, which smooths the lines."""
+    points, numbers = np.vstack(strokes), _numbers(strokes)
     margin = _margin(points)
     extent = np.ptp(points, axis=0) + 2 * margin
-    zoom = 2 * SIDE / extent.max()
+    zoom = 2 * SIDE / max(extent[0] / 2, extent[1])  # a word may be twice as wide
     placed = (points - points.min(axis=0) + margin) * zoom
     page = Image.new("RGB", (int(extent[0] * zoom), int(extent[1] * zoom)), "white")
     frames, done = [], 0
     for end in np.linspace(0, len(points), min(count, len(points)) + 1)[1:].astype(int):
-        ImageDraw.Draw(page).line(placed[max(done - 1, 0) : end].ravel().tolist(), INK, 3)
-        frame, (x, y), done = page.copy(), placed[end - 1], end
-        ImageDraw.Draw(frame).ellipse((x - 9, y - 9, x + 9, y + 9), TIP)
+        new = slice(max(done - 1, 0), end)
+        for line in np.split(placed[new], np.flatnonzero(np.diff(numbers[new])) + 1):
+            ImageDraw.Draw(page).line(line.ravel().tolist(), INK, 4)
+            _dot(page, line[-1], 2, INK)
+        frame, done = page.copy(), end
+        _dot(frame, placed[end - 1], 9, TIP)
         frames.append(frame.reduce(2))
     return frames
+
+
+def _dot(page: Image.Image, centre: np.ndarray, radius: int, colour: str) -> None:
+    ImageDraw.Draw(page).ellipse([*(centre - radius), *(centre + radius)], colour)

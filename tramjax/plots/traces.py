@@ -1,17 +1,23 @@
 """Pictures of drawings, and of what nets draw. All are in the drawing's pixels, with y down."""
 
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from jaxtyping import ArrayLike
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tramjax.errors import InputError
 from tramjax.plots.style import COLOURS, literal, new_figure
+from tramjax.traces.pens import PenNet
+from tramjax.traces.repertoire import JUDGED_LAPS, Repertoire
 from tramjax.traces.task import Trace
-from tramjax.traces.verdicts import GRID
+from tramjax.traces.verdicts import GRID, Verdict
+from tramjax.traces.writing import write
 
 
-def rollout(ax: Axes, trace: Trace, pen: Any = None) -> None:
+def rollout(ax: Axes, trace: Trace, pen: ArrayLike | None = None) -> None:
     """The drawing in grey, and over it a pen's points in normalised units."""
     ax.plot(*trace.to_pixels(trace.reference).T, color="0.75", lw=2.5, label="drawing")
     if pen is not None:
@@ -22,7 +28,7 @@ def rollout(ax: Axes, trace: Trace, pen: Any = None) -> None:
     ax.set(xlabel="x, pixels", ylabel="y, pixels")
 
 
-def starts(ax: Axes, trace: Trace, net: Any) -> None:
+def starts(ax: Axes, trace: Trace, net: PenNet) -> None:
     """Rollouts from the 4 x 4 grid, each with its start and its first step marked."""
     pens = np.array([net.rollout(start, len(trace.points)) for start in GRID])
     gaps = np.full((len(pens), 1, 2), np.nan)
@@ -40,7 +46,7 @@ def starts(ax: Axes, trace: Trace, net: Any) -> None:
     )
 
 
-def overview(trace: Trace, net: Any, title: str) -> Figure:
+def overview(trace: Trace, net: PenNet, title: str) -> Figure:
     """The drawing, the net's rollout, and the grid of starts."""
     figure = new_figure(12, 4.2)
     figure.suptitle(literal(title))
@@ -57,3 +63,64 @@ def overview(trace: Trace, net: Any, title: str) -> Figure:
         *axes[2].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
     return figure
+
+
+def ink(ax: Axes, strokes: Sequence[np.ndarray], drawing: Sequence[np.ndarray] = ()) -> None:
+    """Strokes in pixels, such as those of `traces.write`, over a drawing's in grey."""
+    for label, lines, colour, width in (
+        ("drawing", drawing, "0.8", 4),
+        ("net", strokes, COLOURS[0], 1),
+    ):
+        gap = np.full((1, 2), np.nan)
+        points = np.vstack([gap, *(part for line in lines for part in (line, gap))])
+        ax.plot(*points.T, ".-", color=colour, lw=width, ms=width, mew=0, label=label)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.yaxis.set_inverted(True)
+
+
+def sheet(repertoire: Repertoire, net: PenNet, title: str, verdict: Verdict) -> Figure:
+    """Each drawing, under three laps of the net's ink."""
+    figure, axes = _panels(repertoire.cues, title)
+    for cue, (name, ax) in enumerate(zip(repertoire.names, axes, strict=True)):
+        drawn = write(net, repertoire, name, steps=JUDGED_LAPS * int(repertoire.lengths[cue]))
+        ink(ax, drawn, repertoire.strokes(cue))
+        found = verdict.each[name]
+        outcome = f"{name}: {found.score:.2f}" + ("" if found.solved else ", failed")
+        ax.set_title(literal(outcome), fontsize="medium")
+    figure.supxlabel("x, pixels", fontsize="medium")
+    figure.supylabel("y, pixels", fontsize="medium")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def hidden_cycles(runs: Mapping[str, np.ndarray], title: str) -> Figure:
+    """Each run of states in its own two principal components; and if several, all in theirs."""
+    if not all(run.shape[1] > 1 and np.isfinite(run).all() for run in runs.values()):
+        raise InputError("this net has no hidden state of two or more finite values to draw")
+    figure, axes = _panels(len(runs) + (len(runs) > 1), title)
+    for index, (name, ax) in enumerate(zip(runs, axes, strict=False)):
+        _components(ax, name, {index: runs[name]})
+    if len(runs) > 1:
+        _components(axes[-1], "all", dict(enumerate(runs.values())))
+    figure.supxlabel("first principal component of the state", fontsize="medium")
+    figure.supylabel("second", fontsize="medium")
+    return figure
+
+
+def _components(ax: Axes, name: str, runs: dict[int, np.ndarray]) -> None:
+    states = np.vstack(list(runs.values()), dtype=float)
+    centre = states.mean(axis=0)
+    variances, directions = np.linalg.eigh(np.cov(states.T))
+    for index, run in runs.items():
+        colour = COLOURS[index % len(COLOURS)]
+        ax.plot(*((run - centre) @ directions[:, [-1, -2]]).T, lw=0.7, color=colour)
+    share = variances[-2:].sum() / max(variances.sum(), 1e-30)
+    ax.set_title(literal(f"{name}: {share:.0%} of variance"), fontsize="medium")
+
+
+def _panels(count: int, title: str) -> tuple[Figure, list[Axes]]:
+    columns = min(count, math.ceil(math.sqrt(1.8 * count)))
+    rows, side = math.ceil(count / columns), max(2.0, 6 / columns)
+    figure = new_figure(side * columns + 1.5, side * rows + 1)
+    figure.suptitle(literal(title), wrap=True)
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]

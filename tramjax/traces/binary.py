@@ -1,21 +1,22 @@
 """A drawing as a sequence task, so that a rule for binary nets can learn it."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.execution import Execution
 from tramjax.nets.sequence import SequenceNet
 from tramjax.records import static
 from tramjax.rules.base import Cost, Rule
-from tramjax.tasks.timeseries import Sequences
+from tramjax.traces.lessons import Lesson
 from tramjax.traces.models import TraceNet
-from tramjax.traces.task import Trace
+from tramjax.traces.repertoire import Drawn
 
 COPIES = 2
-"""Of the drawing in each iteration, each with its own noise."""
+"""Of the lesson in each iteration, each with its own noise."""
 
 
 class BinaryFit(Rule):
@@ -27,35 +28,25 @@ class BinaryFit(Rule):
     noise: float
     look_ahead: tuple[int, ...] = static()
 
-    def init(self, key: PRNGKeyArray, task: Trace, net: TraceNet | None = None) -> Any:
-        return self.rule.init(key, self._sequences(task), net and _as_sequence_net(net))
+    def init(self, key: PRNGKeyArray, task: Drawn, net: TraceNet | None = None) -> PyTree:
+        sequences = self._lesson(key, task).sequences()
+        return self.rule.init(key, sequences, net and _as_sequence_net(net))
 
-    def step(self, key: PRNGKeyArray, state: Any, task: Trace) -> tuple[Any, Cost]:
-        clean = self._sequences(task)
-        noise = jnp.float32(self.noise) * draws.normal(draws.subkey(key, 0), clean.inputs.shape)
-        noisy = clean.replace(inputs=clean.inputs + noise)
+    def step(self, key: PRNGKeyArray, state: PyTree, task: Drawn) -> tuple[PyTree, Cost]:
+        lesson = self._lesson(draws.subkey(key, 2), task)
+        noisy = lesson.noisy(draws.subkey(key, 0), self.noise).sequences()
         state, cost = self.rule.step(draws.subkey(key, 1), state, noisy)
-        return state, cost.replace(presentations=clean.scored.size)
+        return state, cost.replace(presentations=noisy.scored.size)
 
-    def net(self, state: Any) -> TraceNet:
+    def net(self, state: PyTree) -> TraceNet:
         return as_trace_net(self.rule.net(state))
 
-    def execution(self, task: Trace) -> Execution:
+    def execution(self, task: Drawn) -> Execution:
         return "per-seed"
 
-    def _sequences(self, trace: Trace) -> Sequences:
-        steps = len(trace.points) - 1
-        later = jnp.arange(steps)[:, None] + jnp.array((1, *self.look_ahead))[None, :]
-        targets = trace.points[jnp.minimum(later, steps)].reshape(steps, -1)
-        return Sequences(
-            inputs=jnp.stack([trace.points[:-1]] * COPIES),
-            targets=jnp.stack([targets] * COPIES),
-            scored=jnp.stack([(later <= steps).all(axis=1)] * COPIES),
-            lengths=jnp.full(COPIES, steps, jnp.int32),
-            groups=(1,) * targets.shape[1],
-            discrete=False,
-            real=True,
-        )
+    def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
+        lesson = task.examples(key, self.look_ahead, weight=1.0)
+        return jax.tree.map(lambda rows: rows.repeat(COPIES, axis=0), lesson)
 
 
 def as_trace_net(net: SequenceNet) -> TraceNet:
@@ -69,7 +60,8 @@ def as_trace_net(net: SequenceNet) -> TraceNet:
         "recurrent_bias": jnp.zeros_like(bias[..., :h]),
         "readout": {"kernel": readout, "bias": bias[..., h:]},
     }
-    return TraceNet(params=params, model="tram", hidden=h, outputs=net.outputs)
+    cues = net.input.shape[-1] - 2
+    return TraceNet(params=params, model="tram", hidden=h, outputs=net.outputs, cues=cues)
 
 
 def _as_sequence_net(net: TraceNet) -> SequenceNet:

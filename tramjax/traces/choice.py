@@ -1,20 +1,20 @@
 """Fitting several seeds, and judging each."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
 
 from tramjax.records import select, take
 from tramjax.rules.base import Rule
-from tramjax.traces.task import Trace
+from tramjax.traces.pens import PenNet
+from tramjax.traces.repertoire import Drawn
 from tramjax.traces.verdicts import Verdict, judge
 from tramjax.training.driver import Status
 from tramjax.training.seeds import Runs
 
 
-def judged(runs: Runs, rule: Rule, trace: Trace) -> tuple[Runs, list[Verdict]]:
+def judged(runs: Runs, rule: Rule, trace: Drawn) -> tuple[Runs, list[Verdict]]:
     """The runs and their verdicts. One that was cut short gets its last net, if that is better."""
     results = runs.results
     if runs.interrupted:
@@ -27,4 +27,6 @@ def judged(runs: Runs, rule: Rule, trace: Trace) -> tuple[Runs, list[Verdict]]:
     return dataclasses.replace(runs, results=results), verdicts
 
 
-_error: Any = jax.jit(Trace.error)
+@jax.jit
+def _error(trace: Drawn, net: PenNet) -> jax.Array:
+    return trace.error(net)

@@ -1,15 +1,19 @@
 """The period and the stability of the cycle that a net settles on."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import PyTree
 
 from tramjax import draws
-from tramjax.traces.task import Trace
+from tramjax.records import flattened
+from tramjax.traces.models import TraceNet
+from tramjax.traces.pens import PenNet
+from tramjax.traces.repertoire import FINDING_LAPS, Drawn, Repertoire
+from tramjax.traces.score import LENGTHS
 
 EXPONENTS = 3
 RETURN = 0.15
@@ -35,15 +39,39 @@ class Cycle:
         )
 
 
-def cycle(net: Any, trace: Trace) -> Cycle:
-    """Measured from the drawing's start, over four drawings' steps after the first."""
-    pen = np.asarray(trace.rollout(net, trace.points[0]), float)[len(trace.points) :]
-    if getattr(net, "model", None) == "tram":
-        return Cycle(period=period_of(pen), lyapunov=())
-    exponents = np.sort(_lyapunov(net, trace.points[0], len(trace.points)))[::-1]
-    return Cycle(
-        period=period_of(pen), lyapunov=tuple(float(e) for e in exponents if np.isfinite(e))
-    )
+def cycle(net: PenNet, trace: Drawn, name: str | None = None) -> Cycle:
+    """Measured from the drawing's start, over four drawings' steps after the first.
+
+    Of a repertoire, `name` picks the drawing; by default it is the first.
+    """
+    net, start, length = _beginning(net, trace, name)
+    period = period_of(np.asarray(net.rollout(start, LENGTHS * length), float)[length:])
+    if isinstance(net, TraceNet) and net.model == "tram":
+        return Cycle(period=period, lyapunov=())
+    exponents = np.sort(_lyapunov(net, start, length))[::-1]
+    return Cycle(period=period, lyapunov=tuple(float(e) for e in exponents if np.isfinite(e)))
+
+
+def hidden_states(net: PenNet, trace: Drawn, name: str | None = None) -> np.ndarray:
+    """The net's whole state as a row, at each step of the run on which `cycle` is measured."""
+    net, start, length = _beginning(net, trace, name)
+    return np.asarray(_states(net, start, LENGTHS * length))[length:]
+
+
+def _beginning(net: PenNet, trace: Drawn, name: str | None) -> tuple[PenNet, Array, int]:
+    """The net with its cue, its first point, and the steps that it may need to find the cycle."""
+    if not isinstance(trace, Repertoire):
+        return net, trace.points[0], len(trace.points)
+    cue = 0 if name is None else trace.index(name)
+    return net.cued(cue), trace.laps[cue, 0, :2], FINDING_LAPS * trace.laps.shape[1]
+
+
+@jax.jit(static_argnums=2)
+def _states(net: PenNet, start: Array, steps: int) -> Array:
+    def advance(carry: tuple[PyTree, Array], _: None) -> tuple[tuple[PyTree, Array], Array]:
+        return net.step(*carry), flattened(carry[0])[0]
+
+    return lax.scan(advance, (net.start(), start), length=steps)[1]
 
 
 def period_of(pen: np.ndarray) -> float | None:
@@ -67,17 +95,17 @@ def period_of(pen: np.ndarray) -> float | None:
 
 
 @jax.jit(static_argnums=2)
-def _lyapunov(net: Any, start: Array, length: int) -> Array:
+def _lyapunov(net: PenNet, start: Array, length: int) -> Array:
     """Push a few directions along the orbit, and see how fast they grow (Benettin's method)."""
+    whole, restore = flattened((net.start(), start))
 
     def closed_loop(whole: Array) -> Array:
-        return jnp.concatenate(net.step(whole[:-2], whole[-2:]))
+        return flattened(net.step(*restore(whole)))[0]
 
     def advance(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         whole, push = jax.linearize(closed_loop, carry[0])
         directions, growth = jnp.linalg.qr(jax.vmap(push, 1, 1)(carry[1]))
         return (whole, directions), jnp.log(jnp.abs(jnp.diagonal(growth)))
 
-    whole = jnp.concatenate([net.start(), start])
     directions = draws.normal(jax.random.key(0), (whole.size, min(EXPONENTS, whole.size)))
-    return lax.scan(advance, (whole, directions), length=5 * length)[1][length:].mean(axis=0)
+    return lax.scan(advance, (whole, directions), length=LENGTHS * length)[1][length:].mean(axis=0)

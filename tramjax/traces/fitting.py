@@ -1,41 +1,54 @@
 """Fitting a model to a drawing, as a rule for the one driver."""
 
-from typing import Any, ClassVar, Literal, Self
+import functools
+from typing import ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax import draws
-from tramjax.errors import InputError
+from tramjax.errors import InputError, listing
 from tramjax.execution import Execution
+from tramjax.nets.flax_cell import check_cell
 from tramjax.records import static
 from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.gradient import optimisers
+from tramjax.rules.gradient.base import Descending, Descent
+from tramjax.rules.gradient.smooth import CellRule
+from tramjax.rules.gradient.unrolled import Bptt
 from tramjax.rules.tram import Tram
 from tramjax.settings import check_settings
 from tramjax.traces.binary import BinaryFit, as_trace_net
+from tramjax.traces.lessons import Lesson, shared_squares
 from tramjax.traces.models import TraceNet
-from tramjax.traces.task import Trace
+from tramjax.traces.pens import PenCell, PenNet
+from tramjax.traces.repertoire import Drawn
 
 ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]
 MAX_HIDDEN = 1024
 CHECKS = 6
 LOOK_AHEAD = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128)
 
-PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[str, dict[str, PyTree]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
-    "tram": {"epochs": 120, "rate": 8e-3, "noise": 0.1, "look_ahead": (3, 6), "hidden": 64},
+    "lifts": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": (4, 8, 16, 32)},
+    "tram": {"epochs": 120, "rate": 8e-3, "noise": 0.1, "look_ahead": (3, 6)},
 }
+LEAST_BINARY = 64
+
+_NOT_THE_RULES = ("hidden", "cell", "loss", "noise", "batch", "decay", "restart_after", "mask")
 
 
 class Fit(Rule):
-    """Teacher forcing with Adam. An iteration is an epoch: one update on the whole sequence.
+    """Teacher forcing: a gradient rule learns, from each point of a drawing, the next ones.
 
-    Settings left as None come from the trace's preset. `tuned` also warms the rate up, lets it fall
-    on a cosine, clips the gradient, and keeps the best of six checks. `post` keeps the last net.
-    The model `tram` is trained by TRAM, with no gradient.
+    An iteration is an epoch: one update on the whole of a `Trace`, or on a stretch of each drawing
+    of a `Repertoire`. Settings left as None come from the task's preset. `post` is plain Adam, and
+    keeps the last net. The others warm the rate up, let it fall on a cosine, clip the gradient, and
+    keep the best of six checks. The model `tram` is trained by TRAM, with no gradient.
 
     >>> from tramjax.traces import prepare, shape
     >>> Fit(model="lstm").options(prepare(shape("circle"))).epochs
@@ -43,13 +56,18 @@ class Fit(Rule):
     """
 
     takes: ClassVar[tuple[str, ...]] = ("traces",)
+    needs: ClassVar[str | None] = None
 
     model: ModelName = static(default="elman")
     """The kind of net."""
+    cell: PyTree = static(default=None)
+    """A Flax RNNCellBase to train in place of a model. It has its own size and first weights."""
+    rule: PyTree = None
+    """What learns: by default Bptt(), or Tram() for the model tram."""
     hidden: int | None = static(default=None)
-    """Hidden units: by default 50, or 64 for tram."""
+    """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26."""
     epochs: int | None = static(default=None)
-    """Updates, each on the whole sequence."""
+    """How many updates."""
     rate: float | None = None
     """Adam's, or TRAM's eta, at its peak."""
     noise: float | None = None
@@ -60,91 +78,119 @@ class Fit(Rule):
     """Their mean error's weight in the loss."""
 
     def __post_init__(self) -> None:
-        ranges = {
-            "hidden": (1, MAX_HIDDEN),
-            "epochs": (1, 10**7),
-            "rate": (0, 10),
-            "noise": (0, 10),
-        }
-        check_settings(self, ranges | {"look_ahead_weight": (0, 1e6)})
+        ranges = {"hidden": (1, MAX_HIDDEN), "epochs": (1, 10**7), "look_ahead_weight": (0, 1e6)}
+        check_settings(self, ranges | {"rate": (0, 10), "noise": (0, 10)})
         ahead = self.look_ahead or ()
         if not isinstance(ahead, tuple) or not all(isinstance(k, int) and k > 1 for k in ahead):
             raise InputError(f"look_ahead must be a tuple of steps above 1, not {ahead!r}")
+        if self.cell is not None:
+            check_cell(self.cell)
+            if self.model != "elman":
+                raise InputError("give a model or a cell, not both")
+        if self.rule is not None:
+            self._check_rule()
 
-    def options(self, task: Trace) -> Self:
-        """The rule, with every setting that it takes on this trace filled in."""
-        if self.model == "tram" and task.preset == "post":
+    def options(self, task: Drawn) -> Self:
+        """The rule, with every setting that it takes on this task filled in."""
+        if self.model != "tram":
+            preset = PRESETS[task.preset] | {"hidden": task.enough_hidden}
+        elif task.preset == "post":
             raise InputError("the post has no recipe for the model tram: use the tuned preset")
-        preset = {"hidden": 50} | PRESETS["tram" if self.model == "tram" else task.preset]
-        return self.replace(**{k: v for k, v in preset.items() if getattr(self, k) is None})
+        else:
+            preset = PRESETS["tram"] | {"hidden": max(task.enough_hidden, LEAST_BINARY)}
+        return self.replace(**{k: v for k, v in preset.items() if vars(self)[k] is None})
 
-    def init(self, key: PRNGKeyArray, task: Trace, net: TraceNet | None = None) -> Any:
-        rule: Any = self.options(task)
-        shape: dict[str, Any] = {
-            "model": self.model,
-            "hidden": rule.hidden,
-            "outputs": 2 + 2 * len(rule.look_ahead),
-        }
-        if net and any(getattr(net, name, None) != value for name, value in shape.items()):
-            raise InputError(f"the starting net must be a TraceNet with {shape}")
+    def init(self, key: PRNGKeyArray, task: Drawn, net: PenNet | None = None) -> PyTree:
+        fit = self.options(task)
+        new = fit._new_net(key, task)
+        if net is not None and _described(net) != _described(new):
+            raise InputError(f"the starting net must be {_described(new)}, not {_described(net)}")
         if self.model == "tram":
-            return rule.binary().init(key, task, net)
-        net = net or TraceNet(params={}, **shape).initialised(key)
-        return net, rule._optimiser(task).init(net.params)
+            return fit.binary().init(key, task, net)
+        net, rule = new if net is None else net.replace(cue=None), fit._gradient_rule(task)
+        moments = optimisers.first_state(optimisers.made(rule.optimiser, rule.rate), net)
+        return Descending(net=net, optimiser=moments, loss=jnp.float32(jnp.inf))
 
-    def step(self, key: PRNGKeyArray, state: Any, task: Trace) -> tuple[Any, Cost]:
-        rule: Any = self.options(task)
+    def step(self, key: PRNGKeyArray, state: PyTree, task: Drawn) -> tuple[PyTree, Cost]:
+        fit: PyTree = self.options(task)
         if self.model == "tram":
-            return rule.binary().step(key, state, task)
-        net, moments = state
-        inputs = task.points[:-1] + jnp.float32(rule.noise) * draws.normal(
-            key, task.points[:-1].shape
-        )
+            return fit.binary().step(key, state, task)
+        lesson = fit._lesson(draws.subkey(key, 2), task).noisy(key, fit.noise)
+        state, cost = Descent(rule=fit._gradient_rule(task)).step(key, state, lesson)
+        return state, cost.replace(presentations=lesson.inputs[..., 0].size)
 
-        def loss(params: Any) -> Array:
-            outputs = net.replace(params=params).follow(inputs)
-            goals, shares = look_ahead_targets(task.points, rule.look_ahead, rule.look_ahead_weight)
-            return (shares * (outputs - goals) ** 2).sum()
+    def net(self, state: PyTree) -> PenNet:
+        return as_trace_net(state.net) if self.model == "tram" else state.net
 
-        updates, moments = rule._optimiser(task).update(jax.grad(loss)(net.params), moments)
-        net = net.replace(params=optax.apply_updates(net.params, updates))
-        steps = len(inputs)
-        return (net, moments), Cost(
-            learning_steps=steps, presentations=steps, neuron_updates=2.0 * steps * net.hidden
-        )
+    def loss_at(self, net: PenNet, task: Drawn, key: PRNGKeyArray) -> Array:
+        lesson = self.options(task)._lesson(key, task)
+        follow = jax.vmap(lambda inputs: net.unroll(inputs, len(inputs), net.first_state()))
+        return shared_squares(follow(lesson.inputs), (lesson.targets, lesson.shares))
 
-    def net(self, state: Any) -> TraceNet:
-        return as_trace_net(state.net) if self.model == "tram" else state[0]
+    def stall_error(self, state: PyTree, task: Drawn, key: PRNGKeyArray) -> Array:
+        return self.loss_at(self.net(state), task, key)
 
-    def budget(self, task: Trace) -> Budget:
-        epochs: Any = self.options(task).epochs
-        checks = (
-            1 if task.preset == "post" else max(n for n in range(1, CHECKS + 1) if epochs % n == 0)
-        )
+    def budget(self, task: Drawn) -> Budget:
+        epochs: PyTree = self.options(task).epochs
+        most = 1 if task.preset == "post" else CHECKS
+        checks = max(n for n in range(1, most + 1) if epochs % n == 0)
         return Budget(iterations=epochs, check_every=epochs // checks)
 
-    def execution(self, task: Trace) -> Execution:
+    def execution(self, task: Drawn) -> Execution:
         return "per-seed"
 
-    def binary(self: Any) -> BinaryFit:
+    def binary(self: PyTree) -> BinaryFit:
         """What trains the model `tram`."""
-        tram = Tram(
-            hidden=self.hidden, rate=self.rate, half_life=self.epochs / 5, ridge=0.002, noise=None
-        )
-        return BinaryFit(rule=tram, noise=self.noise, look_ahead=self.look_ahead)
+        tram = Tram(rate=self.rate, half_life=self.epochs / 5, ridge=0.002, noise=None)
+        rule = (self.rule or tram).sized(self.hidden)
+        return BinaryFit(rule=rule, noise=self.noise, look_ahead=self.look_ahead)
 
-    def _optimiser(self: Any, task: Trace) -> Any:
-        if task.preset == "post":
-            return optax.adam(self.rate)
-        shape = optax.warmup_cosine_decay_schedule(0, 1, self.epochs // 20, self.epochs, 0.01)
-        return optax.chain(optax.clip_by_global_norm(1), optax.adam(lambda n: self.rate * shape(n)))
+    def _lesson(self: PyTree, key: PRNGKeyArray, task: Drawn) -> Lesson:
+        return task.examples(key, self.look_ahead, self.look_ahead_weight)
+
+    def _new_net(self: PyTree, key: PRNGKeyArray, task: Drawn) -> PenNet:
+        inputs, outputs = jax.eval_shape(self._lesson, key, task).widths
+        if self.cell is None:
+            sizes = {"hidden": self.hidden, "outputs": outputs, "cues": task.cues}
+            return TraceNet(params={}, model=self.model, **sizes).initialised(key)
+        settings = {"cues": task.cues, "stepwise": True, "real": True}
+        return PenCell.random(key, cell=self.cell, inputs=inputs, outputs=outputs, **settings)
+
+    def _gradient_rule(self: PyTree, task: Drawn) -> PyTree:
+        """It keeps a rate and an optimiser that it was given."""
+        rule = self.rule or Bptt()
+        rate = self.rate if rule.rate is None else rule.rate
+        optimiser = rule.optimiser
+        if optimiser == "adam" and task.preset != "post":
+            optimiser = functools.partial(_scheduled_adam, epochs=self.epochs)
+        return rule.replace(loss=shared_squares, rate=rate, optimiser=optimiser)
+
+    def _check_rule(self) -> None:
+        name = type(self.rule).__name__
+        if not isinstance(self.rule, Rule) or "real sequences" not in self.rule.takes:
+            raise InputError(
+                f"the rule must learn real sequences, as Bptt() does, and {name} can't. "
+                "A wrapper, such as rules.Decay, goes round Fit itself"
+            )
+        if isinstance(self.rule, CellRule) == (self.model == "tram"):
+            raise InputError(
+                f"{name} can't train the model {self.model}: the model tram takes a rule for sign "
+                "neurons, and the others a rule that takes any cell"
+            )
+        given = [field for field in _NOT_THE_RULES if vars(self.rule).get(field) is not None]
+        if given and self.model != "tram":
+            raise InputError(
+                f"{name}'s {listing(given)} would not be used: Fit has its own hidden, cell and "
+                "noise, and rules.Decay and rules.Restarts can wrap it"
+            )
 
 
-def look_ahead_targets(points: Array, ahead: tuple[int, ...], weight: Any) -> tuple[Array, Array]:
-    """For each input point, the next one and those `ahead`; and each value's share of the loss."""
-    later = jnp.arange(len(points) - 1)[:, None] + jnp.array((1, *ahead))[None, :]
-    known = later < len(points)
-    heads = jnp.where(jnp.arange(1 + len(ahead)) == 0, 1, jnp.float32(weight) / max(len(ahead), 1))
-    shares = known * (heads / jnp.maximum(2 * known.sum(axis=0), 1))[None, :]
-    goals = points[jnp.minimum(later, len(points) - 1)].reshape(len(later), -1)
-    return goals, jnp.repeat(shares, 2, axis=1).astype(points.dtype)
+def _scheduled_adam(rate: float, epochs: int) -> optax.GradientTransformation:
+    shape = optax.warmup_cosine_decay_schedule(0, 1, epochs // 20, epochs, 0.01)
+    return optax.chain(optax.clip_by_global_norm(1), optax.adam(lambda n: rate * shape(n)))
+
+
+def _described(net: PyTree) -> str:
+    if not isinstance(net, TraceNet | PenCell):
+        return f"a {type(net).__name__}"
+    return f"the model {net.model} of {net.sizes} (inputs:hidden:outputs)"

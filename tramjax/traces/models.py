@@ -1,20 +1,22 @@
 """Flax models that predict a pen's next point, all with one interface."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jaxtyping import DTypeLike, PyTree
 
 from tramjax import draws
-from tramjax.errors import check_range
-from tramjax.execution import execute
+from tramjax.errors import InputError
+from tramjax.execution import Execution
 from tramjax.nets.binary import sign
-from tramjax.records import Record, static
+from tramjax.nets.cells import Sizes
+from tramjax.records import static
+from tramjax.traces.pens import PenNet
 from tramjax.traces.recurrence import dot, recur
-
-MAX_STEPS = 10**6
 
 
 class Model(nn.Module):
@@ -26,15 +28,16 @@ class Model(nn.Module):
 
     hidden: int
     outputs: int = 2
+    execution: Execution = "one-kernel"
     gates: ClassVar[int] = 1
     memories: ClassVar[int] = 1
     """The state's size, in hidden layers."""
 
     def setup(self) -> None:
-        def uniform(key: Array, shape: Any, dtype: Any = jnp.float32) -> Array:
+        def uniform(key: Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> Array:
             return draws.uniform(key, shape).astype(dtype) * self.hidden**-0.5
 
-        same: dict[str, Any] = {
+        same: dict[str, PyTree] = {
             "kernel_init": uniform,
             "bias_init": uniform,
             "precision": "highest",
@@ -61,9 +64,10 @@ class Model(nn.Module):
     def read(self, states: Array, points: Array) -> Array:
         return self.readout(states[..., : self.hidden])
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: Array, state: Array | None = None) -> Array:
         """The outputs after each point of a sequence."""
-        states = recur(self.update, self.recurrent, self.start(), self.drive(points))
+        state = self.start() if state is None else state
+        states = recur(self.update, self.execution, self.recurrent, state, self.drive(points))
         return self.read(states, points)
 
     def step(self, state: Array, point: Array) -> tuple[Array, Array]:
@@ -127,7 +131,7 @@ class Mlp(Model):
 
     memories: ClassVar[int] = 0
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: Array, state: Array | None = None) -> Array:
         return self.readout(jnp.tanh(self.input(points)))
 
     def step(self, state: Array, point: Array) -> tuple[Array, Array]:
@@ -144,10 +148,11 @@ class Jordan(Model):
         return jnp.zeros(2, jnp.float32)
 
     def remember(self, context: Array, point: Array) -> tuple[Array, Array]:
-        return self.fade * context + (1 - self.fade) * point, jnp.concatenate([point, context])
+        return self.fade * context + (1 - self.fade) * point[:2], jnp.concatenate([point, context])
 
-    def __call__(self, points: Array) -> Array:
-        return self.readout(jnp.tanh(self.input(lax.scan(self.remember, self.start(), points)[1])))
+    def __call__(self, points: Array, state: Array | None = None) -> Array:
+        seen = lax.scan(self.remember, self.start() if state is None else state, points)[1]
+        return self.readout(jnp.tanh(self.input(seen)))
 
     def step(self, state: Array, point: Array) -> tuple[Array, Array]:
         state, seen = self.remember(state, point)
@@ -176,51 +181,48 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
-class TraceNet(Record):
-    """A model with its weights. Points are in a `Trace`'s normalised units."""
+class TraceNet(PenNet):
+    """One of our models, with its weights. Points are in a task's normalised units."""
 
-    params: dict[str, Any]
+    params: dict[str, PyTree]
     model: str = static()
     hidden: int = static()
     outputs: int = static()
-    """The next point's two, and then those that are only for training."""
+    """The next point's two, then those that are only for training, and last the pen's, if any."""
 
     @property
     def module(self) -> Model:
-        return MODELS[self.model](self.hidden, self.outputs)
+        # A repertoire is learnt in batches, where products of matrices beat a kernel.
+        execution: Execution = "lock-step" if self.cues else "one-kernel"
+        return MODELS[self.model](self.hidden, self.outputs, execution=execution)
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(2 + self.cues, self.hidden, self.outputs)
 
     def initialised(self, key: Array) -> Self:
         """The same model with new weights."""
-        drawn = self.module.init(key, self.start(), jnp.zeros(2, jnp.float32), method="step")
-        return self.replace(params=drawn["params"])
+        x = jnp.zeros(self.sizes.inputs, jnp.float32)
+        return self.replace(params=self.module.init(key, self.start(), x, method="step")["params"])
 
-    def start(self) -> Array:
-        """The state before the first point: all zero."""
+    def first_state(self) -> Array:
         return self.module.start()
 
-    def step(self, state: Array, point: Array) -> tuple[Array, Array]:
-        """The next state, and the next point."""
-        state, outputs = self.module.apply({"params": self.params}, state, point, method="step")
-        return state, outputs[:2]  # type: ignore[index]
+    def advance(self, state: Array, drive: Array) -> PyTree:
+        return self.module.apply({"params": self.params}, state, drive, method="step")
 
-    def follow(self, points: Array) -> Any:
-        """All outputs after each of the given points: teacher forcing."""
-        return self.module.apply({"params": self.params}, points)
+    def unroll(self, inputs: Array, steps: int, state: Array) -> PyTree:
+        return self.module.apply({"params": self.params}, inputs, state)
 
-    def rollout(self, start: Any, steps: int) -> Array:
-        """`steps + 1` points, each fed back to give the next. Row 0 is `start`."""
-        check_range("steps", steps, 0, MAX_STEPS)
-        return _rollout(self, jnp.asarray(start, jnp.float32), steps)
-
-
-@jax.jit(static_argnums=2)
-def _rollout(net: TraceNet, start: Array, steps: int) -> Array:
-    def loop(net: TraceNet, start: Array) -> Array:
-        return lax.scan(lambda c, _: (net.step(*c), c[1]), (net.start(), start), length=steps + 1)[
-            1
-        ]
-
-    return execute(loop, "one-kernel", net, start)
+    def check(self) -> None:
+        """Refuse weights that are not this model's, or not finite. For use outside `jit`."""
+        shapes = jax.eval_shape(self.initialised, jax.random.key(0)).params
+        if jax.tree.map(jnp.shape, shapes) != jax.tree.map(jnp.shape, self.params):
+            raise InputError(
+                "the weights' shapes are not those of one model; of a batch, `take` one"
+            )
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self)):
+            raise InputError("a weight is NaN or infinite")
 
 
 def _gate(field: Array) -> Array:

@@ -6,13 +6,13 @@ carry only vectors, which lets each be one kernel, and that gradient is one matr
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import PyTree
 
-from tramjax.execution import execute
+from tramjax.execution import Execution, execute
 
 Update = Callable[[Array, Array, Array], Array]
 
@@ -26,13 +26,17 @@ def _padded(matrix: Array) -> Array:
     return jnp.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 8)))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def recur(update: Update, kernel: Array, start: Array, drives: Array) -> Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def recur(
+    update: Update, execution: Execution, kernel: Array, start: Array, drives: Array
+) -> Array:
     """The states after each drive, of `state = update(state, state[:n] @ kernel, drive)`."""
-    return _forward(update, kernel, start, drives)[0]
+    return _forward(update, execution, kernel, start, drives)[0]
 
 
-def _forward(update: Update, kernel: Array, start: Array, drives: Array) -> tuple[Array, Any]:
+def _forward(
+    update: Update, execution: Execution, kernel: Array, start: Array, drives: Array
+) -> tuple[Array, PyTree]:
     hidden, width = kernel.shape
 
     def loop(kernel: Array, start: Array, drives: Array) -> tuple[Array, Array]:
@@ -43,18 +47,20 @@ def _forward(update: Update, kernel: Array, start: Array, drives: Array) -> tupl
 
         return lax.scan(advance, start, drives)[1]
 
-    states, feedbacks = execute(loop, "one-kernel", _padded(kernel), start, drives)
+    states, feedbacks = execute(loop, execution, _padded(kernel), start, drives)
     return states, (kernel, jnp.vstack([start, states[:-1]]), feedbacks, drives)
 
 
-def _backward(update: Update, saved: Any, slopes: Array) -> tuple[Array, Array, Array]:
+def _backward(
+    update: Update, execution: Execution, saved: PyTree, slopes: Array
+) -> tuple[Array, Array, Array]:
     kernel, before, feedbacks, drives = saved
     hidden = len(kernel)
     # The update's own derivatives need no loop, so they are made for all steps at once.
     pullbacks = jax.vmap(lambda *step: jax.vjp(update, *step)[1])(before, feedbacks, drives)
 
-    def loop(transposed: Array, pullbacks: Any, slopes: Array) -> tuple[Array, Any]:
-        def back(later: Array, step: Any) -> tuple[Array, tuple[Array, Array]]:
+    def loop(transposed: Array, pullbacks: PyTree, slopes: Array) -> tuple[Array, PyTree]:
+        def back(later: Array, step: PyTree) -> tuple[Array, tuple[Array, Array]]:
             by_state, by_feedback, by_drive = step[0](later + step[1])
             through = jnp.pad(dot(by_feedback, transposed)[:hidden], (0, len(later) - hidden))
             return by_state + through, (by_feedback, by_drive)
@@ -62,7 +68,7 @@ def _backward(update: Update, saved: Any, slopes: Array) -> tuple[Array, Array, 
         return lax.scan(back, jnp.zeros_like(slopes[0]), (pullbacks, slopes), reverse=True)
 
     by_start, (by_feedback, by_drive) = execute(
-        loop, "one-kernel", _padded(kernel.T), pullbacks, slopes
+        loop, execution, _padded(kernel.T), pullbacks, slopes
     )
     return dot(before[:, :hidden].T, by_feedback), by_start, by_drive
 

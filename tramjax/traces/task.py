@@ -1,7 +1,7 @@
 """A drawing as a task."""
 
 import math
-from typing import Any, ClassVar, Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from tramjax.errors import InputError, check_choice
 from tramjax.records import Record, static
 from tramjax.traces import curves
+from tramjax.traces.lessons import Lesson, look_ahead_targets
+from tramjax.traces.pens import PenNet
 from tramjax.traces.score import LENGTHS, LIMIT, SPACING, Curve, Score, frechet, score
 
 Preset = Literal["tuned", "post"]
@@ -27,6 +29,8 @@ class Trace(Record):
     """A drawing in normalised units: centred, with y up and a mean deviation of 1."""
 
     kind: ClassVar[str] = "traces"
+    cues: ClassVar[int] = 0
+    enough_hidden: ClassVar[int] = 50
 
     points: Curve
     """The training sequence."""
@@ -46,15 +50,24 @@ class Trace(Record):
     def from_pixels(self, points: ArrayLike) -> np.ndarray:
         return (np.asarray(points, float) - self.centre) / (self.scale, -self.scale)
 
+    def check(self) -> None:
+        """Refuse a record that `prepare` could not have made. For use outside `jit`."""
+        curves.as_curve(self.to_pixels(self.points))
+
+    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
+        """The whole sequence. The targets are the next point and those `ahead`."""
+        targets, shares = look_ahead_targets(self.points, ahead, weight)
+        return Lesson(inputs=self.points[None, :-1], targets=targets[None], shares=shares[None])
+
     def score(self, curve: Curve) -> Score:
         """Of a rollout that lasts five drawings. The first is dropped."""
         pace = jnp.linalg.norm(jnp.diff(self.points, axis=0), axis=1).mean()
         return score(curve[len(curve) // LENGTHS :], self.reference, pace)
 
-    def rollout(self, net: Any, start: Array) -> Curve:
+    def rollout(self, net: PenNet, start: Array) -> Curve:
         return net.rollout(start, LENGTHS * len(self.points))
 
-    def error(self, net: Any, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+    def error(self, net: PenNet, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """The worse score from two starts: the drawing's own, and its centre.
 
         A net whose pen has the wrong speed ranks after all others, by its next-point error.
@@ -88,7 +101,7 @@ def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = F
     if len(curve) < 50:
         curve = curves.resample(curve, arc / 500)
     laps = 1
-    if arc < SHORT_ARC or not _repeats(curve):
+    if arc < SHORT_ARC or not repeats(curve):
         lap = curves.one_lap(curve, arc / len(curve))
         laps = int(np.clip(round(100 / curves.arc_lengths(lap)[-1]), 3, 10))
         if laps * arc > MAX_ARC:
@@ -111,7 +124,7 @@ def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = F
     )
 
 
-def _repeats(curve: np.ndarray) -> bool:
+def repeats(curve: np.ndarray) -> bool:
     """Whether the curve's last quarter goes over some earlier stretch again."""
     even = curves.resample(curve, 2 * SPACING).astype(np.float32)
     cut = 3 * len(even) // 4

@@ -1,18 +1,21 @@
 """Judging a net by what it draws, in plain words."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from tramjax.errors import InputError
+from tramjax.errors import InputError, listing
 from tramjax.records import take
 from tramjax.traces.curves import resample
+from tramjax.traces.ink import InkScore
+from tramjax.traces.pens import PenNet
+from tramjax.traces.repertoire import Drawn, Repertoire, check_cues
 from tramjax.traces.score import FASTEST, LENGTHS, LIMIT, SLOWEST, Score
-from tramjax.traces.task import Trace
+from tramjax.traces.task import Trace, prepare
 
 GRID = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 4)] * 2), axis=-1).reshape(-1, 2)
 """The starts on which nets are reported. Neither training nor the choice of a seed sees them."""
@@ -20,6 +23,8 @@ GRID = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 4)] * 2), axis=-1).reshape(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """Whether a net keeps drawing what it should, and if not, how it fails."""
+
     solved: bool
     score: float
     goal: float
@@ -27,32 +32,91 @@ class Verdict:
     reach: float
     """The share of starts that pass."""
     reason: str
+    each: dict[str, "Verdict"] = dataclasses.field(default_factory=dict, hash=False, repr=False)
+    """For a repertoire, the verdict on each drawing, by its name."""
 
     def __str__(self) -> str:
         return f"{'solved' if self.solved else 'failed'}: {self.reason}"
 
 
-def judge(net: Any, trace: Trace) -> Verdict:
+def judge(net: PenNet, trace: Drawn) -> Verdict:
     """Solved if the net passes from the drawing's own start, and from most of a 4 x 4 grid.
 
-    `score` is the grid's upper median.
+    `score` is the grid's upper median. A repertoire is solved if each of its drawings is, and has
+    the score of the worst.
     """
+    check_cues(net, trace)
+    if isinstance(trace, Repertoire):
+        return _judge_repertoire(net, trace)
     starts = np.vstack([trace.points[:1], GRID]).astype(np.float32)
     rollouts, scores = jax.device_get(_from_starts(net, trace, starts))
-    values, goal = np.nan_to_num(scores.value, nan=np.inf, posinf=np.inf), float(trace.goal)
-    typical = 1 + np.argsort(values[1:])[len(GRID) // 2]
+    return _over_starts(
+        scores.value, float(trace.goal), lambda n: _reason(rollouts[n], take(scores, n), trace)
+    )
+
+
+def _over_starts(scores: ArrayLike, goal: float, explain: Callable[[int], str]) -> Verdict:
+    """The first score is from the drawing's own start, and the others are from the grid."""
+    values = np.nan_to_num(np.asarray(scores), nan=np.inf, posinf=np.inf)
+    typical = 1 + int(np.argsort(values[1:])[len(GRID) // 2])
     shown = 0 if values[typical] < goal <= values[0] else typical
     passing = int((values[1:] < goal).sum())
-    reason = _reason(rollouts[shown], take(scores, shown), trace)
-    if shown == 0:
-        reason = f"from the drawing's own start, {reason}"
+    place = "from the drawing's own start, " if shown == 0 else ""
     return Verdict(
         solved=bool(values[shown] < goal),
         score=float(values[typical]),
         goal=goal,
         reach=passing / len(GRID),
-        reason=f"{reason}; {passing} of {len(GRID)} starts pass",
+        reason=f"{place}{explain(shown)}; {passing} of {len(GRID)} starts pass",
     )
+
+
+def _judge_repertoire(net: PenNet, repertoire: Repertoire) -> Verdict:
+    scores = jax.device_get(_ink_scores(repertoire, net, GRID.astype(np.float32)))
+    each = {
+        name: _judge_drawing(net, repertoire, cue, take(scores, cue))
+        for cue, name in enumerate(repertoire.names)
+    }
+    worst = max(each.values(), key=lambda verdict: (not verdict.solved, verdict.score))
+    if len(each) == 1:
+        return dataclasses.replace(worst, each=each)
+    failing = [name for name, verdict in each.items() if not verdict.solved]
+    reason = f"{len(each) - len(failing)} of {len(each)} drawings pass"
+    return dataclasses.replace(
+        worst,
+        reach=float(np.mean([verdict.reach for verdict in each.values()])),
+        reason=f"{reason}; not {listing(failing)}" if failing else reason,
+        each=each,
+    )
+
+
+def _judge_drawing(net: PenNet, repertoire: Repertoire, cue: int, scores: InkScore) -> Verdict:
+    limit, scale = float(repertoire.limits[cue]), repertoire.scales[cue]
+    verdict = _over_starts(
+        scores.value, limit, lambda n: _ink_reason(take(scores, n), limit, scale)
+    )
+    if not (verdict.solved and repertoire.repeating[cue]):
+        return verdict
+    # Ink can't show a miscount of turns, so a stroke that goes round and round is judged in order.
+    trace = prepare(repertoire.strokes(cue)[0])
+    path = trace.rollout(net.cued(cue), repertoire.laps[cue, 0, :2])
+    in_order = judge_curve(trace.from_pixels(repertoire.to_pixels(cue, path)), trace)
+    return verdict if in_order.solved else in_order
+
+
+def _ink_reason(found: InkScore, limit: float, scale: float) -> str:
+    if found.value < limit:
+        return "it keeps drawing the figure"
+    if not found.stray < 1e3:
+        return "the pen flies off"
+    if not np.isfinite(found.miss):
+        return "the pen stays up"
+    faults = [
+        f"{fault}, by up to {distance * scale:.3g} pixels"
+        for fault, distance in (("ink is missing", found.miss), ("ink strays", found.stray))
+        if distance >= limit
+    ]
+    return ", and ".join(faults)
 
 
 def judge_curve(curve: ArrayLike, trace: Trace) -> Verdict:
@@ -75,10 +139,11 @@ def judge_curve(curve: ArrayLike, trace: Trace) -> Verdict:
 
 
 _score = jax.jit(Trace.score)
+_ink_scores = jax.jit(Repertoire.scores)
 
 
 @jax.jit
-def _from_starts(net: Any, trace: Trace, starts: Array) -> tuple[Array, Score]:
+def _from_starts(net: PenNet, trace: Trace, starts: Array) -> tuple[Array, Score]:
     rollouts = jax.lax.map(lambda start: trace.rollout(net, start), starts)
     return rollouts, jax.lax.map(trace.score, rollouts)
 

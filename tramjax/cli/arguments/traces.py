@@ -1,10 +1,14 @@
 """The flags of `trace`."""
 
+from argparse import ArgumentTypeError
+from collections.abc import Callable
 from typing import Any
 
 from tramjax.cli.arguments.common import (
     Parser,
+    add_cell,
     add_decimal,
+    add_long_run,
     add_report,
     add_seeds,
     add_settings,
@@ -12,6 +16,7 @@ from tramjax.cli.arguments.common import (
 )
 
 MODELS = ("elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram")
+_FILE = "an SVG, .ndjson, CSV or .npy file; or a generated shape: circle, triangle, eight, switch"
 
 
 def add_trace(steps: Any) -> None:
@@ -24,19 +29,32 @@ def add_trace(steps: Any) -> None:
         "It says on stderr which stroke `trace fit` would take.",
         "trace points drawing.svg > points.csv",
     )
-    _add_drawing(points)
+    points.add_argument("file", help=_FILE)
+    _add_reading(points)(
+        "--line", type=int, metavar="N", help="which drawing of an .ndjson file, from 1"
+    )
     _add_fit(steps)
     draw = command(
         steps,
         "draw",
         "trace.draw",
         "let a saved model draw",
-        "Each point is fed back to give the next. They are in the drawing's pixels.",
+        "Each point is fed back to give the next. They are in the drawing's pixels. A model with "
+        "pen lifts gives the points at which the pen is down, and numbers their strokes.",
         "trace draw model.npz --steps 600 --out pen.gif",
+        "trace draw letters.npz --drawing T R A M --out word.svg",
     )
     add = draw.add_argument
     add("model", help="a model saved by trace fit --out")
-    add("--steps", type=int, metavar="N", help="points to draw (default: as many as it learnt)")
+    add(
+        "--drawing",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="which to draw, side by side (default: all); a word that is no name is spelt out",
+    )
+    add("--steps", type=int, metavar="N", help="for each drawing (default: as many as it learnt)")
+    add_cell(add)
     add("--start", type=float, nargs=2, metavar=("X", "Y"), help="default: the drawing's start")
     add("--out", metavar="PEN", help="a .csv, .svg, .png or .gif file (default: CSV on stdout)")
 
@@ -46,27 +64,39 @@ def _add_fit(steps: Any) -> None:
         steps,
         "fit",
         "trace.fit",
-        "train a net to keep drawing one stroke",
+        "train a net to keep drawing a stroke, a whole drawing, or several",
         "The net is then judged by what it draws from 16 new starts, and the verdict says how it "
         "fails, if it does. Ctrl-C keeps the best model so far.",
         "trace fit drawing.svg --out model.npz --plot fit.png",
+        "trace fit A.svg B.svg C.svg --stroke all --out letters.npz",
+        "trace fit cat.ndjson --line 3 --stroke all",
         "trace fit switch --preset post --epochs 4200 --seeds 8",
     )
-    _add_drawing(parser)
-    add = parser.add_argument_group("the model and the run").add_argument
-    add(
-        "--model",
-        choices=MODELS,
-        default="elman",
-        help="default elman; mlp has no memory; tram is binary",
+    parser.add_argument("file", nargs="+", help=f"{_FILE}. A drawing's name is its file's stem")
+    _add_reading(parser)(
+        "--line",
+        type=int,
+        nargs="+",
+        action="extend",
+        metavar="N",
+        help="which drawings of an .ndjson file, from 1; several are named STEM-N",
     )
+    add = parser.add_argument_group("the model and the run").add_argument
+    add("--model", choices=MODELS, help="default elman; mlp has no memory; tram is binary")
+    add_cell(add)
+    add("--rule", metavar="NAME", help="bptt (default), truncated-bptt, rtrl, or module:Name")
     add(
         "--preset",
         choices=("tuned", "post"),
         default="tuned",
         help="our recipe (default), or the Elman post's",
     )
-    add("--hidden", type=int, metavar="N", help="hidden units (default 50; tram 64)")
+    add(
+        "--hidden",
+        type=int,
+        metavar="N",
+        help="hidden units (default 50; with pen lifts, 64 and up)",
+    )
     add(
         "--epochs",
         type=int,
@@ -76,21 +106,32 @@ def _add_fit(steps: Any) -> None:
     add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
     add_settings(add, "trace")
     add_seeds(add, 1)
+    add_long_run(add)
     add = parser.add_argument_group("output").add_argument
     add("--out", metavar="MODEL.npz", help="save the best model")
     add_report(add)
 
 
-def _add_drawing(parser: Parser) -> None:
-    parser.add_argument(
-        "file",
-        help="an SVG, CSV or .npy file; or a generated shape: circle, triangle, eight, switch",
+def _add_reading(parser: Parser) -> Callable[..., object]:
+    """Returns what adds another flag to those for reading a file."""
+    reading = parser.add_argument_group("reading a file").add_argument
+    reading(
+        "--stroke",
+        type=_stroke,
+        metavar="N|all",
+        help="which one, from 0 (default: the longest); or all, with the pen up between them",
     )
-    add = parser.add_argument_group("reading a file").add_argument
-    add("--stroke", type=int, metavar="N", help="which one, from 0 (default: the longest)")
-    add("--filled", action="store_true", help="take filled shapes' outlines, not stroked lines")
-    add_decimal(add)
+    reading("--filled", action="store_true", help="take filled shapes' outlines, not stroked lines")
+    add_decimal(reading)
     add = parser.add_argument_group("generating a shape").add_argument
     add("--turns", type=float, default=2.5, help="of switch, on each side (default 2.5)")
     add("--wobble", type=float, default=0.03, help="as a share of the radius (default 0.03)")
     add("--shape-seed", type=int, default=0, metavar="S", help="of the wobble (default 0)")
+    return reading
+
+
+def _stroke(text: str) -> int | str:
+    try:
+        return "all" if text.lower() == "all" else int(text)
+    except ValueError:
+        raise ArgumentTypeError(f"give a stroke's number, or all, not {text!r}") from None

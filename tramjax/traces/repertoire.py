@@ -1,0 +1,230 @@
+"""Drawings with pen lifts as a task: one net learns them all, and a cue says which to draw."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tramjax import draws
+from tramjax.errors import InputError, listing
+from tramjax.records import Record, static
+from tramjax.traces import curves
+from tramjax.traces.ink import UP, InkScore, Pen, ink_score, lap_of, strokes_of
+from tramjax.traces.lessons import Lesson, head_weights
+from tramjax.traces.pens import PenNet
+from tramjax.traces.score import LIMIT, SPACING
+from tramjax.traces.task import SHORT_ARC, STEP, WORST, Trace, repeats
+
+INK_LIMIT = 0.25
+FINDING_LAPS, JUDGED_LAPS = 2, 3
+MAX_DRAWINGS, MAX_LAP = 100, 1500
+
+WINDOW, UNSCORED = 64, 6
+"""An episode's steps, and how many of them the net gets to find its place."""
+LEAST_EPISODES = 8
+PEN_WEIGHT = 0.1
+
+
+class Repertoire(Record):
+    """Named drawings, each in its own normalised units: centred, y up, and a deviation of 1.
+
+    A row of `laps` or `outlines` is x, y, and +1 or -1 for a pen that is down or up. Shorter
+    drawings are padded with the pen up.
+    """
+
+    kind: ClassVar[str] = "traces"
+    preset: ClassVar[str] = "lifts"
+    goal: ClassVar[float] = 1.0
+
+    laps: Float[Array, "drawings steps 3"]
+    """What is learnt: the strokes in order, with straight moves between them and back."""
+    lengths: Int[Array, " drawings"]
+    """The steps of each lap."""
+    outlines: Float[Array, "drawings points 3"]
+    """The same more finely, for the score."""
+    names: tuple[str, ...] = static()
+    centres: tuple[tuple[float, float], ...] = static()
+    scales: tuple[float, ...] = static()
+    repeating: tuple[bool, ...] = static()
+    """Whether a drawing is one stroke that goes round and round, as a `Trace` is."""
+
+    @property
+    def cues(self) -> int:
+        return len(self.names)
+
+    @property
+    def enough_hidden(self) -> int:
+        """64 for one drawing, and 128 for 26."""
+        return 8 * round(6 + 2 * self.cues**0.5)
+
+    @property
+    def limits(self) -> np.ndarray:
+        """The scores to stay under. Laps that lie over each other never quite agree."""
+        return np.where(self.repeating, LIMIT, INK_LIMIT)
+
+    def index(self, name: str) -> int:
+        """The cue of the drawing with this name."""
+        if name not in self.names:
+            raise InputError(f"there is no drawing {name!r}; there are {listing(self.names, 30)}")
+        return self.names.index(name)
+
+    def to_pixels(self, cue: int, points: ArrayLike) -> np.ndarray:
+        return np.asarray(points, float) * (self.scales[cue], -self.scales[cue]) + self.centres[cue]
+
+    def from_pixels(self, cue: int, points: ArrayLike) -> np.ndarray:
+        centred = np.asarray(points, float) - self.centres[cue]
+        return centred / (self.scales[cue], -self.scales[cue])
+
+    def strokes(self, cue: int, pen: ArrayLike | None = None) -> list[np.ndarray]:
+        """The ink, in pixels, of a drawing or of a pen that draws it."""
+        pen = np.asarray(self.outlines)[cue] if pen is None else np.asarray(pen)
+        return [self.to_pixels(cue, stroke) for stroke in strokes_of(pen)]
+
+    def check(self) -> None:
+        """Refuse a record that `prepare_all` could not have made. For use outside `jit`."""
+        rows = (self.laps, self.lengths, self.outlines, self.centres, self.scales, self.repeating)
+        is_whole = all(len(part) == self.cues for part in rows) and self.laps.shape[2:] == (3,)
+        if not (is_whole and ((self.lengths > 0) & (self.lengths <= self.laps.shape[1])).all()):
+            raise InputError("the drawings' names, laps and lengths don't match")
+        for cue in range(self.cues):
+            curves.as_curve(np.vstack(self.strokes(cue)))
+
+    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
+        """A stretch of each lap, from a random place.
+
+        The inputs are the point and the cue. The targets are the next point, those `ahead`, which
+        together have this `weight` in the loss, and whether the pen is down at the next point.
+        """
+        cues = np.arange(self.cues).repeat(-(-LEAST_EPISODES // self.cues))
+        lengths = self.lengths[cues]
+        begins = draws.below(draws.bits(key, len(cues)), lengths)
+
+        def later(steps: int) -> Array:
+            places = (begins + steps)[:, None] + np.arange(WINDOW, dtype=np.int32)[None, :]
+            return self.laps[cues[:, None], places % lengths[:, None]]
+
+        cue_inputs = np.eye(self.cues, dtype=np.float32)[cues, None].repeat(WINDOW, axis=1)
+        points = [later(steps)[..., :2] for steps in (1, *ahead)]
+        targets = jnp.concatenate([*points, later(1)[..., 2:]], axis=-1)
+        shares = jnp.append(head_weights(ahead, weight).repeat(2) / 2, jnp.float32(PEN_WEIGHT))
+        scored = np.arange(WINDOW)[None, :, None] >= UNSCORED
+        shares = jnp.where(scored, shares[None, None, :] / (len(cues) * (WINDOW - UNSCORED)), 0)
+        return Lesson(
+            inputs=jnp.concatenate([later(0)[..., :2], cue_inputs], axis=-1),
+            targets=targets,
+            shares=jnp.broadcast_to(shares, targets.shape),
+        )
+
+    @property
+    def run_steps(self) -> int:
+        """How long a pen must run to be scored on any of the drawings."""
+        return (FINDING_LAPS + JUDGED_LAPS) * self.laps.shape[1]
+
+    def score(self, cue: ArrayLike, pen: Pen) -> InkScore:
+        """Of a pen that has had this cue for `run_steps`: on its third, fourth and fifth laps."""
+        length, most = self.lengths[cue], JUDGED_LAPS * self.laps.shape[1]
+        judged = jax.lax.dynamic_slice_in_dim(pen, FINDING_LAPS * length, most)
+        return ink_score(judged, JUDGED_LAPS * length, self.outlines[cue])
+
+    def scores(self, net: PenNet, starts: Float[Array, "starts 2"]) -> InkScore:
+        """For each drawing, from its own start and then from each of `starts`."""
+
+        def of_drawing(cue: Array) -> InkScore:
+            cues = jnp.full(self.run_steps, cue)
+            points = jnp.vstack([self.laps[cue, :1, :2], starts])
+            pens = jax.vmap(net.run, (0, None))(points, cues)
+            return jax.lax.map(lambda pen: self.score(cue, pen), pens)
+
+        return jax.lax.map(of_drawing, jnp.arange(self.cues))
+
+    def error(self, net: PenNet, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        """The worst score as a share of its limit; if any drawing fails, about how many do.
+
+        Each is drawn from its own start, and from its centre.
+        """
+        scores = self.scores(net, jnp.zeros((1, 2), jnp.float32)).value.max(axis=1)
+        shares = jnp.minimum(scores / self.limits, WORST)
+        failing = (shares >= 1).sum()
+        return jnp.where(failing, failing + shares.mean() / WORST, shares.max())
+
+
+Drawn = Trace | Repertoire
+"""Either task that a net can learn to draw."""
+
+
+def check_cues(net: PenNet, task: Drawn) -> None:
+    """Refuse a net that was fitted to another kind of task, or another number of drawings."""
+    if isinstance(net, PenNet) and net.cues != task.cues:
+        raise InputError(
+            f"the net has {net.cues} cues, but the task has {task.cues}: pass the one it learnt"
+        )
+
+
+def prepare_all(drawings: Mapping[str, Sequence[ArrayLike]]) -> Repertoire:
+    """A task from one or more named drawings. Each is a list of strokes in pixels, with y down.
+
+    >>> cross = [[[0, 0], [9, 9]], [[9, 0], [0, 9]]]  # or io.read_drawing(file).strokes
+    >>> prepare_all({"cross": cross, "dash": [[[0, 5], [9, 5]]]}).names
+    ('cross', 'dash')
+    """
+    if not isinstance(drawings, Mapping) or not all(isinstance(name, str) for name in drawings):
+        raise InputError('give each drawing a name: {"A": io.read_drawing(file).strokes}')
+    if not 1 <= len(drawings) <= MAX_DRAWINGS:
+        raise InputError(f"a net learns 1 to {MAX_DRAWINGS} drawings, not {len(drawings):,}")
+    normalised, centres, scales = [], [], []
+    for name, drawing in drawings.items():
+        try:
+            strokes, centre, scale = _normalised(drawing)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        normalised.append(strokes)
+        centres.append(centre)
+        scales.append(scale)
+    laps = [lap_of(strokes, STEP) for strokes in normalised]
+    return Repertoire(
+        laps=_padded(laps),
+        lengths=jnp.array([len(lap) for lap in laps], jnp.int32),
+        outlines=_padded([lap_of(strokes, SPACING) for strokes in normalised]),
+        names=tuple(drawings),
+        centres=tuple(centres),
+        scales=tuple(scales),
+        repeating=tuple(map(_is_repeating, normalised)),
+    )
+
+
+def _normalised(
+    drawing: Sequence[ArrayLike],
+) -> tuple[list[np.ndarray], tuple[float, float], float]:
+    """The strokes in units of the ink's deviation; and the centre and the scale, in pixels."""
+    if not isinstance(drawing, Sequence | np.ndarray) or not len(drawing):
+        raise InputError("a drawing is a list of strokes, such as io.read_drawing(file).strokes")
+    if any(np.ndim(stroke) != 2 or not np.size(stroke) for stroke in drawing):
+        raise InputError("a drawing is a list of strokes, and each has a row for each point")
+    strokes = [curves.as_points(stroke) for stroke in drawing]
+    path = curves.as_curve(np.vstack([*strokes, strokes[0][:1]]))
+    length = curves.arc_lengths(path)[-1]
+    ink = np.vstack([curves.resample(stroke, length / 20_000) for stroke in strokes])
+    centre, scale = ink.mean(axis=0), float(np.sqrt(ink.var(axis=0).mean()))
+    steps = length / (STEP * max(scale, length * 1e-9)) + 2 * len(strokes)
+    if steps > MAX_LAP:
+        raise InputError(
+            f"one lap would take about {steps:,.0f} steps, and the limit is {MAX_LAP:,}: "
+            "leave some strokes out"
+        )
+    strokes = [(stroke - centre) / (scale, -scale) for stroke in strokes]
+    return strokes, (float(centre[0]), float(centre[1])), scale
+
+
+def _is_repeating(strokes: list[np.ndarray]) -> bool:
+    is_long = curves.arc_lengths(strokes[0])[-1] >= SHORT_ARC
+    return bool(len(strokes) == 1 and is_long and repeats(strokes[0]))
+
+
+def _padded(pens: list[np.ndarray]) -> Array:
+    padded = np.tile([0, 0, UP], (len(pens), max(map(len, pens)), 1))
+    for row, pen in zip(padded, pens, strict=True):
+        row[: len(pen)] = pen
+    return jnp.asarray(padded, jnp.float32)
