@@ -34,6 +34,8 @@ COPYING = (0.15, 0.8)
 """The part of an attempt in which unused states become copies."""
 HANDICAP = 0.1
 """How far a copy starts behind its original."""
+COPY_MARGIN = 1.0
+"""The most by which a copy's moves lead the others, so that it forgets those it never takes."""
 STAY = 1.5
 """Every other attempt starts with this weight from each state to itself."""
 STATE_PRICE = 0.02
@@ -172,7 +174,9 @@ def _with_copies(
     original = jnp.where(is_copy, picked, jnp.arange(states))
     differs = is_copy[None, :] & (jnp.arange(rows)[:, None] == draws.below(places, rows)[None, :])
     # The blank step has no source to copy, so its row of `differs` stands for the label.
-    leaving = jnp.where(differs[:-1, :, None], 0, weights.moves[:-1, original])
+    leaving = weights.moves[:-1, original]
+    loosened = jnp.maximum(leaving - leaving.max(axis=-1, keepdims=True), -COPY_MARGIN)
+    leaving = jnp.where(is_copy[None, :, None], loosened * ~differs[:-1, :, None], leaving)
     moves = jnp.concatenate([leaving, weights.moves[-1:]])[:, :, original]
     return Weights(
         moves=moves - HANDICAP * jnp.float32(is_copy)[None, None, :],
