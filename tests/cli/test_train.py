@@ -112,9 +112,9 @@ def test_help_needs_no_jax():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_ctrl_c_keeps_the_best_net(tmp_path):
+def test_a_kill_keeps_the_best_net_as_ctrl_c_does(tmp_path):
     line = "train parity --inputs 4 --hidden 1 --json --out net.npz"
-    line += " --iterations 99999999 --presentations 1e15"
+    line += " --iterations 99999999"
     with subprocess.Popen(
         [sys.executable, "-m", "tramjax", *line.split()],
         cwd=tmp_path,
@@ -123,7 +123,26 @@ def test_ctrl_c_keeps_the_best_net(tmp_path):
         text=True,
     ) as process:
         assert "iteration" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
+        assert any("stopping" in line for line in process.stderr)
         summary = json.loads(process.communicate(timeout=60)[0])
     assert process.returncode == 130 and summary["interrupted"]
     assert tj.tasks.parity(4).error(tj.io.load(tmp_path / "net.npz").net) == summary["error"]
+
+
+def test_ones_own_rule_and_callback_in_every_command(cli):
+    Path("own_code.py").write_text(
+        "import tramjax as tj\n"
+        "class Brief(tj.rules.Chir):\n"
+        "    def budget(self, task): return tj.Budget(presentations=1)\n"
+        "def log(runs, share): open('log.txt', 'a').write(f'{share} ')\n"
+    )
+    line = (
+        "train parity --inputs 4 --rule own_code:Brief --callback own_code:log --checkpoint c.npz"
+    )
+    assert "reached --presentations 1" in cli(line)[1]
+    assert Path("log.txt").read_text() == "1.0 " and Path("c.npz").exists()
+    line = "compare parity --inputs 2 --rules own_code:Brief:restart_after=3 --seeds 1 --json"
+    assert json.loads(cli(line)[1])["own_code:Brief:restart_after=3"]["solved"] == 1
+    assert "hidden_sweeps" in cli("rules own_code:Brief")[1]
+    assert "no: it needs symmetric weights" in cli("rules")[1]

@@ -129,3 +129,31 @@ def test_anneals_sample_the_boltzmann_distribution():
     drawn = np.array(net.anneal(key(1), jnp.ones((20000, 1)), (1,) * 10)[-1].T)
     shares = (drawn[:, None] == states[None]).all(axis=2).mean(axis=0)
     np.testing.assert_allclose(shares, weight / weight.sum(), atol=0.012)
+
+
+def test_the_map_may_close_over_traced_values(x64):
+    weights, drives = 0.3 * jnp.ones((2, 2)), jnp.array([[0.5, -1.0], [0.1, 0.2]])
+
+    def closed(x):
+        return fixed_point(lambda w, z: jnp.tanh(w @ z + x), weights, jnp.zeros(2)).state.sum()
+
+    def passed(x):
+        return fixed_point(layer, (weights, x), jnp.zeros(2)).state.sum()
+
+    def scanned(xs):
+        return jax.lax.scan(lambda total, x: (total + closed(x), None), 0.0, xs)[0]
+
+    expected = jax.jit(jax.vmap(jax.grad(passed)))(drives)
+    np.testing.assert_allclose(jax.grad(jax.jit(closed))(drives[0]), expected[0])
+    np.testing.assert_allclose(jax.grad(scanned)(drives), expected)
+
+
+def test_a_state_may_be_any_pytree_and_complex():
+    def step(c, state):
+        return {"z": 0.5j * state["z"] + c, "pair": (state["z"].real, state["pair"][0] ** 2)}
+
+    def settled(c):
+        return fixed_point(step, c, {"z": 0.0, "pair": (0.0, 0.0)}).state
+
+    assert settled(1.0)["z"] == pytest.approx(1 / (1 - 0.5j), abs=1e-4)
+    assert jax.grad(lambda c: settled(c)["pair"][1])(1.0) == pytest.approx(2 * 0.8**2, abs=1e-3)

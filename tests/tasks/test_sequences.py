@@ -1,6 +1,7 @@
 import itertools
 import re
 
+import jax
 import numpy as np
 import pytest
 
@@ -49,3 +50,36 @@ def test_lists_and_nan_padding_are_one_task():
         assert task.lengths.tolist() == [3, 1]
     with pytest.raises(tj.InputError, match="NaN or infinity before its end"):
         tj.tasks.sequences([[1, nan, 1]], [[1, 1, 1]])
+
+
+def test_uneven_lengths_cost_only_their_steps_and_read_as_if_padded(monkeypatch):
+    random = np.random.default_rng(0)
+    xs = [random.choice([-1, 1], n) for n in (3, 40, 2, 3, 1, 3, 2)]
+    padded = tj.tasks.sequences(xs, xs)
+    monkeypatch.setattr("tramjax.tasks.ragged.FEW_STEPS", 0)
+    ragged = tj.tasks.sequences(xs, xs)
+    assert sum(part.scored.size for part in ragged.parts) == 40 + 6 * 3
+    for name in ("inputs", "targets", "scored", "lengths", "mask"):
+        np.testing.assert_array_equal(getattr(ragged, name), getattr(padded, name))
+    rule = tj.rules.Bptt(hidden=2)
+    net = rule.net(rule.init(jax.random.key(0), ragged))
+
+    @jax.jit
+    def measures(task):
+        return task.error(net), rule.gradient(net, task).weights.bias
+
+    for ours, theirs in zip(measures(ragged), measures(padded), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+    assert tj.train(jax.random.key(0), ragged, tj.rules.Tram(hidden=2)).solved
+
+
+def test_many_sequences_get_many_passes():
+    task = tj.tasks.language("parity", strings=2)
+    many = jax.tree.map(lambda a: jax.ShapeDtypeStruct((60_000, *a.shape[1:]), a.dtype), task)
+    assert tj.rules.Tram(hidden=64).budget(many).presentations >= 50 * 60_000
+
+
+def test_memory_bits_hold_their_last_pulses():
+    task = tj.tasks.memory_bits(2, sequences=3, length=30)
+    for pulses, held in zip(*(np.hstack(a).T for a in (task.inputs, task.targets)), strict=True):
+        assert held.tolist() == [pulses[: t + 1][pulses[: t + 1] != 0][-1] for t in range(30)]

@@ -1,3 +1,6 @@
+import functools
+import signal
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -143,3 +146,49 @@ def test_many_seeds_in_chunks_on_two_devices_equal_single_runs():
 def test_seeds_that_do_not_divide_over_the_devices():
     task = Scripted(errors=jnp.array([1.0, 0.0]))
     assert tj.train_seeds(task, Count(), seeds=3).results.iterations.tolist() == [1, 1, 1]
+
+
+def test_the_last_net_is_judged_but_leaves_no_mark_on_a_resumed_run():
+    task = Scripted(errors=jnp.array([0.5, 0.4, 0, 0.3, 0.2, 0.1, 0.1]))
+
+    def until(iterations, **more):
+        budget = tj.Budget(iterations=iterations, check_every=4)
+        return tj.train(key(), task, Count(), budget=budget, **more)
+
+    assert (until(2).net, until(2).status, until(5).net) == (2, tj.Status.SOLVED, 5)
+    assert_same(until(6, resume=until(2)), until(6))
+    runs = tj.train_seeds(task, Count(), seeds=1, budget=tj.Budget(iterations=6, check_every=4))
+    assert_same(runs.best, until(6))
+
+
+def test_giving_one_limit_lifts_the_rules_other():
+    class Brief(Count):
+        def budget(self, task):
+            return tj.Budget(iterations=3, presentations=20)
+
+    task = Scripted(errors=jnp.ones(1))
+    budgets = tj.Budget(), tj.Budget(iterations=9), tj.Budget(presentations=70)
+    assert [tj.train(key(), task, Brief(), budget=b).iterations for b in budgets] == [2, 9, 7]
+
+
+def test_a_job_goes_on_from_its_checkpoint_as_if_unbroken(tmp_path):
+    job = functools.partial(tj.train_seeds, TASK, seeds=71, seed=3, budget=tj.Budget(iterations=12))
+    path = tmp_path / "runs.npz"
+    cut = job(RULE, checkpoint=path, progress=lambda *_: signal.raise_signal(signal.SIGINT))
+    assert cut.interrupted and cut.results.iterations.max() == 1
+    seen = []
+    rest = job(RULE, checkpoint=path, progress=lambda r, _: seen.append(r.results.iterations.max()))
+    assert seen[0] == 2
+    assert_same(rest.results, job(RULE).results)
+    with pytest.raises(tj.InputError, match="checkpoint of other data, settings"):
+        job(RULE.replace(decay=0.0), checkpoint=path)
+
+
+def test_a_table_keeps_the_labels_of_a_nested_vmap():
+    def one(error, seed):
+        return tj.train(key(seed), Scripted(errors=error[None]), Count())
+
+    grid = jax.vmap(jax.vmap(one, (None, 0)), (0, None))(jnp.array([0.5, 0.25]), jnp.arange(3))
+    table = tj.analysis.tabulate(grid, level=[0.5, 0.25], seed=range(3))
+    assert table.level.equals(table.error) and table.seed.tolist() == [0, 1, 2] * 2
+    assert tj.analysis.tabulate(grid).axis_0.tolist() == [0, 0, 0, 1, 1, 1]

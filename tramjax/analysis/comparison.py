@@ -17,7 +17,7 @@ from tramjax.training.driver import TaskSource, task_of
 from tramjax.training.seeds import Runs, train_seeds
 
 RuleSpec = str | Rule | Mapping[str, PyTree]
-PASSES = {"logic": 5000, "samples": 150, "sequences": 3000}
+PASSES = {"logic": 5000, "samples": 150, "sequences": 3000, "memories": 300}
 
 
 def compare(

@@ -11,43 +11,47 @@ import pandas as pd
 import tramjax as tj
 from tramjax.cli.console import say
 from tramjax.cli.problems import check_outputs
+from tramjax.cli.report import draw, show_table
+from tramjax.cli.running import cell_for
 from tramjax.cli.runtime import configure
+from tramjax.cli.stationary import analyse_smooth
 from tramjax.io.automata import read_automaton
 from tramjax.io.sheet import read_sheet
-
-MOST_LINES = 60
+from tramjax.tasks.languages import is_binary
 
 
 def analyse(args: Namespace) -> None:
     configure(1)
     check_outputs(picture=args.plot, inputs=(args.net, args.file, args.against))
-    saved = tj.io.load(args.net)
-    if isinstance(saved.net, tj.nets.SequenceNet):
+    saved = tj.io.load(args.net, cell=cell_for(args.net, args.cell))
+    if is_binary(saved.net):
         if args.file:
             raise tj.InputError("a sequence net is analysed on all strings, so it takes no table")
         _automaton(args, saved)
     elif args.against:
-        raise tj.InputError("--against is for sequence nets, and this net settles on a point")
+        raise tj.InputError("--against is for sequence nets of sign neurons, and this is not one")
+    elif isinstance(saved.net, tj.nets.BinaryNet):
+        _attractors(args, saved.net, _inputs(args, saved))
     else:
-        _attractors(args, saved)
+        analyse_smooth(args, saved.net, _inputs(args, saved))
 
 
-def _attractors(args: Namespace, saved: Any) -> None:
+def _inputs(args: Namespace, saved: tj.io.Saved) -> dict[str, Any]:
+    """The coded rows to look under, by name."""
     encoding = saved.encoding
     if args.file:
         sheet = read_sheet(args.file, [column.name for column in encoding.inputs])
-        inputs = dict(
-            zip(
-                map("line {}".format, sheet.cells.index), encoding.encode_inputs(sheet), strict=True
-            )
-        )
-    else:
-        try:
-            inputs = encoding.symbols()
-        except tj.InputError:
-            say("there are too many inputs to try them all, so all are 0; name a table for others")
-            inputs = {"all 0": np.zeros(saved.net.input.shape[1])}
-    table = tj.analysis.attractors(saved.net, np.array(list(inputs.values())))
+        names = (f"line {line}" for line in sheet.cells.index)
+        return dict(zip(names, encoding.encode_inputs(sheet), strict=True))
+    try:
+        return encoding.symbols()
+    except tj.InputError:
+        say("there are too many inputs to try them all, so all are 0; name a table for others")
+        return {"all 0": np.zeros(saved.net.sizes.inputs)}
+
+
+def _attractors(args: Namespace, net: tj.nets.BinaryNet, inputs: dict[str, Any]) -> None:
+    table = tj.analysis.attractors(net, np.array(list(inputs.values())))
     table.insert(1, "input", np.array(list(inputs))[table.pattern])
     counts = {
         "fixed_points": int((table.period == 1).sum()),
@@ -59,11 +63,11 @@ def _attractors(args: Namespace, saved: Any) -> None:
         how = "all states" if table.exact.all() else "256 random states"
         print("fixed points: {fixed_points:,}; cycles: {cycles:,};".format(**counts), end=" ")
         print(f"inputs tried: {len(inputs):,}, each from {how}")
-        _show(table.drop(columns=["pattern", "exact"]).round(4))
+        show_table(table.drop(columns=["pattern", "exact"]).round(4))
     if args.plot:
         from tramjax.plots.nets import basins
 
-        _draw(args.plot, (9, 4), args.net, lambda ax: basins(ax, table))
+        draw(args.plot, (9, 4), args.net, lambda ax: basins(ax, table))
 
 
 def _automaton(args: Namespace, saved: Any) -> None:
@@ -93,7 +97,7 @@ def _automaton(args: Namespace, saved: Any) -> None:
         if found:
             print(f"the minimal automaton has {len(found.transitions):,} states, and starts in 0")
             moves = pd.DataFrame(found.transitions, columns=[f"on {s}" for s in symbols])
-            _show(moves.assign(output=answers).reset_index(names="state"))
+            show_table(moves.assign(output=answers).reset_index(names="state"))
         else:
             print(
                 f"the net reaches over {args.most_states:,} states, so its automaton was not built"
@@ -105,7 +109,7 @@ def _automaton(args: Namespace, saved: Any) -> None:
             raise tj.InputError("there is no automaton to draw: raise --most-states")
         side = 5 + 0.3 * min(len(found.transitions), 40)
         title = f"{args.net}: the minimal automaton. A state shows its output."
-        _draw(
+        draw(
             args.plot,
             (side, side),
             title,
@@ -124,19 +128,3 @@ def _verdict(proof: Any, name: str, most: int) -> str:
     if proof.counterexample:
         return f"refuted: it differs from {name} after {' '.join(map(str, proof.counterexample))}"
     return f"not proved: no difference from {name} within the limit of {most:,} pairs of states"
-
-
-def _show(table: pd.DataFrame) -> None:
-    print(table.head(MOST_LINES).to_string(index=False, max_colwidth=40))
-    if len(table) > MOST_LINES:
-        print(f"and {len(table) - MOST_LINES:,} more rows, which --json gives")
-
-
-def _draw(path: str, size: tuple[float, float], title: str, plot: Any) -> None:
-    from tramjax.plots.style import literal, new_figure, save_figure
-
-    figure = new_figure(*size)
-    figure.suptitle(literal(title))
-    plot(figure.subplots())
-    save_figure(figure, path)
-    say(f"drew {path}")

@@ -1,11 +1,15 @@
 """Summaries of runs, for --json and in words."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from tramjax.analysis import summarise
+from tramjax.cli.console import say
+
+MOST_LINES = 60
 
 
 def summary_of(table: pd.DataFrame) -> dict[str, Any]:
@@ -26,3 +30,19 @@ def timing(summary: dict[str, Any]) -> str:
 
 def listed(title: str, lines: dict[str, str]) -> str:
     return "\n".join([title, *(f"  {name:9}{text}" for name, text in lines.items())])
+
+
+def show_table(table: pd.DataFrame) -> None:
+    print(table.head(MOST_LINES).to_string(index=False, max_colwidth=40))
+    if len(table) > MOST_LINES:
+        print(f"and {len(table) - MOST_LINES:,} more rows, which --json gives")
+
+
+def draw(path: str, size: tuple[float, float], title: str, plot: Callable[[Any], None]) -> None:
+    from tramjax.plots.style import literal, new_figure, save_figure
+
+    figure = new_figure(*size)
+    figure.suptitle(literal(title))
+    plot(figure.subplots())
+    save_figure(figure, path)
+    say(f"drew {path}")

@@ -37,9 +37,10 @@ DEFAULTS: dict[str, dict[str, dict[str, float]]] = {
         "straight-through": _gradient(0.02, 1.0, 0.5, 0.0003, 0, stability=1.0),
         "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
     },
+    "memories": dict.fromkeys(("bptt", "rbp", "own"), _gradient(0.01, 0, 1, 0, 0)),
     "sequences": {
         "own": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
-        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 300),
+        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 300, batch=16),
         "bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
         "truncated-bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
         "straight-through": _gradient(0.05, 1.0, 1.0, 0.003, 30, stability=1.0),

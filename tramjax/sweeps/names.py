@@ -121,4 +121,6 @@ _TASKS: dict[str, Callable[..., Any]] = {
     "table": _table,
     "sequence": _sequence,
     "trace": _trace,
+    "memory-bits": tj.tasks.memory_bits,
+    "associative-memory": tj.tasks.associative_memory,
 }

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
+from tramjax.errors import InputError
 from tramjax.records import Record, static
 
-Family = Literal["logic", "samples", "sequences"]
+Family = Literal["logic", "samples", "sequences", "memories"]
 MOST_HIDDEN = 128
 
 
@@ -46,6 +47,8 @@ class Episodes(Record):
     def start(self, first: PyTree) -> PyTree:
         """Each example's first state, where the net's own is `first`."""
         if self.starts is not None:
+            if jax.tree.map(lambda s: s.shape[1:], self.starts) != jax.tree.map(jnp.shape, first):
+                raise InputError("this task sets the net's whole state: use hidden=0, and no cell")
             return jax.tree.map(lambda mine, its: mine.astype(its.dtype), self.starts, first)
         return jax.tree.map(lambda s: jnp.broadcast_to(s, (len(self.inputs), *s.shape)), first)
 

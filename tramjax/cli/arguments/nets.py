@@ -134,8 +134,9 @@ def add_analyse(commands: Any) -> None:
         commands,
         "analyse",
         "analyse.analyse",
-        "find a binary net's attractors, or its automaton",
-        "For a net that settles: the fixed points, cycles and basins under each input. For a "
+        "find a net's attractors, its fixed points or its automaton",
+        "For a smooth net: its fixed and slow points, and which are stable. For a binary net that "
+        "settles: the fixed points, cycles and basins under each input. For a binary "
         "sequence net: its minimal automaton, and a proof that it agrees with a language on every "
         "string, or a shortest string on which it doesn't.",
         "analyse net.npz",

@@ -13,6 +13,7 @@ from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import static
 from tramjax.rules.base import Budget, Rule
 from tramjax.rules.sizes import sizes_for
+from tramjax.rules.tram.memories import Recall
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.paper.procedure import Paper
 from tramjax.rules.tram.procedure import Preset, Procedure
@@ -23,7 +24,14 @@ from tramjax.rules.wrappers import Composed, Noise, Restarts
 from tramjax.settings import check_names, check_value
 from tramjax.tasks.base import Examples
 
-PROCEDURES: tuple[type[Procedure], ...] = (Paper, Settling, Stepwise, Regression, RealSequences)
+PROCEDURES: tuple[type[Procedure], ...] = (
+    Paper,
+    Settling,
+    Stepwise,
+    Regression,
+    RealSequences,
+    Recall,
+)
 """The first that suits the task, and reads all the options given, is taken."""
 
 OPTION_TYPES = tuple(dict.fromkeys(procedure.option_type for procedure in PROCEDURES))

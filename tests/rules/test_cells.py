@@ -1,0 +1,151 @@
+"""Any cell under any rule."""
+
+import json
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import tramjax as tj
+from tests.helpers import assert_same, key, keys
+from tests.rules.cells import TwoSpeeds
+from tramjax.rules.registry import RULES
+from tramjax.sweeps.cells import fingerprint
+
+XOR = tj.tasks.parity(2)
+STEPS = [[1, -1, 1, 1], [-1, 1]]
+TASKS = {
+    "bits": XOR,
+    "classes": tj.tasks.arrays(XOR.inputs, [0, 1, 2, 1], classes=3),
+    "real": tj.tasks.arrays(XOR.inputs, [0.3, -1, 2, 0], real=True),
+    "sequences": tj.tasks.sequences(STEPS, [[1, np.nan, 0, 1], [0, 1]]),
+    "real sequences": tj.tasks.sequences(STEPS, [[0.5, np.nan, 0, 2], [0, 1]], real=True),
+}
+CELLS = {"own": None, "dict": TwoSpeeds(), "lstm": nn.LSTMCell(3)}
+ON_ANY_CELL = {"bptt", "truncated-bptt", "rtrl", "rbp", "neumann", "jacobian-free"}
+
+
+def first_net(task, **settings):
+    rule = tj.rules.Bptt(**settings)
+    return jax.jit(lambda: rule.net(rule.init(key(), task)))()
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_every_rule_takes_every_cell_and_task_or_says_why_not(name):
+    for cell in CELLS.values():
+        if cell is not None and name not in ON_ANY_CELL:
+            with pytest.raises(tj.InputError, match=r"needs .*, so it can't take a cell"):
+                tj.rules.make_rule(name, cell=cell)
+            continue
+        rule = tj.rules.make_rule(name, hidden=3, **{"cell": cell} if cell else {})
+        for task in TASKS.values():
+            if task.kind not in rule.takes:
+                with pytest.raises(tj.InputError, match=r"can't learn .*, as .*; these can: tram"):
+                    tj.train(key(), task, rule)
+                continue
+
+            def one_step(key, rule=rule, task=task):
+                before = rule.init(key, task)
+                after = rule.step(key, before, task)[0]
+                return before, after, task.error(rule.net(after), key)
+
+            before, after, error = jax.eval_shape(one_step, key())
+            assert before.net.sizes[::2] == task.widths and error.shape == ()
+            assert jax.tree.structure(before) == jax.tree.structure(after)
+
+
+@pytest.mark.parametrize("name", ["rbp", "neumann", "bptt"])
+def test_a_cell_with_a_dict_for_a_state_solves_xor_and_is_saved(name, tmp_path):
+    rule = tj.rules.make_rule(name, cell=TwoSpeeds())
+    results = jax.vmap(lambda k: tj.train(k, XOR, rule))(keys(4))
+    assert results.solved.all() and (results.net.constants["constants"]["gain"] == 0.5).all()
+    tj.io.save(tmp_path / "net.npz", tj.take(results.net, 2))
+    assert_same(tj.io.load(tmp_path / "net.npz", cell=TwoSpeeds()).net, tj.take(results.net, 2))
+    for cell, cause in ((None, "pass that cell again"), (TwoSpeeds(6), "other weights")):
+        with pytest.raises(tj.InputError, match=cause):
+            tj.io.load(tmp_path / "net.npz", cell=cell)
+
+
+def test_a_gru_solves_tomita_4_from_the_command_line(cli):
+    cell = "--cell flax.linen:GRUCell"
+    line = f"train sequence --language tomita4 --rule bptt {cell} --hidden 8 --out n.npz --json"
+    assert json.loads(cli(line)[1])["solved"] == 1
+    Path("s.csv").write_text("id,time,x0\na,1,1\na,2,-1\na,3,-1\na,4,-1\n")
+    answers = cli(f"predict n.npz s.csv {cell}")[1].splitlines()[1:]
+    assert [row.split(",")[2] for row in answers] == ["1", "1", "1", "-1"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "task", "names"),
+    [
+        ("lstm", "sequences", ("bptt", "rtrl", "truncated-bptt")),
+        ("dict", "classes", ("rbp", "neumann")),
+        ("own", "real", ("rbp", "bptt")),
+    ],
+)
+def test_exact_rules_equal_finite_differences(cell, task, names, x64):
+    """The oracle runs the net's own `predict`, and takes the loss in NumPy."""
+    task = TASKS[task]
+    net = first_net(task, cell=CELLS[cell], hidden=3, tolerance=1e-14, horizon=400)
+    net = net.map_weights(lambda w: w.astype(float))
+
+    def loss(net):
+        scores, y = np.array(net.predict(task.inputs).scores), np.array(task.targets)
+        if task.real:
+            return ((scores - y) ** 2).sum(1).mean() / 2
+        if task.settles:
+            return (np.log(np.exp(scores).sum(1)) - scores[y > 0]).mean()
+        return np.log1p(np.exp(-y * scores))[np.array(task.scored)].mean()
+
+    random = np.random.default_rng(0)
+    way = jax.tree.map(np.zeros_like, net).map_weights(lambda w: random.normal(size=w.shape))
+    ahead, behind = (
+        loss(jax.tree.map(lambda w, d, h=h: w + h * d, net, way)) for h in (1e-6, -1e-6)
+    )
+    for name in names:
+        long = {"neumann": {"terms": 300}, "bptt": {"steps": 300}}.get(name, {})
+        found = jax.jit(tj.rules.make_rule(name, **long).gradient)(net, task)
+        along = ravel_pytree(found.weights)[0] @ ravel_pytree(way)[0]
+        np.testing.assert_allclose(found.loss, loss(net), rtol=1e-9)
+        np.testing.assert_allclose(along, (ahead - behind) / 2e-6, rtol=1e-6)
+
+
+def test_agreement_on_sequences():
+    task = TASKS["sequences"]
+    table = tj.analysis.gradient_agreement(first_net(task, cell=CELLS["lstm"]), task, depths=[1])
+    error = table.set_index("rule").relative_error
+    assert error["rtrl"] < 1e-5 < 1e-2 < error["truncated-bptt"] and "rbp" not in error
+
+
+def test_a_loss_of_ones_own_is_lowered_and_kept_in_the_history():
+    def absolute(scores, targets):
+        return jnp.abs(scores - targets)
+
+    task, rule = TASKS["real"], tj.rules.Rbp(hidden=4, loss=absolute, rate=0.05, batch=2)
+    result = tj.train(key(), task, rule, budget=tj.Budget(iterations=39), history=40)
+    last = np.abs(rule.net(result.state).predict(task.inputs).scores - task.targets).mean()
+    assert result.history.loss[-1] == pytest.approx(last, abs=1e-3)
+    assert last < result.history.loss[0] / 3 and result.cost.presentations == 39 * 4
+
+
+def test_a_sweep_tells_cells_apart():
+    rules = [{"name": "bptt", "cell": [nn.GRUCell(2), nn.GRUCell(3)]}]
+    cells = tj.sweeps.grid(tasks=[XOR], rules=rules)
+    assert fingerprint(cells[0]) != fingerprint(cells[1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"cell": nn.Dense(3)}, "RNNCellBase"),
+        ({"cell": nn.GRUCell(3), "activation": "relu"}, "own neurons"),
+        ({"loss": "hinge"}, "loss must be one of"),
+    ],
+)
+def test_bad_settings(settings, cause):
+    with pytest.raises(tj.InputError, match=cause):
+        tj.rules.Bptt(**settings)

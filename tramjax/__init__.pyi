@@ -1,0 +1,29 @@
+from . import analysis, io, nets, plots, rules, sweeps, tasks, traces, training
+from .analysis import compare
+from .errors import InputError, InputWarning
+from .records import Record, static, take
+from .training import Budget, Result, Status, train, train_seeds
+
+__version__: str
+__all__ = [
+    "Budget",
+    "InputError",
+    "InputWarning",
+    "Record",
+    "Result",
+    "Status",
+    "analysis",
+    "compare",
+    "io",
+    "nets",
+    "plots",
+    "rules",
+    "static",
+    "sweeps",
+    "take",
+    "tasks",
+    "traces",
+    "train",
+    "train_seeds",
+    "training",
+]
