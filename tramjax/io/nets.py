@@ -16,6 +16,7 @@ KINDS = {
     "continuous": "tramjax.nets.continuous:ContinuousNet",
     "boltzmann": "tramjax.nets.boltzmann:BoltzmannNet",
     "sequence": "tramjax.nets.sequence:SequenceNet",
+    "series": "tramjax.nets.series:SeriesNet",
     "cell": "tramjax.nets.flax_cell:CellNet",
 }
 

@@ -5,13 +5,14 @@ from tramjax.plots.gradients import agreement
 from tramjax.plots.nets import basins, trajectories, weights
 from tramjax.plots.runs import learning_curves, success
 from tramjax.plots.stationary import fixed_points
-from tramjax.plots.traces import rollout, starts
+from tramjax.plots.traces import ink, rollout, starts
 
 __all__ = [
     "agreement",
     "automaton",
     "basins",
     "fixed_points",
+    "ink",
     "learning_curves",
     "rollout",
     "starts",

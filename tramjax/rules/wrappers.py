@@ -142,12 +142,14 @@ class Decay(_Wrapper):
 
     def step(self, key: PRNGKeyArray, state: PyTree, task: Task) -> tuple[PyTree, Cost]:
         net = self.rule.net(state)
-        state = jax.tree.map(
-            lambda part: shrunk(net, self.share) if part is net else part,
-            state,
-            is_leaf=lambda part: part is net,
-        )
-        return self.rule.step(key, state, task)
+        return self.rule.step(key, with_net(state, net, shrunk(net, self.share)), task)
+
+
+def with_net(state: PyTree, old: PyTree, new: PyTree) -> PyTree:
+    """A rule's state, with another net wherever it holds the old one."""
+    return jax.tree.map(
+        lambda part: new if part is old else part, state, is_leaf=lambda p: p is old
+    )
 
 
 def shrunk(net: PyTree, share: Array | float) -> PyTree:

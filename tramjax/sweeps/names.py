@@ -103,6 +103,12 @@ def _sequence(*, language: str | None = None, **settings: Any) -> Any:
     return _table(**settings)
 
 
+def _strings(*, file: str | None = None, **settings: Any) -> Any:
+    if file is None:
+        return tj.tasks.strings(*tj.tasks.example_strings(**settings))
+    return tj.io.read_strings(file, **settings)
+
+
 def _trace(
     *, shape: str | None = None, preset: Any = "tuned", keep_speed: bool = False, **source: Any
 ) -> Any:
@@ -120,6 +126,7 @@ _TASKS: dict[str, Callable[..., Any]] = {
     "teacher": _teacher,
     "table": _table,
     "sequence": _sequence,
+    "strings": _strings,
     "trace": _trace,
     "memory-bits": tj.tasks.memory_bits,
     "associative-memory": tj.tasks.associative_memory,

@@ -163,9 +163,9 @@ def from_codes(
     return Patterns(
         inputs=jnp.asarray(inputs, jnp.float32),
         targets=jnp.asarray(targets, jnp.float32),
-        mask=jnp.ones(len(inputs), bool),
+        mask=jnp.asarray(np.ones(len(inputs), bool)),  # jnp.ones would compile for each size
         groups=tuple(groups),
-        discrete=bool(np.isin(inputs, (-1, 1)).all()),
+        discrete=all(np.isin(rows, (-1, 1)).all() for rows in (inputs[:1], inputs)),
         real=real,
     )
 

@@ -138,7 +138,7 @@ def add_analyse(commands: Any) -> None:
         "For a smooth net: its fixed and slow points, and which are stable. For a binary net that "
         "settles: the fixed points, cycles and basins under each input. For a binary "
         "sequence net: its minimal automaton, and a proof that it agrees with a language on every "
-        "string, or a shortest string on which it doesn't.",
+        "string, or a shortest string on which it doesn't. For a trace model: its cycles.",
         "analyse net.npz",
         "analyse net.npz --against tomita4 --plot automaton.png",
     )
@@ -150,7 +150,7 @@ def add_analyse(commands: Any) -> None:
         "--against",
         "--language",
         metavar="NAME",
-        help="a language, or an automaton's .json file (default: what it learnt)",
+        help="a language, or an automaton's .dot or .json file (default: what it learnt)",
     )
     add_delay(add)
     add(
@@ -160,4 +160,5 @@ def add_analyse(commands: Any) -> None:
         metavar="N",
         help="give up past this many (default 20,000)",
     )
+    add("--out", metavar="AUTOMATON.dot", help="save the minimal automaton, for Graphviz or AALpy")
     add_report(add)

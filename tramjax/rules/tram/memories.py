@@ -27,7 +27,7 @@ class Recall(Procedure):
     """Eq. 22 on all copies at once. Self-weights stay 0, or a neuron would keep its damage."""
 
     takes: ClassVar[tuple[str, ...]] = ("memories",)
-    reads: ClassVar[set[str]] = {"rate", "margin", "decay", "horizon", "restart_after"}
+    reads: ClassVar[set[str]] = {"rate", "margin", "decay", "horizon", "restart_after", "mask"}
 
     @classmethod
     def preset(cls, preset: Preset, task: Memories, hidden: int) -> tuple[Options, Budget]:

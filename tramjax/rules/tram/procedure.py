@@ -18,7 +18,7 @@ from tramjax.rules.wrappers import shrunk
 Preset = Literal["tuned", "paper"]
 
 SHARED = {"start", "input_scale", "recurrent_scale", "rate", "hidden_margin", "feedback_rate"}
-SHARED |= {"noise", "decay", "train_hidden", "restart_after", "alternate"}
+SHARED |= {"noise", "decay", "train_hidden", "restart_after", "alternate", "mask"}
 
 
 class Fitted(Record):

@@ -13,6 +13,8 @@ from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import static
 from tramjax.rules.base import Budget, Rule
 from tramjax.rules.sizes import sizes_for
+from tramjax.rules.tram.layer.series import Sliding
+from tramjax.rules.tram.layer.tables import Classes, Values
 from tramjax.rules.tram.memories import Recall
 from tramjax.rules.tram.options import Options
 from tramjax.rules.tram.paper.procedure import Paper
@@ -20,16 +22,21 @@ from tramjax.rules.tram.procedure import Preset, Procedure
 from tramjax.rules.tram.real_targets import RealSequences, Regression
 from tramjax.rules.tram.sequences import Stepwise
 from tramjax.rules.tram.settling import Settling
-from tramjax.rules.wrappers import Composed, Noise, Restarts
+from tramjax.rules.tram.strings.procedure import Replaying
+from tramjax.rules.wrappers import Composed, Noise, Restarts, with_net
 from tramjax.settings import check_names, check_value
 from tramjax.tasks.base import Examples
 
 PROCEDURES: tuple[type[Procedure], ...] = (
     Paper,
+    Classes,
+    Values,
+    Sliding,
     Settling,
     Stepwise,
     Regression,
     RealSequences,
+    Replaying,
     Recall,
 )
 """The first that suits the task, and reads all the options given, is taken."""
@@ -104,8 +111,7 @@ class Tram(Composed):
     def init(self, key: PRNGKeyArray, task: Examples, net: PyTree = None) -> PyTree:
         state = super().init(key, task, net)
         if isinstance(net, BinaryNet) and "horizon" not in self._given:
-            kept = state.net.replace(horizon=net.horizon)
-            return state.replace(inner=state.inner.replace(net=kept))
+            return with_net(state, state.net, state.net.replace(horizon=net.horizon))
         return state
 
     def chain(self, task: Examples) -> Rule:
@@ -116,6 +122,8 @@ class Tram(Composed):
             rule = procedure.replace(options=options)
             return rule if options.noise is None else Noise(rule=rule, deviation=options.noise)
 
+        if "restart_after" not in procedure.reads:
+            return attempt(options)
         if not options.alternate:
             return Restarts(rule=attempt(options), after=options.restart_after)
         even, odd = attempt(procedure.even_attempts()), attempt(procedure.odd_attempts())
@@ -129,8 +137,9 @@ class Tram(Composed):
         suited = [procedure for procedure in PROCEDURES if procedure.suits(self.preset, task)]
         if not suited:
             raise InputError(f"the paper has no procedure for {task.kind}: use the tuned preset")
-        nearest = min(suited, key=lambda procedure: len(self._given.keys() - procedure.reads))
-        if unread := self._given.keys() - nearest.reads:
+        given = self._given.keys() | (set() if self.mask is None else {"mask"})
+        nearest = min(suited, key=lambda procedure: len(given - procedure.reads))
+        if unread := given - nearest.reads:
             raise InputError(f"TRAM has no use for {listing(sorted(unread))} on {task.kind}")
         return nearest
 

@@ -23,6 +23,7 @@ class Paper(Procedure):
     """Give every pattern a target trajectory that ends in a stable state, and fit the weights."""
 
     reads: ClassVar[set[str]] = {field.name for field in dataclasses.fields(Options)} - _NOT_READ  # type: ignore[arg-type]
+    reads |= {"mask"}
     sweep = staticmethod(sweep)
 
     @classmethod
