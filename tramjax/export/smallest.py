@@ -1,0 +1,157 @@
+"""Small whole-number weights that decide as a net does, at every step that it can take.
+
+A neuron's sign, or a class column's winner, is a set of linear inequalities in its weights. So the
+smallest weights are the solution of an integer program.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from scipy import optimize
+
+from tramjax.export.integers import bits_for, largest_in
+from tramjax.export.reachable import Steps
+from tramjax.export.rounding import Rows, blocks, weights_of
+from tramjax.nets.binary import BinaryNet
+from tramjax.nets.sequence import SequenceNet
+
+MOST_BITS = 24
+MOST_UNKNOWNS = 64
+"""Neurons with more weights than this are only scaled and rounded."""
+NODES = 200
+"""Of branch and bound, for one program. Limits are counts, so results don't depend on speed."""
+EFFORT = 10_000
+"""For a whole net, in nodes. Neurons that come after it is spent are only scaled and rounded."""
+ROOT_EFFORT = 10
+"""What a program costs before it branches."""
+AT_A_TIME = 48
+"""The broken inequalities that join the program in each round."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Demands:
+    """Inequalities: at `sources[row]`, field `higher` less field `lower` is at least `gap`.
+
+    Field -1 is the constant 0, so that a sign is a contest like any other.
+    """
+
+    sources: np.ndarray
+    """The last column is 1, for the bias."""
+    row: np.ndarray
+    higher: np.ndarray
+    lower: np.ndarray
+    gap: np.ndarray
+
+    @classmethod
+    def of(cls, sources: np.ndarray, signs: np.ndarray | None, scores: np.ndarray | None) -> Self:
+        """That neurons keep these signs, and that the first of the largest scores still wins."""
+        contests = []
+        if signs is not None:
+            row, neuron = np.indices(signs.shape, np.int32).reshape(2, -1)
+            is_on = signs.ravel() > 0
+            contests.append((row, np.where(is_on, neuron, -1), np.where(is_on, -1, neuron), ~is_on))
+        if scores is not None:
+            winner = scores.argmax(axis=1)
+            row, rival = np.nonzero(np.arange(scores.shape[1]) != winner[:, None])
+            contests.append((row, winner[row], rival, rival < winner[row]))
+        with_one = np.column_stack([sources, np.ones(len(sources))])
+        return cls(with_one, *map(np.concatenate, zip(*contests, strict=True)))
+
+    def slack(self, weights: np.ndarray) -> np.ndarray:
+        """Negative for each inequality that these weights break."""
+        fields = self.sources @ np.vstack([weights, 0 * weights[0]]).T
+        return fields[self.row, self.higher] - fields[self.row, self.lower] - self.gap
+
+    def matrix(self, which: np.ndarray, neurons: int) -> np.ndarray:
+        """Some of the inequalities' coefficients, for the weights laid end to end."""
+        one_hot = np.eye(neurons + 1)[:, :-1]
+        contest = one_hot[self.higher[which]] - one_hot[self.lower[which]]
+        coefficients = contest[:, :, None] * self.sources[self.row[which], None, :]
+        return coefficients.reshape(len(which), -1)
+
+
+def smallest(
+    net: BinaryNet | SequenceNet, steps: Steps, groups: Sequence[int], otherwise: Rows
+) -> Rows:
+    """For the hidden neurons, and for the outputs in `groups`. The rest are as in `otherwise`."""
+    original = np.column_stack([weights_of(net), net.bias])
+    found = np.column_stack([otherwise.weights, otherwise.bias])
+    scales, search = otherwise.scales.copy(), _Search()
+    for part in blocks(net.hidden, groups):
+        used = np.append(original[part, :-1].any(axis=0), True)  # no new connections are made
+        demands = _demands(net, steps, part, used[:-1])
+        scaled = _scaled(original[part][:, used], demands)
+        weights = search.improved(scaled, demands)
+        found[part, used], scales[part] = weights, 1.0
+    return Rows(found[:, :-1], found[:, -1], scales)
+
+
+def _demands(net: BinaryNet | SequenceNet, steps: Steps, part: slice, used: np.ndarray) -> Demands:
+    is_state = part.start < steps.state.shape[1]  # a sequence net's outputs are not
+    scores = steps.scores[:, max(part.start - net.hidden, 0) : max(part.stop - net.hidden, 0)]
+    is_class = scores.shape[1] > 1
+    sources = np.hstack([steps.state if is_state else steps.following, steps.x])[:, used]
+    if is_state:
+        return Demands.of(sources, steps.following[:, part], scores if is_class else None)
+    return Demands.of(sources, None, scores) if is_class else Demands.of(sources, scores >= 0, None)
+
+
+def _scaled(original: np.ndarray, demands: Demands) -> np.ndarray:
+    """The weights rounded at the least power of two that meets the demands, if any does."""
+    largest = np.abs(original[:, :-1]).max(initial=0) or np.abs(original).max() or 1.0
+    for bits in range(2, MOST_BITS + 1):
+        scaled = original * 2.0 ** np.floor(np.log2(largest_in(bits) / largest))
+        weights = np.round(scaled)
+        weights[:, -1] = np.floor(scaled[:, -1]).clip(-(2**40), 2**40)
+        if demands.slack(weights).min() >= 0:
+            break
+    return weights
+
+
+@dataclasses.dataclass
+class _Search:
+    effort: int = EFFORT
+
+    def improved(self, known: np.ndarray, demands: Demands) -> np.ndarray:
+        """Weights of the fewest bits that the search finds, and of those the least in sum.
+
+        Most inequalities follow from a few, so the program is given only those that were broken.
+        """
+        if known.size > MOST_UNKNOWNS or known.shape == (1, 1):
+            return known
+        active, bits = np.argsort(demands.slack(known), kind="stable")[:AT_A_TIME], 2
+        while self.effort > 0 and bits <= bits_for(known[:, :-1]):
+            weights = self._solve(demands, active, len(known), largest_in(bits))
+            if weights is None:
+                bits += 1
+                continue
+            slack = demands.slack(weights)
+            if slack.min() >= 0:
+                return weights
+            broken = np.flatnonzero(slack < 0)
+            spread = np.linspace(0, len(broken) - 1, AT_A_TIME).astype(int)
+            active = np.union1d(active, broken[spread])
+        return known
+
+    def _solve(
+        self, demands: Demands, active: np.ndarray, neurons: int, top: int
+    ) -> np.ndarray | None:
+        """Each weight is one natural number less another, whose sum is its size."""
+        matrix, width = demands.matrix(active, neurons), demands.sources.shape[1]
+        is_bias = np.tile(np.arange(width) == width - 1, 2 * neurons)
+        result = optimize.milp(
+            c=np.where(is_bias, 1, 2),  # so a neuron that never changes is left unread
+            integrality=1,
+            bounds=optimize.Bounds(0, np.where(is_bias, 2 * top * width, top)),
+            constraints=optimize.LinearConstraint(
+                np.hstack([matrix, -matrix]), demands.gap[active]
+            ),
+            options={"node_limit": NODES},
+        )
+        self.effort -= ROOT_EFFORT + (result.mip_node_count or 0)
+        if result.x is None:
+            return None
+        positive, negative = np.round(result.x).reshape(2, neurons, width)
+        return positive - negative
