@@ -53,26 +53,27 @@ def read_strings(
     if labels and (is_table or isinstance(source, pd.DataFrame)):
         raise InputError("--labels is for lines of strings; a table has its labels in --target")
     file = _training_file(source, labels, column, target or LABEL, header, is_table)
-    strings, split = file.split(split)
     cells = file.sheet.column(target or LABEL)
     if cells.name == file.column:
         raise InputError(f"column {cells.name!r} can't hold both the strings and their labels")
-    known = np.flatnonzero(~cells.gaps)
+    unknown, known = int(cells.gaps.sum()), np.flatnonzero(~cells.gaps)
     if not len(known):
         raise InputError(f"{file.label_source} gives no string a label")
+    # Rows with no label go first, or a remark under a table would add to the alphabet.
+    file, cells = dataclasses.replace(file, sheet=file.sheet.rows(known)), cells.rows(known)
+    strings, split = file.split(split)
     if encoding is None:
         details = {"form": file.form, "column": file.column}
-        label = _label_column(cells.rows(known), file.label_source)
+        label = _label_column(cells, file.label_source)
         encoding = encoding_for(file.declared or _alphabet(file, strings), label, details)
         encoding = dataclasses.replace(encoding, header=header, order=tuple(file.sheet.cells))
     file.check_symbols(strings, symbols_of(encoding))
-    cells, strings = cells.rows(known), [strings[row] for row in known]
     places = encoding.targets[0].places(cells)
     cells.refuse(places < 0, "is not one of the starting net's labels")
     notes = [
         f"{len(encoding.inputs)} symbols, split at {split}: {listing(symbols_of(encoding), 20)}"
     ]
-    if unknown := len(file.sheet.cells) - len(known):
+    if unknown:
         notes.append(f"left out, since they have no label: {unknown:,} strings")
     _warn_of_conflicts(strings, places, cells.lines)
     return dataclasses.replace(table_of(strings, places, encoding, validation), notes=tuple(notes))
