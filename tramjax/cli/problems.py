@@ -23,6 +23,7 @@ PROBLEMS = {
     "teacher": "tramjax.cli.problems:teacher",
     "table": "tramjax.cli.tables:table",
     "sequence": "tramjax.cli.tables:sequence",
+    "strings": "tramjax.cli.strings:strings",
 }
 """For each task, its function of the flags and of the starting net's encoding, if there is one."""
 

@@ -20,7 +20,11 @@ from tramjax.io.scores import marks_against, probabilities, values_of
 from tramjax.io.sheet import Sheet, Source
 from tramjax.nets.base import Net, Prediction, Settling
 
-LAYOUTS = {"rows": "tramjax.io.new_rows:rows", "steps": "tramjax.io.new_rows:steps"}
+LAYOUTS = {
+    "rows": "tramjax.io.new_rows:rows",
+    "steps": "tramjax.io.new_rows:steps",
+    "strings": "tramjax.io.new_strings:cases",
+}
 """For each layout, its function from a net, an encoding, a source and a `Reading` to `Cases`."""
 
 

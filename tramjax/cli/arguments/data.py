@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from tramjax.cli.arguments.common import Parser, add_cell, add_decimal, command
+from tramjax.cli.arguments.strings import add_strings
 
 TABLE_EXAMPLES = (
     "train table flowers.csv --target species --out net.npz",
@@ -15,7 +16,7 @@ _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "meta
 
 def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
     """A parser for each kind of file, under `verb`, which is train or compare."""
-    return [add(tasks, verb) for add in (_add_table, _add_sequence)]
+    return [add(tasks, verb) for add in (_add_table, _add_sequence, add_strings)]
 
 
 def _add_table(tasks: Any, verb: str) -> Parser:
