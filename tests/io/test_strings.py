@@ -1,0 +1,130 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from aalpy.automata import Dfa
+from aalpy.utils import load_automaton_from_file
+
+import tramjax as tj
+from tramjax.io.dot import read_dot, to_dot
+from tramjax.io.strings import read_strings, symbols_of
+from tramjax.tasks.automata import one_hot
+
+ROWS = [("", "1"), ("001", "0"), ("10", "1"), ("0", "0")]
+BITS = {"0": (-1,), "1": (1,)}
+
+
+def read(folder, text, name="s.txt", labels=None, **flags):
+    (folder / name).write_bytes(text.encode())
+    if labels is not None:
+        (folder / "labels").write_bytes(labels.encode())
+    return read_strings(folder / name, labels and folder / "labels", **flags)
+
+
+def rows_of(task, encoding):
+    names, rows = np.array(symbols_of(encoding)), []
+    for x, y, n in zip(*map(np.array, (task.inputs, task.targets, task.lengths)), strict=True):
+        assert (x[0] == -1).all()
+        label = encoding.decode(y[n - 1 : n]).iloc[0, 0]
+        rows.append(("".join(names[x[1:n].argmax(axis=1)]), str(label)))
+    return rows
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"text": "5 2\n1 0\n0 3 0 0 1\n-1 1 1\n1 2 1 0\n0 1 0\n"},
+        {"text": "\ufeff4 2\r\n1 0 \r\n\r\n0 3\t0 0 1\r\n1 2 1 0\r\n0 1 0"},
+        {"text": "\n0 0 1\n1 0\n0\n", "labels": "1\n0\n1\n0\n"},
+        {"text": "\r\n001\r\n10\r\n0\r\n\r\n", "labels": "1\r\n0\r\n1\r\n0\r\n\r\n"},
+        {"text": "code,label\n,1\n001,0\n10,1\n11,\n0,0\nthe end\n", "name": "s.csv"},
+        {"text": "id;OK;s\na;1;\nb;0;0 0 1\nc;1;1 0\nd;0;0\n", "target": "ok", "column": "s"},
+        {"text": ",1\n001,0\n10,1\n0,0\n", "target": "2", "header": False},
+    ],
+)
+def test_every_form_gives_the_same_strings(tmp_path, file):
+    table = read(tmp_path, **file)
+    assert rows_of(table.task, table.encoding) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        ({"text": "2 2\n1 0\n0 3 0 1\n"}, "line 3: the length is given as 3, but 2"),
+        ({"text": "2 2\n2 0\n0 1 1\n"}, "line 2: the label is '2'"),
+        ({"text": "2 2\n1 1 5\n0 2 0 1\n"}, "line 2: the symbol '5'"),
+        ({"text": "3 2\n1 0\n0 1 1\n"}, "line 1 promises 3 strings, and 2"),
+        ({"text": "1 65\n1 0\n"}, "line 1: the alphabet must have 1 to 64"),
+        ({"text": "a b\nb\n"}, "line 1 is not Abbadingo's header"),
+        ({"text": "a\nb\na b\n", "labels": "1\n0\n"}, "line 3 has no partner"),
+        ({"text": "a\nb\na b\n", "labels": "1\n0\nl\n"}, "line 3.* text among numbers"),
+        ({"text": "a\nb\n", "labels": "1\n1\n"}, "every label"),
+        ({"text": "0\n" + " ".join(map(str, range(65))), "labels": "1\n0"}, "line 2: '64' is one"),
+        ({"text": "a,b,label\nx,y,1\n", "name": "s.csv"}, "--column"),
+    ],
+)
+def test_a_malformed_file_is_refused_with_its_line(tmp_path, file, message):
+    with pytest.raises(tj.InputError, match=message):
+        read(tmp_path, **file)
+
+
+def test_conflicts_are_counted_and_copies_are_held_out_together(tmp_path):
+    with pytest.warns(tj.InputWarning, match="lines 1 and 3 .* at least 2 wrong"):
+        table = read(tmp_path, "a\nb\na\na\nb\nc\nd", labels="1\n0\n0\n1\n1\n0\n1", validation=0.5)
+    kept, held = (
+        {s for s, _ in rows_of(t, table.encoding)} for t in (table.task, table.validation)
+    )
+    assert len(kept) == len(held) == 2 and kept | held == set("abcd")
+
+
+def test_aalpy_and_we_read_each_others_dot(tmp_path):
+    machine, path = tj.tasks.automaton("tomita3"), tmp_path / "a.dot"
+    path.write_text(to_dot(machine, ["(", "a->b"], ["?"] * 5))
+    dfa = load_automaton_from_file(path, "dfa")
+    for string in np.random.default_rng(0).integers(2, size=(20, 9)):
+        said = dfa.execute_sequence(dfa.initial_state, [("(", "a->b")[n] for n in string])
+        assert said == (machine.run(string)[:, 0] > 0).tolist()
+    setup = {"even": (True, {0: "even", 1: "odd"}), "odd": (False, {0: "odd", 1: "even"})}
+    Dfa.from_state_setup(setup).save(path)
+    assert read_dot(path, BITS, BITS) == tj.tasks.automaton("parity")
+
+
+def test_any_symbols_and_labels_stay_text(tmp_path):
+    symbols = dict(zip(['"];x', "\\n", " ", "&quot;", ","], one_hot(5), strict=True))
+    answers = dict(zip(["a|b", "{->}", '"'], one_hot(3), strict=True))
+    moves = [[1, 2, 0, 1, 2], [2, 2, 1, 0, 0], [0, 1, 2, 2, 1]]
+    machine = tj.tasks.Automaton(transitions=moves, outputs=one_hot(3), symbols=one_hot(5))
+    path = tmp_path / "a.dot"
+    path.write_text(to_dot(machine, list(symbols), list(answers)))
+    assert read_dot(path, symbols, answers) == machine
+    assert len(load_automaton_from_file(path, "moore").get_input_alphabet()) == 5
+    if shutil.which("dot"):
+        subprocess.run(["dot", "-Tcanon", path], check=True, capture_output=True)
+
+
+def test_dot_as_people_write_it(tmp_path):
+    path = tmp_path / "a.gv"
+    path.write_text(
+        "/* 1* */ digraph { rankdir=LR\n node [shape=doublecircle]; A\n node [shape=circle]\n"
+        'in [shape=point]; in -> A // the start\n A -> A [label=1]; A -> B [label="0"]\n'
+        'B -> C [label="0, 1"] }'
+    )
+    machine = read_dot(path, BITS, BITS)
+    assert machine.transitions == ((1, 0), (2, 2), (3, 3), (3, 3))
+    assert machine.outputs == ((1,), (-1,), (-1,), (-1,))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a -> a [label=0] }", "marks 0 start states"),
+        ("__start0 -> a\na -> a [label=2] }", "line 3: the arrow's label '2'"),
+        ("__start0 -> a\na -> a [label=0]\na -> b [label=0] }", "line 4: a has a second arrow"),
+        ("__start0 -> a\na -> a [label=0]", "but the file ends"),
+    ],
+)
+def test_bad_dot_is_refused(tmp_path, body, message):
+    (tmp_path / "a.dot").write_text("digraph {\n" + body)
+    with pytest.raises(tj.InputError, match=message):
+        read_dot(tmp_path / "a.dot", BITS, BITS)
