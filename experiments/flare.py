@@ -50,6 +50,8 @@ PARTS = {
 def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     rows = []
     for name in list(LANGUAGES)[: 1 if quick else None]:
+        train: Sample
+        test: Sample
         if folder is None:
             train, test = (tj.tasks.example_strings(LANGUAGES[name], 100, seed=n) for n in (0, 1))
         else:

@@ -172,7 +172,8 @@ def _with_copies(
     picked = (used[None, :] > draws.below(picks, used[-1])[:, None]).argmax(axis=1)
     is_copy = (visits == 0) & (tosses < chance * 2.0**32)
     original = jnp.where(is_copy, picked, jnp.arange(states))
-    differs = is_copy[None, :] & (jnp.arange(rows)[:, None] == draws.below(places, rows)[None, :])
+    place = draws.below(places, jnp.int32(rows))
+    differs = is_copy[None, :] & (jnp.arange(rows)[:, None] == place[None, :])
     # The blank step has no source to copy, so its row of `differs` stands for the label.
     leaving = weights.moves[:-1, original]
     loosened = jnp.maximum(leaving - leaving.max(axis=-1, keepdims=True), -COPY_MARGIN)
