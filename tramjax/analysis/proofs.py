@@ -11,7 +11,7 @@ from tramjax.errors import InputError, check_range
 from tramjax.nets.sequence import SequenceNet
 from tramjax.records import take
 from tramjax.tasks.automata import BITS, Automaton, Symbols, one_hot
-from tramjax.tasks.languages import UNPROVED, Language
+from tramjax.tasks.languages import UNPROVED, Language, is_binary
 
 MOST_STATES = 20_000
 MAX_SYMBOLS = 256
@@ -32,8 +32,8 @@ class Proof:
         return self.outcome == "proved"
 
 
-def has_automaton(net: object) -> bool:
-    return isinstance(net, SequenceNet) and net.activation == "sign" and not net.real
+def has_automaton(net: PyTree) -> bool:
+    return is_binary(net) and not net.real
 
 
 def prove(

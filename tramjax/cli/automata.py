@@ -14,6 +14,7 @@ import tramjax as tj
 from tramjax.analysis.proofs import MAX_SYMBOLS, Proof
 from tramjax.cli.console import say
 from tramjax.cli.problems import check_outputs
+from tramjax.cli.report import show_table
 from tramjax.errors import listing
 from tramjax.io.automata import read_automaton
 from tramjax.io.dot import read_dot, to_dot
@@ -25,7 +26,6 @@ from tramjax.tasks.automata import MOST_DRAWN, Automaton, one_hot
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_LINES = 60
 DOT_SUFFIXES = (".dot", ".gv")
 
 Inputs = dict[str, Sequence[float]]
@@ -37,11 +37,13 @@ def analyse_automaton(args: Namespace, saved: Saved) -> None:
     if args.out is not None and Path(args.out).suffix.lower() not in DOT_SUFFIXES:
         raise tj.InputError(f"an automaton is written as DOT, so end {args.out!r} in .dot")
     check_outputs(args.out, picture=args.plot, inputs=(args.net, args.against))
-    encoding, name = saved.encoding, args.against or saved.configuration.get("language")
+    encoding, name = saved.encoding, args.against or saved.configuration.get("language") or ""
     delay = saved.configuration.get("delay", 3) if args.delay is None else args.delay
     wanted = _wanted(name, delay, encoding) if name else None
-    is_numbered = wanted is not None and not name.lower().endswith(DOT_SUFFIXES)
-    symbols, notes = _matched(name, wanted, encoding) if is_numbered else (_inputs(encoding), [])
+    if wanted and not name.lower().endswith(DOT_SUFFIXES):
+        symbols, notes = _matched(name, wanted, encoding)
+    else:
+        symbols, notes = _inputs(encoding), []
     how = {
         "labelled": encoding.layout == "strings",
         "groups": encoding.groups,
@@ -50,11 +52,17 @@ def analyse_automaton(args: Namespace, saved: Saved) -> None:
     found = tj.analysis.automaton_of(saved.net, list(symbols.values()), **how)
     proof = tj.analysis.prove(saved.net, wanted, **how) if wanted else None
     if args.json:
-        facts = {"states": found and len(found.transitions), "against": name, "symbols": [*symbols]}
+        facts = {
+            "states": found and len(found.transitions),
+            "against": name or None,
+            "symbols": [*symbols],
+        }
         parts = {"automaton": found, "proof": proof}
         print(json.dumps(facts | {k: v and dataclasses.asdict(v) for k, v in parts.items()}))
     else:
-        print(_in_words(found, list(symbols), encoding, args.most_states), *notes, sep="\n")
+        _show(found, list(symbols), encoding, args.most_states)
+        for note in notes:
+            print(note)
         if proof:
             print(_verdict(proof, name, list(symbols), args.most_states))
     if args.out or args.plot:
@@ -131,19 +139,14 @@ def _answers(outputs: Sequence[Sequence[float]], encoding: Encoding) -> list[str
     return list(names.where(np.any(outputs, axis=1), "none"))
 
 
-def _in_words(found: Automaton | None, symbols: list[str], encoding: Encoding, most: int) -> str:
+def _show(found: Automaton | None, symbols: list[str], encoding: Encoding, most: int) -> None:
     if not found:
-        return f"the net reaches over {most:,} states, so its automaton was not built"
+        print(f"the net reaches over {most:,} states, so its automaton was not built")
+        return
     count = len(found.transitions)
+    print(f"the minimal automaton has {count:,} state{'s' * (count > 1)}, and starts in 0")
     moves = pd.DataFrame(found.transitions, columns=[f"on {_shown(s)}" for s in symbols])
-    table = moves.assign(output=_answers(found.outputs, encoding)).reset_index(names="state")
-    lines = [
-        f"the minimal automaton has {count:,} state{'s' * (count > 1)}, and starts in 0",
-        table.head(MOST_LINES).to_string(index=False, max_colwidth=40),
-    ]
-    if count > MOST_LINES:
-        lines.append(f"and {count - MOST_LINES:,} more rows, which --json gives")
-    return "\n".join(lines)
+    show_table(moves.assign(output=_answers(found.outputs, encoding)).reset_index(names="state"))
 
 
 def _shown(symbol: str) -> str:

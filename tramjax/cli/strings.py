@@ -8,7 +8,7 @@ import tramjax as tj
 from tramjax.analysis.proofs import has_automaton
 from tramjax.cli.automata import picture_of
 from tramjax.cli.console import say
-from tramjax.cli.problems import Problem, Review
+from tramjax.cli.problems import Problem, Review, check_outputs
 from tramjax.cli.tables import review_of
 from tramjax.io.columns import Column
 from tramjax.io.encoding import Encoding
@@ -26,6 +26,7 @@ MOST_SEARCHED = 2000
 def strings(args: Namespace, encoding: Encoding | None) -> Problem:
     if bool(args.file) == bool(args.language) or (args.language and args.labels):
         raise tj.InputError("give either a file of strings, or --language")
+    check_outputs(args.out, picture=args.plot, inputs=(args.labels,))
     if args.file:
         flags = ("labels", "target", "column", "split", "header", "validation")
         read = read_strings(args.file, encoding=encoding, **{f: vars(args)[f] for f in flags})
@@ -64,8 +65,10 @@ def _review(read: Table, language: str | None, runs: Runs) -> Review:
     if wrong:
         lines["fit"] += "; no net was found that fits them all, so this is the best"
     if has_automaton(net):
-        limits = {"labelled": True, "groups": encoding.groups, "most_states": MOST_SEARCHED}
-        if found := tj.analysis.automaton_of(net, **limits):
+        found = tj.analysis.automaton_of(
+            net, labelled=True, groups=encoding.groups, most_states=MOST_SEARCHED
+        )
+        if found:
             facts["states"] = len(found.transitions)
             lines["states"] = f"{facts['states']:,} in the minimal automaton, which `analyse` shows"
             draw = functools.partial(picture_of, found, symbols_of(encoding), encoding)
@@ -73,6 +76,8 @@ def _review(read: Table, language: str | None, runs: Runs) -> Review:
                 review = dataclasses.replace(review, picture=draw)
         if language:
             truth, seeds = tj.tasks.automaton(language), range(len(runs.seeds))
-            proofs = [tj.analysis.prove(take(runs.results.net, n), truth, **limits) for n in seeds]
+            proofs = [
+                tj.analysis.prove(take(runs.results.net, n), truth, labelled=True) for n in seeds
+            ]
             facts["exact"] = sum(proof.proved for proof in proofs) / len(proofs)
     return dataclasses.replace(review, facts=review.facts | facts, lines=review.lines | lines)
