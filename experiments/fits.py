@@ -4,8 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import tramjax as tj
+from tramjax.plots.style import new_figure
+from tramjax.plots.traces import ink
+from tramjax.traces.pens import PenNet
+from tramjax.traces.repertoire import Repertoire
 
 POST_EPOCHS = {"circle": 300, "triangle": 600, "eight": 1500, "switch": 4200}
 
@@ -18,7 +23,7 @@ def judged(runs: Any, trace: Any) -> tuple[pd.DataFrame, list[Any]]:
     """A row with the verdict for each seed, and the nets."""
     nets = [tj.take(runs.results.net, i) for i in range(len(runs.seeds))]
     rows = [{"seed": i} | vars(tj.traces.judge(net, trace)) for i, net in enumerate(nets)]
-    return pd.DataFrame(rows), nets
+    return pd.DataFrame(rows).drop(columns="each"), nets
 
 
 def counts(table: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
@@ -31,6 +36,38 @@ def counts(table: pd.DataFrame, rows: str, columns: str) -> pd.DataFrame:
 
 def curve(points: Any, **labels: Any) -> pd.DataFrame:
     return pd.DataFrame(np.round(np.asarray(points, float), 2), columns=["x", "y"]).assign(**labels)
+
+
+def stroke_rows(strokes: list[np.ndarray], **labels: str) -> pd.DataFrame:
+    rows = [curve(stroke, stroke=number, **labels) for number, stroke in enumerate(strokes)]
+    return pd.concat(rows) if rows else pd.DataFrame()
+
+
+def strokes_in(rows: pd.DataFrame) -> list[np.ndarray]:
+    return [stroke[["x", "y"]].to_numpy() for _, stroke in rows.groupby("stroke")]
+
+
+def ink_rows(net: PenNet, task: Repertoire, name: str) -> pd.DataFrame:
+    """A drawing, and one lap of the net's ink."""
+    drawing = stroke_rows(task.strokes(task.index(name)), part="drawing", name=name)
+    return pd.concat(
+        [drawing, stroke_rows(tj.traces.write(net, task, name), part="net", name=name)]
+    )
+
+
+def ink_sheet(table: pd.DataFrame, title: str, columns: int) -> Figure:
+    """A panel for each drawing of `ink_rows`."""
+    drawings = table[table.part.isin(["drawing", "net"])].groupby("name", sort=False)
+    rows = -(-len(drawings) // columns)
+    figure = new_figure(12, 12 * rows / columns + 1)
+    figure.suptitle(title)
+    for place, (_, lines) in enumerate(drawings, 1):
+        ax = figure.add_subplot(rows, columns, place)
+        ink(ax, strokes_in(lines[lines.part == "net"]), strokes_in(lines[lines.part == "drawing"]))
+        ax.set_axis_off()
+    legend = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
+    return figure
 
 
 def miscounts(net: Any, trace: Any, switches: int = 1000) -> int:

@@ -126,16 +126,16 @@ def _from_numpy(path: Path) -> np.ndarray:
 
 
 def _from_table(path: Path, decimal: Decimal | None) -> list[np.ndarray]:
-    sheet = read_sheet(path, ("x", "y"), least_columns=2, text=["stroke"], decimal=decimal)
+    sheet = read_sheet(
+        path, ("x", "y", "stroke"), least_columns=2, text=["stroke"], decimal=decimal
+    )
     names, axes = list(sheet.cells.columns), ["x", "y"]
     if len(names) == 2 and all(map(marks_of, names)):
         sheet, axes = read_sheet(path, (), header=False, text=(), decimal=decimal), ["1", "2"]
     elif not all(map(sheet.has, axes)):
         raise InputError(f"{path} needs columns named x and y; it has {listing(names)}")
     decimal = sheet.decimal_mark(axes)
-    points = np.column_stack([sheet.column(a, decimal).finite_numbers() for a in axes]).astype(
-        float
-    )
+    points = np.stack([sheet.column(a, decimal).finite_numbers() for a in axes], 1, dtype=float)
     if not sheet.has("stroke"):
         if lifts := [name for name in names if re.search("pen|down|lift", fold(name))]:
             message = f"column {lifts[0]!r} is not read: number the strokes in a column 'stroke'"

@@ -35,9 +35,8 @@ PRESETS: dict[str, dict[str, PyTree]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
     "lifts": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": (4, 8, 16, 32)},
-    "tram": {"epochs": 120, "rate": 8e-3, "noise": 0.1, "look_ahead": (3, 6)},
+    "tram": {"epochs": 120, "rate": 8e-3, "noise": 0.1, "look_ahead": (3, 6), "hidden": 64},
 }
-LEAST_BINARY = 64
 
 _NOT_THE_RULES = ("hidden", "cell", "loss", "noise", "batch", "decay", "restart_after", "mask")
 
@@ -65,7 +64,8 @@ class Fit(Rule):
     rule: PyTree = None
     """What learns: by default Bptt(), or Tram() for the model tram."""
     hidden: int | None = static(default=None)
-    """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26."""
+    """Hidden units: 50 for one stroke (tram: 64). With pen lifts, from 64 for one drawing to 128
+    for 26 (tram: four times as many)."""
     epochs: int | None = static(default=None)
     """How many updates."""
     rate: float | None = None
@@ -96,8 +96,10 @@ class Fit(Rule):
             preset = PRESETS[task.preset] | {"hidden": task.enough_hidden}
         elif task.preset == "post":
             raise InputError("the post has no recipe for the model tram: use the tuned preset")
+        elif task.cues:
+            preset = PRESETS["tram"] | {"hidden": 4 * task.enough_hidden, "look_ahead": (4, 8, 16)}
         else:
-            preset = PRESETS["tram"] | {"hidden": max(task.enough_hidden, LEAST_BINARY)}
+            preset = PRESETS["tram"]
         return self.replace(**{k: v for k, v in preset.items() if vars(self)[k] is None})
 
     def init(self, key: PRNGKeyArray, task: Drawn, net: PenNet | None = None) -> PyTree:
