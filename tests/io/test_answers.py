@@ -99,7 +99,7 @@ def test_the_score_is_that_of_the_printed_answers(save, predict):
     pair = [truth[n].lower() for n in known], answers.kind[known]
     assert f"accuracy {metrics.accuracy_score(*pair):.1%} on 5 known" in err
     assert f"balanced accuracy {metrics.balanced_accuracy_score(*pair):.1%}" in err
-    assert "the commonest answer gets 60.0%" in err and "too sure" in err
+    assert "the commonest answer gets 60.0%" in err and "only rough" in err
     shares = answers[["p_cheap", "p_dear"]].astype(float)
     np.testing.assert_allclose(shares.sum(axis=1), 1)
     assert (shares.idxmax(axis=1) == "p_" + answers.kind).all()

@@ -24,6 +24,7 @@ PROBLEMS = {
     "table": "tramjax.cli.tables:table",
     "sequence": "tramjax.cli.tables:sequence",
     "strings": "tramjax.cli.strings:strings",
+    "series": "tramjax.cli.series:series",
 }
 """For each task, its function of the flags and of the starting net's encoding, if there is one."""
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tramjax.io.encoding import Encoding
     from tramjax.io.saved import Saved, load, save
     from tramjax.io.saved_traces import SavedTrace, load_trace, save_trace
+    from tramjax.io.series import read_series
     from tramjax.io.strings import read_strings
     from tramjax.io.tables import Table, read_table
 else:
@@ -19,6 +20,7 @@ else:
             "encoding": ("Encoding",),
             "saved": ("Saved", "load", "save"),
             "saved_traces": ("SavedTrace", "load_trace", "save_trace"),
+            "series": ("read_series",),
             "strings": ("read_strings",),
             "tables": ("Table", "read_table"),
         },
@@ -33,6 +35,7 @@ __all__ = [
     "load",
     "load_trace",
     "read_drawing",
+    "read_series",
     "read_strings",
     "read_table",
     "save",

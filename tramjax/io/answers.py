@@ -24,6 +24,7 @@ LAYOUTS = {
     "rows": "tramjax.io.new_rows:rows",
     "steps": "tramjax.io.new_rows:steps",
     "strings": "tramjax.io.new_strings:cases",
+    "series": "tramjax.io.series:cases",
 }
 """For each layout, its function from a net, an encoding, a source and a `Reading` to `Cases`."""
 
@@ -99,8 +100,8 @@ class Answers:
             named += zip((prefix + level for level in column.levels), shares, strict=True)
         if not encoding.held_out:
             message = (
-                "nothing was held out in training, so these probabilities are likely to be too "
-                "sure: train with --validation 0.2 to calibrate them"
+                "nothing was held out in training, so these probabilities are only rough: "
+                "train with --validation 0.2 to calibrate them"
             )
             warnings.warn(message, InputWarning, stacklevel=3)
         return named

@@ -81,12 +81,13 @@ class Column:
         return TRUTH.get(word, word) if self.kind == "bit" else word
 
     def places(self, cells: Cells) -> np.ndarray:
-        """Each cell's place among the levels, or -1."""
+        """Each cell's place among the levels, or -1. A closing full stop is forgiven."""
         known = {self.key(level): place for place, level in enumerate(self.levels)}
 
         def place(text: str) -> int:
-            otherwise = known.get("", -1) if is_gap(text) else -1
-            return known.get(self.key(text, cells.decimal), otherwise)
+            spellings = (text, "" if is_gap(text) else text.removesuffix(".") or text)
+            keys = (self.key(spelling, cells.decimal) for spelling in spellings)
+            return next((known[key] for key in keys if key in known), -1)
 
         return cells.each(place, int)
 

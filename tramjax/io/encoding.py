@@ -64,6 +64,16 @@ class Encoding:
             targets=tuple(dataclasses.replace(like, name=name) for name in targets),
         )
 
+    @classmethod
+    def plain_series(cls, channels: int, outputs: int) -> Self:
+        """For series that are taken as they are, with labels from 0."""
+        inputs = (
+            Column(name=f"channel {n + 1}", kind="number", clip=None) for n in range(channels)
+        )
+        levels = tuple(map(str, range(max(outputs, 2))))
+        label = Column(name="label", kind="category", levels=levels)
+        return cls(inputs=tuple(inputs), targets=(label,), layout="series")
+
     def taking_numbers(self) -> Self:
         """A plain encoding, for a net that may have been trained on any numbers."""
         inputs = (dataclasses.replace(c, kind="number", clip=None) for c in self.inputs)
@@ -76,7 +86,7 @@ class Encoding:
             for side in ("inputs", "targets")
         }
         names = {key: tuple(map(str, saved.get(key, ()))) for key in ("placing", "order")}
-        encoding = cls(**saved | columns | names)
+        encoding = cls(**saved | columns | names | {"details": dict(saved.get("details", {}))})
         for column in encoding.inputs + encoding.targets:
             column.check()
         check_choice("the decimal mark", encoding.decimal, (".", ","))
@@ -131,7 +141,8 @@ class Encoding:
         lines = [f"{reading}: {_abridged(names)}" for reading, names in alike.items()]
         for column in self.targets:
             is_whole = all(level.lstrip("-").isdigit() for level in column.levels)
-            if column.kind == "category" and is_whole and not column.as_typed:
+            may_be_number = self.layout in ("rows", "steps") and not column.as_typed
+            if column.kind == "category" and is_whole and may_be_number:
                 lines.append(
                     f"{column.name} is taken as a class; --number {column.name} fits its value"
                 )

@@ -175,6 +175,10 @@ def _spellings(cells: Cells, column: Column) -> dict[Key, str]:
     if merged:
         message = f"column {cells.name!r}: {merged} are read as one (see --keep-case)"
         warnings.warn(message, InputWarning, stacklevel=2)
+    if twin := next((key for key in spellings if f"{key}." in spellings and key != "."), None):
+        pair = f"{spellings[twin]!r} and {spellings[f'{twin}.']!r}"
+        message = f"column {cells.name!r}: {pair} are two levels; if that is a slip, correct it"
+        warnings.warn(message, InputWarning, stacklevel=2)
     return spellings
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from tramjax.errors import InputError, listing
 from tramjax.io.answers import Cases, Reading
 from tramjax.io.encoding import Encoding
+from tramjax.io.scores import joined
 from tramjax.io.sheet import Sheet, Source, read_sheet
 from tramjax.io.steps import in_order
 from tramjax.nets.base import Net
@@ -32,8 +33,7 @@ def steps(net: Net, encoding: Encoding, source: Source, reading: Reading) -> Cas
         where = order[np.where(live, starts[chosen, None] + times, 0)]
         pieces.append(take(jax.device_get(net.predict(inputs[where], reading.key)), live))
         places.append(where[live])
-    prediction = jax.tree.map(lambda *arrays: np.concatenate(arrays), *pieces)
-    in_file_order = take(prediction, np.argsort(np.concatenate(places)))
+    in_file_order = take(joined(pieces), np.argsort(np.concatenate(places)))
     return Cases(prediction=in_file_order, sheet=sheet, naming=encoding.placing)
 
 

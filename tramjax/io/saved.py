@@ -17,6 +17,7 @@ from tramjax.io.sheet import Source
 from tramjax.io.tables import Names, listed
 from tramjax.nets.flax_cell import CellNet
 from tramjax.nets.sequence import SequenceNet
+from tramjax.nets.series import SeriesNet
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -81,7 +82,9 @@ def save(
     """Write one net. Without an encoding, it takes columns x0, x1, ... as they are, and gives y."""
     settings, arrays = pack(net)
     inputs, _, outputs = net.sizes
-    if encoding is None:
+    if encoding is None and isinstance(net, SeriesNet):
+        encoding = Encoding.plain_series(inputs, outputs)
+    elif encoding is None:
         encoding = Encoding.plain(inputs, outputs, settings.get("real", False)).taking_numbers()
     if _is_stepwise(net) and encoding.layout == "rows":
         encoding = dataclasses.replace(encoding, placing=("id", "time"))
@@ -115,12 +118,13 @@ def load(path: PathLike, cell: Any = None) -> Saved:
 
 
 def _is_stepwise(net: Any) -> bool:
-    return isinstance(net, SequenceNet) or (isinstance(net, CellNet) and net.stepwise)
+    return isinstance(net, SequenceNet | SeriesNet) or (isinstance(net, CellNet) and net.stepwise)
 
 
 def _check(net: Any, encoding: Encoding) -> None:
     check_choice("the layout", encoding.layout, LAYOUTS)
-    if _is_stepwise(net) == (encoding.layout == "rows"):
+    is_misplaced = isinstance(net, SeriesNet) and encoding.layout != "series"
+    if is_misplaced or _is_stepwise(net) == (encoding.layout == "rows"):
         raise InputError(f"this kind of net can't answer {encoding.layout}")
     if encoding.layout == "steps" and len(encoding.placing) != 2:
         raise InputError("a sequence net must have an ID column and a time column")

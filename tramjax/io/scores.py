@@ -6,11 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from tramjax.io.cells import Cells, is_gap
 from tramjax.io.columns import Column
 from tramjax.io.encoding import Encoding
 from tramjax.nets.base import Net, Prediction
+from tramjax.nets.series import SeriesNet
 from tramjax.records import take
 
 
@@ -60,14 +62,22 @@ def graded(prediction: Prediction, targets: np.ndarray, encoding: Encoding) -> l
     ]
 
 
+def answers_on(net: Net, part: Any, key: PRNGKeyArray | None) -> Prediction:
+    """The answers that count in one part of a task: for its rows, or at its scored steps."""
+    if isinstance(net, SeriesNet):
+        whole = net.predict(part.inputs, lengths=part.lengths)
+        return take(jax.device_get(whole), np.asarray(part.scored).any(axis=1))
+    return take(jax.device_get(net.predict(part.inputs, key)), _counted(part))
+
+
+def joined(pieces: Sequence[Prediction]) -> Prediction:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *pieces)
+
+
 def marks_on(net: Net, task: Any, encoding: Encoding) -> list[Marks]:
     """On the rows of a task, or on its scored steps."""
-    pieces = []
-    for part in task.parts:
-        prediction = net.predict(part.inputs, jax.random.key(0))
-        pieces.append(take(jax.device_get((prediction, part.targets)), _counted(part)))
-    prediction, targets = jax.tree.map(lambda *arrays: np.concatenate(arrays), *pieces)
-    marks = graded(prediction, targets, encoding)
+    prediction = joined([answers_on(net, part, jax.random.key(0)) for part in task.parts])
+    marks = graded(prediction, _counted_targets(task), encoding)
     if task.settles and task.weights is not None:
         weights = np.asarray(task.weights)[np.asarray(task.mask)]
         return [dataclasses.replace(mark, weights=weights) for mark in marks]
@@ -76,8 +86,16 @@ def marks_on(net: Net, task: Any, encoding: Encoding) -> list[Marks]:
 
 def commonest_in(task: Any, encoding: Encoding) -> list[int]:
     """For each target column, the place of the class that a task has most often."""
-    targets = np.vstack([np.asarray(part.targets)[_counted(part)] for part in task.parts])
+    targets = _counted_targets(task)
     return [int(np.bincount(c.chosen(part)).argmax()) for c, part in encoding.by_target(targets)]
+
+
+def _counted_targets(task: Any) -> np.ndarray:
+    def of(part: Any) -> np.ndarray:
+        counted, targets = _counted(part), np.asarray(part.targets)
+        return np.broadcast_to(targets, (*counted.shape, targets.shape[-1]))[counted]
+
+    return np.vstack([of(part) for part in task.parts])
 
 
 def _counted(part: Any) -> np.ndarray:

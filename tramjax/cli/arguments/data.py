@@ -16,7 +16,7 @@ _NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "meta
 
 def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
     """A parser for each kind of file, under `verb`, which is train or compare."""
-    return [add(tasks, verb) for add in (_add_table, _add_sequence, add_strings)]
+    return [add(tasks, verb) for add in (_add_table, _add_sequence, _add_series, add_strings)]
 
 
 def _add_table(tasks: Any, verb: str) -> Parser:
@@ -70,6 +70,33 @@ def _add_sequence(tasks: Any, verb: str) -> Parser:
     add_delay(add)
     add("--strings", type=int, default=64, metavar="N", help="strings to train on (default 64)")
     add("--length", type=int, default=16, metavar="N", help="their length (default 16)")
+    return parser
+
+
+def _add_series(tasks: Any, verb: str) -> Parser:
+    examples = {
+        "train": (
+            "train series GunPoint_TRAIN.tsv --out net.npz --plot series.png",
+            "train series log.csv --id run --time t --target gesture",
+        ),
+        "compare": ("compare series GunPoint_TRAIN.tsv --seeds 3 --validation 0.3",),
+    }
+    parser = command(
+        tasks,
+        "series",
+        f"{verb}.{verb}",
+        "give one label to a whole series of measurements",
+        "Series may have several channels, gaps and different lengths. Without --target, the file "
+        "is .ts, or has a line for each series with its label first, as in the UCR archive.",
+        *examples[verb],
+    )
+    parser.add_argument("file", help="the series")
+    add = parser.add_argument_group("a table of series").add_argument
+    add("--target", metavar="COLUMN", help="the labels; without --id, the other columns are steps")
+    add("--id", metavar="COLUMN", help="where a row is one step, which series it belongs to")
+    add("--time", metavar="COLUMN", help="numbers or ISO dates that order its steps")
+    add("--ignore", help="columns to leave out", **_NAMES)
+    _add_reading(parser.add_argument_group("reading").add_argument, "0.15 of 1,000 or more")
     return parser
 
 
