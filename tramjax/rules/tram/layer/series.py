@@ -28,9 +28,8 @@ from tramjax.tasks.base import Examples
 
 SPANS = (0.08, 0.16, 0.32, 0.64)
 """The shares of a typical series that the neurons' taps cover."""
-SEGMENTS = 4
-LEARNT_STEPS, SOLVED_STEPS = 8, 32
-"""How many steps of a segment stand for it, when the neurons learn and in the outputs' fit."""
+LEARNT_STEPS, SOLVED_STEPS = 32, 128
+"""How many steps of a series stand for it, when the neurons learn and in the outputs' fit."""
 SAMPLE = 64
 """The series from which the whitening and the first planes are drawn."""
 
@@ -94,11 +93,11 @@ class Sliding(Layered):
         options = LayerOptions(
             shown=min(max(task.count, 1024), 2**16),
             batch=16,
-            rate=0.2,
+            rate=0.8,
             margin=1.5,
             reach=0.5,
             jitter=0.1,
-            ridge=max(hidden, 1) / 160 / math.sqrt(task.count),
+            ridge=max(hidden, 1) * _segments(hidden) / 640 / math.sqrt(task.count),
         )
         # The outputs fit the training series from the first, which would end the run as solved.
         return options, Budget(iterations=cls.cycle, check_every=cls.cycle)
@@ -107,19 +106,19 @@ class Sliding(Layered):
         channels, outputs = task.widths
         check_size(channels, self.hidden, outputs)
         check_range("hidden", self.hidden, 1)
-        check_stored(self.options.batch * SEGMENTS * SOLVED_STEPS * self.hidden, "a batch")
+        check_stored(self.options.batch * SOLVED_STEPS * self.hidden, "a batch")
         taps = 9 if channels <= 6 else 5 if channels <= 12 else 3
         new = SeriesNet(
             input=jnp.zeros((self.hidden, taps, channels), jnp.float32),
             bias=jnp.zeros(self.hidden, jnp.float32),
-            readout=jnp.zeros((outputs, SEGMENTS, self.hidden), jnp.float32),
+            readout=jnp.zeros((outputs, _segments(self.hidden), self.hidden), jnp.float32),
             offset=jnp.zeros(outputs, jnp.float32),
             spacings=tuple(max(round(s * _typical_length(task) / (taps - 1)), 1) for s in SPANS),
         )
         form = net if isinstance(net, SeriesNet) else new
         pool, keys = Pool.of(task), [draws.subkey(key, index) for index in range(4)]
         rows = in_turn(keys[0], pool.mask, SAMPLE)
-        windows, shares = pool.windows(keys[1], rows, form, SOLVED_STEPS)
+        windows, shares = pool.windows(keys[1], rows, form, _steps(task, form, SOLVED_STEPS))
         whitening = jax.vmap(lambda seen: Whitening.of(seen, power=0.5, floor=0.01))(windows)
         if form is not new:
             return new, whitening
@@ -137,8 +136,7 @@ class Sliding(Layered):
         rows = in_turn(draws.subkey(key, 0), pool.mask, self.batches, options.batch)
         planes = planes_of(net, whitening)
         outputs = Planes(weights=net.readout.reshape(net.outputs, -1), bias=net.offset)
-        whole = -(-max(part.inputs.shape[1] for part in task.parts) // net.segments)
-        learnt_steps, solved_steps = min(LEARNT_STEPS, whole), min(SOLVED_STEPS, whole)
+        learnt_steps, solved_steps = (_steps(task, net, n) for n in (LEARNT_STEPS, SOLVED_STEPS))
         size = options.batch * net.segments * solved_steps
         jitter = Jitter.of(
             draws.subkey(key, 1), options.jitter, len(net.spacings), size, net.input[0].size
@@ -160,7 +158,7 @@ class Sliding(Layered):
             targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True) / 2)
             targets = _by_spacing(targets.reshape(options.batch, net.segments, 1, -1), net)
             targets = (targets * shares[None, ..., None]).reshape(fields.shape)
-            rate = self.fade(state.age, batch) * options.rate
+            rate = self.fade(state.age, batch) * options.rate / net.segments
             move = jax.vmap(Planes.moved, (0, 0, 0, 0, None, None))
             return move(planes, x, fields, targets, options.reach, rate), None
 
@@ -194,6 +192,16 @@ def with_planes(net: SeriesNet, planes: Planes, whitening: Whitening) -> SeriesN
     raw = jax.vmap(Whitening.folded)(whitening, planes)
     weights = _by_neuron(raw.weights.swapaxes(1, 2), net).T
     return net.replace(input=weights.reshape(net.input.shape), bias=_by_neuron(raw.bias, net))
+
+
+def _segments(hidden: int) -> int:
+    """Up to 128 neurons, at most 512 means reach the outputs."""
+    return 8 if hidden <= 64 else 4
+
+
+def _steps(task: Examples, net: SeriesNet, most: int) -> int:
+    """How many steps of each segment to see, for at most about so many of a series."""
+    return -(-min(most, max(part.inputs.shape[1] for part in task.parts)) // net.segments)
 
 
 def _group_size(net: SeriesNet) -> int:

@@ -111,7 +111,7 @@ class Classes(Rows):
             margin=8.0,
             reach=0.07 * radius,
             jitter=(0.035 + 0.03 * few) * radius,
-            ridge=max(10 * few / task.count, 1e-6),
+            ridge=max(10 * few / task.count, 1e-5),
         )
         return options, Budget(iterations=cls.cycle, check_every=cls.cycle // 2)
 
