@@ -31,7 +31,7 @@ for path in sys.argv[2:]:
 """
 
 
-def run(quick: bool, folder: Path) -> pd.DataFrame:
+def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     """Its weights are the readout's and a threshold for each feature; its kernels are fixed."""
     columns = ["seed", "accuracy", "weights", "seconds"]
     if quick:  # CI has no aeon

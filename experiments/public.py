@@ -27,10 +27,11 @@ def packaged(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     return _split(frame, 1200 if name == "digits" else 2 * len(frame) // 3)
 
 
-def table(name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def table(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training rows and test rows, with a class from 0 in the column `target`."""
     if name in SMALL:
         return packaged(name)
+    folder = _named(folder)
     if name == "MNIST":
         return _mnist(folder)
     if name == "Fashion-MNIST":
@@ -40,13 +41,19 @@ def table(name: str, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return _split(_frame(cells.iloc[:, :-1].to_numpy(), labels), 3 * len(cells) // 4)
 
 
-def series(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def series(name: str, folder: Path | None) -> tuple[np.ndarray, ...]:
     """A UCR set on its own split: training series and classes from 0, then those to test on."""
-    train, test = (np.loadtxt(folder / f"{name}_{part}.tsv") for part in ("TRAIN", "TEST"))
+    train, test = (np.loadtxt(_named(folder) / f"{name}_{part}.tsv") for part in ("TRAIN", "TEST"))
     test = test[np.random.default_rng(0).permutation(len(test))[:MOST_TEST_SERIES]]
     classes = np.unique(train[:, 0])
     labels, test_labels = (np.searchsorted(classes, rows[:, 0]) for rows in (train, test))
     return train[:, 1:], labels, test[:, 1:], test_labels
+
+
+def _named(folder: Path | None) -> Path:
+    if folder is None:
+        raise ValueError("name the folder of the public data with --folder")
+    return folder
 
 
 def _split(frame: pd.DataFrame, cut: int) -> tuple[pd.DataFrame, pd.DataFrame]:

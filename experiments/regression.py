@@ -1,19 +1,26 @@
-"""Real targets: TRAM, the same net with its hidden weights left random, and a line.
+"""Real targets: TRAM, beside its controls, a line, an MLP and gradient boosting.
 
 Two tables are generated (Friedman 1991, as scikit-learn makes them). Diabetes is from Efron,
-Hastie, Johnstone and Tibshirani (2004). The preset was tuned on generated tables, among them other
-draws of Friedman 1, and on neither of the other two.
+Hastie, Johnstone and Tibshirani (2004). The preset was tuned on other tables, among them other
+draws of Friedman 1 and 3, and not on diabetes.
 """
+
+import warnings
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
+from sklearn.neural_network import MLPRegressor
 
 import tramjax as tj
+from experiments import public
 from experiments.study import wide
-from experiments.tables import split
+
+SEEDS = 3
 
 
 def tables() -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
@@ -24,37 +31,57 @@ def tables() -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
     frames = {
         name: pd.DataFrame(x).add_prefix("x").assign(target=y) for name, (x, y) in made.items()
     }
-    return {name: (f[:1000], f[1000:]) for name, f in frames.items()} | {
-        "diabetes": split("diabetes")
-    }
+    generated = {name: (frame[:1000], frame[1000:]) for name, frame in frames.items()}
+    return generated | {"diabetes": public.packaged("diabetes")}
 
 
 def run(quick: bool) -> pd.DataFrame:
     rows = []
     for name, (train, test) in list(tables().items())[: 1 if quick else None]:
-        table = tj.io.read_table(train, "target", number=["target"])
-        x, test_x = (
-            ((f - train.mean()) / train.std()).drop(columns="target") for f in (train, test)
-        )
-        answers = {"ridge regression": [RidgeCV().fit(x, train.target).predict(test_x)]}
-        rules = {
-            "`tuned`": tj.rules.Tram(),
-            "hidden weights random": tj.rules.Tram(train_hidden=False),
-        }
-        for method, rule in list(rules.items())[: 1 if quick else None]:
-            runs = tj.train_seeds(
-                table.task, rule, seeds=1 if quick else 5, validation=table.validation
-            )
-            nets = [tj.take(runs.results.net, seed) for seed in runs.seeds]
-            saved = [
-                tj.io.Saved(net=n, encoding=table.encoding, configuration={}, seed=0) for n in nets
-            ]
-            answers[method] = [net.predict(test).target for net in saved]
+        answers = ours(train, test, quick) | ({} if quick else rivals(train, test))
         for method, found in answers.items():
             scores = [r2_score(test.target, answer) for answer in found]
             spread = {"mean": np.mean(scores), "least": min(scores), "most": max(scores)}
             rows.append({"table": name, "method": method, "seeds": len(scores)} | spread)
     return pd.DataFrame(rows)
+
+
+def ours(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> dict[str, list[pd.Series]]:
+    table = tj.io.read_table(train, "target", number=["target"])
+    rules = {
+        # A reach of 0 is train_hidden=False, and shares its compiled code with any other.
+        "`tuned`": tj.rules.Tram(reach=tj.rules.Tram().options(table.task).reach),
+        "hidden weights as they start": tj.rules.Tram(reach=0.0),
+        "flips by exact gain (`step_flips=4`)": tj.rules.Tram(step_flips=4),
+    }
+    answers = {}
+    for method, rule in list(rules.items())[: 1 if quick else None]:
+        runs = tj.train_seeds(table.task, rule, seeds=SEEDS, validation=table.validation)
+        nets = [tj.take(runs.results.net, seed) for seed in runs.seeds]
+        saved = [
+            tj.io.Saved(net=n, encoding=table.encoding, configuration={}, seed=0) for n in nets
+        ]
+        answers[method] = [net.predict(test).target for net in saved]
+    return answers
+
+
+def rivals(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, list[np.ndarray]]:
+    """With scikit-learn's defaults, on standardised inputs and targets."""
+    x, test_x = ((frame - train.mean()) / train.std() for frame in (train, test))
+    y, _ = x.pop("target"), test_x.pop("target")
+    models = {
+        "ridge regression": [RidgeCV()],
+        "MLP of 128": [
+            MLPRegressor(hidden_layer_sizes=(128,), random_state=s) for s in range(SEEDS)
+        ],
+        "gradient boosting": [HistGradientBoostingRegressor()],
+    }
+    scale, mean = train.target.std(), train.target.mean()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return {
+            method: [model.fit(x, y).predict(test_x) * scale + mean for model in seeded]
+            for method, seeded in models.items()
+        }
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from experiments import public
 MLP = "MLP of 128"
 
 
-def run(quick: bool, folder: Path) -> pd.DataFrame:
+def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     rows = []
     for name in ("iris",) if quick else (*public.SMALL, *public.LARGE, *public.IMAGES):
         train, test = public.table(name, folder)

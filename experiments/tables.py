@@ -1,93 +1,87 @@
-"""Real tables: TRAM, beside the controls of `targets` and logistic regression.
+"""Real tables: TRAM with the command's defaults, beside its controls.
 
-The data are UCI's, as scikit-learn ships them: optical digits (Alpaydin and Kaynak), iris
-(Fisher), wine (Forina and others) and Wisconsin breast cancer (Wolberg, Street and Mangasarian).
+`table_rivals` runs scikit-learn's classifiers on the same rows, and `samples` puts the two side by
+side. The presets were tuned on held-out training rows, with seeds from 100, and never on
+Fashion-MNIST.
 """
 
-from typing import Any
+import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
-from sklearn import datasets
-from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import tramjax as tj
-from experiments.targets import rules
-from tramjax.io.sheet import read_sheet
+from experiments import public
+from tramjax.rules.base import Rule
+from tramjax.tasks.patterns import Patterns
 
-TABLES = ("digits", "iris", "wine", "breast_cancer")
-HIDDEN = 128
-
-
-def split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Two thirds of the rows to train on (1,200 of the digits), and the rest to test on."""
-    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
-    frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))]
-    cut = 1200 if name == "digits" else 2 * len(frame) // 3
-    return frame.iloc[:cut], frame.iloc[cut:]
+TUNED, WIDE, FROZEN = "`tuned`", "`tuned`, 512 neurons", "hidden weights as they start"
+SETTLING, LAYERED = "settling, with feedback", "settling, no feedback"
+SURROGATE = "`straight-through`"
+FEEDBACK_TABLES = ("digits", "letter", "satimage")
 
 
-def budget(task: Any, rule: Any) -> tj.Budget:
-    """The passes of `tuned`. An iteration of `paper` makes many, so it counts presentations."""
-    passes: Any = tj.rules.Tram().budget(task)
-    if getattr(rule, "preset", None) == "paper":
-        return passes.replace(presentations=passes.iterations * len(task.inputs))
-    return passes
-
-
-def run(quick: bool) -> pd.DataFrame:
-    seeds = 1 if quick else 5
+def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     rows = []
-    for name in TABLES[1:2] if quick else TABLES:
-        train, test = split(name)
-        table = tj.io.read_table(train, "target")
-        logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-        logistic.fit(train.drop(columns="target"), train.target)
-        scores = {"logistic regression": [logistic.score(test.drop(columns="target"), test.target)]}
-        for method, rule in list(rules(HIDDEN).items())[: 1 if quick else None]:
-            limit = tj.Budget(iterations=5) if quick else budget(table.task, rule)
-            runs = tj.train_seeds(
-                table.task, rule, seeds=seeds, validation=table.validation, budget=limit
-            )
-            scores[method] = [
-                _accuracy(tj.take(runs.results.net, i), table, test) for i in range(seeds)
-            ]
-        scores["hidden weights random, ridge readout"] = [
-            _ridge(seed, table, train, test) for seed in range(seeds)
-        ]
-        for method, values in scores.items():
-            spread = {"mean": np.mean(values), "least": min(values), "most": max(values)}
-            rows.append(
-                {"table": name, "test_rows": len(test), "method": method, "seeds": len(values)}
-                | spread
-            )
+    for name in ("iris",) if quick else (*public.SMALL, *public.LARGE, *public.IMAGES):
+        train, test = public.table(name, folder)
+        table = tj.io.read_table(train, "target", category=["target"])
+        for method, rule, seeds in list(methods(name, table.task))[: 1 if quick else None]:
+            budget = surrogate_budget(name) if method == SURROGATE else tj.Budget()
+            for seed, (net, seconds) in enumerate(trained(table, rule, seeds, budget)):
+                scores = {"accuracy": accuracy(net, table, test), "seconds": seconds}
+                rows.append({"table": name, "method": method, "seed": seed} | scores)
+                print(*rows[-1].values(), flush=True)
+        jax.clear_caches()
     return pd.DataFrame(rows)
 
 
-def _accuracy(net: Any, table: tj.io.Table, test: pd.DataFrame) -> float:
+def methods(name: str, task: Patterns) -> Iterator[tuple[str, Rule, int]]:
+    """Each rule, with its number of seeds. The dear ones get one on the larger tables."""
+    small = name in public.SMALL
+    # A reach of 0 is train_hidden=False, and shares its compiled code with the default's reach.
+    yield TUNED, tj.rules.Tram(reach=tj.rules.Tram().options(task).reach), 3
+    yield FROZEN, tj.rules.Tram(reach=0.0), 1 if name in public.IMAGES else 3
+    if name in public.IMAGES:
+        yield WIDE, tj.rules.Tram(hidden=512), 3 if name == "MNIST" else 1
+    # The best of five settings, on letter's held-out rows.
+    surrogate = tj.rules.StraightThrough(batch=128, steps=3, rate=0.005, recurrent_scale=0.1)
+    yield SURROGATE, surrogate, 3 if small else 1
+    inputs, outputs = task.widths
+    mask = tj.nets.connectivity("recurrent", inputs=inputs, hidden=128, outputs=outputs)
+    if small or name in FEEDBACK_TABLES:
+        yield SETTLING, tj.rules.Tram(mask=mask), 3
+    if name in FEEDBACK_TABLES:
+        forward = mask.at[:, 128 : 128 + outputs].set(False).at[:128, :128].set(False)
+        yield LAYERED, tj.rules.Tram(mask=forward), 3
+
+
+def surrogate_budget(name: str) -> tj.Budget:
+    """Passes that take it longer than `tuned` takes."""
+    passes = 200 if name in public.SMALL else 40 if name in public.LARGE else 10
+    return tj.Budget(iterations=passes, check_every=5)
+
+
+def trained(
+    table: tj.io.Table, rule: Rule, seeds: int, budget: tj.Budget
+) -> Iterator[tuple[tj.nets.Net, float]]:
+    """Each seed's net, as the command trains it, and its CPU seconds, compiling apart."""
+
+    def train(seed: int, budget: tj.Budget) -> tj.nets.Net:
+        return tj.train_seeds(
+            table.task, rule, seeds=1, seed=seed, validation=table.validation, budget=budget
+        ).best.net
+
+    train(0, budget.replace(iterations=0))
+    for seed in range(seeds):
+        began = time.process_time()
+        yield train(seed, budget), time.process_time() - began
+
+
+def accuracy(net: tj.nets.Net, table: tj.io.Table, test: pd.DataFrame) -> float:
     """A row on which the net doesn't settle counts as wrong."""
     answers = tj.io.Saved(net=net, encoding=table.encoding, configuration={}, seed=0).predict(test)
-    return float(((answers.target.astype(int) == test.target.to_numpy()) & answers.stable).mean())
-
-
-def _ridge(seed: int, table: tj.io.Table, train: pd.DataFrame, test: pd.DataFrame) -> float:
-    rule = tj.rules.Tram()
-    net = rule.net(rule.init(jax.random.key(seed), table.task))
-
-    def hidden_states(rows: pd.DataFrame) -> np.ndarray:
-        x = table.encoding.encode_inputs(read_sheet(rows, []))
-        return np.sign(x @ np.asarray(net.input).T + np.asarray(net.bias))[:, : net.hidden]
-
-    readout = RidgeClassifierCV(alphas=np.logspace(-1, 3, 9)).fit(
-        hidden_states(train), train.target
-    )
-    return readout.score(hidden_states(test), test.target)
-
-
-def summary(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.assign(cell=table["mean"].map("{:.1%}".format))
-    wide = table.pivot(index="method", columns="table", values="cell")
-    return wide.loc[table.method.unique(), table.table.unique()].reset_index()
+    return float(np.mean((answers.target.astype(int) == test.target.to_numpy()) & answers.stable))
