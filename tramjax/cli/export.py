@@ -13,8 +13,11 @@ from tramjax.export.c import program
 from tramjax.export.checks import TOLERANCE
 from tramjax.export.conversion import WHICH_CAN
 from tramjax.export.folders import Plan
+from tramjax.export.samples import every_input
 from tramjax.io.answers import Reading
 from tramjax.io.archive import read_npz
+
+MANY_NEURONS = 64
 
 
 def export(args: Namespace) -> None:
@@ -23,6 +26,8 @@ def export(args: Namespace) -> None:
     if (kind := read_npz(args.net)[0].get("kind")) in ("trace", "cell"):  # which `load` refuses
         raise tj.InputError(f"{args.net} holds a {kind} model, and {WHICH_CAN}")
     saved = tj.io.load(args.net)
+    if saved.net.sizes.hidden > MANY_NEURONS and every_input(saved.encoding) is not None:
+        say("looking for the smallest weights, which may take a few minutes")
     exported = convert(saved.net, saved.encoding, bits=args.bits, input_range=args.range)
     if exported.net.takes_bits and saved.encoding.inputs[0].kind == "number":
         say(

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -15,7 +14,7 @@ from tramjax.errors import InputError, InputWarning, check_choice, check_range
 from tramjax.export import c, checks, folders, reachable, samples, verilog
 from tramjax.export.checks import Check
 from tramjax.export.integers import LARGEST_INPUT, IntegerNet, Recurrent, Stepper
-from tramjax.export.rounding import Rows, assembled, blocks, centred, rounded, weights_of
+from tramjax.export.rounding import assembled, rounded_rows, with_whole_start
 from tramjax.export.series import Slider
 from tramjax.export.smallest import smallest
 from tramjax.io.answers import Answers, Reading
@@ -125,8 +124,8 @@ def convert(
     elif all(c.kind != "number" or (c.levels and not input_range) for c in encoding.inputs):
         integer, check = _from_bits(net, _as_bits(encoding), bits)
     else:
-        whole = _with_whole_start(net)
-        integer = assembled(whole, _rounded(whole, encoding, bits or BITS, unit), unit, False)
+        whole = with_whole_start(net)
+        integer = assembled(whole, rounded_rows(whole, encoding, bits or BITS, unit), unit, False)
         check = checks.by_trial(net, integer, encoding)
     return Exported(net=integer, original=net, encoding=encoding, check=check)
 
@@ -164,8 +163,8 @@ def _coding(encoding: Encoding, net: IntegerNet) -> Encoding:
 def _from_bits(
     net: BinaryNet | SequenceNet, encoding: Encoding, bits: int | None
 ) -> tuple[Recurrent, Check]:
-    whole, inputs = _with_whole_start(net), samples.every_input(encoding)
-    rows = _rounded(whole, encoding, bits or (MOST_BITS if encoding.real else BITS), 1)
+    whole, inputs = with_whole_start(net), samples.every_input(encoding)
+    rows = rounded_rows(whole, encoding, bits or (MOST_BITS if encoding.real else BITS), 1)
     integer = assembled(whole, rows, 1, True)
     steps = None if inputs is None else _steps(whole, encoding, inputs)
     if inputs is None or steps is None:
@@ -190,30 +189,3 @@ def _steps(
         return reachable.while_settling(advance, start, inputs, net.horizon)
     opening = checks.opening(encoding, inputs)
     return reachable.along_strings(advance, start[: net.hidden], inputs, opening)
-
-
-def _rounded(net: BinaryNet | SequenceNet, encoding: Encoding, bits: int, unit: int) -> Rows:
-    weights, parts = weights_of(net), blocks(net.hidden, encoding.groups)
-    if isinstance(net, SequenceNet) or not np.asarray(net.recurrent)[:, net.hidden :].any():
-        weights = centred(weights, parts)  # nothing reads the outputs' signs
-    typical = samples.typical_input(encoding)
-    typical = np.pad(typical, (weights.shape[1] - len(typical), 0))
-    return rounded(weights, np.array(net.bias, float), parts, bits, unit, typical)
-
-
-def _with_whole_start(net: BinaryNet | SequenceNet) -> BinaryNet | SequenceNet:
-    """A net that starts from fractions, as one that starts from 0 and has one more neuron.
-
-    The biases take on what the start gave. The new neuron is -1 from step 1, and takes it off.
-    """
-    start = np.asarray(net.start)
-    if np.isin(start, (-1, 0, 1)).all():
-        return net
-    read = len(start) if isinstance(net, BinaryNet) else net.hidden
-    given = np.asarray(net.recurrent)[:, :read] @ start[:read]
-    return net.replace(
-        recurrent=jnp.asarray(np.pad(np.column_stack([given, net.recurrent]), ((1, 0), (0, 0)))),
-        input=jnp.asarray(np.pad(net.input, ((1, 0), (0, 0)))),
-        bias=jnp.asarray(np.insert(np.asarray(net.bias) + given, 0, -1)),
-        start=jnp.asarray(np.zeros(len(start) + 1, np.float32)),
-    )

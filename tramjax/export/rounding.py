@@ -3,9 +3,12 @@
 import dataclasses
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 
 from tramjax.export.integers import Recurrent, Settler, Stepper, largest_in
+from tramjax.export.samples import typical_input
+from tramjax.io.encoding import Encoding
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.sequence import SequenceNet
 
@@ -95,3 +98,30 @@ def assembled(net: BinaryNet | SequenceNet, rows: Rows, unit: int, takes_bits: b
     if isinstance(net, BinaryNet):
         return Settler(**shared, horizon=net.horizon)
     return Stepper(**shared).pruned()
+
+
+def rounded_rows(net: BinaryNet | SequenceNet, encoding: Encoding, bits: int, unit: int) -> Rows:
+    weights, parts = weights_of(net), blocks(net.hidden, encoding.groups)
+    if isinstance(net, SequenceNet) or not np.asarray(net.recurrent)[:, net.hidden :].any():
+        weights = centred(weights, parts)  # nothing reads the outputs' signs
+    typical = typical_input(encoding)
+    typical = np.pad(typical, (weights.shape[1] - len(typical), 0))
+    return rounded(weights, np.array(net.bias, float), parts, bits, unit, typical)
+
+
+def with_whole_start(net: BinaryNet | SequenceNet) -> BinaryNet | SequenceNet:
+    """A net that starts from fractions, as one that starts from 0 and has one more neuron.
+
+    The biases take on what the start gave. The new neuron is -1 from step 1, and takes it off.
+    """
+    start = np.asarray(net.start)
+    if np.isin(start, (-1, 0, 1)).all():
+        return net
+    read = len(start) if isinstance(net, BinaryNet) else net.hidden
+    given = np.asarray(net.recurrent)[:, :read] @ start[:read]
+    return net.replace(
+        recurrent=jnp.asarray(np.pad(np.column_stack([given, net.recurrent]), ((1, 0), (0, 0)))),
+        input=jnp.asarray(np.pad(net.input, ((1, 0), (0, 0)))),
+        bias=jnp.asarray(np.insert(np.asarray(net.bias) + given, 0, -1)),
+        start=jnp.asarray(np.zeros(len(start) + 1, np.float32)),
+    )

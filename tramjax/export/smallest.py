@@ -25,7 +25,9 @@ NODES = 200
 EFFORT = 10_000
 """For a whole net, in nodes. Neurons that come after it is spent are only scaled and rounded."""
 ROOT_EFFORT = 10
-"""What a program costs before it branches."""
+"""What an integer program costs before it branches. One in real numbers costs 1."""
+NEAR_ENOUGH = 0.1
+"""The share by which the weights' sum may exceed the least. It never costs a bit."""
 AT_A_TIME = 48
 """The broken inequalities that join the program in each round."""
 
@@ -64,6 +66,10 @@ class Demands:
         fields = self.sources @ np.vstack([weights, 0 * weights[0]]).T
         return fields[self.row, self.higher] - fields[self.row, self.lower] - self.gap
 
+    def tightest(self, weights: np.ndarray) -> np.ndarray:
+        """The inequalities that these weights come nearest to breaking."""
+        return np.argsort(self.slack(weights) + self.gap, kind="stable")[:AT_A_TIME]
+
     def matrix(self, which: np.ndarray, neurons: int) -> np.ndarray:
         """Some of the inequalities' coefficients, for the weights laid end to end."""
         one_hot = np.eye(neurons + 1)[:, :-1]
@@ -101,11 +107,14 @@ def _demands(net: BinaryNet | SequenceNet, steps: Steps, part: slice, used: np.n
 def _scaled(original: np.ndarray, demands: Demands) -> np.ndarray:
     """The weights rounded at the least power of two that meets the demands, if any does."""
     largest = np.abs(original[:, :-1]).max(initial=0) or np.abs(original).max() or 1.0
+    tight = demands.tightest(original)  # these alone rule out most scales, and cheaply
+    matrix = demands.matrix(tight, len(original))
     for bits in range(2, MOST_BITS + 1):
         scaled = original * 2.0 ** np.floor(np.log2(largest_in(bits) / largest))
         weights = np.round(scaled)
         weights[:, -1] = np.floor(scaled[:, -1]).clip(-(2**40), 2**40)
-        if demands.slack(weights).min() >= 0:
+        meets_those = (matrix @ weights.ravel() >= demands.gap[tight]).all()
+        if meets_those and demands.slack(weights).min() >= 0:
             break
     return weights
 
@@ -115,43 +124,43 @@ class _Search:
     effort: int = EFFORT
 
     def improved(self, known: np.ndarray, demands: Demands) -> np.ndarray:
-        """Weights of the fewest bits that the search finds, and of those the least in sum.
+        """Weights of the fewest bits that the search finds, and small in sum.
 
         Most inequalities follow from a few, so the program is given only those that were broken.
+        It is first solved in real numbers, which finds most of them at little cost.
         """
         if known.size > MOST_UNKNOWNS or known.shape == (1, 1):
             return known
-        active, bits = np.argsort(demands.slack(known), kind="stable")[:AT_A_TIME], 2
+        active, bits, whole = demands.tightest(known), 2, False
         while self.effort > 0 and bits <= bits_for(known[:, :-1]):
-            weights = self._solve(demands, active, len(known), largest_in(bits))
+            weights = self._solve(demands, active, len(known), largest_in(bits), whole)
             if weights is None:
-                bits += 1
-                continue
-            slack = demands.slack(weights)
-            if slack.min() >= 0:
+                bits, whole = bits + 1, False
+            elif (broken := np.flatnonzero(demands.slack(weights) < -1e-3)).size:
+                spread = np.linspace(0, len(broken) - 1, AT_A_TIME).astype(int)
+                active = np.union1d(active, broken[spread])
+            elif (weights == weights.round()).all():
                 return weights
-            broken = np.flatnonzero(slack < 0)
-            spread = np.linspace(0, len(broken) - 1, AT_A_TIME).astype(int)
-            active = np.union1d(active, broken[spread])
+            else:
+                whole = True
         return known
 
     def _solve(
-        self, demands: Demands, active: np.ndarray, neurons: int, top: int
+        self, demands: Demands, active: np.ndarray, neurons: int, top: int, whole: bool
     ) -> np.ndarray | None:
-        """Each weight is one natural number less another, whose sum is its size."""
+        """Each weight is one number from 0 up less another, and their sum is its size."""
         matrix, width = demands.matrix(active, neurons), demands.sources.shape[1]
         is_bias = np.tile(np.arange(width) == width - 1, 2 * neurons)
+        signed = np.hstack([matrix, -matrix])
         result = optimize.milp(
-            c=np.where(is_bias, 1, 2),  # so a neuron that never changes is left unread
-            integrality=1,
+            c=np.where(is_bias, 1, 2),  # so that a neuron which never changes is left unread
+            integrality=int(whole),
             bounds=optimize.Bounds(0, np.where(is_bias, 2 * top * width, top)),
-            constraints=optimize.LinearConstraint(
-                np.hstack([matrix, -matrix]), demands.gap[active]
-            ),
-            options={"node_limit": NODES},
+            constraints=optimize.LinearConstraint(signed, demands.gap[active]),
+            options={"node_limit": NODES, "mip_rel_gap": NEAR_ENOUGH},
         )
-        self.effort -= ROOT_EFFORT + (result.mip_node_count or 0)
+        self.effort -= ROOT_EFFORT + (result.mip_node_count or 0) if whole else 1
         if result.x is None:
             return None
-        positive, negative = np.round(result.x).reshape(2, neurons, width)
-        return positive - negative
+        positive, negative = result.x.reshape(2, neurons, width)
+        return (positive - negative).round(0 if whole else 6)
