@@ -72,7 +72,7 @@ def woods(count):
     """The wood depends on the text in one column, and on whether the other has a gap."""
     random = np.random.default_rng(0)
     soil, rain = random.choice(["clay", "sand"], count), random.choice([1.5, 4, np.nan], count)
-    wood = np.where((soil == "clay") == np.isnan(rain), "oak", "elm")
+    wood = np.select([np.isnan(rain), soil == "clay"], ["ash", "oak"], "elm")
     return pd.DataFrame({"soil": soil, "rain": rain}), wood
 
 
@@ -103,7 +103,7 @@ def test_text_and_gaps_in_a_search_a_pickle_and_a_saved_net(tmp_path):
         tj.io.load(tmp_path / "net.npz").predict(frame[28:]).y == copy.predict(frame[28:])
     ).all()
     with pytest.warns(tj.InputWarning, match="'chalk'"):
-        assert copy.predict_proba(frame[:1].assign(soil="chalk")).shape == (1, 2)
+        assert copy.predict_proba(frame[:1].assign(soil="chalk")).shape == (1, 3)
 
 
 def test_series_are_channels_by_steps(monkeypatch):

@@ -63,9 +63,8 @@ def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Recordings:
     """From an array of (steps, channels) for each row of the sheet, which may end in padding."""
     lengths = np.array([len(np.trim_zeros(~np.isnan(x).all(axis=1), "b")) for x in series])
     if not lengths.all():
-        raise InputError(
-            f"{sheet.source} line {sheet.cells.index[lengths.argmin()]} has no numbers: correct it, or remove it"
-        )
+        line = sheet.cells.index[lengths.argmin()]
+        raise InputError(f"{sheet.source} line {line} has no numbers: correct it, or remove it")
     check_cells(sheet.source, lengths.sum(), series[0].shape[1])
     values = np.vstack([x[:length] for x, length in zip(series, lengths, strict=True)])
     lines = np.repeat(sheet.cells.index.to_numpy(), lengths)
