@@ -107,8 +107,8 @@ class Classes(Rows):
             shown=shown // cls.cycle,
             batch=128,
             rate=0.03 - 0.02 * few,
-            output_rate=(0.01 - 0.007 * few) * 128 / max(hidden, 128),
-            margin=8.0,
+            output_rate=0.01 - 0.007 * few,
+            margin=(hidden + 8) / 17,  # scores grow with the number of their sources
             reach=0.07 * radius,
             jitter=(0.035 + 0.03 * few) * radius,
             ridge=max(10 * few / task.count, 1e-5),

@@ -1,0 +1,174 @@
+"""The procedures for tables and series. Each compiles once, and its tests share that."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tramjax as tj
+from tests.helpers import assert_same, key
+from tramjax import draws
+from tramjax.rules.tram.layer.outputs import ridge_regression
+from tramjax.rules.tram.layer.sampling import in_turn
+from tramjax.tasks.patterns import from_codes, weighted
+
+Tram = tj.rules.Tram
+HIDDEN, BATCH, GROUPS = 6, 16, (3, 1)
+init = jax.jit(lambda rule, task, net=None: rule.init(key(), task, net))
+step = jax.jit(lambda rule, state, task: rule.step(key(state.age), state, task)[0])
+drawn = jax.jit(in_turn, static_argnums=(2, 3))
+
+
+def trained(rule, task, iterations):
+    return functools.reduce(lambda s, _: step(rule, s, task), range(iterations), init(rule, task))
+
+
+def table_scores(net, x):
+    h, fields = net.hidden, np.asarray(x) @ np.asarray(net.input).T + np.asarray(net.bias)
+    return fields[:, h:] + np.sign(fields[:, :h]) @ np.asarray(net.recurrent)[h:, :h].T
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Three classes by a narrow column among wide ones, and a bit that no line gives."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 7)) * [0.3, 2, 2, 1, 1, 1, 1] + 1
+    classes = np.digitize(x[:, 0], [0.87, 1.13])
+    targets = np.column_stack([classes[:, None] == range(3), abs(x[:, 1] - 1) > 1.3]) * 2 - 1
+    return weighted(from_codes(x, targets, GROUPS), np.ones(200))
+
+
+def classes_rule(**changes):
+    rates = {"rate": 0.1, "output_rate": 0.02, "margin": 1.0, "reach": 0.5}
+    rates |= {"jitter": 0.0, "ridge": 0.01} | changes
+    return Tram(hidden=HIDDEN, batch=BATCH, shown=40 * BATCH, directions=6, **rates)
+
+
+def errors_by_loops(scores, targets, margin):
+    error = np.zeros(4)
+    true = targets[:3].argmax()
+    if rivals := [k for k in range(3) if k != true and scores[true] - scores[k] < margin]:
+        error[true], error[rivals] = 1, -1 / len(rivals)
+    error[3] = targets[3] * (targets[3] * scores[3] < margin / 2)
+    return error
+
+
+def test_an_iteration_on_classes_matches_a_numpy_replay(table):
+    rule = classes_rule()
+    before = trained(rule, table, 2)
+    white, net = jax.tree.map(lambda a: np.asarray(a, float), (before.whitening, before.net))
+    z = (np.asarray(table.inputs) - white.mean) @ white.axes * white.gains
+    weights, bias = net.input @ white.axes / white.gains, net.bias + net.input @ white.mean
+    planes = np.column_stack([weights, bias])[:HIDDEN]
+    outputs = np.column_stack([net.recurrent[HIDDEN:, :HIDDEN], weights[HIDDEN:], bias[HIDDEN:]])
+    for n, rows in enumerate(np.asarray(drawn(draws.subkey(key(2), 0), table.weights, 40, BATCH))):
+        fade, to_planes, to_outputs = 1 - (2 + n / 40) / 8, 0, 0
+        for row in rows:
+            x = np.append(z[row], 1)
+            sources = np.append(np.sign(planes @ x), x)
+            error = errors_by_loops(outputs @ sources, np.asarray(table.targets)[row], margin=1)
+            pull = error @ outputs[:, :HIDDEN]
+            heeds = (abs(pull) > abs(pull).mean()) & (abs(planes @ x) < 0.5)
+            to_planes += np.outer(np.sign(pull) * heeds, x)
+            to_outputs += np.outer(error, sources)
+        planes += fade * 0.1 / np.sqrt(6) * to_planes
+        planes /= np.linalg.norm(planes[:, :-1], axis=1, keepdims=True)
+        outputs[:, :-1] /= 1 + fade * 0.02 * BATCH * 0.01
+        outputs += fade * 0.02 * to_outputs
+    x = np.column_stack([z, np.ones(len(z))])
+    expected = np.column_stack([np.sign(x @ planes.T), x]) @ outputs.T
+    found = step(rule, before, table).net.predict(table.inputs)
+    np.testing.assert_allclose(found.scores, expected, atol=1e-3)
+    assert found.stable.all() and (found.steps <= 2).all()
+
+
+def test_a_narrow_column_is_kept_and_the_control_keeps_its_planes(table):
+    scores = table_scores(trained(classes_rule(), table, 8).net, table.inputs)
+    assert (scores[:, :3].argmax(1) == np.asarray(table.targets)[:, :3].argmax(1)).mean() > 0.8
+    assert (np.sign(scores[:, 3]) == table.targets[:, 3]).mean() > 0.9
+    first, last = (trained(classes_rule(reach=0.0), table, n).net for n in (0, 8))
+    np.testing.assert_allclose(last.input[:HIDDEN], first.input[:HIDDEN], atol=1e-4)
+
+
+def test_masked_rows_have_no_effect_and_weights_set_the_shares(table):
+    kept = np.arange(200) % 4 > 0
+    masked = table.replace(mask=jnp.asarray(kept))
+    spoilt = masked.replace(
+        inputs=jnp.asarray(np.where(kept[:, None], table.inputs, np.float32(50))),
+        targets=jnp.asarray(np.where(kept[:, None], table.targets, np.float32(1))),
+    )
+    assert_same(*(trained(classes_rule(), task, 2).net for task in (masked, spoilt)))
+    weights = np.float32(np.arange(200) // 50)
+    counts = np.bincount(np.ravel(drawn(key(), jnp.asarray(weights), 40, BATCH)) // 50, minlength=4)
+    np.testing.assert_allclose(counts, 640 * np.arange(4) / 6, atol=3)
+    assert counts[0] == 0
+    lopsided = weighted(table, np.where(table.targets[:, 3] > 0, 1, 0))
+    assert (table_scores(trained(classes_rule(), lopsided, 8).net, table.inputs)[:, 3] > 0).all()
+
+
+def test_a_longer_run_begins_another_fall_of_the_rates(table):
+    ended = trained(classes_rule(), table, 8)
+    again, anew = (step(classes_rule(), ended.replace(age=age), table) for age in np.int32([8, 0]))
+    moved = [np.abs(state.net.input - ended.net.input).mean() for state in (again, anew)]
+    assert 0.3 < moved[0] / moved[1] < 3
+
+
+def test_ridge_regression_matches_least_squares():
+    x, y = np.split(np.random.default_rng(0).normal(1, size=(3, 10, 6)).astype("f"), [4], axis=-1)
+
+    @jax.jit
+    def solve(x, y):
+        return ridge_regression(lambda n: (x[n], y[n]), 3, lambda variances: 0.5 * variances)
+
+    fit, (x, y) = solve(x, y), (a.reshape(30, -1) for a in (x, y))
+    prices = np.column_stack([np.diag(np.sqrt(30 * 0.5 * x.var(0))), np.zeros(4)])
+    rows = np.vstack([np.column_stack([x, np.ones(30)]), prices])
+    expected = np.linalg.lstsq(rows, np.vstack([y, np.zeros((4, 2))]))[0]
+    np.testing.assert_allclose(np.vstack([fit.weights.T, fit.bias]), expected, atol=1e-4)
+
+
+def test_hidden_neurons_learn_a_real_target_that_no_line_gives():
+    x = np.random.default_rng(0).normal(size=(600, 4))
+    y = abs(x[:, :1] - x[:, 1:2]) + x[:, 2:3]
+    task = from_codes(x[:400], y[:400], (1,), real=True)
+    nets = [trained(Tram(hidden=8, reach=reach), task, 12).net for reach in (0.2, 0.0)]
+    learnt, frozen = (np.mean((table_scores(net, x[400:]) - y[400:]) ** 2) for net in nets)
+    assert learnt < 0.5 * frozen
+
+
+def test_uneven_series_are_learnt_better_than_by_the_control(monkeypatch):
+    monkeypatch.setattr(tj.tasks.ragged, "FEW_STEPS", 0)
+    beats, labels = tj.tasks.heartbeats(90)
+    task = tj.tasks.series([np.zeros(2000), *beats], [0, *labels])
+    test = tj.tasks.series(*tj.tasks.heartbeats(150, seed=1))
+    assert len(task.parts) == 2
+    nets = [trained(Tram(hidden=6, reach=reach), task, 6).net for reach in (0.5, 0.0)]
+    assert nets[0].spacings == (1, 2, 5, 10)  # by the typical length, not the longest
+    learnt, frozen = (float(jax.jit(type(test).error)(test, net)) for net in nets)
+    assert learnt < 0.15 and learnt < 0.7 * frozen
+
+
+@pytest.mark.parametrize(
+    ("real", "options", "procedure"),
+    [
+        (False, {}, "Classes"),
+        (False, {"train_hidden": False, "rate": 0.1}, "Classes"),
+        (False, {"selected": 1}, "Settling"),
+        (False, {"noise": 0.1}, "Settling"),
+        (False, {"mask": np.ones((10, 17), bool)}, "Settling"),
+        (True, {}, "Values"),
+        (True, {"half_life": 9}, "Regression"),
+    ],
+)
+def test_an_option_that_only_settling_reads_still_gets_it(table, real, options, procedure):
+    chosen = Tram(hidden=HIDDEN, **options)._procedure(table.replace(real=real))
+    assert chosen.__name__ == procedure
+
+
+def test_a_starting_net_is_kept_and_one_of_another_size_is_refused(table):
+    net = trained(classes_rule(), table, 1).net
+    assert_same(init(classes_rule(), table, net).net, net)
+    with pytest.raises(tj.InputError, match="starting net is 7:6:4"):
+        init(Tram(hidden=5), table, net)
