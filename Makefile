@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick wheel figures
+.PHONY: demo test slow docs lint quick wheel figures
 
 demo: .venv/.run
 	$(BIN)/tramjax train parity --inputs 6 --hidden 3 --seeds 100 --plot demo.png
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2 -q
+	$(BIN)/python -m pytest -n 2 -q -m 'not slow'
+
+slow: .venv/.dev
+	PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pytest -n 2 -q -m slow
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build -W -q docs build/site
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -34,5 +40,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q -e '.[dev,docs]'
 	touch $@ .venv/.run

@@ -52,6 +52,8 @@ def main() -> None:
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):
             save_figure(script.plot(table), csv.with_suffix(".png"))
+        if hasattr(script, "animate"):
+            script.animate(table, folder)
         jax.clear_caches()  # or compiled code would pile up
         print(f"wrote {csv}", flush=True)
         if hasattr(script, "summary"):

@@ -5,6 +5,10 @@ import jax
 import pytest
 from hypothesis import settings
 
+# The tests spend their time compiling, and hardly any running.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
+)
 os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 2)

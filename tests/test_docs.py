@@ -1,4 +1,5 @@
 import re
+import subprocess
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,12 +16,23 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_prints_what_its_closing_comments_say(name, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(EXAMPLES[name], {"__name__": "__main__"})
     plt.close("all")
     assert capsys.readouterr().out.splitlines() == re.findall(r"^# (.*)", EXAMPLES[name], re.M)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda page: page.name
+)
+def test_a_tutorials_commands_work_in_an_empty_folder(page, tmp_path):
+    script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    run = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

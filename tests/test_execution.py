@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tramjax.arrays import matvec, when
 from tramjax.execution import execute
 
 CASES = {
@@ -37,3 +38,20 @@ def test_a_kernel_may_leave_an_argument_unused():
 
     batch = jax.jit(jax.vmap(lambda a, b: execute(count, "one-kernel", a, b)))
     assert batch(jnp.zeros(2), jnp.ones((2, 3))).tolist() == [3, 3]
+
+
+def test_an_accelerator_gets_products_and_not_the_kernels_sums():
+    traced = jax.jit(lambda a: execute(lambda a: matvec(a, a[0]), "one-kernel", a)).trace(
+        jnp.eye(3)
+    )
+    texts = [traced.lower(lowering_platforms=(p,)).as_text() for p in ("cpu", "cuda")]
+    assert ["dot_general" in text for text in texts] == [False, True]
+
+
+def test_in_lock_step_a_branch_shares_what_it_closes_over():
+    def program(table, flags, places):
+        return jax.vmap(lambda flag, i: when(flag, lambda i: table[i], i))(flags, places)
+
+    arguments = jnp.arange(1000), jnp.arange(16) % 2 == 0, jnp.arange(16)
+    assert "16x1000" not in jax.jit(program).lower(*arguments).as_text()
+    assert program(arguments[0] + 100, *arguments[1:])[:3].tolist() == [100, 1, 102]

@@ -1,5 +1,4 @@
 import ast
-import importlib
 import re
 import subprocess
 import sys
@@ -18,20 +17,13 @@ def rows(page, header):
     return [[re.findall(r"`([\w.]+)/?`", cell) for cell in row] for row in cells]
 
 
-def test_the_api_page_lists_exactly_the_public_names():
-    listed, module = {}, None
-    for first, names in rows("api.md", "| module |"):
-        module = first[0] if first else module
-        listed.setdefault(module, set()).update(names)
+def test_the_api_page_has_every_public_module():
+    listed = re.findall(r"automodule:: tramjax\.([\w.]+)", (ROOT / "docs" / "api.md").read_text())
     assert {name for name in tj.__all__ if isinstance(getattr(tj, name), ModuleType)} <= {*listed}
-    for name, names in listed.items():
-        module = tj if name == "tramjax" else importlib.import_module(f"tramjax.{name}")
-        public = {n for n in module.__all__ if not isinstance(getattr(module, n), ModuleType)}
-        assert names <= public <= names | listed["tramjax"] | listed["rules"], name
 
 
 def test_imports_point_up_the_map():
-    layers = rows("code.md", "| in `tramjax/` |")
+    layers = rows("contributing.md", "| in `tramjax/` |")
     level = {name: index for index, (names, _) in enumerate(layers) for name in names}
     for path in (ROOT / "tramjax").rglob("*.py"):
         package = path.relative_to(ROOT / "tramjax").with_suffix("").parts[0]

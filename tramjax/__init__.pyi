@@ -1,4 +1,4 @@
-from . import analysis, io, nets, plots, rules, sweeps, tasks, traces, training
+from . import analysis, export, io, nets, plots, rules, sweeps, tasks, traces, training
 from .analysis import compare
 from .errors import InputError, InputWarning
 from .records import Record, static, take
@@ -14,6 +14,7 @@ __all__ = [
     "Status",
     "analysis",
     "compare",
+    "export",
     "io",
     "nets",
     "plots",

@@ -91,7 +91,7 @@ def test_exact_rules_equal_finite_differences(cell, task, names, x64):
     """The oracle runs the net's own `predict`, and takes the loss in NumPy."""
     task = TASKS[task]
     net = first_net(task, cell=CELLS[cell], hidden=3, tolerance=1e-14, horizon=400)
-    net = net.map_weights(lambda w: w.astype(float))
+    net = jax.tree.map(lambda w: w.astype(float), net)
 
     def loss(net):
         scores, y = np.array(net.predict(task.inputs).scores), np.array(task.targets)

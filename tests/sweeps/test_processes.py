@@ -74,3 +74,11 @@ def test_a_kill_and_then_two_runs_at_once(home, unbroken):
     assert job.wait() < 0 and not (home / "killed" / "results.csv").exists()
     jobs = [launch(home, "killed") for _ in range(2)]
     pd.testing.assert_frame_equal(rows(home, "killed", *jobs), unbroken)
+
+
+def test_a_cluster_keeps_jaxs_own_choices_and_heeds_sigterm(monkeypatch):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *args, **more: calls.append(more))
+    monkeypatch.setattr("jax.config.update", lambda *setting: calls.append(setting))
+    join_processes("first-node:1234", 2, 1)
+    assert calls == [("jax_enable_preemption_service", False), {}]

@@ -192,3 +192,16 @@ def test_a_table_keeps_the_labels_of_a_nested_vmap():
     table = tj.analysis.tabulate(grid, level=[0.5, 0.25], seed=range(3))
     assert table.level.equals(table.error) and table.seed.tolist() == [0, 1, 2] * 2
     assert tj.analysis.tabulate(grid).axis_0.tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_lanes_are_as_many_as_the_memory_allows(monkeypatch):
+    def finished_first(room):
+        monkeypatch.setattr("tramjax.training.lanes._room", lambda device: room)
+        counts = []
+        task = Scripted(errors=jnp.zeros(1))
+        tj.train_seeds(
+            task, Count(), seeds=8, progress=lambda r, _: counts.append(r.finished.sum())
+        )
+        return counts[0]
+
+    assert (finished_first(10**9), finished_first(1)) == (8, 2)

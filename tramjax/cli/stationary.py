@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
@@ -24,7 +25,7 @@ def analyse_smooth(args: Namespace, net: PyTree, inputs: dict[str, np.ndarray]) 
     found, paths = {}, {}
     for name, x in inputs.items():
         paths[name] = tj.analysis.hidden_states(net, _jolts_and_then(x))
-        found[name] = tj.analysis.fixed_points(net, x, states=paths[name])
+        found[name] = tj.analysis.fixed_points(net, x, states=_starts(paths[name]))
     table = pd.concat([_rows(net, name, points) for name, points in found.items()])
     counts = {
         "fixed_points": int((table.kind != "slow").sum()),
@@ -49,6 +50,12 @@ def _jolts_and_then(x: np.ndarray) -> np.ndarray:
     """Sequences that throw the net into many states, and then hold it under `x`."""
     jolts = np.random.default_rng(0).choice([-1.0, 1.0], (RUNS, STEPS, len(x)))
     return np.where(np.arange(STEPS)[None, :, None] % 16 < 2, jolts, np.asarray(x, float))
+
+
+def _starts(paths: PyTree) -> PyTree:
+    """The paths' states, and as many scattered about them: no input may lead to some points."""
+    random = np.random.default_rng(0)
+    return jax.tree.map(lambda s: np.stack([s, s + random.normal(size=s.shape)]), paths)
 
 
 def _rows(net: PyTree, name: str, points: FixedPoints) -> pd.DataFrame:

@@ -103,6 +103,12 @@ def _sequence(*, language: str | None = None, **settings: Any) -> Any:
     return _table(**settings)
 
 
+def _series(*, file: str | None = None, **settings: Any) -> Any:
+    if file is None:
+        return tj.tasks.series(*tj.tasks.heartbeats(**settings))
+    return tj.io.read_series(file, **settings)
+
+
 def _strings(*, file: str | None = None, **settings: Any) -> Any:
     if file is None:
         return tj.tasks.strings(*tj.tasks.example_strings(**settings))
@@ -126,6 +132,7 @@ _TASKS: dict[str, Callable[..., Any]] = {
     "teacher": _teacher,
     "table": _table,
     "sequence": _sequence,
+    "series": _series,
     "strings": _strings,
     "trace": _trace,
     "memory-bits": tj.tasks.memory_bits,

@@ -44,7 +44,7 @@ class Patterns(Examples):
     @property
     def family(self) -> Family:
         patterns, inputs = self.inputs.shape
-        exhaustive = inputs <= 12 or 2 * patterns >= 2**inputs
+        exhaustive = (inputs <= 12 and patterns <= 512) or 2 * patterns >= 2**inputs
         return "logic" if self.discrete and exhaustive and not self.real else "samples"
 
     @property

@@ -3,6 +3,7 @@
 import tramjax
 from tramjax.cli.arguments.common import Parser, command, examples, group
 from tramjax.cli.arguments.data import TABLE_EXAMPLES, add_predict
+from tramjax.cli.arguments.export import add_export
 from tramjax.cli.arguments.nets import add_analyse, add_compare, add_train
 from tramjax.cli.arguments.sweeps import add_sweep
 from tramjax.cli.arguments.traces import add_trace
@@ -23,6 +24,7 @@ def build_parser() -> Parser:
     add_train(group(commands, "train", "train a net on a task", "TASK"))
     add_predict(commands)
     add_analyse(commands)
+    add_export(commands)
     add_compare(group(commands, "compare", "compare learning rules on a task", "TASK"))
     add_sweep(commands)
     add_trace(group(commands, "trace", "turn a drawing into a net that keeps drawing it", "STEP"))
