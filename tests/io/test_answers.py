@@ -77,6 +77,7 @@ def test_a_net_remembers_that_there_was_no_header(save, predict):
     assert "must have the 3" in predict("9\n1\n")[1]
     assert "--header" in predict("2,3\n9,7\n")[1]
     assert predict("3,2\n7,9\n", "--header")[0]["1"].tolist() == ["b"]
+    assert tj.io.load("net.npz").predict(pd.DataFrame({"3": [1], "2": [9]}))["1"].tolist() == ["b"]
     save(PRICES)
     assert "--no-header" in predict("10\n2400\n")[1]
     assert predict("10\n2400\n", "--no-header")[0].kind.tolist() == ["cheap", "dear"]

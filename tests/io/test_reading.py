@@ -107,6 +107,8 @@ def test_formats_agree_and_a_damaged_file_is_named(read, tmp_path, name, write):
 def test_limits_are_met_before_the_cells_are_made(read, monkeypatch):
     with pytest.raises(tj.InputError, match="limit of 134,217,728 cells"):
         read("wood," + ",".join(f"x{n}" for n in range(15_000)) + "\n" + "1\n" * 10_000)
+    with pytest.raises(tj.InputError, match="17,001 columns, and the limit is 16,385"):
+        read("wood," + ",".join(f"x{n}" for n in range(17_000)) + "\n1\n")
     monkeypatch.setattr("tramjax.io.formats.MAX_TABLE_BYTES", 2**20)
     with pytest.raises(tj.InputError, match="unpacks to more"):
         read(gzip.compress(b"1,2\n" * 2**20), name="t.csv.gz")

@@ -22,5 +22,8 @@ def predict(args: Namespace) -> None:
             f"warning: the net did not settle on {unsettled} of {len(frame)} rows; they have "
             "stable=False, and their answers are only the last state's"
         )
-    for line in in_words(answers.scores(), "on {count:,} known answers"):
-        say(f"score: {line}")
+    try:
+        for line in in_words(answers.scores(), "on {count:,} known answers"):
+            say(f"score: {line}")
+    except tj.InputError as error:  # the answers stand, whatever is wrong with the true ones
+        say(f"warning: no score, since {error}")

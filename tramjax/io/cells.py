@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.io.numbers import Decimal, parse_number
+from tramjax.io.numbers import Decimal, marks_of, parse_number
 
 GAPS = {"", "-", "?", "na", "n/a", "nan", "null", "<na>"}
 GAPS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!"}  # a spreadsheet's error cells
@@ -82,7 +82,7 @@ class Cells:
         others = {text.casefold() for text in self.distinct[1]} - GAPS
         signs = {text for text in others if len(text) == 1 and not text.isalnum()}
         gaps = set(GAPS)
-        if signs or len(others) == 1:
+        if signs or (len(others) == 1 and not marks_of(*others)):
             gaps.remove("-")
         if signs - {"+"}:
             gaps.remove("?")

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import numpy as np
+import pandas as pd
 
 from tramjax.errors import InputError, listing
 from tramjax.io.answers import Cases, Reading
@@ -42,7 +43,8 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
     wanted = [*encoding.placing, *(column.name for column in encoding.inputs)]
     levelled = [c.name for c in encoding.inputs + encoding.targets if c.as_typed]
     text = [*encoding.placing, *reading.keep, *levelled]
-    header = encoding.header if reading.header is None else reading.header
+    is_named = isinstance(source, pd.DataFrame) and set(wanted) <= set(source.columns)
+    header = (encoding.header or is_named) if reading.header is None else reading.header
     how = {"header": header, "decimal": reading.decimal, "usual": encoding.decimal}
     # With no header, which column is which is not known until they have been counted.
     sheet = read_sheet(source, wanted, text=text if header or not text else None, **how)

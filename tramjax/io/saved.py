@@ -56,15 +56,20 @@ class Saved:
         return answers.set_axis(table.index) if has_its_rows else answers
 
     def score(
-        self, table: Source, *, decimal: Decimal | None = None, header: bool | None = None
+        self,
+        table: Source,
+        *,
+        decimal: Decimal | None = None,
+        header: bool | None = None,
+        labels: PathLike | None = None,
     ) -> dict[str, dict[str, float | None]]:
         """For each target column that the table has, how well the net predicts it.
 
         Classes get `accuracy`, `balanced_accuracy`, and `commonest_accuracy`, which is that of
         always giving the table's commonest answer. Numbers get `r2` and `rmse`. `count` says how
-        many rows had an answer to compare with.
+        many rows had an answer to compare with. `labels` names the file of labels for lines of strings.
         """
-        return self.answers(table, Reading(decimal=decimal, header=header)).scores()
+        return self.answers(table, Reading(decimal=decimal, header=header, labels=labels)).scores()
 
     def answers(self, source: Source, reading: Reading) -> Answers:
         keyed = dataclasses.replace(reading, key=jax.random.key(self.seed or 0))

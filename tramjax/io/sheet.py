@@ -118,6 +118,7 @@ def read_sheet(
     text: Collection[str] | None = None,
     decimal: Decimal | None = None,
     usual: Decimal | None = None,
+    most_columns: float = np.inf,
 ) -> Sheet:
     """Read the table whose header is the row that names most of the `wanted` columns.
 
@@ -132,6 +133,7 @@ def read_sheet(
             which is much quicker. By default every cell is text, with no spaces around it.
         decimal: the decimal mark, if it is known.
         usual: the decimal mark where the numbers leave it open.
+        most_columns: a file with more is refused before it is split.
     """
     check_choice("decimal", decimal, (".", ","))
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
@@ -143,6 +145,8 @@ def read_sheet(
         lines = content.replace("\ufeff", "").split("\n")
         filled = Lines.of(lines, comments=not header)
         head = find_head(name, filled.texts, wanted, least_columns, header)
+        if (width := sum(map(bool, head.names))) > most_columns:
+            raise InputError(f"{name} has {width:,} columns, and the limit is {most_columns:,}")
         decimal = decimal or certain_mark(content, head, usual)
         del content
         numeric = head.numeric(text) if decimal and text is not None else set()

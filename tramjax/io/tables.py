@@ -1,6 +1,7 @@
 """A user's table as a task."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ from tramjax.io.scores import calibrated, marks_on
 from tramjax.io.sheet import Sheet, Source, read_sheet
 from tramjax.io.totals import refuse_totals
 from tramjax.nets.base import Net
-from tramjax.nets.weights import check_size
+from tramjax.nets.weights import MAX_INPUTS, check_size
 
 Names = str | int | Sequence[str | int]
 
@@ -99,6 +100,7 @@ def read_table(
         [*listed(category), *placing[:1], *levelled],
         decimal,
         encoding.decimal if encoding else None,
+        most_columns=MAX_INPUTS + len(targets + placing + listed(ignore)),
     )
     placing = [sheet.find(name) for name in placing]
     inputs, targets = split_columns(sheet, targets, [*listed(ignore), *placing], encoding)
@@ -144,11 +146,12 @@ def open_table(
     header: bool | None,
     text: list[str],
     decimal: Decimal | None,
-    usual: Decimal | None,
+    usual: Decimal | None = None,
+    most_columns: float = math.inf,
 ) -> Sheet:
     """The sheet to train on, whose header is checked unless the user has vouched for it."""
     check_choice("header", header, (True, False))
-    sheet = read_sheet(source, wanted, 2, header is not False, text, decimal, usual)
+    sheet = read_sheet(source, wanted, 2, header is not False, text, decimal, usual, most_columns)
     if header is None and not sheet.is_named:
         check_header(sheet.source, sheet.columns(), wanted)
     return sheet
