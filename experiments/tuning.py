@@ -47,22 +47,23 @@ def _start(rate: float, batch: int, restart_after: int, **more: PyTree) -> Setti
     return {"rate": rate, "restart_after": restart_after} | usual | {"batch": batch} | more
 
 
-_CHIR = {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 10}
+_CHIR = {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1}
+_SMALL = {"input_scale": 0.5, "noise": 0.3}
 STARTS: dict[str, dict[str, Settings]] = {
     "samples": {
-        "straight-through": _start(0.012, 64, 0, stability=1.0, noise=0.3),
-        "bptt": _start(0.006, 64, 0, noise=0.3),
-        "rbp": _start(0.006, 64, 0, noise=0.3),
+        "straight-through": _start(0.006, 64, 0, stability=1.0, noise=0.3),
+        "bptt": _start(0.006, 64, 0, **_SMALL),
+        "rbp": _start(0.006, 64, 0, **_SMALL),
     },
     "logic": {
-        "bptt": _start(0.025, 16, 100, loss="squared"),
+        "bptt": _start(0.025, 16, 30, recurrent_scale=0.25, decay=0.0003, loss="squared"),
         "rbp": _start(0.025, 16, 100, loss="cross-entropy"),
-        "straight-through": _start(0.1, 0, 100, stability=0.03, input_scale=2.0, decay=0.003),
-        "truncated-bptt": _start(0.025, 16, 100),
-        "neumann": _start(0.025, 16, 100),
-        "jacobian-free": _start(0.05, 0, 300),
+        "straight-through": _start(0.1, 0, 100, stability=0.03, input_scale=2.0, decay=0.01),
+        "truncated-bptt": _start(0.025, 16, 100, recurrent_scale=0.25),
+        "neumann": _start(0.05, 64, 30),
+        "jacobian-free": _start(0.025, 0, 100),
         "tram-continuous": _start(0.025, 16, 30, recurrent_scale=0.25),
-        "equilibrium": _start(0.05, 16, 30, nudge=0.1),
+        "equilibrium": _start(0.05, 16, 10, nudge=0.1),
         "boltzmann": _start(0.2, 16, 30, decay=0.003),
         "chir": _CHIR,
     },
@@ -74,6 +75,7 @@ STARTS: dict[str, dict[str, Settings]] = {
         "bptt": _start(0.025, 16, 100, input_scale=0.5),
     },
 }
+"""Where each search begins: near its end, since coarser searches came first."""
 HEADLINE = ("straight-through", "bptt", "rbp")
 """These get twice the seeds and twice the passes on logic."""
 

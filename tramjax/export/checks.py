@@ -72,7 +72,14 @@ def by_trial(net: Net, integer: IntegerNet, encoding: Encoding) -> Check:
     return Check(outcome="tested", cases=len(changed), kind=kind, changed=float(changed.mean()))
 
 
-def by_every_input(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarray) -> Check:
+def by_proof(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarray) -> Check:
+    """`inputs` are all that the net can be given at one step. Real answers are only tested."""
+    if isinstance(net, SequenceNet) and isinstance(integer, Stepper):
+        return _by_product(net, integer, encoding, inputs)
+    return _by_every_input(net, integer, encoding, inputs)
+
+
+def _by_every_input(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarray) -> Check:
     changed = float(on_inputs(net, integer, encoding, inputs).mean())
     outcome: Literal["proved", "tested", "refuted"] = "refuted" if changed else "proved"
     return Check(
@@ -83,7 +90,7 @@ def by_every_input(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np
     )
 
 
-def by_product(
+def _by_product(
     net: SequenceNet, integer: Stepper, encoding: Encoding, symbols: np.ndarray
 ) -> Check:
     """Run the two together. When no new pair of states turns up, all strings are covered."""

@@ -13,7 +13,7 @@ import pandas as pd
 from tramjax.errors import InputError, InputWarning, check_choice, check_range
 from tramjax.export import c, checks, folders, reachable, samples, verilog
 from tramjax.export.checks import Check
-from tramjax.export.integers import LARGEST_INPUT, IntegerNet, Recurrent, Stepper
+from tramjax.export.integers import LARGEST_INPUT, IntegerNet, Recurrent
 from tramjax.export.rounding import assembled, rounded_rows, with_whole_start
 from tramjax.export.series import Slider
 from tramjax.export.smallest import smallest
@@ -55,7 +55,7 @@ class Exported:
     """An integer net, with its coding of raw values and the result of checking it."""
 
     net: IntegerNet
-    original: Net
+    original: BinaryNet | SequenceNet | SeriesNet
     encoding: Encoding
     check: Check
 
@@ -136,13 +136,13 @@ def _is_sign_sequence(net: Net) -> bool:
 
 def _checked(encoding: Encoding | None, net: BinaryNet | SequenceNet | SeriesNet) -> Encoding:
     inputs, _, outputs = net.sizes
+    if encoding is None and isinstance(net, SeriesNet):
+        return Encoding.plain_series(inputs, outputs)
     if encoding is None:
-        real = isinstance(net, SequenceNet) and net.real
-        encoding = Encoding.plain(inputs, outputs, real).taking_numbers()
-        if isinstance(net, SequenceNet):
-            encoding = dataclasses.replace(encoding, placing=("id", "time"))
-        if isinstance(net, SeriesNet):
-            raise InputError("a series net needs the encoding of `read_series` or of `load`")
+        is_stepwise = isinstance(net, SequenceNet)
+        plain = Encoding.plain(inputs, outputs, isinstance(net, SequenceNet) and net.real)
+        placing = ("id", "time") if is_stepwise else ()
+        return dataclasses.replace(plain.taking_numbers(), placing=placing)
     if (sum(c.width for c in encoding.inputs), sum(encoding.groups)) != (inputs, outputs):
         raise InputError("the encoding's columns don't match the net's inputs and outputs")
     return encoding
@@ -176,9 +176,7 @@ def _from_bits(
         warnings.warn(message, InputWarning, stacklevel=3)
     else:
         integer = small
-    if isinstance(net, SequenceNet) and isinstance(integer, Stepper):
-        return integer, checks.by_product(net, integer, encoding, inputs)
-    return integer, checks.by_every_input(net, integer, encoding, inputs)
+    return integer, checks.by_proof(net, integer, encoding, inputs)
 
 
 def _steps(

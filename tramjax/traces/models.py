@@ -16,7 +16,7 @@ from tramjax.nets.binary import sign
 from tramjax.nets.cells import Sizes
 from tramjax.records import static
 from tramjax.traces.pens import PenNet
-from tramjax.traces.recurrence import dot, recur
+from tramjax.traces.recurrence import Layers, dot, recur
 
 
 class Model(nn.Module):
@@ -52,7 +52,7 @@ class Model(nn.Module):
         return jnp.zeros(self.memories * self.hidden, jnp.float32)
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
         raise NotImplementedError
 
     def drive(self, points: Array) -> Array:
@@ -62,26 +62,30 @@ class Model(nn.Module):
         )
 
     def read(self, states: Array, points: Array) -> Array:
-        return self.readout(states[..., : self.hidden])
+        return self.readout(states)
 
     def __call__(self, points: Array, state: Array | None = None) -> Array:
         """The outputs after each point of a sequence."""
-        state = self.start() if state is None else state
-        states = recur(self.update, self.execution, self.recurrent, state, self.drive(points))
+        layers = self._layers(self.start() if state is None else state)
+        states = recur(self.update, self.execution, self.recurrent, layers, self.drive(points))
         return self.read(states, points)
 
     def step(self, state: Array, point: Array) -> tuple[Array, Array]:
         """The next state, and the outputs."""
-        state = self.update(state, dot(state[: self.hidden], self.recurrent), self.drive(point))
-        return state, self.read(state, point)
+        layers = self._layers(state)
+        layers = self.update(layers, dot(layers[0], self.recurrent), self.drive(point))
+        return jnp.concatenate(layers), self.read(layers[0], point)
+
+    def _layers(self, state: Array) -> Layers:
+        return tuple(jnp.split(state, self.memories))
 
 
 class Elman(Model):
     """The hidden layer sees its own last values."""
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
-        return jnp.tanh(feedback + drive)
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
+        return (jnp.tanh(feedback + drive),)
 
 
 class Lstm(Model):
@@ -91,10 +95,10 @@ class Lstm(Model):
     memories: ClassVar[int] = 2
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
         admit, keep, news, emit = jnp.split(feedback + drive, 4)
-        cell = _gate(keep) * jnp.split(state, 2)[1] + _gate(admit) * jnp.tanh(news)
-        return jnp.concatenate([_gate(emit) * jnp.tanh(cell), cell])
+        cell = _gate(keep) * state[1] + _gate(admit) * jnp.tanh(news)
+        return _gate(emit) * jnp.tanh(cell), cell
 
 
 class Gru(Model):
@@ -106,11 +110,11 @@ class Gru(Model):
         return jnp.concatenate([driven, jnp.broadcast_to(self.recurrent_bias, driven.shape)], -1)
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
         driven, bias = jnp.split(drive, 2)
         outer, inner = jnp.split(driven, 3), jnp.split(feedback + bias, 3)
         reset, keep = _gate(outer[0] + inner[0]), _gate(outer[1] + inner[1])
-        return keep * state + (1 - keep) * jnp.tanh(outer[2] + reset * inner[2])
+        return (keep * state[0] + (1 - keep) * jnp.tanh(outer[2] + reset * inner[2]),)
 
 
 class Mtrnn(Model):
@@ -119,11 +123,11 @@ class Mtrnn(Model):
     memories: ClassVar[int] = 2
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
-        field = jnp.split(state, 2)[1]
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
+        field = state[1]
         fast = jnp.arange(field.size) < field.size * 5 // 6
         field += (feedback + drive - field) * jnp.where(fast, 1 / 2, 1 / 20).astype(field.dtype)
-        return jnp.concatenate([jnp.tanh(field), field])
+        return jnp.tanh(field), field
 
 
 class Mlp(Model):
@@ -163,8 +167,8 @@ class Binary(Model):
     """Sign neurons, which TRAM trains. The readout sees the point too."""
 
     @staticmethod
-    def update(state: Array, feedback: Array, drive: Array) -> Array:
-        return sign(feedback + drive)
+    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
+        return (sign(feedback + drive),)
 
     def read(self, states: Array, points: Array) -> Array:
         return self.readout(jnp.concatenate([states, points], axis=-1))

@@ -14,7 +14,12 @@ from jaxtyping import PyTree
 
 from tramjax.execution import Execution, execute
 
-Update = Callable[[Array, Array, Array], Array]
+Layers = tuple[Array, ...]
+"""The hidden units' values, and then any other vectors that hold a value for each unit."""
+
+Update = Callable[[Layers, Array, Array], Layers]
+"""From the state, the feedback and the drive, which are whole layers, to the next state. Each unit
+may depend only on its own entries in them."""
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -28,49 +33,66 @@ def _padded(matrix: Array) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def recur(
-    update: Update, execution: Execution, kernel: Array, start: Array, drives: Array
+    update: Update, execution: Execution, kernel: Array, start: Layers, drives: Array
 ) -> Array:
-    """The states after each drive, of `state = update(state, state[:n] @ kernel, drive)`."""
+    """The hidden values after each drive, of `state = update(state, state[0] @ kernel, drive)`."""
     return _forward(update, execution, kernel, start, drives)[0]
 
 
 def _forward(
-    update: Update, execution: Execution, kernel: Array, start: Array, drives: Array
+    update: Update, execution: Execution, kernel: Array, start: Layers, drives: Array
 ) -> tuple[Array, PyTree]:
-    hidden, width = kernel.shape
+    width = kernel.shape[1]
 
-    def loop(kernel: Array, start: Array, drives: Array) -> tuple[Array, Array]:
-        def advance(state: Array, drive: Array) -> tuple[Array, tuple[Array, Array]]:
-            feedback = dot(state[:hidden], kernel)[:width]
+    def loop(kernel: Array, start: Layers, drives: Array) -> tuple[Layers, Array]:
+        def advance(state: Layers, drive: Array) -> tuple[Layers, tuple[Layers, Array]]:
+            feedback = dot(state[0], kernel)[:width]
             state = update(state, feedback, drive)
             return state, (state, feedback)
 
         return lax.scan(advance, start, drives)[1]
 
     states, feedbacks = execute(loop, execution, _padded(kernel), start, drives)
-    return states, (kernel, jnp.vstack([start, states[:-1]]), feedbacks, drives)
+    before = jax.tree.map(lambda first, layer: jnp.vstack([first, layer[:-1]]), start, states)
+    return states[0], (kernel, before, feedbacks, drives)
 
 
 def _backward(
     update: Update, execution: Execution, saved: PyTree, slopes: Array
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Layers, Array]:
     kernel, before, feedbacks, drives = saved
     hidden = len(kernel)
-    # The update's own derivatives need no loop, so they are made for all steps at once.
-    pullbacks = jax.vmap(lambda *step: jax.vjp(update, *step)[1])(before, feedbacks, drives)
+    # The update's own derivatives need no loop, so they are made for all steps at once. Units
+    # don't mix in it, so pulling back a layer of ones gives all of that layer's.
+    pull = jax.vjp(jax.vmap(update), before, feedbacks, drives)[1]
+    layers = range(len(before))
+    ones = [tuple(jnp.full_like(slopes, k == layer) for k in layers) for layer in layers]
+    to_state, to_feedback, to_drive = zip(*map(pull, ones), strict=True)
 
-    def loop(transposed: Array, pullbacks: PyTree, slopes: Array) -> tuple[Array, PyTree]:
-        def back(later: Array, step: PyTree) -> tuple[Array, tuple[Array, Array]]:
-            by_state, by_feedback, by_drive = step[0](later + step[1])
-            through = jnp.pad(dot(by_feedback, transposed)[:hidden], (0, len(later) - hidden))
-            return by_state + through, (by_feedback, by_drive)
+    def loop(transposed: Array, *steps: PyTree) -> tuple[Layers, Layers]:
+        def back(later: Layers, step: PyTree) -> tuple[Layers, Layers]:
+            slope, to_state, to_feedback = step
+            totals = (later[0] + slope, *later[1:])
+            first, *others = (
+                _chained(totals, to_layer) for to_layer in zip(*to_state, strict=True)
+            )
+            through = dot(_chained(totals, to_feedback), transposed)[:hidden]
+            return (first + through, *others), totals
 
-        return lax.scan(back, jnp.zeros_like(slopes[0]), (pullbacks, slopes), reverse=True)
+        return lax.scan(back, (jnp.zeros_like(steps[0][0]),) * len(layers), steps, reverse=True)
 
-    by_start, (by_feedback, by_drive) = execute(
-        loop, execution, _padded(kernel.T), pullbacks, slopes
+    by_start, totals = execute(loop, execution, _padded(kernel.T), slopes, to_state, to_feedback)
+    by_feedback, by_drive = (jax.vmap(_chained)(totals, to) for to in (to_feedback, to_drive))
+    return dot(before[0].T, by_feedback), by_start, by_drive
+
+
+def _chained(slopes: Layers, derivatives: Layers) -> Array:
+    """The chain rule, unit by unit: each layer's slope times its derivatives, summed."""
+    first, *others = (
+        derivative.reshape(-1, len(slope)) * slope[None, :]
+        for slope, derivative in zip(slopes, derivatives, strict=True)
     )
-    return dot(before[:, :hidden].T, by_feedback), by_start, by_drive
+    return sum(others, first).ravel()
 
 
 recur.defvjp(_forward, _backward)

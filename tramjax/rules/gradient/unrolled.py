@@ -97,8 +97,15 @@ def backprop(
 
     def total(net: Cell) -> Array:
         starts = episodes.start(net.first_state())
-        scores = jax.vmap(scores_of, (None, 0, 0))(net, episodes.inputs, starts)[:, -scored:]
-        losses = jax.vmap(jax.vmap(loss))(scores, _at_each(episodes.targets, scored))
+        examples = (episodes.inputs, starts, _at_each(episodes.targets, scored))
+
+        def losses_of(inputs: Array, start: PyTree, targets: PyTree) -> Array:
+            return jax.vmap(loss)(scores_of(net, inputs, start)[-scored:], targets)
+
+        if len(episodes.inputs) == 1:  # in a batch of one, XLA copies each product's operands
+            losses = losses_of(*take(examples, 0))[None]
+        else:
+            losses = jax.vmap(losses_of)(*examples)
         return jnp.where(episodes.weights > 0, episodes.weights * losses, 0).sum()
 
     value, slope = jax.value_and_grad(total)(net)
