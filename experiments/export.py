@@ -147,7 +147,7 @@ def _rounding(
 def _speeds(
     exported: tj.export.Exported, test: pd.DataFrame, scratch: Path, timings: int
 ) -> Iterator[Row]:
-    """Both sides get standardised inputs. An MLP's speed doesn't depend on how well it is fitted."""
+    """Both sides get standardised inputs. An MLP's speed doesn't depend on its fit."""
     x = exported.encoding.encode_inputs(read_sheet(test, []))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mlp = MLPClassifier((128,), max_iter=5, random_state=0).fit(x, test.target)

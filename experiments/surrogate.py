@@ -1,4 +1,4 @@
-"""TRAM beside straight-through gradients, which train the same nets, where both are hard pressed."""
+"""TRAM beside straight-through gradients, which train the same nets, on the hardest tasks."""
 
 import time
 

@@ -23,7 +23,7 @@ from tramjax.cli.console import say
 Settings = dict[str, PyTree]
 
 FIRST_SEED = 10**6  # far from every seed that is reported
-LEAST_GAIN = {"samples": 0.003}
+LEAST_GAIN = {"samples": 0.003, "memories": 0.02}
 """A smaller gain is taken for luck. In log10 of the presentations it is 0.03."""
 
 LADDERS: dict[str, list[PyTree]] = {
@@ -74,8 +74,15 @@ STARTS: dict[str, dict[str, Settings]] = {
         "straight-through": _start(0.05, 16, 30, stability=1.0, recurrent_scale=1.0, decay=0.003),
         "bptt": _start(0.025, 16, 100, input_scale=0.5),
     },
+    "memories": {"rbp": _start(0.012, 0, 0, recurrent_scale=2.0, loss="cross-entropy")},
 }
 """Where each search begins: near its end, since coarser searches came first."""
+IDLE = {
+    "samples": {"restart_after"},
+    "sequences": {"stability"},
+    "memories": {"input_scale", "noise"},
+}
+"""Settings that make no difference on such a task."""
 HEADLINE = ("straight-through", "bptt", "rbp")
 """These get twice the seeds and twice the passes on logic."""
 
@@ -98,6 +105,9 @@ def problems(family: str, effort: int) -> list[Problem]:
         return [Problem(parity(8), hidden, 4, 3000) for hidden in (3, 8)]
     if family == "sequences":
         return [Problem(tj.tasks.language(name), 8, 4, 600) for name in ("tomita3", "tomita5")]
+    if family == "memories":
+        task = tj.tasks.associative_memory(8, copies=4, seed=FIRST_SEED)
+        return [Problem(task, 0, 1, 200, task.lesson(jax.random.key(FIRST_SEED + 1)))]
     rows = load_digits(as_frame=True).frame.iloc[np.random.default_rng(0).permutation(1797)[:1200]]
     table = tj.io.read_table(rows, "target", validation=0.4)
     return [Problem(table.task, 64, 1, 25, table.validation)]
@@ -108,10 +118,8 @@ def run(quick: bool) -> pd.DataFrame:
     for family, starts in {"logic": {"chir": _CHIR}}.items() if quick else STARTS.items():
         for name, start in starts.items():
             cases = problems(family, 1 + (name in HEADLINE))[: 1 if quick else None]
-            # These are the same whatever their setting on such a task.
-            idle = {"samples": {"restart_after"}, "sequences": {"stability"}}.get(family, set())
             judge = functools.partial(mean_loss, name, cases)
-            found = list(climb(start, idle, judge, LEAST_GAIN.get(family, 0.03)))
+            found = list(climb(start, IDLE.get(family, set()), judge, LEAST_GAIN.get(family, 0.03)))
             rows += [{"family": family, "rule": name} | row for row in found]
             say(f"{family}, {name}: {[row for row in found if row['step']][-1]}")
             jax.clear_caches()

@@ -29,8 +29,6 @@ def test_imports_point_up_the_map():
         package = path.relative_to(ROOT / "tramjax").with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("tramjax."):
-                if node.module == "tramjax.io.files":
-                    continue
                 wanted = node.module.split(".")[1]
                 assert package.startswith("__") or level[wanted] <= level[package], (path, wanted)
 

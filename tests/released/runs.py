@@ -9,7 +9,8 @@ import tramjax as tj
 
 PARITY = tj.tasks.parity(3)
 SMOOTH = {"rate": 0.05, "input_scale": 1.0, "recurrent_scale": 0.5, "decay": 0, "restart_after": 0}
-GRADIENT_RULES = ("rbp", "neumann", "jacobian-free", "bptt", "truncated-bptt", "rtrl", "boltzmann")
+SMOOTH |= {"batch": 0}
+GRADIENT_RULES = ("neumann", "jacobian-free", "bptt", "truncated-bptt", "rtrl", "boltzmann")
 CASES = {
     "paper on parity": (tj.tasks.parity(5), "tram", {"preset": "paper"}),
     "paper on a teacher": (
@@ -20,6 +21,7 @@ CASES = {
     "tram on a language": (tj.tasks.language("tomita5"), "tram", {"restart_after": 2}),
     "chir": (PARITY, "chir", {"hidden_sweeps": 2, "output_sweeps": 2, "restart_after": 2}),
     **{name: (PARITY, name, SMOOTH) for name in (*GRADIENT_RULES, "tram-continuous")},
+    "rbp": (PARITY, "rbp", SMOOTH | {"loss": "squared"}),
     "equilibrium": (PARITY, "equilibrium", SMOOTH | {"nudge": 0.1}),
     "straight-through": (PARITY, "straight-through", SMOOTH | {"stability": 0.1}),
     "bptt on sequences": (tj.tasks.sequences([[1, -1, 1]], [[1, 1, -1]]), "bptt", SMOOTH),

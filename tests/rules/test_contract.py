@@ -102,14 +102,5 @@ def test_the_compare_command(cli, tmp_path):
 
 def test_defaults_are_the_best_that_tuning_found():
     table = pd.read_csv(Path(__file__).parents[2] / "figures" / "tuning.csv")
-    found = {
-        (r.family, r.rule): json.loads(r.settings)
-        for r in best(table).itertuples()
-        if r.rule != "tram"
-    }
-    assert found == {
-        (f, name): s
-        for f, rules in DEFAULTS.items()
-        for name, s in rules.items()
-        if name not in ("own", "cell")
-    }
+    found = {(r.family, r.rule): json.loads(r.settings) for r in best(table).itertuples()}
+    assert found == {(f, name): s for f, rules in DEFAULTS.items() for name, s in rules.items()}

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tramjax.cli.runtime import join_processes
+
 GRID = """
 seeds = 7
 tasks = [{name = "teacher", inputs = 4, hidden = 2}]

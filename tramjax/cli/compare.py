@@ -12,8 +12,8 @@ from tramjax.cli.problems import budget_of, check_outputs, problem_of
 from tramjax.cli.report import summary_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
+from tramjax.files import write_text
 from tramjax.io.export import to_csv
-from tramjax.io.files import write_text
 
 
 def compare(args: Namespace) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tramjax as tj
+from tramjax.files import check_writable, picture_format
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import check_writable, picture_format
 from tramjax.io.saved import Saved
 from tramjax.nets.weights import check_size
 from tramjax.training.seeds import Runs

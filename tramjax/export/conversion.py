@@ -17,9 +17,9 @@ from tramjax.export.integers import LARGEST_INPUT, IntegerNet, Recurrent
 from tramjax.export.rounding import assembled, rounded_rows, with_whole_start
 from tramjax.export.series import Slider
 from tramjax.export.smallest import smallest
+from tramjax.files import PathLike
 from tramjax.io.answers import Answers, Reading
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import PathLike
 from tramjax.io.sheet import Source
 from tramjax.nets.base import Net
 from tramjax.nets.binary import BinaryNet

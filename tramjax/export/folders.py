@@ -10,7 +10,7 @@ from typing import Self
 import jinja2
 
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, check_writable, write_text
+from tramjax.files import PathLike, check_writable, write_text
 
 MARK = "Written by tramjax export"
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,23}")

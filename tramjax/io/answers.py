@@ -12,9 +12,9 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from tramjax.errors import InputError, InputWarning
+from tramjax.files import PathLike
 from tramjax.io.cells import Cells
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import PathLike
 from tramjax.io.numbers import Decimal
 from tramjax.io.scores import marks_against, probabilities, values_of
 from tramjax.io.sheet import Sheet, Source

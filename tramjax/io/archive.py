@@ -10,7 +10,7 @@ import numpy as np
 
 import tramjax
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, check_readable, replacing
+from tramjax.files import PathLike, check_readable, replacing
 
 FORMAT_VERSION = 2
 MAX_NET_BYTES = 2**30

@@ -3,7 +3,7 @@
 import json
 
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, check_readable
+from tramjax.files import PathLike, check_readable
 from tramjax.tasks.automata import BITS, Automaton
 
 MAX_BYTES = 16 * 2**20

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tramjax.errors import InputError, listing
-from tramjax.io.files import PathLike, read_text
+from tramjax.files import PathLike, read_text
 from tramjax.tasks.automata import Automaton, Symbols
 
 MAX_BYTES = 16 * 2**20

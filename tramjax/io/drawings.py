@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, InputWarning, listing
+from tramjax.files import PathLike, check_readable
 from tramjax.io.cells import fold
-from tramjax.io.files import PathLike, check_readable
 from tramjax.io.numbers import Decimal, marks_of
 from tramjax.io.quick_draw import SUFFIXES, read_quick_draw
 from tramjax.io.sheet import read_sheet

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, check_readable, read_text
+from tramjax.files import PathLike, check_readable, read_text
 from tramjax.io.numbers import Decimal
 
 MAX_TABLE_BYTES = 2**30

@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, replacing, write_text
+from tramjax.files import PathLike, replacing, write_text
 
 SIDE = 480
 MOST_FRAMES = 150

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tramjax.errors import InputError, check_range
-from tramjax.io.files import check_readable
+from tramjax.files import check_readable
 
 SUFFIXES = (".ndjson", ".jsonl")
 MAX_BYTES = 8 * 2**30

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError
+from tramjax.files import PathLike, read_text
 from tramjax.io.cells import Cells, is_gap
 from tramjax.io.columns import Column
-from tramjax.io.files import PathLike, read_text
 from tramjax.io.formats import MAX_TABLE_BYTES, check_cells
 from tramjax.io.numbers import Decimal, parse_number
 from tramjax.io.sheet import Sheet

@@ -7,10 +7,10 @@ import jax
 import pandas as pd
 
 from tramjax.errors import InputError, check_choice
+from tramjax.files import PathLike
 from tramjax.io.answers import LAYOUTS, Answers, Reading
 from tramjax.io.archive import damaged, read_npz, write_npz
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import PathLike
 from tramjax.io.nets import CellError, pack, unpack
 from tramjax.io.numbers import Decimal
 from tramjax.io.sheet import Source
@@ -67,7 +67,8 @@ class Saved:
 
         Classes get `accuracy`, `balanced_accuracy`, and `commonest_accuracy`, which is that of
         always giving the table's commonest answer. Numbers get `r2` and `rmse`. `count` says how
-        many rows had an answer to compare with. `labels` names the file of labels for lines of strings.
+        many rows had an answer to compare with. `labels` names the file of labels for lines of
+        strings.
         """
         return self.answers(table, Reading(decimal=decimal, header=header, labels=labels)).scores()
 

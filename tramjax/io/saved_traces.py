@@ -9,8 +9,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import PyTree
 
 from tramjax.errors import InputError, check_range
+from tramjax.files import PathLike
 from tramjax.io.archive import build, damaged, fields, read_npz, write_npz
-from tramjax.io.files import PathLike
 from tramjax.io.nets import CellError, pack, unpack
 from tramjax.nets.flax_cell import CellNet
 from tramjax.traces.curves import as_start

@@ -8,12 +8,12 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 
 from tramjax.errors import InputError, check_range
+from tramjax.files import PathLike
 from tramjax.io import holdout
 from tramjax.io.answers import Cases, Reading
 from tramjax.io.cells import Cells
 from tramjax.io.columns import Column
 from tramjax.io.encoding import Encoding, target_values
-from tramjax.io.files import PathLike
 from tramjax.io.kinds import column_of, is_named_as_id, scaled
 from tramjax.io.new_rows import read_new
 from tramjax.io.numbers import Decimal

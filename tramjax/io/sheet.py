@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_choice, listing
+from tramjax.files import PathLike
 from tramjax.io.cells import Cells, fold
 from tramjax.io.delimited import Lines, certain_mark, read_cells, repeats_of_header
-from tramjax.io.files import PathLike
 from tramjax.io.formats import check_cells, read_any
 from tramjax.io.headers import find_head
 from tramjax.io.numbers import Decimal, marks_needed, marks_of

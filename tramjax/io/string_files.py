@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, listing
-from tramjax.io.files import PathLike, read_text
+from tramjax.files import PathLike, read_text
 from tramjax.io.sheet import Sheet, Source, read_sheet
 from tramjax.tasks.labelled import MAX_ALPHABET, MAX_LENGTH, MAX_STRINGS
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, InputWarning, check_choice, check_range, listing
+from tramjax.files import PathLike
 from tramjax.io import string_files as files
 from tramjax.io.cells import Cells
 from tramjax.io.columns import Column
 from tramjax.io.encoding import Encoding
-from tramjax.io.files import PathLike
 from tramjax.io.kinds import column_of, infer_kinds
 from tramjax.io.sheet import Source
 from tramjax.io.string_files import LABEL, Split, StringFile

@@ -1,53 +1,64 @@
 """The rival rules' defaults: the best that `python -m experiments tuning` found."""
 
+from jaxtyping import PyTree
+
 from tramjax.tasks.base import Examples
 
+Settings = dict[str, PyTree]
 
-def _gradient(*values: float, **more: float) -> dict[str, float]:
-    names = ("rate", "input_scale", "recurrent_scale", "decay", "restart_after")
+LARGE_LOGIC = 64
+"""Logic with more patterns than this has defaults of its own."""
+
+
+def _gradient(*values: float, **more: PyTree) -> Settings:
+    names = ("rate", "batch", "restart_after", "input_scale", "recurrent_scale", "decay", "noise")
     return dict(zip(names, values, strict=True)) | more
 
 
-DEFAULTS: dict[str, dict[str, dict[str, float]]] = {
+DEFAULTS: dict[str, dict[str, Settings]] = {
     "logic": {
-        "own": _gradient(0.05, 1.0, 0.5, 0.0, 100),
-        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 100),
-        "tram-continuous": _gradient(0.05, 0.5, 0.2, 0.0, 30),
-        "rbp": _gradient(0.05, 0.5, 0.2, 0.0, 30),
-        "neumann": _gradient(0.05, 0.5, 0.2, 0.0, 30),
-        "jacobian-free": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
-        "bptt": _gradient(0.4, 0.5, 0.2, 0.003, 30),
-        "truncated-bptt": _gradient(0.1, 1.0, 0.5, 0.003, 100),
-        "equilibrium": _gradient(0.1, 1.0, 1.0, 0.0003, 30, nudge=0.1),
-        "boltzmann": _gradient(0.4, 0.5, 0.2, 0.003, 30),
-        "straight-through": _gradient(0.1, 2.0, 0.2, 0.003, 300, stability=0.03),
-        "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
+        "bptt": _gradient(0.025, 16, 30, 1.0, 0.25, 0.0003, 0.0, loss="squared"),
+        "rbp": _gradient(0.025, 16, 100, 1.0, 0.5, 0.0, 0.0, loss="cross-entropy"),
+        "straight-through": _gradient(0.1, 0, 100, 2.0, 0.5, 0.01, 0.0, stability=0.03),
+        "truncated-bptt": _gradient(0.025, 16, 100, 1.0, 0.25, 0.0, 0.0),
+        "neumann": _gradient(0.05, 64, 30, 1.0, 0.5, 0.0, 0.0),
+        "jacobian-free": _gradient(0.025, 0, 100, 1.0, 0.5, 0.0, 0.0),
+        "tram-continuous": _gradient(0.025, 16, 30, 1.0, 0.25, 0.0, 0.0),
+        "equilibrium": _gradient(0.05, 16, 10, 1.0, 0.5, 0.0, 0.0, nudge=0.1),
+        "boltzmann": _gradient(0.2, 16, 30, 1.0, 0.5, 0.003, 0.0),
+        "chir": {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1},
+    },
+    "large logic": {
+        "straight-through": _gradient(0.1, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03),
     },
     "samples": {
-        "own": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "cell": _gradient(0.003, 1.0, 0.5, 0.0, 0),
-        "tram-continuous": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "rbp": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "neumann": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "jacobian-free": _gradient(0.05, 1.0, 0.5, 0.0, 0),
-        "bptt": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "truncated-bptt": _gradient(0.003, 0.5, 0.5, 0.0003, 0),
-        "equilibrium": _gradient(0.003, 0.5, 0.2, 0.0, 0, nudge=1.0),
-        "boltzmann": _gradient(0.05, 1.0, 0.5, 0.0, 0),
-        "straight-through": _gradient(0.02, 1.0, 0.5, 0.0003, 0, stability=1.0),
-        "chir": {"hidden_sweeps": 4, "output_sweeps": 2, "restart_after": 5},
+        "straight-through": _gradient(0.006, 64, 0, 1.0, 0.5, 0.0, 0.3, stability=1.0),
+        "bptt": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.3),
+        "rbp": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.3),
     },
-    "memories": dict.fromkeys(("bptt", "rbp", "own"), _gradient(0.01, 0, 1, 0, 0)),
     "sequences": {
-        "own": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
-        "cell": _gradient(0.02, 1.0, 0.5, 0.0, 300, batch=16),
-        "bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
-        "truncated-bptt": _gradient(0.05, 0.5, 0.5, 0.0003, 300),
-        "straight-through": _gradient(0.05, 1.0, 1.0, 0.003, 30, stability=1.0),
+        "straight-through": _gradient(0.05, 16, 30, 1.0, 1.0, 0.003, 0.0, stability=1.0),
+        "bptt": _gradient(0.025, 16, 100, 0.5, 0.5, 0.0, 0.0),
     },
+    "memories": {"rbp": _gradient(0.012, 0, 0, 1.0, 2.0, 0.0, 0.0, loss="cross-entropy")},
 }
 
+UNSEARCHED: dict[str, Settings] = {
+    "logic": _gradient(0.02, 0, 100, 1.0, 0.5, 0.0, 0.0),
+    "samples": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.0),
+    "sequences": _gradient(0.02, 16, 300, 0.5, 0.5, 0.0, 0.0),
+    "memories": _gradient(0.012, 0, 0, 1.0, 1.0, 0.0, 0.0),
+}
+"""For a user's own cell or rule, and for our rules on tasks where they had no search."""
 
-def tuned(name: str, task: Examples) -> dict[str, float]:
-    batch = 32 if task.family == "samples" or task.count > 256 else 0
-    return {"batch": batch} | DEFAULTS[task.family][name]
+
+def tuned(name: str, task: Examples) -> Settings:
+    """A rule that had no search on such a task keeps only its particular settings from logic."""
+    searched = DEFAULTS[task.family]
+    if task.family == "logic" and task.count > LARGE_LOGIC:
+        searched = searched | DEFAULTS["large logic"]
+    particular = DEFAULTS["logic"].get(name, {}) | {"loss": None}
+    settings = particular | searched.get(name, UNSEARCHED[task.family])
+    # The noise was found on classes, with 64 inputs. Fewer leave less room between the rows.
+    noise = settings.get("noise", 0) * min(task.widths[0] / 64, 1) ** 0.5
+    return settings | {"noise": noise if noise and not task.parts[0].real else None}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tramjax.errors import InputError, check_range, listing
-from tramjax.io.files import PathLike, read_text
+from tramjax.files import PathLike, read_text
 from tramjax.rules.base import Budget
 from tramjax.settings import check_names
 from tramjax.sweeps.cells import Cell

@@ -13,7 +13,7 @@ import pandas as pd
 
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
-from tramjax.io.files import PathLike
+from tramjax.files import PathLike
 from tramjax.sweeps import store
 from tramjax.sweeps.cells import Cell, failed_rows, fingerprint, rows_of
 from tramjax.sweeps.names import as_label

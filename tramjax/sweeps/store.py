@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from tramjax.errors import InputError
+from tramjax.files import PathLike, check_writable, write_text
 from tramjax.io.export import to_csv
-from tramjax.io.files import PathLike, check_writable, write_text
 
 FORMAT_VERSION = 1
 TABLE = "results.csv"

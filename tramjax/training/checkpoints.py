@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tramjax.errors import InputError
-from tramjax.io.files import PathLike, check_writable, replacing
+from tramjax.files import PathLike, check_writable, replacing
 from tramjax.training.driver import Result
 
 

@@ -15,7 +15,7 @@ from jaxtyping import PyTree
 
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
-from tramjax.io.files import PathLike
+from tramjax.files import PathLike
 from tramjax.records import take
 from tramjax.rules.base import Budget, Rule
 from tramjax.tasks.base import Task

@@ -18,7 +18,7 @@ from tramjax.nets.solvers import MAX_STEPS
 from tramjax.nets.weights import MAX_NEURONS, Mask
 from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.defaults import tuned
+from tramjax.rules.defaults import Settings, tuned
 from tramjax.rules.gradient import optimisers
 from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
 from tramjax.rules.wrappers import Batches, Composed, Decay, Noise, Restarts
@@ -137,7 +137,7 @@ class GradientRule(Composed):
     def execution(self, task: Examples) -> Execution:
         return fastest_form(task, self.hidden)
 
-    def _defaults(self, task: Examples) -> dict[str, float]:
+    def _defaults(self, task: Examples) -> Settings:
         return tuned(self.tuned_as, task)
 
 

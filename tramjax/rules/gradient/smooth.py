@@ -15,7 +15,7 @@ from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.solvers import Method
 from tramjax.records import static
 from tramjax.rules.base import Cost
-from tramjax.rules.defaults import tuned
+from tramjax.rules.defaults import Settings, tuned
 from tramjax.rules.gradient.base import GradientRule
 from tramjax.tasks.base import Examples
 from tramjax.tasks.losses import Loss, LossName
@@ -79,8 +79,8 @@ class CellRule(SmoothRule):
     def execution(self, task: Examples) -> Execution:
         return super().execution(task) if self.cell is None else "per-seed"
 
-    def _defaults(self, task: Examples) -> dict[str, float]:
-        return tuned(self.tuned_as if self.cell is None else "cell", task)
+    def _defaults(self, task: Examples) -> Settings:
+        return tuned(self.tuned_as if self.cell is None else "own", task)
 
 
 def check_loss(loss: LossName | Loss | None) -> None:
