@@ -52,9 +52,10 @@ def _lines(*lines: str) -> list[np.ndarray]:
 
 def run(quick: bool) -> pd.DataFrame:
     parts = []
+    runs: list[tuple[ModelName, int]] = [("mlp", 0)] if quick else RUNS
     for name, strokes in list(figures().items())[: 1 if quick else None]:
         task = tj.traces.prepare_all({name: [stroke * (1, -1) for stroke in strokes]})
-        for model, seed in [("mlp", 0)] if quick else RUNS:
+        for model, seed in runs:
             rule = tj.traces.Fit(model=model, epochs=6 if quick else None)
             net = tj.train(jax.random.key(seed), task, rule).net
             verdict = tj.traces.judge(net, task)

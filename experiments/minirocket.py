@@ -40,7 +40,7 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
         paths = [Path(scratch) / f"{name}.npz" for name in public.SERIES]
         for path in paths:
             np.savez(path, *public.series(path.stem, folder))
-        command = [os.environ["AEON_PYTHON"], "-c", _SCRIPT, str(SEEDS), *paths]
+        command = [os.environ["AEON_PYTHON"], "-c", _SCRIPT, str(SEEDS), *map(str, paths)]
         lines = subprocess.check_output(command, text=True).splitlines()
     names = pd.DataFrame({"set": np.repeat(public.SERIES, SEEDS), "method": "MiniROCKET"})
     return names.join(pd.DataFrame(np.loadtxt(lines), columns=columns))

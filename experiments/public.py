@@ -69,7 +69,7 @@ def _mnist(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The pickle has 50,000, 10,000 and 10,000 images, with each pixel divided by 256."""
     with gzip.open(folder / "mnist.pkl.gz") as file:
         parts = pickle.load(file, encoding="latin1")
-    first, second, test = (_frame(np.uint8(256 * pixels), labels) for pixels, labels in parts)
+    first, second, test = (_frame((256 * x).astype(np.uint8), labels) for x, labels in parts)
     return pd.concat([first, second], ignore_index=True), test
 
 

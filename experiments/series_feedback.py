@@ -116,13 +116,16 @@ def accuracy(key: Array, task: Series, test: Series, share: float, walk: bool) -
             planes = jax.vmap(move, (0, 0, 1, 1))(planes, x.reshape(groups, -1, taps), *grouped)
             return (planes, feedback), None
 
-        layer = lax.scan(learn, layer, jnp.arange(procedure.batches))[0]
+        planes, feedback = lax.scan(learn, layer, jnp.arange(procedure.batches))[0]
         solved = ridge_regression(
-            lambda batch: (means_of(fields_of(*layer, seen(batch))), task.targets[rows[batch], 0]),
+            lambda batch: (
+                means_of(fields_of(planes, feedback, seen(batch))),
+                task.targets[rows[batch], 0],
+            ),
             procedure.batches,
             lambda variances: options.ridge * (variances + 0.05),
         )
-        return (layer, solved), None
+        return ((planes, feedback), solved), None
 
     layer = planes_of(start.net, start.whitening), jnp.zeros((HIDDEN, HIDDEN))
     outputs = Planes(

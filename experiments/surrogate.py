@@ -7,6 +7,7 @@ import pandas as pd
 import tramjax as tj
 from experiments.cells import label
 from experiments.study import wide
+from tramjax.tasks.base import Examples
 
 PARITY = ((6, 3, 1), (7, 2, 1), (8, 3, 1), (8, 8, 1))
 LANGUAGES = ("tomita3", "tomita5", "tomita7")
@@ -14,7 +15,7 @@ SEEDS = 10
 
 
 def run(quick: bool) -> pd.DataFrame:
-    cases = [
+    cases: list[tuple[str, Examples, int, int]] = [
         (f"parity {label(s)}", tj.tasks.parity(s[0]), s[1], 20_000 * 2 ** s[0]) for s in PARITY
     ]
     cases += [(name, tj.tasks.language(name), 8, 10**6) for name in LANGUAGES]
@@ -27,7 +28,7 @@ def run(quick: bool) -> pd.DataFrame:
                 tj.rules.make_rule(rule, hidden=hidden),
                 seeds=1 if quick else SEEDS,
                 budget=tj.Budget(presentations=presentations),
-                progress=lambda *_, times=times: times.append(time.process_time()),  # type: ignore[misc]
+                progress=lambda *_, times=times: times.append(time.process_time()),
             )
             solved = int(runs.results.solved.sum())
             counts = {"seeds": len(runs.seeds), "solved": solved, "seconds": times[-1] - times[0]}

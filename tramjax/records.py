@@ -63,7 +63,7 @@ def take(tree: Tree, index: Any) -> Tree:
 def conformed(tree: Tree, model: Tree) -> Tree:
     """A state in the dtypes of another, whose structure it must have."""
     has, needs = jax.tree.structure(tree), jax.tree.structure(model)
-    if has != needs and needs.num_nodes > 1:
+    if has != needs and needs.num_nodes > 1:  # type: ignore[operator, attr-defined]
         raise InputError(f"a state must keep its form, but {has} is not {needs}")
     return jax.tree.map(lambda like, leaf: jnp.asarray(leaf, like.dtype), model, tree)
 

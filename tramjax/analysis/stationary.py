@@ -98,10 +98,8 @@ def fixed_points(
 
     def found_from(starts: np.ndarray, *known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found = jax.device_get(search(np.resize(starts, (MOST_STARTS, model.size))))
-        joined = (
-            [np.concatenate(pair) for pair in zip(found, known, strict=True)] if known else found
-        )
-        return _distinct(*joined, max(slow, tolerance), merge)
+        points, residual = map(np.concatenate, zip(found, known, strict=True)) if known else found
+        return _distinct(points, residual, max(slow, tolerance), merge)
 
     points, residual = found_from(starts)
     if len(points) > 1:
@@ -114,7 +112,7 @@ def fixed_points(
     by_size = np.argsort(-np.abs(values), axis=1, kind="stable")
     fixed, unstable = residual <= tolerance, (np.abs(values) >= 1).sum(axis=1)
     table = FixedPoints(
-        states=jax.device_get(jax.vmap(restore)(points)),
+        states=jax.device_get(jax.vmap(restore)(jnp.asarray(points))),
         residual=residual,
         fixed=fixed,
         stable=fixed & (unstable == 0),

@@ -40,6 +40,6 @@ def _examples(net: SeriesNet, read: Table, title: str) -> "Figure":
         inputs, lengths = np.asarray(part.inputs), np.asarray(part.lengths)
         values += [steps[:length] for steps, length in zip(inputs, lengths, strict=True)]
         labels += classes.chosen(np.asarray(part.targets)[:, 0]).tolist()
-    figure = examples(net, values, labels, classes.levels)
+    figure = examples(net, values, np.array(labels), classes.levels)
     figure.suptitle(literal(title))
     return figure

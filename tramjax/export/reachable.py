@@ -50,7 +50,8 @@ def while_settling(
     advance: Advance, start: np.ndarray, inputs: np.ndarray, horizon: int
 ) -> Steps | None:
     """Under each of `inputs`, from the start to the horizon. None if there are too many."""
-    state, x, taken = np.tile(start, (len(inputs), 1)), inputs, []
+    state, x = np.tile(start, (len(inputs), 1)), inputs
+    taken: list[Steps] = []
     seen: set[bytes] = set()
     while len(x) and len(taken) <= horizon:
         if _is_too_large(taken, len(x), len(start) + x.shape[1]):
@@ -65,7 +66,8 @@ def along_strings(
     advance: Advance, start: np.ndarray, symbols: np.ndarray, opening: np.ndarray
 ) -> Steps | None:
     """Breadth first, over all strings that begin with one of `opening`. None if too many."""
-    frontier, choices, taken = start[None], opening, []
+    frontier, choices = start[None], opening
+    taken: list[Steps] = []
     seen: set[bytes] = set()
     while len(frontier):
         if _is_too_large(taken, len(frontier) * len(choices), len(start) + symbols.shape[1]):

@@ -56,8 +56,8 @@ class Demands:
             contests.append((row, np.where(is_on, neuron, -1), np.where(is_on, -1, neuron), ~is_on))
         if scores is not None:
             winner = scores.argmax(axis=1)
-            row, rival = np.nonzero(np.arange(scores.shape[1]) != winner[:, None])
-            contests.append((row, winner[row], rival, rival < winner[row]))
+            case, rival = np.nonzero(np.arange(scores.shape[1]) != winner[:, None])
+            contests.append((case, winner[case], rival, rival < winner[case]))
         with_one = np.column_stack([sources, np.ones(len(sources))])
         return cls(with_one, *map(np.concatenate, zip(*contests, strict=True)))
 

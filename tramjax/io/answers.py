@@ -9,7 +9,7 @@ from typing import Self
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from tramjax.errors import InputError, InputWarning
 from tramjax.files import PathLike
@@ -75,7 +75,10 @@ class Answers:
             (name, sheet.column(name, sheet.decimal or ".").texts)
             for name in dict.fromkeys(map(sheet.find, [*self.cases.naming, *self.keep]))
         ]
-        rest = [("stable", prediction.stable), ("steps", prediction.steps)]
+        rest: list[tuple[str, ArrayLike]] = [
+            ("stable", prediction.stable),
+            ("steps", prediction.steps),
+        ]
         rest += self._probabilities() if with_probabilities else []
         targets, order = list(columns), []
         for name, values in passed + rest:
@@ -86,7 +89,8 @@ class Answers:
         return pd.DataFrame(columns)[order[: len(passed)] + targets + order[len(passed) :]]
 
     def _probabilities(self) -> list[tuple[str, np.ndarray]]:
-        encoding, named = self.encoding, []
+        encoding = self.encoding
+        named: list[tuple[str, np.ndarray]] = []
         if encoding.real:
             raise InputError("this net predicts numbers, and only classes have probabilities")
         for column, fields in encoding.by_target(self.cases.prediction.scores):

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tramjax.errors import InputError, InputWarning, check_choice, listing
 from tramjax.io.cells import Cells
@@ -86,7 +87,8 @@ class Encoding:
             for side in ("inputs", "targets")
         }
         names = {key: tuple(map(str, saved.get(key, ()))) for key in ("placing", "order")}
-        encoding = cls(**saved | columns | names | {"details": dict(saved.get("details", {}))})
+        fields: dict[str, Any] = saved | columns | names
+        encoding = cls(**fields | {"details": dict(saved.get("details", {}))})
         for column in encoding.inputs + encoding.targets:
             column.check()
         check_choice("the decimal mark", encoding.decimal, (".", ","))
@@ -121,7 +123,7 @@ class Encoding:
     def encode_targets(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
         return target_values(self.targets, cells_of(self.targets, sheet, decimal))
 
-    def by_target(self, values: np.ndarray) -> list[tuple[Column, np.ndarray]]:
+    def by_target(self, values: ArrayLike) -> list[tuple[Column, np.ndarray]]:
         """Each target column, with its part of the output neurons' values."""
         parts = np.split(np.asarray(values), np.cumsum(self.groups)[:-1], axis=1)
         return list(zip(self.targets, parts, strict=True))

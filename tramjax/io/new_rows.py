@@ -45,9 +45,15 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
     text = [*encoding.placing, *reading.keep, *levelled]
     is_named = isinstance(source, pd.DataFrame) and set(wanted) <= set(source.columns)
     header = (encoding.header or is_named) if reading.header is None else reading.header
-    how = {"header": header, "decimal": reading.decimal, "usual": encoding.decimal}
     # With no header, which column is which is not known until they have been counted.
-    sheet = read_sheet(source, wanted, text=text if header or not text else None, **how)
+    sheet = read_sheet(
+        source,
+        wanted,
+        text=text if header or not text else None,
+        header=header,
+        decimal=reading.decimal,
+        usual=encoding.decimal,
+    )
     if header:
         if not any(map(sheet.has, wanted)) and not sheet.is_named:
             raise InputError(

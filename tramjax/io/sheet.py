@@ -5,7 +5,7 @@ import difflib
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from tramjax.io.formats import check_cells, read_any
 from tramjax.io.headers import find_head
 from tramjax.io.numbers import Decimal, marks_needed, marks_of
 
-Source = PathLike | pd.DataFrame
+Source: TypeAlias = PathLike | pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -129,8 +129,9 @@ def read_table(
         )
     else:
         held = held_out_of(rows, encoding, validation, bool(placing))
-    layout = "steps" if placing else "rows"
-    encoding = dataclasses.replace(encoding, placing=tuple(placing), layout=layout)
+    encoding = dataclasses.replace(
+        encoding, placing=tuple(placing), layout="steps" if placing else "rows"
+    )
     task, checked = tasks_of(rows, encoding, held, balance)
     return Table(task=task, validation=checked, encoding=encoding, notes=notes_on(rows, used))
 

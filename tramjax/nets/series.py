@@ -152,7 +152,7 @@ class SeriesNet(Cell):
         windows = x[places.clip(0, length - 1)].reshape(len(times), -1)
         # One product serves all spacings: a neuron's weights are 0 on the taps of the others.
         groups = len(self.spacings)
-        own = np.eye(groups, dtype=np.float32)[np.arange(self.hidden) % groups]
+        own = jnp.asarray(np.eye(groups, dtype=np.float32)[np.arange(self.hidden) % groups])
         weights = (own[:, :, None, None] * self.input[:, None]).reshape(-1, windows.shape[1])
         return matmul(windows, weights.T) + self.bias[None]
 

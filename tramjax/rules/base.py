@@ -62,7 +62,7 @@ class Rule(Record):
     """What the rule asks of a net; None if any Flax cell will do."""
 
     def __new__(cls, *_: object, **settings: object) -> Self:
-        if "cell" in settings and "cell" not in cls.__dataclass_fields__:  # type: ignore[attr-defined]
+        if "cell" in settings and "cell" not in cls.__dataclass_fields__:
             raise InputError(
                 f"{cls.__name__} needs {cls.needs}, so it can't take a cell: "
                 "`tramjax rules` shows which rules can"

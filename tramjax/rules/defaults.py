@@ -29,7 +29,7 @@ DEFAULTS: dict[str, dict[str, Settings]] = {
         "chir": {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1},
     },
     "large logic": {
-        "straight-through": _gradient(0.1, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03),
+        "straight-through": _gradient(0.1, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03)
     },
     "samples": {
         "straight-through": _gradient(0.006, 64, 0, 1.0, 0.5, 0.0, 0.3, stability=1.0),

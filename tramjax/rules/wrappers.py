@@ -111,7 +111,7 @@ class Restarts(_Wrapper):
             old, form = jax.tree.flatten(state.inner)
             new = jax.tree.leaves(rule.init(draws.subkey(key, RESTART_STREAM), task))
             leaves = [jnp.asarray(n, jnp.result_type(o)) for n, o in zip(new, old, strict=True)]
-            return Attempting(inner=form.unflatten(leaves), attempt=Attempt.begin(number))
+            return Attempting(inner=jax.tree.unflatten(form, leaves), attempt=Attempt.begin(number))
 
         begun = when(is_over, restarted, state)
         inner, cost = rule.step(key, begun.inner, task)

@@ -88,7 +88,8 @@ def sequences(
         raise InputError("give inputs and targets for each sequence, and at least one sequence")
     xs, ys = [], []
     for index, pair in enumerate(zip(inputs, targets, strict=True)):
-        x, y = (np.asarray(a).reshape(len(a), -1) if np.ndim(a) and len(a) else None for a in pair)
+        given = map(np.asarray, pair)
+        x, y = (a.reshape(len(a), -1) if a.ndim and len(a) else None for a in given)
         if x is None or y is None or len(x) != len(y) or x.dtype.kind not in "biuf":
             raise InputError(f"sequence {index} needs numbers, and as many targets as inputs")
         length = len(np.trim_zeros(~np.isnan(x).all(axis=1), "b"))

@@ -28,7 +28,7 @@ class BinaryFit(Rule):
     noise: float
     look_ahead: tuple[int, ...] = static()
 
-    def init(self, key: PRNGKeyArray, task: Drawn, net: TraceNet | None = None) -> PyTree:
+    def init(self, key: PRNGKeyArray, task: Drawn, net: PyTree = None) -> PyTree:
         sequences = self._lesson(key, task).sequences()
         return self.rule.init(key, sequences, net and _as_sequence_net(net))
 

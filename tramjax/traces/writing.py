@@ -74,7 +74,7 @@ _compiled_run = jax.jit(PenNet.run)
 
 
 def _cues(repertoire: Repertoire, names: str | Sequence[str]) -> list[int]:
-    cues = []
+    cues: list[int] = []
     for name in [names] if isinstance(names, str) else names:
         is_word = name not in repertoire.names and name and set(name) <= set(repertoire.names)
         cues += map(repertoire.index, name if is_word else [name])

@@ -21,7 +21,8 @@ def restored(path: PathLike, fingerprint: str, fresh: Result) -> Result:
         with Path(path).open("rb") as opened, np.load(opened, allow_pickle=False) as file:
             if str(file["fingerprint"]) == fingerprint:
                 saved = (file[f"arr_{index}"] for index in range(len(leaves)))
-                return form.unflatten([a.view(b.dtype) for a, b in zip(saved, leaves, strict=True)])
+                arrays = [a.view(b.dtype) for a, b in zip(saved, leaves, strict=True)]
+                return jax.tree.unflatten(form, arrays)
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a checkpoint, or is damaged: name another file") from None
     raise InputError(

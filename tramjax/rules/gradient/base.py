@@ -202,6 +202,6 @@ class Descent(Rule):
 
     def _given_settings(self, task: Examples) -> dict[str, object]:
         """A starting net keeps its settings, but for those that the rule was given."""
-        own = {field.name: field.default for field in dataclasses.fields(self.rule)}  # type: ignore[arg-type]
+        own = {field.name: field.default for field in dataclasses.fields(self.rule)}
         settings = self.rule.net_type(task)[1]
         return {name: value for name, value in settings.items() if own.get(name) != value}

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax.nets.cells import Cell, come_to_rest
 from tramjax.nets.implicit import Backward, check_dense, invert
-from tramjax.records import flattened, select, static, take
+from tramjax.records import flattened, static, take
 from tramjax.rules.gradient.base import Gradient
 from tramjax.rules.gradient.smooth import CellRule, cost_of
 from tramjax.tasks.base import Examples, Task
@@ -54,7 +54,7 @@ class _Settled(CellRule):
             episodes.start(net.first_state()), x, y
         )
         used = stable & (~failed | (backward == "series"))
-        states, errors = select(used[:, None], (states, errors), (0, 0))
+        states, errors = (jnp.where(used[:, None], a, 0) for a in (states, errors))
 
         def surrogate(net: Cell) -> Array:  # its gradient is Eq. 6, applied to that error
             following, values = jax.vmap(step, (None, 0, 0, 0))(net, states, x, y)

@@ -71,7 +71,7 @@ class Procedure(Rule):
         if net is not None:
             check_fits(net, new)
             leaves = [jnp.asarray(leaf, jnp.float32) for leaf in jax.tree.leaves(net)]
-            new = jax.tree.structure(new).unflatten(leaves)
+            new = jax.tree.unflatten(jax.tree.structure(new), leaves)
         return Fitted(net=new.masked(self.mask), error=jnp.float32(jnp.inf), age=jnp.int32(0))
 
     def step(self, key: PRNGKeyArray, state: Fitted, task: PyTree) -> tuple[Fitted, Cost]:

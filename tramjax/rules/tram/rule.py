@@ -42,7 +42,7 @@ PROCEDURES: tuple[type[Procedure], ...] = (
 """The first that suits the task, and reads all the options given, is taken."""
 
 OPTION_TYPES = tuple(dict.fromkeys(procedure.option_type for procedure in PROCEDURES))
-_FIELDS = {field.name: field for kind in OPTION_TYPES for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+_FIELDS = {field.name: field for kind in OPTION_TYPES for field in dataclasses.fields(kind)}
 
 
 class Tram(Composed):
@@ -92,8 +92,8 @@ class Tram(Composed):
         mine: PyTree = {"hidden": self.hidden, "preset": self.preset, "mask": self.mask}
         return type(self)(**mine | self._given | changes)
 
-    def options(self, task: Examples) -> Options:
-        """Every choice that the rule makes on this task."""
+    def options(self, task: Examples) -> PyTree:
+        """Every choice that the rule makes on this task, as `Options` or a subclass of it."""
         given = self._given
         if given.keys() & {"start", "decay", "first_error"}:  # these must hold in every attempt
             given = {"alternate": False} | given

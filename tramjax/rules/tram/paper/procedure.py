@@ -22,7 +22,7 @@ _NOT_READ = {"batch", "step_flips", "walk_back", "first_error", "ridge", "half_l
 class Paper(Procedure):
     """Give every pattern a target trajectory that ends in a stable state, and fit the weights."""
 
-    reads: ClassVar[set[str]] = {field.name for field in dataclasses.fields(Options)} - _NOT_READ  # type: ignore[arg-type]
+    reads: ClassVar[set[str]] = {field.name for field in dataclasses.fields(Options)} - _NOT_READ
     reads |= {"mask"}
     sweep = staticmethod(sweep)
 
