@@ -204,4 +204,5 @@ def _prediction(
 ) -> Prediction:
     status = np.where(stable, Settling.STABLE, Settling.OUT_OF_STEPS)
     arrays: dict = {"outputs": outputs, "scores": scores, "status": status, "steps": steps}
-    return Prediction(**arrays | {"period": stable.astype(np.int32)})
+    arrays["period"] = stable.astype(np.int32)
+    return Prediction(**arrays)

@@ -49,7 +49,7 @@ class Demands:
     @classmethod
     def of(cls, sources: np.ndarray, signs: np.ndarray | None, scores: np.ndarray | None) -> Self:
         """That neurons keep these signs, and that the first of the largest scores still wins."""
-        contests = []
+        contests: list[tuple[np.ndarray, ...]] = []
         if signs is not None:
             row, neuron = np.indices(signs.shape, np.int32).reshape(2, -1)
             is_on = signs.ravel() > 0

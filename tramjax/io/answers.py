@@ -113,7 +113,9 @@ class Answers:
     def scores(self) -> dict[str, dict[str, float | None]]:
         """For each target whose true answers the file has."""
         sheet, prediction, encoding = self.cases.sheet, self.cases.prediction, self.encoding
-        parts = map(encoding.by_target, (values_of(prediction, encoding), prediction.scores))
+        parts = map(
+            encoding.by_target, (values_of(prediction, encoding), np.asarray(prediction.scores))
+        )
         scores = {}
         for (column, values), (_, fields) in zip(*parts, strict=True):
             if sheet.has(column.name):

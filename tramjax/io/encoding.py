@@ -88,7 +88,8 @@ class Encoding:
         }
         names = {key: tuple(map(str, saved.get(key, ()))) for key in ("placing", "order")}
         fields: dict[str, Any] = saved | columns | names
-        encoding = cls(**fields | {"details": dict(saved.get("details", {}))})
+        fields["details"] = dict(saved.get("details", {}))
+        encoding = cls(**fields)
         for column in encoding.inputs + encoding.targets:
             column.check()
         check_choice("the decimal mark", encoding.decimal, (".", ","))

@@ -52,8 +52,9 @@ class Saved:
         """
         reading = Reading(decimal=decimal, header=header, keep=listed(keep))
         answers = self.answers(table, reading).frame(probabilities)
-        has_its_rows = isinstance(table, pd.DataFrame) and len(table) == len(answers)
-        return answers.set_axis(table.index) if has_its_rows else answers
+        if isinstance(table, pd.DataFrame) and len(table) == len(answers):
+            return answers.set_axis(table.index)
+        return answers
 
     def score(
         self,

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from jaxtyping import PRNGKeyArray
 
 from tramjax.io.cells import Cells, is_gap
@@ -55,7 +56,8 @@ def values_of(prediction: Prediction, encoding: Encoding) -> np.ndarray:
 
 def graded(prediction: Prediction, targets: np.ndarray, encoding: Encoding) -> list[Marks]:
     """Against coded targets."""
-    parts = map(encoding.by_target, (values_of(prediction, encoding), targets, prediction.scores))
+    arrays: list[ArrayLike] = [values_of(prediction, encoding), targets, prediction.scores]
+    parts = map(encoding.by_target, arrays)
     return [
         Marks(column=column, said=_read(column, said), truth=_read(column, truth), fields=fields)
         for (column, said), (_, truth), (_, fields) in zip(*parts, strict=True)
