@@ -1,6 +1,7 @@
 """Associative memory at 64 neurons: recall from copies with 10% of their bits flipped.
 
-Every net is tested on new damage. `rbp` is run from random weights, and from Hebb's.
+Every net is tested on new damage. By default `rbp` starts from self-weights alone, with which the
+net holds any state. It is also run from random weights.
 """
 
 import jax
@@ -16,14 +17,15 @@ from tramjax.plots.style import line_style, new_figure
 NEURONS = 64
 STORED = (4, 8, 16, 24, 32, 40, 48)
 BUDGET = tj.Budget(iterations=200, check_every=10)
-HEBB_GAIN = 2.0
 
 
-def hebb(kind: type, stored: jax.Array, gain: float = 1.0) -> tj.nets.Net:
+def hebb(stored: jax.Array) -> tj.nets.Net:
     """The sum of the patterns' outer products, with no self-weights."""
-    recurrent = gain * (stored.T @ stored) * (1 - jnp.eye(NEURONS)) / NEURONS
+    recurrent = (stored.T @ stored) * (1 - jnp.eye(NEURONS)) / NEURONS
     zeros = jnp.zeros(NEURONS)
-    return kind(recurrent=recurrent, input=zeros[:, None], bias=zeros, start=zeros, outputs=NEURONS)
+    return tj.nets.BinaryNet(
+        recurrent=recurrent, input=zeros[:, None], bias=zeros, start=zeros, outputs=NEURONS
+    )
 
 
 def recall(count: int, seed: int, methods: list[str]) -> dict[str, float]:
@@ -31,20 +33,18 @@ def recall(count: int, seed: int, methods: list[str]) -> dict[str, float]:
     stored, key = task.targets[:count], jax.random.key(seed)
     test = tj.tasks.associative_memory(stored, copies=25, seed=10**6 + seed)
     test = test.only(~test.whole)
-    warm = hebb(tj.nets.ContinuousNet, stored, HEBB_GAIN)
+    random = tj.rules.Rbp(self_weight=0.0, recurrent_scale=2.0)
     nets = {
-        "Hebb": lambda: hebb(tj.nets.BinaryNet, stored),
+        "Hebb": lambda: hebb(stored),
         "TRAM": lambda: tj.train(key, task, tj.rules.Tram(), budget=BUDGET).net,
         "rbp": lambda: tj.train(key, task, tj.rules.Rbp(), budget=BUDGET).net,
-        "rbp from Hebb's": lambda: (
-            tj.train(key, task, tj.rules.Rbp(), budget=BUDGET, init=warm).net
-        ),
+        "rbp from random weights": lambda: tj.train(key, task, random, budget=BUDGET).net,
     }
     return {method: 1 - float(test.error(nets[method]())) for method in methods}
 
 
 def run(quick: bool) -> pd.DataFrame:
-    methods = ["Hebb", "TRAM", "rbp", "rbp from Hebb's"][: 2 if quick else None]
+    methods = ["Hebb", "TRAM", "rbp", "rbp from random weights"][: 2 if quick else None]
     return pd.DataFrame(
         {"stored": count, "seed": seed, "method": method, "recalled": share}
         for count in STORED[: 1 if quick else None]

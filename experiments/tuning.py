@@ -36,6 +36,7 @@ LADDERS: dict[str, list[PyTree]] = {
     "batch": [1, 4, 16, 64, 0],
     "loss": ["squared", "cross-entropy"],
     "stability": [0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0],
+    "self_weight": [0.0, 0.6, 1.2, 2.0, 4.0, 8.0, 16.0],
     "nudge": [0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0],
     "hidden_sweeps": [1, 2, 4, 8, 16, 32, 64],
     "output_sweeps": [1, 2, 4, 8, 16, 32, 64],
@@ -48,17 +49,16 @@ def _start(rate: float, batch: int, restart_after: int, **more: PyTree) -> Setti
 
 
 _CHIR = {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1}
-_SMALL = {"input_scale": 0.5, "noise": 0.3}
 STARTS: dict[str, dict[str, Settings]] = {
     "samples": {
-        "straight-through": _start(0.006, 64, 0, stability=1.0, noise=0.3),
-        "bptt": _start(0.006, 64, 0, **_SMALL),
-        "rbp": _start(0.006, 64, 0, **_SMALL),
+        "straight-through": _start(0.006, 16, 0, stability=1.0, noise=0.3, recurrent_scale=0.25),
+        "bptt": _start(0.006, 64, 0, input_scale=0.5, noise=0.3),
+        "rbp": _start(0.006, 64, 0, input_scale=0.5, noise=0.6),
     },
     "logic": {
         "bptt": _start(0.025, 16, 30, recurrent_scale=0.25, decay=0.0003, loss="squared"),
         "rbp": _start(0.025, 16, 100, loss="cross-entropy"),
-        "straight-through": _start(0.1, 0, 100, stability=0.03, input_scale=2.0, decay=0.01),
+        "straight-through": _start(0.05, 0, 100, stability=0.03, input_scale=2.0, decay=0.01),
         "truncated-bptt": _start(0.025, 16, 100, recurrent_scale=0.25),
         "neumann": _start(0.05, 64, 30),
         "jacobian-free": _start(0.025, 0, 100),
@@ -68,13 +68,15 @@ STARTS: dict[str, dict[str, Settings]] = {
         "chir": _CHIR,
     },
     "large logic": {
-        "straight-through": _start(0.1, 0, 300, stability=0.03, input_scale=2.0, decay=0.003)
+        "straight-through": _start(0.025, 0, 300, stability=0.03, input_scale=2.0, decay=0.003)
     },
     "sequences": {
-        "straight-through": _start(0.05, 16, 30, stability=1.0, recurrent_scale=1.0, decay=0.003),
-        "bptt": _start(0.025, 16, 100, input_scale=0.5),
+        "straight-through": _start(0.025, 4, 30, stability=1.0, recurrent_scale=1.0, decay=0.003),
+        "bptt": _start(0.025, 4, 30, noise=0.05),
     },
-    "memories": {"rbp": _start(0.012, 0, 0, recurrent_scale=2.0, loss="cross-entropy")},
+    "memories": {
+        "rbp": _start(0.05, 0, 0, recurrent_scale=0.0, loss="cross-entropy", self_weight=2.0)
+    },
 }
 """Where each search begins: near its end, since coarser searches came first."""
 IDLE = {
@@ -106,7 +108,7 @@ def problems(family: str, effort: int) -> list[Problem]:
     if family == "sequences":
         return [Problem(tj.tasks.language(name), 8, 4, 600) for name in ("tomita3", "tomita5")]
     if family == "memories":
-        task = tj.tasks.associative_memory(8, copies=4, seed=FIRST_SEED)
+        task = tj.tasks.associative_memory(32, copies=4, seed=FIRST_SEED)
         return [Problem(task, 0, 1, 200, task.lesson(jax.random.key(FIRST_SEED + 1)))]
     rows = load_digits(as_frame=True).frame.iloc[np.random.default_rng(0).permutation(1797)[:1200]]
     table = tj.io.read_table(rows, "target", validation=0.4)

@@ -19,7 +19,7 @@ DEFAULTS: dict[str, dict[str, Settings]] = {
     "logic": {
         "bptt": _gradient(0.025, 16, 30, 1.0, 0.25, 0.0003, 0.0, loss="squared"),
         "rbp": _gradient(0.025, 16, 100, 1.0, 0.5, 0.0, 0.0, loss="cross-entropy"),
-        "straight-through": _gradient(0.1, 0, 100, 2.0, 0.5, 0.01, 0.0, stability=0.03),
+        "straight-through": _gradient(0.05, 0, 100, 2.0, 0.5, 0.01, 0.0, stability=0.03),
         "truncated-bptt": _gradient(0.025, 16, 100, 1.0, 0.25, 0.0, 0.0),
         "neumann": _gradient(0.05, 64, 30, 1.0, 0.5, 0.0, 0.0),
         "jacobian-free": _gradient(0.025, 0, 100, 1.0, 0.5, 0.0, 0.0),
@@ -29,25 +29,27 @@ DEFAULTS: dict[str, dict[str, Settings]] = {
         "chir": {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1},
     },
     "large logic": {
-        "straight-through": _gradient(0.1, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03)
+        "straight-through": _gradient(0.025, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03)
     },
     "samples": {
-        "straight-through": _gradient(0.006, 64, 0, 1.0, 0.5, 0.0, 0.3, stability=1.0),
+        "straight-through": _gradient(0.006, 16, 0, 1.0, 0.25, 0.0, 0.3, stability=1.0),
         "bptt": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.3),
-        "rbp": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.3),
+        "rbp": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.6),
     },
     "sequences": {
-        "straight-through": _gradient(0.05, 16, 30, 1.0, 1.0, 0.003, 0.0, stability=1.0),
-        "bptt": _gradient(0.025, 16, 100, 0.5, 0.5, 0.0, 0.0),
+        "straight-through": _gradient(0.025, 4, 30, 1.0, 1.0, 0.003, 0.0, stability=1.0),
+        "bptt": _gradient(0.025, 4, 30, 1.0, 0.5, 0.0, 0.05),
     },
-    "memories": {"rbp": _gradient(0.012, 0, 0, 1.0, 2.0, 0.0, 0.0, loss="cross-entropy")},
+    "memories": {
+        "rbp": _gradient(0.05, 0, 0, 1.0, 0.0, 0.0, 0.0, loss="cross-entropy", self_weight=2.0)
+    },
 }
 
 UNSEARCHED: dict[str, Settings] = {
     "logic": _gradient(0.02, 0, 100, 1.0, 0.5, 0.0, 0.0),
     "samples": _gradient(0.006, 64, 0, 0.5, 0.5, 0.0, 0.0),
     "sequences": _gradient(0.02, 16, 300, 0.5, 0.5, 0.0, 0.0),
-    "memories": _gradient(0.012, 0, 0, 1.0, 1.0, 0.0, 0.0),
+    "memories": _gradient(0.012, 0, 0, 1.0, 0.0, 0.0, 0.0, self_weight=2.0),
 }
 """For a user's own cell or rule, and for our rules on tasks where they had no search."""
 
@@ -59,6 +61,7 @@ def tuned(name: str, task: Examples) -> Settings:
         searched = searched | DEFAULTS["large logic"]
     particular = DEFAULTS["logic"].get(name, {}) | {"loss": None}
     settings = particular | searched.get(name, UNSEARCHED[task.family])
-    # The noise was found on classes, with 64 inputs. Fewer leave less room between the rows.
-    noise = settings.get("noise", 0) * min(task.widths[0] / 64, 1) ** 0.5
-    return settings | {"noise": noise if noise and not task.parts[0].real else None}
+    noise = 0 if task.parts[0].real else settings.get("noise", 0)
+    if task.family == "samples":  # it was found with 64 inputs, and fewer leave rows less room
+        noise *= min(task.widths[0] / 64, 1) ** 0.5
+    return settings | {"noise": noise or None}

@@ -30,7 +30,7 @@ PROGRESS = 0.98
 
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("rate", "input_scale", "recurrent_scale", "noise"), (0, 1e6)),
-    **dict.fromkeys(("state_rate", "stability"), (0, 1e6)),
+    **dict.fromkeys(("state_rate", "stability", "self_weight"), (0, 1e6)),
     **dict.fromkeys(("steps", "scored", "depth", "terms", "chains", "samples"), (1, 10**4)),
     **dict.fromkeys(("restart_after", "batch"), (0, 10**9)),
     "hidden": (0, MAX_NEURONS - 1),
@@ -69,6 +69,8 @@ class GradientRule(Composed):
     """The size of the field that the inputs give a new net's neurons."""
     recurrent_scale: float | None = None
     """About the spectral radius of a new net's recurrent weights."""
+    self_weight: float | None = None
+    """Added to each weight from a neuron to itself, in a new net. Over 1, it holds any state."""
     noise: float | None = None
     """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
     decay: float | None = None
@@ -96,13 +98,17 @@ class GradientRule(Composed):
     def new_net(self: PyTree, key: PRNGKeyArray, task: Examples) -> PyTree:
         """A net with random weights, by the rule's `options`."""
         (kind, settings), sizes = self.net_type(task), sizes_for(task, self.hidden)
-        return kind.random(
+        net = kind.random(
             key,
             **sizes._asdict(),
             input_scale=self.input_scale * (3 / (sizes.inputs + 1)) ** 0.5,
             recurrent_scale=self.recurrent_scale * (3 / (sizes.hidden + sizes.outputs)) ** 0.5,
             **settings,
         )
+        if self.self_weight is None:
+            return net
+        own = self.self_weight * jnp.eye(net.bias.size)
+        return net.replace(recurrent=net.recurrent + own.astype(net.recurrent.dtype))
 
     def constrain(self, net: PyTree) -> PyTree:
         """The nearest net that the rule allows."""

@@ -57,11 +57,11 @@ class CellRule(SmoothRule):
         if self.cell is None:
             return
         check_cell(self.cell)
-        ours = (self.mask, self.input_scale, self.recurrent_scale)
+        ours = (self.mask, self.input_scale, self.recurrent_scale, self.self_weight)
         if self.activation != "tanh" or any(setting is not None for setting in ours):
             raise InputError(
-                "mask, activation, input_scale and recurrent_scale are for tramjax's own neurons: "
-                "a Flax cell has its own activations and initialisers"
+                "mask, activation, input_scale, recurrent_scale and self_weight are for tramjax's "
+                "own neurons: a Flax cell has its own activations and initialisers"
             )
 
     def net_type(self, task: PyTree) -> tuple[PyTree, dict[str, object]]:

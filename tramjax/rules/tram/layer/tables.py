@@ -52,8 +52,12 @@ class Rows(Layered):
         alike = (task.targets[rows[:, 1:]] == task.targets[rows[:, :1]]).all(axis=-1)
         distances = ((points[:, 1:] - points[:, :1]) ** 2).sum(axis=-1)
         nearest = 1 + jnp.where(alike, jnp.inf, distances).argmin(axis=1)
-        there = points[jnp.arange(self.hidden), nearest]
-        hidden = whitening.folded(Planes.between(draws.subkey(key, 1), points[:, 0], there))
+        here, there = points[:, 0], points[jnp.arange(self.hidden), nearest]
+        # Near rows of categories differ in one column, and planes square to the columns can't
+        # tell how two of them interact. So each plane is tilted about the pair's middle.
+        apart = jnp.sqrt(((here - there) ** 2).mean(axis=1, keepdims=True))
+        tilt = apart * draws.uniform(draws.subkey(key, 2), here.shape)
+        hidden = whitening.folded(Planes.between(draws.subkey(key, 1), here + tilt, there - tilt))
         new = BinaryNet(
             recurrent=jnp.zeros((neurons, neurons), jnp.float32),
             input=jnp.pad(hidden.weights, ((0, outputs), (0, 0))),
