@@ -43,7 +43,7 @@ def main() -> None:
         if not args.redraw:
             wanted = inspect.signature(script.run).parameters.get("folder")
             inputs = [args.folder] if wanted else []
-            if wanted and not args.folder and not (args.quick and _is_optional(wanted)):
+            if wanted and not args.folder and not _can_do_without(wanted, args.quick):
                 print(f"left out {name}: name the folder of its data with --folder", flush=True)
                 continue
             commit, began = current_commit(), time.process_time() + _children_seconds()
@@ -62,8 +62,8 @@ def main() -> None:
         publish(Path("docs"), folder)
 
 
-def _is_optional(parameter: inspect.Parameter) -> bool:
-    return type(None) in get_args(parameter.annotation)
+def _can_do_without(folder: inspect.Parameter, quick: bool) -> bool:
+    return folder.default is None or (quick and type(None) in get_args(folder.annotation))
 
 
 def _children_seconds() -> float:

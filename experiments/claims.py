@@ -107,11 +107,13 @@ def _side_claims(read: Read) -> Iterator[Claim]:
     cells["ratio"] = cells.median_learning_steps / usual
     for claim, word in (
         ("The output emphasis (2, 3, 5) matters little", "emphasis"),
-        ("R matters little (halved, doubled)", "R "),
+        ("R matters little (halved, doubled), parity aside", "R "),
         ("The placing of the stable state matters little", "similar"),
         ("Selection by least activation matters little", "selection"),
     ):
         tried = cells[cells.change.str.contains(word)]
+        if word == "R ":  # the paper itself makes this exception
+            tried = tried[tried.task != "parity"]
         ratios = tried.ratio[np.isfinite(tried.ratio)]
         costly = (tried.p_cost < SIGNIFICANT) & ~tried.ratio.between(1 / LARGE_EFFECT, LARGE_EFFECT)
         measured = (

@@ -1,4 +1,4 @@
-"""Languages proved right: TRAM, its rival, its control, and TRAM less each of its parts."""
+"""Languages proved right: TRAM, its control, and TRAM less each of its parts."""
 
 from typing import Any
 
@@ -11,7 +11,6 @@ from tramjax.tasks.automata import LANGUAGES
 BUDGET = tj.Budget(iterations=10**5, presentations=10**6)
 RULES: dict[str, Any] = {
     "`tuned`": tj.rules.Tram(),
-    "`straight-through`": tj.rules.StraightThrough(),
     "hidden weights random": tj.rules.Tram(train_hidden=False),
     "no trajectory pass": tj.rules.Tram(walk_back=0.0),
     "no `first_error`": tj.rules.Tram(first_error=False),

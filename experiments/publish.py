@@ -2,7 +2,8 @@
 
 A page marks a place with `<!-- NAME.FUNCTION -->` and `<!-- end -->`. It is filled with
 `experiments.NAME.FUNCTION(table)` of figures/NAME.csv, the command, and the machine it ran on.
-A script with no `run` sums up other tables, and its function is given their folder.
+A script with no `run` sums up other tables, and its function is given their folder. A mark with the
+function `stamp` gets only the line that says how a table was made.
 """
 
 import importlib
@@ -45,14 +46,19 @@ def stamp(csv: Path, seconds: float, commit: str) -> None:
     csv.with_suffix(".json").write_text(json.dumps(run) + "\n")
 
 
+def _source(name: str, figures: Path) -> str:
+    return _SOURCE.format(name, **json.loads((figures / f"{name}.json").read_text()))
+
+
 def filled(page: str, figures: Path) -> str:
     def block(match: re.Match[str]) -> str:
         name, function = match.groups()
+        if function == "stamp":
+            return f"<!-- {name}.stamp -->\n{_source(name, figures)}\n<!-- end -->"
         script = importlib.import_module(f"experiments.{name}")
         if hasattr(script, "run"):
             table = getattr(script, function)(pd.read_csv(figures / f"{name}.csv"))
-            run = json.loads((figures / f"{name}.json").read_text())
-            source = ["", _SOURCE.format(name, **run)]
+            source = ["", _source(name, figures)]
         else:
             table, source = getattr(script, function)(figures), []
         cells = table.astype(object).fillna("").to_numpy()

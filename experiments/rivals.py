@@ -8,7 +8,7 @@ import tramjax as tj
 from tramjax.plots.style import new_figure, shared_legend
 from tramjax.rules.registry import RULES
 
-SEEDS = 50
+SEEDS = 20
 
 
 def run(quick: bool) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def run(quick: bool) -> pd.DataFrame:
     rules: dict[str, dict[str, str]] = {"tram paper": {"rule": "tram", "preset": "paper"}}
     rules |= {name: {} for name in RULES}
     tables = []
-    for n in [2] if quick else range(2, 7):
+    for n in [2] if quick else (2, 4, 6):
         chosen = {"rbp": {}} if quick else {k: v for k, v in rules.items() if k != "rtrl" or n <= 4}
         table = tj.compare(tj.tasks.parity(n), chosen, hidden=n, seeds=4 if quick else SEEDS)
         tables.append(table.assign(inputs=n).drop(columns=["validation_error", "backend"]))

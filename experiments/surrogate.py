@@ -10,7 +10,7 @@ from experiments.study import wide
 from tramjax.tasks.base import Examples
 
 PARITY = ((6, 3, 1), (7, 2, 1), (8, 3, 1), (8, 8, 1))
-LANGUAGES = ("tomita3", "tomita5", "tomita7")
+LANGUAGES = ("tomita3", "tomita5", "tomita6", "tomita7")
 SEEDS = 10
 
 

@@ -1,4 +1,4 @@
-"""Parity and teachers with the default preset, beside three controls at the same budget."""
+"""Parity and teachers with the default preset, beside two controls at the same budget."""
 
 from typing import Any
 
@@ -22,7 +22,6 @@ def rules(hidden: int) -> dict[str, Any]:
         "`paper` with restarts": tj.rules.Tram(
             hidden=hidden, preset="paper", restart_after=PAPER_RESTART
         ),
-        "`straight-through`": tj.rules.StraightThrough(hidden=hidden),
         "hidden weights random": tj.rules.Tram(hidden=hidden, train_hidden=False),
     }
 

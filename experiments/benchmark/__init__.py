@@ -2,11 +2,20 @@
 
 import pandas as pd
 
-from experiments.benchmark import commands, fixed_point, growth, pytorch, surrogate, tram
+from experiments.benchmark import (
+    commands,
+    fixed_point,
+    growth,
+    learning,
+    pytorch,
+    reading,
+    surrogate,
+    tram,
+)
 
 
 def run(quick: bool) -> pd.DataFrame:
-    parts = (tram, surrogate, pytorch, fixed_point, commands, growth)
+    parts = (tram, surrogate, pytorch, fixed_point, commands, reading, learning, growth)
     return pd.DataFrame([row for part in parts for row in part.rows(quick)])
 
 

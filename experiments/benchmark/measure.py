@@ -74,3 +74,8 @@ def row(
         "highest": ratios.max(),
         "target": most,
     }
+
+
+def imports() -> float:
+    """The seconds in which a new process imports JAX and matplotlib: a unit that suits any CPU."""
+    return python("-c", "import jax, matplotlib.pyplot")["wall"]

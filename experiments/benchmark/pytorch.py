@@ -10,7 +10,7 @@ import numpy as np
 import tramjax as tj
 from experiments.benchmark.measure import Row, call, row, seconds
 
-PEERS = {"elman": ("RNN", 1 / 30), "lstm": ("LSTM", 1 / 1.3)}
+PEERS = {"elman": ("RNN", 1 / 30), "lstm": ("LSTM", 0.7)}
 EPOCHS = 500
 
 

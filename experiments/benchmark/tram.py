@@ -20,7 +20,7 @@ def rows(quick: bool) -> Iterator[Row]:
         vmap, cli, c = zip(*(_three_ways(name, shape, seeds) for _ in repeats), strict=True)
         for form, runs in (("vmap", vmap), ("command line", cli)):
             work = f"{name} {label(shape)}, {form}"
-            yield row(work, "ns a presentation", _each(runs), "reference.c", _each(c), 1.5)
+            yield row(work, "ns a presentation", _each(runs), "reference.c", _each(c), 1.3)
         compiling = [run["compile_seconds"] for run in cli]
         yield row(f"{name} {label(shape)}, compiling", "s", compiling, "limit", [10], 1)
 

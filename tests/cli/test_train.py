@@ -135,7 +135,8 @@ def test_ones_own_rule_and_callback_in_every_command(cli):
         "import tramjax as tj\n"
         "class Brief(tj.rules.Chir):\n"
         "    def budget(self, task): return tj.Budget(presentations=1)\n"
-        "def log(runs, share): open('log.txt', 'a').write(f'{share} ')\n"
+        "def log(runs, share):\n"
+        "    with open('log.txt', 'a') as file: file.write(f'{share} ')\n"
     )
     line = (
         "train parity --inputs 4 --rule own_code:Brief --callback own_code:log --checkpoint c.npz"

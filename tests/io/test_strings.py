@@ -38,7 +38,7 @@ def rows_of(task, encoding):
         {"text": "\ufeff4 2\r\n1 0 \r\n\r\n0 3\t0 0 1\r\n1 2 1 0\r\n0 1 0"},
         {"text": "\n0 0 1\n1 0\n0\n", "labels": "1\n0\n1\n0\n"},
         {"text": "\r\n001\r\n10\r\n0\r\n\r\n", "labels": "1\r\n0\r\n1\r\n0\r\n\r\n"},
-        {"text": "code,label\n,1\n001,0\n10,1\n11,\n0,0\nthe end\n", "name": "s.csv"},
+        {"text": "code,label\n,1\n001,0\n10,1\n11,\n0,0\nthe end,\n", "name": "s.csv"},
         {"text": "id;OK;s\na;1;\nb;0;0 0 1\nc;1;1 0\nd;0;0\n", "target": "ok", "column": "s"},
         {"text": ",1\n001,0\n10,1\n0,0\n", "target": "2", "header": False},
     ],

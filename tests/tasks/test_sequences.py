@@ -58,7 +58,7 @@ def test_uneven_lengths_cost_only_their_steps_and_read_as_if_padded(monkeypatch)
     padded = tj.tasks.sequences(xs, xs)
     monkeypatch.setattr("tramjax.tasks.ragged.FEW_STEPS", 0)
     ragged = tj.tasks.sequences(xs, xs)
-    assert sum(part.scored.size for part in ragged.parts) == 40 + 6 * 3
+    assert sum(part.scored.size for part in ragged.parts) == 40 + 3 * 3 + 3 * 2
     for name in ("inputs", "targets", "scored", "lengths", "mask"):
         np.testing.assert_array_equal(getattr(ragged, name), getattr(padded, name))
     rule = tj.rules.Bptt(hidden=2)

@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tramjax.io.cells import Cells, is_gap
 from tramjax.io.columns import Column

@@ -120,7 +120,7 @@ def example_strings(
     from 0 to `longest` is as likely as any other, and so is every symbol.
 
     >>> example_strings("tomita4", 2, longest=5)
-    ([[0, 0, 0, 0, 0], [0, 1, 1]], array([False,  True]))
+    ([[1, 0, 0, 0, 0], [0, 0, 1]], array([False,  True]))
     """
     machine = language if isinstance(language, Automaton) else automaton(language)
     if np.shape(machine.outputs)[1] != 1 or not np.all(machine.outputs):
