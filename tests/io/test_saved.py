@@ -2,6 +2,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,6 +35,16 @@ def test_a_version_1_sequence_net_is_still_proved_right():
 def test_a_version_1_regression_still_predicts():
     answers = tj.io.load(FIXTURES / "regression-v1.npz").predict(FIXTURES / "fruit.csv")
     np.testing.assert_allclose(answers["size"], pd.read_csv(FIXTURES / "fruit.csv")["size"], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("table", None), ("series", None), ("cell", nn.GRUCell(3))]
+)
+def test_format_version_2_still_answers_as_it_did(name, cell):
+    """Each CSV file has rows to answer, and beside them the probability that the net first gave."""
+    saved, rows = tj.io.load(FIXTURES / f"{name}-v2.npz", cell), FIXTURES / f"{name}-v2.csv"
+    found = saved.predict(rows, probabilities=True).p_oak
+    np.testing.assert_allclose(found, pd.read_csv(rows).chance.dropna(), atol=1e-3)
 
 
 @pytest.mark.parametrize(

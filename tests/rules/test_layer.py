@@ -138,6 +138,17 @@ def test_hidden_neurons_learn_a_real_target_that_no_line_gives():
     assert learnt < 0.5 * frozen
 
 
+@pytest.mark.parametrize("real", [False, True])
+def test_a_small_table_whose_columns_interact_is_fitted(real):
+    """Only six rows are distinct, and the target is the XOR of two of their columns."""
+    rows = np.tile([[a, b, b == 0] for a in (-1, 1) for b in (-1, 0, 1)], (40, 1)) * [1, 1, 2]
+    x = rows - [0, 0, 1]
+    y = x[:, :1] * x[:, 2:]
+    task = from_codes(x, y, (1,), real=real)
+    scores = table_scores(trained(Tram(hidden=32), task, 8).net, x)
+    assert np.mean((scores - y) ** 2) < 0.02 if real else (np.sign(scores) == y).all()
+
+
 def test_uneven_series_are_learnt_better_than_by_the_control(monkeypatch):
     monkeypatch.setattr(tj.tasks.ragged, "FEW_STEPS", 0)
     beats, labels = tj.tasks.heartbeats(90)

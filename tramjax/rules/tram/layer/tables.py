@@ -188,12 +188,17 @@ class Values(Rows):
             rate = self.fade(age, batch) * options.rate
             return hidden.moved(x, fields, targets, options.reach, rate), None
 
-        def penalty(variances: Array) -> Array:
-            """The inputs are all but free, so that the hidden neurons learn what a line can't."""
-            return jnp.where(jnp.arange(variances.size) < self.hidden, options.ridge, 1e-3)
-
         def sources_and_targets(batch: Array) -> tuple[Array, Array]:
             return run(hidden, batch)[2], task.targets[rows[batch]]
+
+        # The penalty guards against noise, so it eases as the targets turn out to have little.
+        sources, targets = sources_and_targets(jnp.int32(0))
+        unexplained = ((targets - outputs.fields(sources)) ** 2).mean()
+        ridge = options.ridge * jnp.minimum(4 * unexplained, 1)
+
+        def penalty(variances: Array) -> Array:
+            """The inputs are all but free, so that the hidden neurons learn what a line can't."""
+            return jnp.where(jnp.arange(variances.size) < self.hidden, ridge, 1e-3)
 
         if options.train_hidden:
             hidden = lax.scan(learn, hidden, jnp.arange(self.batches, dtype=jnp.int32))[0]
