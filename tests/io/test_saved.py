@@ -40,6 +40,7 @@ def test_a_version_1_regression_still_predicts():
 @pytest.mark.parametrize(
     ("name", "cell"), [("table", None), ("series", None), ("cell", nn.GRUCell(3))]
 )
+@pytest.mark.filterwarnings("ignore:nothing was held out")
 def test_format_version_2_still_answers_as_it_did(name, cell):
     """Each CSV file has rows to answer, and beside them the probability that the net first gave."""
     saved, rows = tj.io.load(FIXTURES / f"{name}-v2.npz", cell), FIXTURES / f"{name}-v2.csv"
