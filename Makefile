@@ -9,8 +9,9 @@ demo: .venv/.run
 test: .venv/.dev
 	$(BIN)/python -m pytest -n 2 -q -m 'not slow'
 
+# This runs with XLA's own settings, as in a user's program.
 slow: .venv/.dev
-	PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pytest -n 2 -q -m slow
+	XLA_FLAGS= PATH=$(abspath $(BIN)):$$PATH $(BIN)/python -m pytest -n 2 -q -m slow
 
 docs: .venv/.dev
 	$(BIN)/sphinx-build -W -q docs build/site

@@ -5,10 +5,11 @@ import jax
 import pytest
 from hypothesis import settings
 
+from tramjax.cli.runtime import quick_compiling
+
 # The tests spend their time compiling, and hardly any running.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
-)
+_LITTLE_EFFORT = "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
+os.environ.setdefault("XLA_FLAGS", f"{_LITTLE_EFFORT} {quick_compiling(1)}")
 os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_num_cpu_devices", 2)

@@ -145,7 +145,7 @@ def test_a_small_table_whose_columns_interact_is_fitted(real):
     x = rows - [0, 0, 1]
     y = x[:, :1] * x[:, 2:]
     task = from_codes(x, y, (1,), real=real)
-    scores = table_scores(trained(Tram(hidden=32), task, 8).net, x)
+    scores = table_scores(trained(Tram(), task, 8).net, x)
     assert np.mean((scores - y) ** 2) < 0.02 if real else (np.sign(scores) == y).all()
 
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import jax
+import jaxlib.version
 from jaxtyping import PyTree
 
 from tramjax.errors import InputError, check_range
@@ -14,29 +15,35 @@ THIS_MACHINE = ("localhost", "127.0.0.1", "[::1]")
 
 
 def configure(seeds: int | None = None) -> None:
-    """Give each core a device, and keep compiled code for the next command."""
+    """Give each core a device, compile quickly, and keep compiled code for the next command."""
     settings = jax.config.values
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
-        "XLA_FLAGS", ""
-    ):
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    flags = os.environ.setdefault("XLA_FLAGS", quick_compiling(cores))
+    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in flags:
+        devices = max(min(cores, seeds or cores), 1)
         with contextlib.suppress(RuntimeError):  # a program that calls main() has started JAX
-            jax.config.update(
-                "jax_num_cpu_devices", max(min(cores, cores if seeds is None else seeds), 1)
-            )
+            jax.config.update("jax_num_cpu_devices", devices)
     if settings["jax_compilation_cache_dir"] is None:
-        folder = (
-            Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-            / "tramjax"
-            / "compiled"
-        )
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         with contextlib.suppress(OSError):  # a read-only home only costs time
-            folder.mkdir(parents=True, exist_ok=True)
+            (folder := caches / "tramjax" / "compiled").mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def quick_compiling(cores: int) -> str:
+    """XLA's flags that halve the time to compile for a CPU, and leave the code about as quick.
+
+    XLA aborts on a flag that it doesn't know, so each is only for the releases that have it.
+    """
+    last_release = {
+        f"--xla_cpu_parallel_codegen_split_count={cores}": (0, 12),
+        "--xla_cpu_use_fusion_emitters=false": (0, 10),
+    }
+    release = jaxlib.version.__version_info__[:2]
+    return " ".join(flag for flag, last in last_release.items() if release <= last)
 
 
 def join_processes(coordinator: str | None, processes: int | None, process: int | None) -> None:

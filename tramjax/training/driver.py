@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, DTypeLike, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import when
@@ -146,9 +146,9 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
         fallback = fallback.replace(iterations=most.clip(fallback.iterations, MAX_ITERATIONS))
     full = given.over(fallback)
     return full.replace(
-        iterations=jnp.asarray(full.iterations, jnp.int32),
-        presentations=jnp.asarray(full.presentations, jnp.float32),
-        patience=jnp.asarray(full.patience, jnp.int32),
+        iterations=_array(full.iterations, np.int32),
+        presentations=_array(full.presentations, np.float32),
+        patience=_array(full.patience, np.int32),
     )
 
 
@@ -157,10 +157,15 @@ def strong(tree: Tree) -> Tree:
 
     def as_array(leaf: PyTree) -> PyTree:
         if isinstance(leaf, bool | int | float | np.generic) or getattr(leaf, "weak_type", False):
-            return jnp.asarray(leaf, jnp.result_type(leaf))
+            return _array(leaf, jnp.result_type(leaf))
         return leaf
 
     return jax.tree.map(as_array, tree)
+
+
+def _array(value: PyTree, dtype: DTypeLike) -> PyTree:
+    """A number stays on the host, since JAX would compile a program to convert it."""
+    return jnp.asarray(value, dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
 
 
 def begin(

@@ -118,7 +118,7 @@ def train_seeds(
             backend=jax.default_backend(),
             compile_seconds=compile_seconds,
             run_seconds=time.perf_counter() - began,
-            budget=budget,
+            budget=pool.budget,
         )
 
     with _deferred_interrupt() as interrupted:
@@ -154,11 +154,11 @@ class _Pool:
         ]
         self.results = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds)], *blocks)
         self.seeds, self.finished = seeds, np.zeros(len(seeds), bool)
-        self._shared, self._budget, self._chunk = shared, jax.device_get(shared.budget), 1
+        self._shared, self.budget, self._chunk = shared, jax.device_get(shared.budget), 1
 
     def run_chunk(self) -> float:
         """Take some runs a few iterations on, and say what share of the work is done."""
-        began, results, budget = time.perf_counter(), self.results, self._budget
+        began, results, budget = time.perf_counter(), self.results, self.budget
         # Finished seeds give up their lanes, so that a slow seed holds up no other.
         active = np.flatnonzero(~self.finished)[: len(self._lanes)]
         busy, idle = np.split(self._lanes, [len(active)])
