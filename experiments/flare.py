@@ -126,7 +126,7 @@ def _for_at_most(seconds: float) -> Iterator[None]:
         raise TimeoutError
 
     signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 1)  # again, as a collector's hook may eat it
     try:
         with contextlib.suppress(TimeoutError):
             yield
