@@ -62,3 +62,13 @@ def test_refusals():
         tj.analysis.fixed_points(tj.nets.random_net(key(), inputs=1, hidden=1, outputs=1), [1.0])
     with pytest.raises(tj.InputError, match="batch of the net's"):
         tj.analysis.fixed_points(switches([2.0, 2.0]), [0.0], states=np.zeros((2, 3)))
+
+
+def test_the_states_at_which_a_gate_is_shut_are_no_fixed_points():
+    def step(state, x):
+        """It moves towards 0, but ever more slowly beyond +-2."""
+        state = state - 0.5 * state * jax.nn.sigmoid(16 - 8 * jnp.abs(state))
+        return state, state
+
+    points = tj.analysis.fixed_points(step, [0.0], states=np.linspace(-2.2, 2.2, 12)[:, None])
+    np.testing.assert_allclose(points.states, [[0]], atol=1e-3)

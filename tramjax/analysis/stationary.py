@@ -22,6 +22,8 @@ MOST_STARTS = 512
 MAX_STATE = 1024
 MOST_STEPS = 200
 AT_ONCE = 32
+NEUTRAL = 0.01
+"""How near to 1 an eigenvalue is, where the net leaves a direction as it finds it."""
 
 
 class FixedPoints(Record):
@@ -70,7 +72,8 @@ def fixed_points(
     """The points at which the net's step under the input `x` is nothing, or nearly so.
 
     The step's length is minimised from many states at once, and then again from between the
-    points found, where the saddles lie. A point that no search comes near is missed.
+    points found, where the saddles lie. A point that no search comes near is missed. One that lies
+    further out than all the states, in a region that stands still as a whole, is left out.
 
     Args:
         net: a smooth net; or a function `(state, x) -> (state, output)`, such as a Flax cell that
@@ -119,7 +122,11 @@ def fixed_points(
         eigenvalues=np.take_along_axis(values, by_size, axis=1).astype(complex),
         eigenvectors=np.take_along_axis(vectors.mT, by_size[..., None], axis=1).astype(complex),
     )
-    return take(table, np.lexsort((unstable, ~fixed)))
+    # Far enough out, a cell's gates saturate shut, and every state there stands still.
+    is_far = np.abs(points).max(axis=1, initial=0) > np.abs(starts).max()
+    is_shut = is_far & (np.abs(values - 1) < NEUTRAL).any(axis=1)
+    order = np.lexsort((unstable, ~fixed))
+    return take(table, order[~is_shut[order]])
 
 
 def as_rows(states: PyTree, one: PyTree) -> np.ndarray:

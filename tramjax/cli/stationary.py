@@ -55,7 +55,12 @@ def _jolts_and_then(x: np.ndarray) -> np.ndarray:
 def _starts(paths: PyTree) -> PyTree:
     """The paths' states, and as many scattered about them: no input may lead to some points."""
     random = np.random.default_rng(0)
-    return jax.tree.map(lambda s: np.stack([s, s + random.normal(size=s.shape)]), paths)
+
+    def with_scatter(states: np.ndarray) -> np.ndarray:
+        bound = max(np.abs(states).max(), 1)
+        return np.stack([states, (states + random.normal(size=states.shape)).clip(-bound, bound)])
+
+    return jax.tree.map(with_scatter, jax.device_get(paths))
 
 
 def _rows(net: PyTree, name: str, points: FixedPoints) -> pd.DataFrame:
