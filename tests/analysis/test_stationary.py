@@ -1,6 +1,7 @@
 import itertools
 import json
 
+import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
