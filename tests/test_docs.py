@@ -9,6 +9,7 @@ from experiments.publish import filled
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIALS = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
 EXAMPLES = {
     f"{page.relative_to(ROOT)}-{index}": code
     for page in PAGES
@@ -26,11 +27,9 @@ def test_an_example_prints_what_its_closing_comments_say(name, capsys, tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
 def test_a_tutorials_commands_work_in_an_empty_folder(page, tmp_path):
-    script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    script = "".join(re.findall(r"```sh\n(?!make )(.*?)```", page.read_text(), re.DOTALL))
     run = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
 
