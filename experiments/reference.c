@@ -1,4 +1,4 @@
-/* TRAM (Saad 1992) in plain C: the `paper` preset (docs/algorithm.md), as an oracle and speed baseline.
+/* TRAM (Saad 1992) in plain C: the `paper` preset (docs/guide/tram.md), as an oracle and speed baseline.
  *
  *   cc -O3 -march=native -DI=6 -DH=3 -DO=1 reference.c -o reference
  *   ./reference parity|teacher SEEDS SWEEPS MAX_ITERATIONS [DECAY [SELECTED]]

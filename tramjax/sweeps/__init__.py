@@ -1,4 +1,4 @@
-"""Grids of tasks, rules and seeds, run into one table. See docs/sweeps.md."""
+"""Grids of tasks, rules and seeds, run into one table. See docs/guide/sweeps.md."""
 
 from tramjax.sweeps.cells import Cell
 from tramjax.sweeps.grids import grid, read_grid

@@ -1,4 +1,4 @@
-"""A sweep's folder: a JSON file for each finished block of seeds. See docs/format.md."""
+"""A sweep's folder: a JSON file for each finished block of seeds. See docs/guide/format.md."""
 
 import json
 from pathlib import Path
