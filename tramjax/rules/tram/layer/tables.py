@@ -115,7 +115,7 @@ class Classes(Rows):
             margin=(hidden + 8) / 17,  # scores grow with the number of their sources
             reach=0.07 * radius,
             jitter=(0.035 + 0.03 * few) * radius,
-            ridge=max(10 * few / task.count, 1e-5),
+            ridge=max(10 * few / task.count * max(500 / task.count, 1), 1e-5),
         )
         return options, Budget(iterations=cls.cycle, check_every=cls.cycle // 2)
 
