@@ -141,7 +141,8 @@ def _in_words(title: str, summary: dict[str, Any], more: dict[str, str]) -> str:
         lines["limit"] = f"reached {' and '.join(limits)}"
     if summary["median_iterations"] is not None:
         iterations, steps = summary["median_iterations"], summary["median_learning_steps"]
-        lines["median"] = f"{iterations:,.0f} iterations, {steps:,.0f} learning steps"
+        unit = "iteration" if round(iterations) == 1 else "iterations"
+        lines["median"] = f"{iterations:,.0f} {unit}, {steps:,.0f} learning steps"
     if summary.get("exact") is not None:
         lines["proved"] = f"{round(summary['exact'] * seeds)} of {seeds} right on all strings"
     real = summary["measure"] != "share wrong"
