@@ -34,8 +34,9 @@ def run(quick: bool) -> pd.DataFrame:
 
 
 def plot(table: pd.DataFrame) -> Figure:
-    """Of the first seed, which is trained again."""
-    _, points, states = trained(0, int(table.iterations[0]))
+    """Of the first seed that has the most corners, which is trained again."""
+    shown = table.loc[(table.stable - 8).abs().idxmin()]
+    _, points, states = trained(int(shown.seed), int(shown.iterations))
     figure = new_figure(6.5, 6)
     tj.plots.fixed_points(figure.add_subplot(projection="3d"), points, states)
     return figure
