@@ -23,13 +23,13 @@ DEFAULTS: dict[str, dict[str, Settings]] = {
         "truncated-bptt": _gradient(0.025, 16, 100, 1.0, 0.25, 0.0, 0.0),
         "neumann": _gradient(0.05, 64, 30, 1.0, 0.5, 0.0, 0.0),
         "jacobian-free": _gradient(0.025, 0, 100, 1.0, 0.5, 0.0, 0.0),
-        "tram-continuous": _gradient(0.025, 16, 30, 1.0, 0.25, 0.0, 0.0),
+        "tram-continuous": _gradient(0.025, 64, 30, 1.0, 0.25, 0.0, 0.0),
         "equilibrium": _gradient(0.05, 16, 10, 1.0, 0.5, 0.0, 0.0, nudge=0.1),
         "boltzmann": _gradient(0.2, 16, 30, 1.0, 0.5, 0.003, 0.0),
         "chir": {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1},
     },
     "large logic": {
-        "straight-through": _gradient(0.025, 0, 300, 2.0, 0.5, 0.003, 0.0, stability=0.03)
+        "straight-through": _gradient(0.012, 0, 300, 2.0, 0.25, 0.003, 0.0, stability=0.03)
     },
     "samples": {
         "straight-through": _gradient(0.006, 16, 0, 1.0, 0.25, 0.0, 0.3, stability=1.0),
