@@ -6,8 +6,6 @@ import pandas as pd
 
 from experiments import public
 from experiments.study import wide
-from experiments.table_rivals import MLP
-from experiments.tables import TUNED
 
 SOURCES = {"tables": ("tables", "table_rivals"), "series": ("series", "minirocket", "series_gru")}
 
@@ -41,13 +39,6 @@ def small(figures: Path) -> pd.DataFrame:
 
 def images(figures: Path) -> pd.DataFrame:
     return _accuracies(figures, public.IMAGES)
-
-
-def times(figures: Path) -> pd.DataFrame:
-    seconds = _means(figures, "tables", "table").set_index(["method", "table"]).seconds
-    ours, theirs = (seconds[method][[*public.LARGE, *public.IMAGES]] for method in (TUNED, MLP))
-    columns = {f"{TUNED}, s": ours.round(1), f"{MLP}, s": theirs.round(1)}
-    return pd.DataFrame(columns | {"ratio": (ours / theirs).round(2)}).reset_index()
 
 
 def series(figures: Path) -> pd.DataFrame:

@@ -1,0 +1,25 @@
+"""Training time on real tables, ours and the MLP's in one run, so that the ratio can be trusted."""
+
+from pathlib import Path
+
+import pandas as pd
+
+import tramjax as tj
+from experiments import public, table_rivals, tables
+
+
+def run(quick: bool, folder: Path | None) -> pd.DataFrame:
+    rows = []
+    for name in ("iris",) if quick else (*public.LARGE, "MNIST"):
+        train, test = public.table(name, folder)
+        table = tj.io.read_table(train, "target", category=["target"])
+        _, ours = next(tables.trained(table, tj.rules.Tram(), 1, tj.Budget()))
+        theirs = table_rivals.measure(table_rivals.models(0)[table_rivals.MLP], train, test)
+        rows.append({"table": name, "ours": ours, "theirs": theirs["seconds"]})
+    return pd.DataFrame(rows)
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    names = {"ours": f"{tables.TUNED}, s", "theirs": f"{table_rivals.MLP}, s"}
+    ratio = (table.ours / table.theirs).round(2)
+    return table.round(1).rename(columns=names).assign(ratio=ratio)
