@@ -33,6 +33,6 @@ def state_change(
 
 
 def cheapest(pull: Array, field: Array, count: int) -> Bool[Array, " hidden"]:
-    """The wanted flips that ask least of the weights: with the most pull for their |field|."""
+    """The wanted flips that ask least of the weights: with the most pull for their `|field|`."""
     merit = pull / (STIFFNESS + abs(field))
     return largest(merit, count) & (merit > 0)

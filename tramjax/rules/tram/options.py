@@ -67,7 +67,7 @@ class Options(Record):
     stable_flips: int | None = static(default=None)
     """How many hidden neurons may flip in one round; None for all."""
     flip_rank: FlipRank = static(default="gain")
-    """Which those are: the best by gain, or by Eq. 28's pull over 1 + |field|."""
+    """Which those are: the best by gain, or by Eq. 28's pull over 1 + `|field|`."""
     stable_rounds: int | None = static(default=None)
     """The most rounds of flips; None to go on until nothing flips."""
     repeat_flip: RepeatFlip = static(default="higher-gain")
@@ -81,7 +81,7 @@ class Options(Record):
     selected: int = static(default=1)
     """Neurons that the second pass flips; 0 leaves the trajectories as they ran."""
     selection: Selection = static(default="gain")
-    """Select by gain, or those of the considered with the least summed |field|."""
+    """Select by gain, or those of the considered with the least summed `|field|`."""
     select_outputs: bool = static(default=False)
     """Let output neurons be considered and selected too."""
     trial_rank: TrialRank = static(default="pattern")

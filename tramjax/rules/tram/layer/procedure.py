@@ -20,7 +20,7 @@ class LayerOptions(Options):
     shown: int = static(default=1024)
     """Tables and series: how many examples one iteration shows."""
     reach: float = 1.0
-    """Tables and series: the largest |field| at which a hidden neuron heeds its target."""
+    """Tables and series: the largest `|field|` at which a hidden neuron heeds its target."""
     jitter: float = 0.0
     """Tables and series: the deviation of the noise on the whitened inputs."""
     output_rate: float = 0.01

@@ -15,7 +15,7 @@ PerNeuron = Float[Array, " neurons"]
 def trial_pass(
     net: BinaryNet, x: Input, target: Trajectory, options: Options, axis_name: str | None = None
 ) -> tuple[PerNeuron, PerNeuron]:
-    """Each neuron's gain (Eq. 27) and |field|, summed back from the stable state to step 1.
+    """Each neuron's gain (Eq. 27) and `|field|`, summed back from the stable state to step 1.
 
     At each step the neurons with the best gain so far are flipped, but only in thought. Under
     `vmap` over patterns, `axis_name` ranks them by their sum over all patterns.
