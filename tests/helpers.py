@@ -1,3 +1,5 @@
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,20 @@ def key(seed=0):
 
 def keys(count):
     return jax.vmap(jax.random.key)(jnp.arange(count))
+
+
+@contextlib.contextmanager
+def compilations():
+    """The names of the programs that are compiled meanwhile."""
+    names = []
+
+    def listen(event, _, fun_name=None, **__):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def net_of(recurrent, input, bias, outputs=1, **more):

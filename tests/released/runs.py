@@ -9,7 +9,7 @@ import tramjax as tj
 
 PARITY = tj.tasks.parity(3)
 SMOOTH = {"rate": 0.05, "input_scale": 1.0, "recurrent_scale": 0.5, "decay": 0, "restart_after": 0}
-SMOOTH |= {"batch": 0}
+SMOOTH |= {"batch": 0, "noise": 0}
 GRADIENT_RULES = ("neumann", "jacobian-free", "bptt", "truncated-bptt", "rtrl", "boltzmann")
 CASES = {
     "paper on parity": (tj.tasks.parity(5), "tram", {"preset": "paper"}),

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import tramjax as tj
+from tests.helpers import compilations
 from tramjax.sweeps import runner
 from tramjax.sweeps.cells import fingerprint
 
@@ -118,18 +119,10 @@ def test_ctrl_c_saves_no_half_done_cell(tmp_path):
 def test_more_seeds_compile_nothing_new():
     train = functools.partial(tj.train_seeds, tj.tasks.parity(2), tj.rules.Chir())
     train(seeds=10)
-    events = []
-
-    def listen(event, *_, **__):
-        events.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    train(seeds=100)
-    before = len(events)
-    jax.jit(lambda: 1)()
-    jax.monitoring.unregister_event_duration_listener(listen)
-    compiled = "/jax/core/compile/backend_compile_duration"
-    assert compiled not in events[:before] and compiled in events[before:]
+    with compilations() as compiled:
+        train(seeds=100)
+        jax.jit(lambda: 1)()
+    assert compiled == ["jit(<lambda>)"]
 
 
 def test_a_file_with_a_users_rule_a_language_and_a_trace(cli):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from tests.helpers import assert_same, key, keys
-from tramjax.training.driver import _train
+from tests.helpers import assert_same, compilations, key, keys
 
 TASK, RULE = tj.tasks.parity(4), tj.rules.Tram(hidden=2, preset="paper")
 
@@ -78,15 +77,15 @@ def test_x64_changes_nothing():
 
 
 def test_rates_of_any_type_share_one_compilation():
+    rates = [0.2, jnp.array(0.3), np.float32(0.5), jnp.float32(1)]
     run(rule=RULE.replace(rate=0.3))
-    compiled = _train._cache_size()
-    for seed in range(100):
-        run(
-            seed,
-            RULE.replace(rate=[0.2, jnp.array(0.3), np.float32(0.5), jnp.float32(1)][seed % 4]),
-            1 + seed % 3,
-        )
-    assert _train._cache_size() == compiled
+    with compilations() as compiled:
+        for seed in range(100):
+            run(seed, RULE.replace(rate=rates[seed % 4]), 1 + seed % 3)
+    assert "jit(_train)" not in compiled
+    with compilations() as compiled:
+        tj.train(key(), Scripted(errors=jnp.ones(17)), Count(), budget=tj.Budget(iterations=1))
+    assert "jit(_train)" in compiled
 
 
 def test_a_start_that_solves_needs_no_iteration_and_a_nan_is_a_status():

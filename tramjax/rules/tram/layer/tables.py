@@ -194,7 +194,7 @@ class Values(Rows):
         # The penalty guards against noise, so it eases as the targets turn out to have little.
         sources, targets = sources_and_targets(jnp.int32(0))
         unexplained = ((targets - outputs.fields(sources)) ** 2).mean()
-        ridge = options.ridge * jnp.minimum(4 * unexplained, 1)
+        ridge = options.ridge * jnp.minimum(4 * jnp.minimum(unexplained, _noise(task, rows[0])), 1)
 
         def penalty(variances: Array) -> Array:
             """The inputs are all but free, so that the hidden neurons learn what a line can't."""
@@ -203,6 +203,17 @@ class Values(Rows):
         if options.train_hidden:
             hidden = lax.scan(learn, hidden, jnp.arange(self.batches, dtype=jnp.int32))[0]
         return hidden, ridge_regression(sources_and_targets, self.batches, penalty)
+
+
+def _noise(task: Patterns, rows: Array) -> Array:
+    """A bound on the targets' noise, from how each row differs from its nearest.
+
+    The residuals alone won't do, since a heavy penalty can keep them large, and so itself.
+    """
+    x, y = task.inputs[rows], task.targets[rows]
+    distances = (x**2).sum(axis=1)[None] - 2 * matmul(x, x.T)  # squared, less a row's own length
+    nearest = jnp.where(rows[:, None] == rows[None], jnp.inf, distances).argmin(axis=1)
+    return ((y - y[nearest]) ** 2).mean() / 2
 
 
 def _radius(task: Patterns) -> float:
