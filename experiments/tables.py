@@ -47,8 +47,9 @@ def methods(name: str, task: Patterns) -> Iterator[tuple[str, Rule, int]]:
     yield FROZEN, tj.rules.Tram(reach=0.0), 1 if name in public.IMAGES else 3
     if name in public.IMAGES:
         yield WIDE, tj.rules.Tram(hidden=512), 3 if name == "MNIST" else 1
-    # The best of five settings, on letter's held-out rows.
-    surrogate = tj.rules.StraightThrough(batch=128, steps=3, rate=0.005, recurrent_scale=0.1)
+    # The best of five settings on letter's held-out rows, and of nine on MNIST's.
+    rate = 0.001 if name in public.IMAGES else 0.005
+    surrogate = tj.rules.StraightThrough(batch=128, steps=3, rate=rate, recurrent_scale=0.1)
     yield SURROGATE, surrogate, 3 if small else 1
     inputs, outputs = task.widths
     mask = tj.nets.connectivity("recurrent", inputs=inputs, hidden=128, outputs=outputs)

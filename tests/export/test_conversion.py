@@ -88,6 +88,18 @@ def test_an_integer_series_net_follows_the_original_at_any_length():
     np.testing.assert_allclose(after - after[:, :1], before - before[:, :1], atol=0.02)
 
 
+def test_an_integer_series_net_is_compared_on_a_file_of_uneven_series(tmp_path):
+    beats, labels = tj.tasks.heartbeats(30)
+    lines = (" ".join(map(str, [y, *x])) for x, y in zip(beats, labels, strict=True))
+    (path := tmp_path / "beats.txt").write_text("\n".join(lines))
+    coding, (net, _) = tj.io.read_series(path).encoding, examples.series(channels=1)
+    outputs = sum(coding.groups)
+    net = net.replace(readout=net.readout[:outputs], offset=net.offset[:outputs])
+    found = tj.export.convert(net, coding, bits=16).compare(path)
+    assert (found.answers, found.changed) == (30, 0)
+    assert found.before == found.after != {}
+
+
 def test_a_net_with_no_encoding_takes_bits_unless_it_is_given_a_range():
     net = net_of([[0]], [[1, -0.01]], [0])
     with pytest.raises(tj.InputError, match="--range"):

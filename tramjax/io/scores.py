@@ -13,7 +13,6 @@ from tramjax.io.cells import Cells, is_gap
 from tramjax.io.columns import Column
 from tramjax.io.encoding import Encoding
 from tramjax.nets.base import Net, Prediction
-from tramjax.nets.series import SeriesNet
 from tramjax.records import take
 
 
@@ -64,9 +63,9 @@ def graded(prediction: Prediction, targets: np.ndarray, encoding: Encoding) -> l
     ]
 
 
-def answers_on(net: Net, part: Any, key: PRNGKeyArray | None) -> Prediction:
+def answers_on(net: Any, part: Any, key: PRNGKeyArray | None) -> Prediction:
     """The answers that count in one part of a task: for its rows, or at its scored steps."""
-    if isinstance(net, SeriesNet):
+    if hasattr(net, "segments"):  # a SeriesNet, or its integer form
         whole = net.predict(part.inputs, lengths=part.lengths)
         return take(jax.device_get(whole), np.asarray(part.scored).any(axis=1))
     return take(jax.device_get(net.predict(part.inputs, key)), _counted(part))
