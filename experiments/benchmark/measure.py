@@ -13,6 +13,15 @@ import numpy as np
 
 Row = dict[str, Any]
 
+# Linux starts a child's peak memory at its parent's, so a small process stands between.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+wall, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print("\\n" + json.dumps({"wall": wall, "megabytes": peak / 1024}), end="")
+"""
+
 
 def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:
     """Run Python: the JSON on its last line, its `wall` seconds and its peak `megabytes`.
@@ -21,14 +30,10 @@ def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:
     """
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     caching = {"XDG_CACHE_HOME": cache} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    line = ["taskset", "-c", chosen, sys.executable, *arguments]
-    began = time.perf_counter()
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=os.environ | caching) as job:
-        last = "".join(job.stdout or ()).rstrip().rpartition("\n")[2]
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, line)
-    measured = {"wall": time.perf_counter() - began, "megabytes": usage.ru_maxrss / 1024}
+    job = ["taskset", "-c", chosen, sys.executable, *arguments]
+    line, env = [sys.executable, "-c", _LAUNCHER, *job], os.environ | caching
+    printed, _, report = subprocess.check_output(line, text=True, env=env).rpartition("\n")
+    measured, last = json.loads(report), printed.rstrip().rpartition("\n")[2]
     return measured | (json.loads(last) if last.startswith("{") else {})
 
 
