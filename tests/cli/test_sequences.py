@@ -32,6 +32,7 @@ def test_a_shuffled_file_of_unequal_sequences(cli):
     assert "comes twice" in cli("predict n.npz log.csv")[2]
 
 
+@pytest.mark.slow
 def test_a_whole_number_target_is_a_class_unless_overruled(cli):
     x = np.random.default_rng(0).uniform(0, 9, 300)
     pd.DataFrame({"x": x, "floor": 100 + x.astype(int)}).to_csv("t.csv", index=False)

@@ -18,6 +18,7 @@ SQUARE = (
 )
 
 
+@pytest.mark.slow
 def test_from_a_square_drawn_once_to_every_kind_of_output(cli):
     Path("square.svg").write_text(SQUARE)
     points = pd.read_csv(io.StringIO(cli("trace points square.svg")[1]))
@@ -41,6 +42,7 @@ def test_from_a_square_drawn_once_to_every_kind_of_output(cli):
     assert ".gif" in cli("trace draw m.npz --out pen.doc")[2]
 
 
+@pytest.mark.slow
 def test_a_net_with_no_memory_fails_on_the_switch_and_says_so_and_what_was_left_out(cli):
     switch = tj.traces.shape("switch")
     dash = [[1, 0, 0], [1, np.hypot(*np.diff(switch, axis=0).T).sum() / 4, 0]]
@@ -54,6 +56,7 @@ def test_a_net_with_no_memory_fails_on_the_switch_and_says_so_and_what_was_left_
     assert table.iterations.tolist() == [100] and not table.solved.any()
 
 
+@pytest.mark.slow
 def test_ctrl_c_before_the_first_check_keeps_what_was_learnt():
     trace, rule = (
         tj.traces.prepare(tj.traces.shape("circle")),
@@ -68,6 +71,7 @@ def test_ctrl_c_before_the_first_check_keeps_what_was_learnt():
     assert runs.interrupted and judged(runs, rule, trace)[0].best.error < runs.best.error
 
 
+@pytest.mark.slow
 def test_a_binary_net_draws_a_triangle_and_is_saved(cli):
     status, out, _ = cli("trace fit triangle --model tram --json --out m.npz")
     assert status == 0 and json.loads(out)["solved"] == 1

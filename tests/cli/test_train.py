@@ -45,6 +45,7 @@ def test_predict_finds_columns_by_name_and_equals_the_documented_replay(cli):
             assert (v[-1] > 0) == (answer.odd == "yes")
 
 
+@pytest.mark.slow
 def test_digits(cli):
     digits = load_digits(as_frame=True).frame.sample(frac=1, random_state=1)
     digits[:700].to_csv("train.csv", index=False)

@@ -124,7 +124,7 @@ def test_calibration_finds_the_odds_that_made_the_labels():
     assert fit_sharpness(marks) == pytest.approx(0.1, rel=0.03)
     lone, weights = fields[:, :1], random.uniform(size=len(truth))
     bits = dataclasses.replace(marks, truth=(truth == 0) * 1, fields=lone, weights=weights)
-    logistic = LogisticRegression(C=1e9, fit_intercept=False).fit(lone, bits.truth, weights)
+    logistic = LogisticRegression(fit_intercept=False).fit(lone, bits.truth, weights)
     np.testing.assert_allclose(
         probabilities(lone, fit_sharpness(bits)), logistic.predict_proba(lone), atol=2e-3
     )

@@ -47,9 +47,10 @@ def test_tram_takes_every_released_option():
 
 @pytest.mark.parametrize("name", runs.CASES)
 def test_a_rule_takes_the_steps_that_it_was_released_with(name):
-    is_tram = runs.CASES[name][1] in ("tram", "chir")
-    found = runs.weights_after(name)
-    np.testing.assert_allclose(found, RESULTS[name], rtol=0, atol=0 if is_tram else 2e-3)
+    _, rule, settings = runs.CASES[name]
+    # Noise takes TRAM's weights off their grid, and the last bit then depends on JAX's version.
+    slack = 2e-3 if rule not in ("tram", "chir") else 1e-6 * ("noise" in settings)
+    np.testing.assert_allclose(runs.weights_after(name), RESULTS[name], rtol=0, atol=slack)
 
 
 def test_the_paper_preset_is_unchanged():

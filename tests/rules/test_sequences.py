@@ -49,6 +49,7 @@ def test_rtrl_equals_bptt_and_finite_differences(x64):
     np.testing.assert_allclose((slope * flat(way)).sum(), (ahead - behind) / 2e-6, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_regression_learns_what_a_line_and_random_neurons_cannot():
     x = np.random.default_rng(1).normal(size=(1200, 4))
     y = np.abs(x[:, 0] + x[:, 1])

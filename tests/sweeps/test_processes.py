@@ -49,10 +49,12 @@ def unbroken(home):
     return table
 
 
+@pytest.mark.slow
 def test_two_devices(home, unbroken):
     pd.testing.assert_frame_equal(rows(home, "two", launch(home, "two", devices=2)), unbroken)
 
 
+@pytest.mark.slow
 def test_two_processes(home, unbroken):
     try:
         mine = [found[4][0] for found in socket.getaddrinfo(socket.gethostname(), None)]
@@ -67,6 +69,7 @@ def test_two_processes(home, unbroken):
     pd.testing.assert_frame_equal(rows(home, "hosts", *jobs), unbroken)
 
 
+@pytest.mark.slow
 def test_a_kill_and_then_two_runs_at_once(home, unbroken):
     job = launch(home, "killed")
     while job.poll() is None and not list(home.glob("killed/cells/*.json")):

@@ -125,6 +125,7 @@ def test_more_seeds_compile_nothing_new():
     assert compiled == ["jit(<lambda>)"]
 
 
+@pytest.mark.slow
 def test_a_file_with_a_users_rule_a_language_and_a_trace(cli):
     Path("study").mkdir()
     Path("study/my_rules.py").write_text(
