@@ -104,3 +104,12 @@ def test_defaults_are_the_best_that_tuning_found():
     table = pd.read_csv(Path(__file__).parents[2] / "figures" / "tuning.csv")
     found = {(r.family, r.rule): json.loads(r.settings) for r in best(table).itertuples()}
     assert found == {(f, name): s for f, rules in DEFAULTS.items() for name, s in rules.items()}
+
+
+def test_the_default_rate_falls_on_a_wide_table():
+    def rate(inputs, **given):
+        x = np.random.default_rng(0).normal(size=(20, inputs))
+        return tj.rules.Bptt(**given).options(tj.tasks.arrays(x, x[:, 0] > 0)).rate
+
+    assert rate(4) == rate(64) == pytest.approx(2 * rate(256))
+    assert rate(256, rate=0.5) == 0.5

@@ -62,6 +62,10 @@ def tuned(name: str, task: Examples) -> Settings:
     particular = DEFAULTS["logic"].get(name, {}) | {"loss": None}
     settings = particular | searched.get(name, UNSEARCHED[task.family])
     noise = 0 if task.parts[0].real else settings.get("noise", 0)
-    if task.family == "samples":  # it was found with 64 inputs, and fewer leave rows less room
-        noise *= min(task.widths[0] / 64, 1) ** 0.5
+    if task.family == "samples":
+        # The search had 64 inputs. Fewer leave rows less room, and more move a field further.
+        spread = (task.widths[0] / 64) ** 0.5
+        noise *= min(spread, 1)
+        if "rate" in settings:
+            settings |= {"rate": settings["rate"] / max(spread, 1)}
     return settings | {"noise": noise or None}
