@@ -149,3 +149,14 @@ def test_a_sweep_tells_cells_apart():
 def test_bad_settings(settings, cause):
     with pytest.raises(tj.InputError, match=cause):
         tj.rules.Bptt(**settings)
+
+
+def test_a_batch_of_seeds_makes_its_orthogonal_weights_one_by_one():
+    """Batched QRs that run side by side can take all of XLA's threads, and wait for ever."""
+    rule, task = tj.rules.Bptt(cell=nn.GRUCell(32)), tj.tasks.parity(2)
+    start = jax.jit(jax.vmap(lambda key: rule.net(rule.init(key, task))))
+    program = start.trace(jax.random.split(jax.random.key(0), 64)).lower(
+        lowering_platforms=("cpu",)
+    )
+    calls = [line for line in program.as_text().splitlines() if "geqrf" in line]
+    assert calls and not any("64x32x32" in line for line in calls)

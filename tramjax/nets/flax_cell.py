@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 from tramjax import draws
 from tramjax.arrays import matvec
 from tramjax.errors import InputError
+from tramjax.execution import execute
 from tramjax.nets.base import Prediction, stepwise_prediction
 from tramjax.nets.binary import sign
 from tramjax.nets.cells import Cell, Scores, Sizes, come_to_rest
@@ -53,8 +54,13 @@ class CellNet(Cell):
         **settings: object,
     ) -> Self:
         """The cell's weights come from its own initialisers."""
-        x = jnp.zeros(inputs, jnp.float32)
-        (_, output), variables = cell.init_with_output(draws.subkey(key, 0), _carry(cell, x), x)
+
+        def first_weights(key: PRNGKeyArray) -> PyTree:
+            x = jnp.zeros(inputs, jnp.float32)
+            return cell.init_with_output(key, _carry(cell, x), x)
+
+        # Orthogonal weights need a QR, and batches of those side by side can deadlock XLA.
+        (_, output), variables = execute(first_weights, "per-seed", draws.subkey(key, 0))
         features, constants = _features(output), dict(variables)
         kernel = draws.normal(draws.subkey(key, 1), (features.size, outputs)) / features.size**0.5
         params = {
