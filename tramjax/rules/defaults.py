@@ -60,7 +60,7 @@ def tuned(name: str, task: Examples) -> Settings:
     if task.family == "logic" and task.count > LARGE_LOGIC:
         searched = searched | DEFAULTS["large logic"]
     particular = DEFAULTS["logic"].get(name, {}) | {"loss": None}
-    settings = particular | searched.get(name, UNSEARCHED[task.family])
+    settings: Settings = particular | searched.get(name, UNSEARCHED[task.family])
     noise = 0 if task.parts[0].real else settings.get("noise", 0)
     if task.family == "samples":
         # The search had 64 inputs. Fewer leave rows less room, and more move a field further.
