@@ -34,7 +34,7 @@ def run(quick: bool) -> pd.DataFrame:
 
 
 def plot(table: pd.DataFrame) -> Figure:
-    """Of the first seed that has the most corners, which is trained again."""
+    """Of the seed whose count of stable points is nearest to eight, which is trained again."""
     shown = table.loc[(table.stable - 8).abs().idxmin()]
     _, points, states = trained(int(shown.seed), int(shown.iterations))
     figure = new_figure(6.5, 6)

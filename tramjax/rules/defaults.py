@@ -66,6 +66,5 @@ def tuned(name: str, task: Examples) -> Settings:
         # The search had 64 inputs. Fewer leave rows less room, and more move a field further.
         spread = (task.widths[0] / 64) ** 0.5
         noise *= min(spread, 1)
-        if "rate" in settings:
-            settings |= {"rate": settings["rate"] / max(spread, 1)}
+        settings["rate"] /= max(spread, 1)
     return settings | {"noise": noise or None}
