@@ -146,12 +146,5 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def control(table: pd.DataFrame) -> pd.DataFrame:
-    (found,) = table[table.part == "mistaken"].itertuples()
-    columns = ["pairs of letters", "pairs that pass", "the least score", "to stay under"]
-    row = [int(found.letters), int(found.passing), f"{found.score:.2f}", INK_LIMIT]
-    return pd.DataFrame([row], columns=columns)
-
-
 def _span(values: pd.Series, form: str) -> str:
     return " to ".join(dict.fromkeys(map(form.format, (values.min(), values.max()))))

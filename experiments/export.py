@@ -180,16 +180,13 @@ def _counts(values: pd.Series) -> pd.Series:
 def proofs(table: pd.DataFrame) -> pd.DataFrame:
     rows = table[table.part == "proof"]
     counts = {
-        "cases": "inputs or steps checked",
         "bits": "bits a weight",
         "bits_by_rounding": "bits by rounding alone",
         "weight_bytes": "bytes in C",
         "cells": "Yosys cells",
-        "flip_flops": "of which flip-flops",
     }
     shown = {
         "task": rows.name,
-        "net": rows.sizes,
         "solves it": rows.solved.map({True: "yes", False: "no"}),
         "export": rows.outcome,
     }
@@ -198,7 +195,6 @@ def proofs(table: pd.DataFrame) -> pd.DataFrame:
 
 def rounding(table: pd.DataFrame) -> pd.DataFrame:
     rows = table[table.part == "rounding"]
-    rows = rows.assign(lost=100 * (rows.before - rows.after))
     groups = rows.groupby(["name", "sizes", "bits"], sort=False)
     mean = groups.mean(numeric_only=True).reset_index()
     return pd.DataFrame(
@@ -209,10 +205,8 @@ def rounding(table: pd.DataFrame) -> pd.DataFrame:
             "bytes": _counts(mean.weight_bytes),
             "accuracy before": mean.before.map("{:.2%}".format),
             "after": mean.after.map("{:.2%}".format),
-            "points lost": mean.lost.map("{:z.2f}".format),
-            "by the worst seed": groups.lost.max().map("{:z.2f}".format).to_numpy(),
             "answers changed": mean.changed.map("{:.2%}".format),
-            "rows where the C differs from the library": _counts(groups.c_differs.sum()).to_numpy(),
+            "rows where C and Python differ": _counts(groups.c_differs.sum()).to_numpy(),
         }
     )
 
@@ -231,11 +225,5 @@ def flash(table: pd.DataFrame) -> pd.DataFrame:
 
 def speed(table: pd.DataFrame) -> pd.DataFrame:
     seconds = table[table.part == "speed"].set_index("name").seconds
-    shown = {
-        "microseconds a row": (1e6 * seconds).map("{:.2f}".format),
-        "rows a second": _counts((1 / seconds).round(-2)),
-        "share of the MLP's one-row call": (seconds / seconds["MLP, one row a call"]).map(
-            "{:.1%}".format
-        ),
-    }
+    shown = {"microseconds a row": (1e6 * seconds).map("{:.2f}".format)}
     return pd.DataFrame(shown).reset_index(names="letter, 16:128:26")

@@ -1,4 +1,8 @@
-"""Figure 5: the share of inputs on which a teacher settles; and how many teachers are trivial."""
+"""Figure 5: the share of inputs on which a teacher settles; and how many teachers are trivial.
+
+A teacher's task keeps only the inputs on which it settles. The paper states no horizon, and the
+share moves little beyond 16 steps.
+"""
 
 import numpy as np
 import pandas as pd

@@ -2,6 +2,10 @@
 
 The folder has one of its own for each language, with train.tok, train.labels, test.tok and
 test.labels. Without a folder, the quick run uses generated strings.
+
+RPNI and EDSM get twice as many of the shortest strings each time, until all fit or 40 seconds are
+up. The GRU has 32 units and the better of two rates. Further rows run the easy languages on 3,000
+strings, and the hard ones for one iteration with `copying=0` or `crowding=0`.
 """
 
 import contextlib
@@ -182,24 +186,3 @@ def times(table: pd.DataFrame) -> pd.DataFrame:
         return f"{runs.seconds.median():.1f}" + ("" if np.isnan(reached) else f" ({reached:,.0f})")
 
     return by_language(table, _each([TRAM, *MERGERS, "GRU"], cell))
-
-
-def targets(table: pd.DataFrame) -> pd.DataFrame:
-    def row(runs: pd.DataFrame) -> Row:
-        smaller = (runs.fitted == 1) & (runs.states < runs.states[runs.proved == 1].min())
-        return {
-            "strings": "3,000" if (runs.method == FEWER).all() else "10,000",
-            "seeds proved": proved(runs),
-            "seeds that fit with too few states": int(smaller.sum()),
-            "slowest seed, s": f"{runs.seconds.max():.1f}",
-        }
-
-    is_hard = table.language.isin(HARD) & (table.method == TRAM)
-    return by_language(table[(table.method == FEWER) | is_hard], row)
-
-
-def parts(table: pd.DataFrame) -> pd.DataFrame:
-    def cell(runs: pd.DataFrame) -> str:
-        return f"{proved(runs)}; {runs.fitted.mean():.2%}; {runs.states.median():.0f}"
-
-    return by_language(table[table.language.isin(HARD)], _each(list(PARTS), cell))

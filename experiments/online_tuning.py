@@ -1,4 +1,8 @@
-"""The online rules' defaults on streams, by the search of `tuning`."""
+"""The online rules' defaults on streams, by the search of `tuning`.
+
+The tasks are Add with lags of 5 and 9, and a product of two earlier inputs, at 32 units and two
+seeds.
+"""
 
 import functools
 from typing import NamedTuple

@@ -241,7 +241,6 @@ def summary(table: pd.DataFrame, measure: str = "macro F1", form: str = "{:.3f}"
         return {
             measure: mean + (len(rows) > 1) * f" ({low} to {high})",
             "seeds": len(rows),
-            "weights": f"{weights:,}",
             "bytes": "" if "bytes" in method else f"{size:,}",
             "seconds": f"{rows.seconds.mean():.0f}",
         }

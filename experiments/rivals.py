@@ -1,4 +1,8 @@
-"""Section 5's claim that TRAM beats RBP and the Boltzmann machine: every rule on parity N:N:1."""
+"""Section 5's claim that TRAM beats RBP and the Boltzmann machine: every rule on parity N:N:1.
+
+A smooth net has settled when a step moves no neuron by more than 10^-4. The Boltzmann machine is
+right when three quarters of 16 new anneals are; it is tested after every iteration, so luck helps.
+"""
 
 import numpy as np
 import pandas as pd
@@ -44,23 +48,8 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     medians = [f" ({n:,.0f})" if np.isfinite(n) else "" for n in found.median_iterations]
     found["cell"] = found.solved.map("{:.0%}".format) + medians
     wide = found.pivot(index="rule", columns="inputs", values="cell").add_prefix("N = ")
+    largest = found[found.inputs == found.inputs.max()].set_index("rule")
+    solved = largest.solved * largest.seeds
+    each = 1e3 * largest.run_seconds / solved.where(solved > 0)
+    wide["ms a solution"] = each.map("{:,.0f}".format, na_action="ignore")
     return wide.loc[found.rule.unique()].reset_index()
-
-
-def costs(table: pd.DataFrame) -> pd.DataFrame:
-    found = tj.analysis.summarise(table[table.inputs == table.inputs.max()], "rule")
-    solved = found.solved * found.seeds
-    return pd.DataFrame(
-        {
-            "rule": found.rule,
-            "95% interval": found.solved_low.map("{:.0%} to ".format)
-            + found.solved_high.map("{:.0%}".format),
-            "median neuron updates": found.median_neuron_updates.map(
-                "{:.2g}".format, na_action="ignore"
-            ),
-            "ms for each solution": (1e3 * found.run_seconds / solved.where(solved > 0)).map(
-                "{:,.0f}".format, na_action="ignore"
-            ),
-            "compiling, s": found.compile_seconds.round(1),
-        }
-    )

@@ -61,14 +61,3 @@ def series(figures: Path) -> pd.DataFrame:
         "seconds on the slowest set": by_method.seconds.max().round(1),
     }
     return pd.DataFrame(columns).reset_index()
-
-
-def each_series(figures: Path) -> pd.DataFrame:
-    means = _means(figures, "series", "set")
-    errors = _percent(means.calibration_error.dropna()).map(" ({})".format)
-    return wide(
-        means,
-        "set",
-        "method",
-        _percent(means.accuracy) + errors.astype(object).reindex(means.index, fill_value=""),
-    )

@@ -1,4 +1,8 @@
-"""The paper's claims that four choices matter little."""
+"""The paper's claims that four choices matter little.
+
+Each row changes one setting, for 400 seeds. The paper says that R matters little except on parity,
+so that claim is judged on the teachers alone.
+"""
 
 from typing import Any
 

@@ -3,6 +3,11 @@
 Each setting has a ladder of values. The search tries the rungs on both sides of its best candidate,
 one setting at a time, until no step gains. So no winner lies on an edge, unless that edge is none
 at all, such as no noise. `tramjax/rules/defaults.py` holds the winners.
+
+Seeds are from 10^6. The families of tasks are logic (parity 3:3:1 and 6:6:1), large logic of over
+64 patterns (8:3:1 and 8:8:1), samples (1,200 rows of the digits, of which 40% are held out),
+sequences (Tomita 3 and 5) and memories (32 patterns in 64 neurons). A rule that was not searched on
+a family takes the settings of `bptt` or `rbp` if it is kin to one, and otherwise middling ones.
 """
 
 import functools
