@@ -88,14 +88,16 @@ def decoded(data: bytes, path: PathLike) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def to_csv(table: "pd.DataFrame") -> str:
+def to_csv(table: "pd.DataFrame", float_format: str | None = None) -> str:
     """CSV text. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     safe = table.apply(lambda column: column.map(as_text) if column.dtype.kind == "O" else column)
-    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n")
+    return safe.rename(columns=as_text).to_csv(
+        index=False, float_format=float_format, lineterminator="\n"
+    )
 
 
 def picture_format(path: PathLike) -> str:

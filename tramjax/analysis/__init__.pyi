@@ -1,9 +1,8 @@
 from .basins import attractors
 from .comparison import compare
 from .gradients import gradient_agreement
-from .models import Findings, analyse
+from .models import Findings, FixedPoints, analyse, fixed_points, hidden_states
 from .proofs import Proof, automaton_of, prove
-from .stationary import FixedPoints, fixed_points, hidden_states
 from .statistics import histories, summarise, tabulate
 
 __all__ = [

@@ -18,7 +18,6 @@ from tramjax.analysis.proofs import (
     has_automaton,
     prove,
 )
-from tramjax.analysis.stationary import FixedPoints, as_rows, fixed_points, hidden_states
 from tramjax.errors import InputError, listing
 from tramjax.files import PathLike, write_text
 from tramjax.io.coding.encoding import Encoding
@@ -26,8 +25,11 @@ from tramjax.io.models.model import Model
 from tramjax.io.reading.automata import DOT_FILE, DOT_SUFFIXES, read_automaton, to_dot
 from tramjax.io.reading.sheet import Source, read_sheet
 from tramjax.nets.base import Net
+from tramjax.nets.stationary import FixedPoints, as_rows, fixed_points, hidden_states
 from tramjax.tasks.automata import Automaton, automaton, one_hot
+from tramjax.traces.motion import Motion
 from tramjax.traces.orbits import Cycle, cycles
+from tramjax.traces.verdicts import judge_motion
 
 MOST_INPUTS = 16
 RUNS, STEPS = 16, 48
@@ -114,6 +116,12 @@ def analyse(
     if model.encoding.layout == "pen":
         if table is not None or against:
             raise InputError("a trace model runs on its own, so it takes no table and no --against")
+        if isinstance(model.trace, Motion):
+            verdict = judge_motion(net, model.trace)
+            facts = {name: value for name, value in vars(verdict).items() if name != "each"}
+            return Findings(
+                headline=str(verdict), notes=(f"its end is {verdict.end}",), facts=facts
+            )
         found = cycles(net, model.trace)
         return Cycles(
             headline="the net's cycles",

@@ -7,7 +7,7 @@ from pathlib import Path
 import tramjax as tj
 from tramjax.analysis.models import Machine
 from tramjax.analysis.proofs import has_automaton
-from tramjax.cli.console import say
+from tramjax.cli.console import draw, say
 from tramjax.cli.problems import check_outputs
 from tramjax.cli.report import show_table
 from tramjax.cli.runtime import configure
@@ -38,7 +38,4 @@ def analyse(args: Namespace) -> None:
         found.save(args.out)
         say(f"saved {args.out}")
     if args.plot:
-        from tramjax.plots.style import save_figure
-
-        save_figure(tj.plots.findings(found, args.net), args.plot)
-        say(f"drew {args.plot}")
+        draw(tj.plots.findings(found, args.net), args.plot)

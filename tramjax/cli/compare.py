@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import tramjax as tj
-from tramjax.cli.console import progress_bar, say
+from tramjax.cli.console import draw, progress_bar, say
 from tramjax.cli.problems import budget_of, check_outputs, problem_of
 from tramjax.cli.report import summary_of
 from tramjax.cli.rules import parse_settings
@@ -41,11 +41,7 @@ def compare(args: Namespace) -> None:
         write_text(args.out, to_csv(table.drop(columns="history", errors="ignore")), RUNS)
         say(f"saved {args.out}")
     if args.plot:
-        from tramjax.plots.runs import comparison
-        from tramjax.plots.style import save_figure
-
-        save_figure(comparison(table, problem.name), args.plot)
-        say(f"drew {args.plot}")
+        draw(tj.plots.comparison(table, problem.name), args.plot)
     if len(summaries) < len(rules) or (table.status == "interrupted").any():
         raise KeyboardInterrupt
 

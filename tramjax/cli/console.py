@@ -5,6 +5,7 @@ import datetime
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from rich.console import Console
 from rich.progress import (
@@ -22,6 +23,13 @@ LOG_SECONDS = 5.0
 def say(text: str) -> None:
     with contextlib.suppress(OSError):  # a closed terminal must not lose the net
         print(text, file=sys.stderr)
+
+
+def draw(figure: Any, path: str) -> None:
+    from tramjax.plots.style import save_figure  # matplotlib is slow to import
+
+    save_figure(figure, path)
+    say(f"drew {path}")
 
 
 @contextlib.contextmanager

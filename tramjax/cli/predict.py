@@ -5,13 +5,14 @@ from argparse import Namespace
 from collections import defaultdict
 
 import tramjax as tj
-from tramjax.cli.console import say
+from tramjax.cli.console import draw, say
 from tramjax.cli.problems import check_outputs
 from tramjax.cli.report import in_words
 from tramjax.cli.runtime import configure
 from tramjax.files import to_csv
 from tramjax.io.coding.encoding import Reading
 from tramjax.io.coding.scores import Marks
+from tramjax.io.models.model import Model
 
 MOST_SCORED = 2**20
 """Of a longer recording only the start is scored, so that memory stays bounded."""
@@ -22,11 +23,11 @@ def predict(args: Namespace) -> None:
     reading = Reading(decimal=args.decimal, header=args.header, keep=args.keep, labels=args.labels)
     check_outputs(picture=args.plot, inputs=(args.net, args.file, args.labels))
     model = tj.io.load(args.net, args.cell)
+    if args.ahead is not None or model.encoding.layout == "forecast":
+        _look_ahead(model, args)
+        return
     if args.plot:
-        from tramjax.plots.style import save_figure
-
-        save_figure(tj.plots.recording(model, args.file, reading), args.plot)
-        say(f"drew {args.plot}")
+        draw(tj.plots.recording(model, args.file, reading), args.plot)
     rows = unsettled = unfamiliar = marked = 0
     marks: dict[str, list[Marks]] = defaultdict(list)
     for answers in model.stream(args.file, reading):
@@ -58,3 +59,12 @@ def predict(args: Namespace) -> None:
     within = f" in the first {marked:,} rows" if marked < rows else ""
     for line, score in zip(in_words(scores), scores.values(), strict=True):
         say(f"score on {score['count']:,} known answers{within}: {line}")
+
+
+def _look_ahead(model: Model, args: Namespace) -> None:
+    options = {name: vars(args)[name] for name in ("decimal", "header", "keep", "probabilities")}
+    rows = model.predict(args.file, ahead=args.ahead, **options)
+    print(to_csv(rows, float_format="%.10g"), end="")
+    if args.plot:
+        past = model.encoding.past(args.file, Reading(decimal=args.decimal, header=args.header))
+        draw(tj.plots.continuation(past, rows, args.file), args.plot)

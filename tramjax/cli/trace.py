@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tramjax as tj
+from tramjax.cli import console
 from tramjax.cli.console import say
 from tramjax.cli.problems import check_outputs
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.errors import listing
-from tramjax.io.pens import pen_csv, pen_kind, write_pen
+from tramjax.io.pens import pen_csv, write_pen
 from tramjax.io.reading.drawings import QUICK_DRAW, Drawing
 from tramjax.traces.curves import SHAPES
 
@@ -27,61 +28,63 @@ Facts = dict[str, Any]
 def points(args: Namespace) -> None:
     drawing = _drawing(args, args.file, args.line)
     if args.stroke in (None, "all"):
-        print(pen_csv(drawing.strokes, first_number=0), end="")
+        print(pen_csv(drawing.strokes, 0, drawing.axes), end="")
     else:
-        print(pen_csv([drawing.points], first_number=args.stroke), end="")
+        print(pen_csv([drawing.points], args.stroke, drawing.axes), end="")
 
 
 def fit(args: Namespace) -> None:
     from tramjax.cli.running import run_flags, spared
 
     configure(args.seeds)
-    check_outputs(args.out, args.checkpoint, picture=args.plot, inputs=tuple(args.file))
+    check_outputs(args.out, args.checkpoint, picture=args.plot, inputs=(*args.file, args.test))
     rule, settings = _rule(args)
-    drawings = _drawings(args)
-    trace = _task(args, drawings)
+    if args.motion:
+        subject, (trace, unseen) = Path(args.file[0]).name, _motion(args)
+    else:
+        drawings = _drawings(args)
+        subject = Path(args.file[0]).name if len(drawings) == 1 else f"{len(drawings)} drawings"
+        trace = _task(args, drawings)
     with run_flags(args, lambda runs: f"{runs.finished.sum()} of {args.seeds} seeds done") as flags:
         runs = tj.train_seeds(trace, rule, **flags)
-    verdicts = tj.traces.judge_runs(runs, trace)
 
-    net, seed, verdict = runs.best.net, int(runs.seeds[runs.best_index]), verdicts[runs.best_index]
+    net, seed = runs.best.net, int(runs.seeds[runs.best_index])
     if args.out:
         path = spared(args.out, runs.interrupted)
         tj.io.save_trace(path, net, trace, configuration=settings, seed=seed)
         say(f"saved {path}")
-    left_out = {name: 0.0 if args.stroke == "all" else d.left_out for name, d in drawings.items()}
-    cycles = tj.traces.cycles(net, trace)
-    summary = _summary(runs, verdicts, cycles, left_out) | {"points": trace.steps}
-    subject = Path(args.file[0]).name if len(drawings) == 1 else f"{len(drawings)} drawings"
+    verdicts = tj.traces.judge_runs(runs, trace)
+    summary, verdict = _summary(runs, verdicts) | {"points": trace.steps}, verdicts[runs.best_index]
+    if args.motion:
+        facts, lines = _on_motion(runs, trace, rule, verdict, unseen)
+    else:
+        left_out = {n: 0.0 if args.stroke == "all" else d.left_out for n, d in drawings.items()}
+        facts, lines = _on_drawings(verdict, tj.traces.cycles(net, trace), left_out)
     model = settings.get("cell") or settings.get("model") or net.kind
-    title = f"{subject}, {model} with {net.sizes.hidden} hidden units, {args.preset}"
-    print(json.dumps(summary) if args.json else _in_words(title, summary, cycles[trace.names[0]]))
+    title = f"{subject}, {model} with {net.sizes.hidden} hidden units, "
+    title += "a motion" if args.motion else args.preset
+    print(json.dumps(summary | facts) if args.json else _in_words(title, summary | facts, lines))
     if args.plot:
-        from tramjax.plots.style import save_figure
-        from tramjax.plots.traces import overview, sheet
-
-        title = f"{title}\n{verdict}"
-        figure = sheet(trace, net, title, verdict) if trace.cues else overview(trace, net, title)
-        save_figure(figure, args.plot)
-        say(f"drew {args.plot}")
+        console.draw(tj.plots.fit(trace, net, f"{title}\n{verdict}", verdict), args.plot)
     if runs.interrupted:
         raise KeyboardInterrupt
 
 
 def draw(args: Namespace) -> None:
     configure(1)
-    check_outputs(args.out, inputs=(args.model,), kind=args.out and pen_kind(args.out))
+    check_outputs(args.out, inputs=(args.model,), kind=None)
     saved = tj.io.load(args.model, cell=args.cell)
     net, trace = saved.net, saved.trace
     strokes = tj.traces.write(net, trace, args.drawing, steps=args.steps, start=args.start)
     if not strokes:
         raise tj.InputError("the pen never came down: try more --steps, or fit the model again")
-    first_number = 0 if trace.cues else None
+    columns: Facts = {"axes": trace.axes, "period": vars(trace).get("period")}
+    columns["first_number"] = 0 if trace.cues else None
     if args.out:
-        write_pen(args.out, strokes, first_number)
+        write_pen(args.out, strokes, **columns)
         say(f"drew {args.out}")
     else:
-        print(pen_csv(strokes, first_number), end="")
+        print(pen_csv(strokes, **columns), end="")
 
 
 def _rule(args: Namespace) -> tuple["tj.rules.Rule", Facts]:
@@ -102,14 +105,33 @@ def _rule(args: Namespace) -> tuple["tj.rules.Rule", Facts]:
     return configured(tj.traces.Fit, fits | {"rule": rule}, "trace fit"), given | {"rule": name}
 
 
+def _motion(args: Namespace) -> tuple["tj.traces.Motion", list[np.ndarray]]:
+    """The task, and the demonstrations to test on. Later files are read as the first one is."""
+    if args.preset == "post" or args.stroke == "all" or len(args.line or ()) > 1:
+        raise tj.InputError("a motion takes one stroke of each picture, and has no --preset post")
+    how: Facts = {"decimal": args.decimal, "stroke": args.stroke, "filled": args.filled}
+    how |= {"columns": args.columns, "line": args.line and args.line[0]}
+    first = tj.io.read_motion(args.file[0], **how)
+    how |= {"columns": first.axes or (), "period": first.period}
+    given = first.strokes + [s for f in args.file[1:] for s in tj.io.read_motion(f, **how).strokes]
+    motion = tj.traces.prepare_motion(given, axes=first.axes, period=first.period)
+    count = f"{len(given):,} demonstration{'s' * (len(given) > 1)}"
+    besides = f"; no coordinate: {listing(first.unread)}" if first.unread else ""
+    say(f"{count} of {listing(motion.axes)}{besides}")
+    unseen = tj.io.read_motion(args.test, **how).strokes if args.test else []
+    if unseen:
+        motion.paths_of(unseen)  # so that a wrong file is refused before the work
+    return motion, unseen
+
+
 def _task(args: Namespace, drawings: dict[str, Drawing]) -> Any:
     if args.stroke != "all" and len(drawings) == 1:
         (drawing,) = drawings.values()
-        trace = tj.traces.prepare(drawing.points, preset=args.preset, keep_speed=args.keep_speed)
+        trace = tj.traces.prepare(
+            drawing.points, preset=args.preset, keep_speed=args.keep_speed, axes=drawing.axes
+        )
         if trace.laps > 1:
-            say(
-                f"it has few laps, so it is repeated {trace.laps} times, with a line across any gap"
-            )
+            say(f"it has few laps, so it is repeated {trace.laps} times")
         return trace.replace(names=tuple(drawings))
     if args.preset == "post" or args.keep_speed:
         raise tj.InputError("--preset post and --keep-speed are for one stroke of one drawing")
@@ -122,6 +144,8 @@ def _drawings(args: Namespace) -> dict[str, Drawing]:
     """By name: the file's stem, and if several lines are taken from it, the line's number."""
     from tramjax.traces.repertoire import MAX_DRAWINGS
 
+    if args.test:
+        raise tj.InputError("--test holds demonstrations, and is for --motion")
     has_lines = [Path(file).suffix.lower() in QUICK_DRAW for file in args.file]
     if args.line and not any(has_lines):
         raise tj.InputError("--line picks a drawing of an .ndjson file, and none is named")
@@ -147,7 +171,12 @@ def _drawing(args: Namespace, file: str, line: int | None) -> Drawing:
         shape = tj.traces.shape(file, turns=args.turns, wobble=args.wobble, seed=args.shape_seed)
         return Drawing(strokes=[shape], taken=0)
     drawing = tj.io.read_drawing(
-        file, stroke=stroke, filled=args.filled, decimal=args.decimal, line=line
+        file,
+        stroke=stroke,
+        filled=args.filled,
+        decimal=args.decimal,
+        line=line,
+        columns=args.columns,
     )
     place, count = file, len(drawing.strokes)
     if Path(file).suffix.lower() in QUICK_DRAW:
@@ -162,25 +191,13 @@ def _drawing(args: Namespace, file: str, line: int | None) -> Drawing:
     return drawing
 
 
-def _summary(
-    runs: "Runs", verdicts: list["Verdict"], cycles: dict[str, "Cycle"], left_out: dict[str, float]
-) -> Facts:
-    """`left_out` is the share of each drawing's ink that was not learnt."""
-    verdict = verdicts[runs.best_index]
-    only = next(iter(cycles.values())).facts()
+def _summary(runs: "Runs", verdicts: list["Verdict"]) -> Facts:
     return {
         "seeds": len(verdicts),
         "solved": float(np.mean([v.solved for v in verdicts])),
         "scores": [_finite(v.score) for v in verdicts],
         "best_seed": int(runs.seeds[runs.best_index]),
-        **_verdict_facts(verdict),
-        **(only if len(cycles) == 1 else {"period": None, "lyapunov": (), "floquet": None}),
-        "left_out": max(left_out.values()),
-        "drawings": {
-            name: {"solved": found.solved, **_verdict_facts(found), **cycles[name].facts()}
-            | {"left_out": left_out[name]}
-            for name, found in verdict.each.items()
-        },
+        **_verdict_facts(verdicts[runs.best_index]),
         "backend": runs.backend,
         "compile_seconds": runs.compile_seconds,
         "run_seconds": runs.run_seconds,
@@ -188,27 +205,61 @@ def _summary(
     }
 
 
-def _in_words(title: str, summary: Facts, cycle: "Cycle") -> str:
+def _on_motion(
+    runs: "Runs", motion: "tj.traces.Motion", rule: "tj.rules.Rule", verdict: Any, unseen: list
+) -> tuple[Facts, dict[str, str]]:
+    """Facts for --json, and lines in words."""
+    distance, how = None, "none: that needs a second demonstration, or --test"
+    if unseen:
+        distance = float(tj.traces.distances(runs.best.net, motion, unseen).mean())
+        how = f"as a mean over {len(unseen):,} that it never saw"
+    elif len(motion.paths) > 1 and not runs.interrupted:
+        say("training a twin net, without the last demonstration")
+        distance = tj.traces.held_out_distance(motion, rule, int(runs.seeds[runs.best_index]))
+        how = "from the last demonstration, for a twin net that never saw it"
+    if distance is not None:
+        how = f"a Frechet distance of {distance:.3g} ({distance / motion.scales[0]:.2f} deviations) {how}"
+    facts = {name: vars(verdict)[name] for name in ("stable", "eigenvalue", "pace")}
+    facts |= {"off": _finite(verdict.off), "held_out": distance and _finite(distance)}
+    pace = f"{verdict.pace:.2f} times the demonstrations' time"
+    return facts, {"held out": how, "end": verdict.end, "pace": pace}
+
+
+def _on_drawings(
+    verdict: "Verdict", cycles: dict[str, "Cycle"], left_out: dict[str, float]
+) -> tuple[Facts, dict[str, str]]:
+    """`left_out` is the share of each drawing's ink that was not learnt."""
+    only, most, lines = next(iter(cycles.values())), max(left_out.values()), {}
+    facts = only.facts() if len(cycles) == 1 else {"period": None, "lyapunov": (), "floquet": None}
+    if facts["period"]:
+        lines["cycle"] = str(only)
+    if most:
+        share = f"{max(most, 0.01):.0%} of the ink"
+        if len(cycles) > 1:
+            share = f"up to {share} of {listing(name for name in left_out if left_out[name])}"
+        lines["left out"] = f"{share}, which is in other strokes; --stroke all learns them too"
+    each = {
+        name: {"solved": found.solved, **_verdict_facts(found), **cycles[name].facts()}
+        | {"left_out": left_out[name]}
+        for name, found in verdict.each.items()
+    }
+    return facts | {"left_out": most, "drawings": each}, lines
+
+
+def _in_words(title: str, summary: Facts, own: dict[str, str]) -> str:
     from tramjax.cli.report import listed, timing
 
-    seeds, drawings = summary["seeds"], summary["drawings"]
+    seeds, drawings = summary["seeds"], summary.get("drawings", {})
     lines = {}
     if seeds > 1:
         solved = round(summary["solved"] * seeds)
         lines["seeds"] = f"{solved} of {seeds} solved; seed {summary['best_seed']} was chosen"
     lines["verdict"] = summary["verdict"]
-    lines["score"] = f"{_score(summary)} (under {summary['goal']:.2f} passes)"
-    if summary["period"]:
-        lines["cycle"] = str(cycle)
-    if summary["left_out"]:
-        share = f"{max(summary['left_out'], 0.01):.0%} of the ink"
-        if len(drawings) > 1:
-            share = f"up to {share} of {listing(n for n in drawings if drawings[n]['left_out'])}"
-        lines["left out"] = f"{share}, which is in other strokes; --stroke all learns them too"
+    lines |= {"score": f"{_score(summary)} (under {summary['goal']:.2f} passes)"} | own
     if not (summary["solved"] or summary["interrupted"]):
         lines["try"] = "more --seeds, --epochs or --hidden"
     lines["time"] = timing(summary)
-    if len(drawings) == 1:
+    if len(drawings) < 2:
         return listed(title, lines)
     each = {name: f"{_score(facts)}  {facts['verdict']}" for name, facts in drawings.items()}
     return f"{listed(title, lines)}\n{_by_name('each drawing, with its score', each)}"

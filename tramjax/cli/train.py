@@ -12,7 +12,7 @@ import tramjax as tj
 from tramjax.analysis.models import Findings
 from tramjax.analysis.proofs import has_automaton
 from tramjax.catalogue import Problem
-from tramjax.cli.console import say
+from tramjax.cli.console import draw, say
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.report import in_words, listed, summary_of, timing
 from tramjax.cli.rules import parse_settings
@@ -65,10 +65,7 @@ def train(args: Namespace) -> None:
     if args.out:
         say(f"saved {out}" + (f", and left {args.out} as it was" if out != args.out else ""))
     if args.plot:
-        from tramjax.plots.style import save_figure
-
-        save_figure(tj.plots.training(fitted, problem.data, title, found), args.plot)
-        say(f"drew {args.plot}")
+        draw(tj.plots.training(fitted, problem.data, title, found), args.plot)
     if fitted.interrupted:
         raise KeyboardInterrupt
 

@@ -178,6 +178,8 @@ def convert(
     net.check()
     encoding = encoding or plain_encoding(net)
     encoding.check(net)
+    if encoding.layout == "forecast":
+        raise InputError("a net that forecasts can't be exported: use `predict --ahead`")
     if isinstance(encoding, PenEncoding):
         return _drawing(net, encoding.trace, bits)
     net = net.replace(head=net.head._replace(groups=encoding.groups, real=encoding.real))
@@ -213,6 +215,8 @@ def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
 
 def _drawing(net: Net, drawn: Drawn, bits: int | None) -> Exported:
     """A loop that was trained under noise mostly stands 8 bits, although its answers are real."""
+    if drawn.preset == "motion" or drawn.coordinates != 2:
+        raise InputError("of the nets that draw, only those of cycles in a plane can be exported")
     encoding, unit = plain_encoding(net), (LARGEST_INPUT + 1) // INPUT_RANGE
     read = sorted(
         {0, 1, net.sizes.outputs - 1 if drawn.cues else 1}

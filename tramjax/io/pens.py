@@ -1,51 +1,57 @@
 """What a pen drew, as CSV, SVG, PNG or an animated GIF. The pen is up between two strokes."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
 from tramjax.errors import InputError
-from tramjax.files import FileKind, PathLike, replacing, write_text
+from tramjax.files import FileKind, PathLike, replacing, to_csv, write_text
+from tramjax.traces.trace import axes_for
 
 SIDE = 480
 MOST_FRAMES = 150
 FRAME_MS, LAST_FRAME_MS = 50, 1500
 INK, TIP = "#0072B2", "#D55E00"
-_KINDS = {
-    ".csv": FileKind("a pen's points", rb"(stroke,)?x,y\n"),
-    ".svg": FileKind("a picture that tramjax drew", rb"<svg [^>]*class=\"tramjax\""),
-    ".png": None,
-    ".gif": None,
-}
+SVG = FileKind("a picture that tramjax drew", rb"<svg [^>]*class=\"tramjax\"")
 
 
-def pen_kind(path: PathLike) -> FileKind | None:
-    """What an existing file of this name must be, to be replaced."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in _KINDS:
-        raise InputError(f"can't write {path}: end its name in .csv, .svg, .png or .gif")
-    return _KINDS[suffix]
-
-
-def pen_csv(strokes: Sequence[np.ndarray], first_number: int | None = None) -> str:
-    """Columns x and y; and before them `stroke`, if there is a number to count from."""
-    table = pd.DataFrame(np.vstack(strokes), columns=["x", "y"])
+def pen_csv(
+    strokes: Sequence[np.ndarray],
+    first_number: int | None = None,
+    axes: Sequence[str] | None = None,
+    period: float | None = None,
+) -> str:
+    """The coordinates; and before them `stroke` or `time`, given a first number or a period."""
+    points = np.vstack(strokes)
+    table = pd.DataFrame(points, columns=axes_for(points.shape[1], axes))
     if first_number is not None:
         table.insert(0, "stroke", first_number + _numbers(strokes))
-    return table.to_csv(index=False, float_format="%.9g", lineterminator="\n")
+    if period is not None:
+        table.insert(0, "time", period * np.arange(len(table)), allow_duplicates=True)
+    return to_csv(table, float_format="%.9g")
 
 
-def write_pen(
-    path: PathLike, strokes: Sequence[np.ndarray], first_number: int | None = None
-) -> None:
+def write_pen(path: PathLike, strokes: Sequence[np.ndarray], **columns: Any) -> None:
+    """`columns` are `pen_csv`'s arguments."""
     suffix = Path(path).suffix.lower()
-    if kind := pen_kind(path):
-        write_text(
-            path, pen_csv(strokes, first_number) if suffix == ".csv" else _svg(strokes), kind
+    if suffix not in (".csv", ".svg", ".png", ".gif"):
+        raise InputError(f"can't write {path}: end its name in .csv, .svg, .png or .gif")
+    if suffix == ".csv":
+        text = pen_csv(strokes, **columns)
+        header = re.escape(text.partition("\n")[0].removeprefix("stroke,").encode())
+        write_text(path, text, FileKind("a pen's points", rb"(stroke,)?%b\n" % header))
+        return
+    if strokes[0].shape[1] != 2:
+        raise InputError(
+            f"a picture needs two coordinates, not {strokes[0].shape[1]}: write a .csv"
         )
+    if suffix == ".svg":
+        write_text(path, _svg(strokes), SVG)
         return
     first, *rest = _frames(strokes, MOST_FRAMES if suffix == ".gif" else 1)
     with replacing(path) as scratch:

@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from tramjax.errors import InputError, check_range
 from tramjax.execution import execute
-from tramjax.records import Tree
+from tramjax.records import Tree, take
 
 if TYPE_CHECKING:
     from tramjax.nets.base import Net
@@ -47,7 +47,7 @@ def feed_back(
             "only a net that reads sequences can be fed its outputs, from a start of at most "
             f"{min(inputs, outputs)} numbers; this one has shape {point.shape}"
         )
-    return _feed_back(net, point, jnp.asarray(cues, jnp.int32))
+    return _feed_back(net, (net.first_state(), point), jnp.asarray(cues, jnp.int32))
 
 
 def rollout(
@@ -56,6 +56,27 @@ def rollout(
     """`start`, and the points that follow it under one cue."""
     check_range("steps", steps, 0, MAX_STEPS)
     return _rollout(net, jnp.asarray(start, jnp.float32), steps, cue)
+
+
+@jax.jit
+def after(net: "Net", start: Array, steps: ArrayLike) -> Place:
+    """Where the loop is, so many steps from a start."""
+    return lax.fori_loop(0, steps, lambda _, at: turn(net, at, 0)[0], (net.first_state(), start))
+
+
+@jax.jit(static_argnums=3)
+def continuations(
+    net: "Net", past: Float[ArrayLike, "rows coordinates"], ends: Any, steps: int
+) -> Float[Array, "ends steps coordinates"]:
+    """For each of `ends`, the net reads so many rows of `past`, and then goes on by itself."""
+    rows, last = jnp.asarray(past, jnp.float32), jnp.asarray(ends, jnp.int32) - 1
+
+    def read(state: PyTree, row: Array) -> tuple[PyTree, PyTree]:
+        return net.advance(state, net.drive(row))[0], state
+
+    states = take(lax.scan(read, net.first_state(), rows)[1], last)
+    runs = jax.vmap(_feed_back, (None, 0, None))
+    return runs(net, (states, rows[last]), jnp.zeros(steps, jnp.int32))[..., :-1]
 
 
 def as_kernel(loop: Callable[..., Tree], *args: Any) -> Tree:
@@ -81,12 +102,12 @@ def _rollout(net: "Net", start: Array, steps: int, cue: ArrayLike) -> Array:
 
 
 @jax.jit
-def _feed_back(net: "Net", start: Array, cues: Array) -> Array:
-    def loop(net: "Net", start: Array, cues: Array) -> Array:
+def _feed_back(net: "Net", start: Place, cues: Array) -> Array:
+    def loop(net: "Net", start: Place, cues: Array) -> Array:
         def advance(place: Place, cue: Array) -> tuple[Place, Array]:
             place, outputs = turn(net, place, cue)
             return place, jnp.append(place[1], outputs[-1])
 
-        return lax.scan(advance, (net.first_state(), start), cues)[1]
+        return lax.scan(advance, start, cues)[1]
 
     return as_kernel(loop, net, start, cues)

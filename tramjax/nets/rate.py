@@ -29,6 +29,7 @@ class RateNet(Net):
     tau: float = static(default=1.0)
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "rate"
+    fewest_hidden: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         check_choice("activation", self.activation, ACTIVATIONS)
@@ -48,11 +49,11 @@ class RateNet(Net):
     ) -> Self:
         """Weights uniform within plus or minus their scale. By default W has a radius near 1."""
         check_size(inputs, hidden, outputs)
-        check_range("hidden", hidden, 1)
+        check_range("hidden", hidden, cls.fewest_hidden)
         drawn = draws.uniform(key, (hidden, hidden + inputs + 1 + outputs))
         own, outer, readout = jnp.split(drawn, [hidden, hidden + inputs + 1], axis=1)
         outer *= jnp.float32(input_scale)
-        radius = (3 / hidden) ** 0.5 if recurrent_scale is None else recurrent_scale
+        radius = (3 / max(hidden, 1)) ** 0.5 if recurrent_scale is None else recurrent_scale
         return cls(
             recurrent=own * jnp.float32(radius),
             input=outer[:, :-1],
@@ -93,3 +94,44 @@ class RateNet(Net):
         if mask is not None:
             raise InputError("a rate net is fully connected, so it takes no mask")
         return self
+
+
+class EchoNet(RateNet):
+    """An echo state net whose outputs also read the latest inputs, its taps.
+
+    With no neurons, it is a linear autoregression.
+    """
+
+    direct: Float[Array, "outputs taps*inputs"]
+    gains: Float[Array, " taps"]
+    """By which each tap is multiplied: the larger, the less a ridge holds its weight back."""
+    taps: int = static(default=1)
+    kind: ClassVar[str] = "echo"
+    fewest_hidden: ClassVar[int] = 0
+
+    @classmethod
+    def random(  # type: ignore[override]
+        cls, key: PRNGKeyArray, *, inputs: int, outputs: int, taps: int = 1, **settings: Any
+    ) -> Self:
+        direct = jnp.zeros((outputs, taps * inputs), jnp.float32)
+        settings |= {"taps": taps, "direct": direct, "gains": jnp.ones(taps, jnp.float32)}
+        return super().random(key, inputs=inputs, outputs=outputs, **settings)
+
+    def first_state(self) -> tuple[Array, Array]:  # type: ignore[override]
+        return super().first_state(), jnp.zeros((self.taps, self.sizes.inputs), jnp.float32)
+
+    def drive(self, x: Array) -> Array:
+        return x
+
+    def features(self, state: Any, drive: Array) -> tuple[Any, Array]:
+        rates = super().features(state[0], super().drive(drive))[0]
+        line = jnp.vstack([drive[None], state[1][:-1]])
+        return (rates, line), jnp.append(rates, line * self.gains[:, None])
+
+    def advance(self, state: Any, drive: Array) -> tuple[Any, Scores]:
+        state, read = self.features(state, drive)
+        return state, matvec(jnp.hstack([self.readout, self.direct]), read) + self.offset
+
+    def with_readout(self, weights: Array, bias: Array) -> Self:
+        readout, direct = jnp.split(weights, [self.hidden], axis=1)
+        return self.replace(readout=readout, direct=direct, offset=bias)

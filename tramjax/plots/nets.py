@@ -17,9 +17,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.sparse.csgraph import shortest_path
 
 from tramjax.analysis.models import Basins, Cycles, Findings, Machine, Points
-from tramjax.analysis.stationary import FixedPoints, as_rows
 from tramjax.errors import InputError
 from tramjax.nets.binary import Trajectory
+from tramjax.nets.stationary import FixedPoints, as_rows
 from tramjax.nets.weights import Weights
 from tramjax.plots.style import COLOURS, literal, new_figure
 from tramjax.plots.traces import hidden_cycles

@@ -1,4 +1,4 @@
-"""Pictures of drawings, and of what nets draw. All are in the drawing's pixels, with y down."""
+"""Pictures of drawings, and of what nets draw. They are in the file's units; a picture's y is down."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,62 @@ from matplotlib.figure import Figure
 from tramjax.errors import InputError
 from tramjax.nets.base import Net
 from tramjax.plots.style import COLOURS, literal, new_figure
+from tramjax.traces.motion import ARRIVING, Motion
 from tramjax.traces.orbits import Cycle
 from tramjax.traces.repertoire import JUDGED_LAPS, Repertoire
-from tramjax.traces.trace import Trace, write
-from tramjax.traces.verdicts import GRID, Verdict
+from tramjax.traces.trace import Drawn, Trace, write
+from tramjax.traces.verdicts import GRID, Verdict, grid_of, judge
+
+MOST_PANELS = 6
+
+
+def fit(task: Drawn, net: Net, title: str = "", verdict: Verdict | None = None) -> Figure:
+    """What `trace fit --plot` draws, for any kind of task."""
+    if isinstance(task, Repertoire):
+        return sheet(task, net, title, verdict or judge(net, task))
+    if isinstance(task, Motion):
+        paths, steps = np.asarray(task.paths), task.paths.shape[1]
+        runs = task.runs(net, np.vstack([paths[:, 0], task.grid]))[:, : ARRIVING * steps]
+        ticks = task.stride * (task.period or 1), "time" if task.period else "row"
+        return _paths(task, paths, np.asarray(runs), ticks, title)
+    assert isinstance(task, Trace)
+    if task.coordinates == 2:
+        return overview(task, net, title)
+    runs = [net.rollout(start, task.steps) for start in [task.points[0], *grid_of(task)]]
+    return _paths(task, np.asarray(task.points)[None], np.array(runs), (1, "step"), title)
+
+
+def _paths(
+    task: Drawn, given: np.ndarray, runs: np.ndarray, ticks: tuple[float, str], title: str
+) -> Figure:
+    """In space, and each coordinate in time. The runs begin where the given paths do, and elsewhere."""
+    figure = new_figure(12, 5.5)
+    figure.suptitle(literal(title), wrap=True)
+    given, runs = task.to_pixels(given), task.to_pixels(np.nan_to_num(runs).clip(-20, 20))
+    names, own = [literal(name) for name in task.axes], runs[: len(given)]
+    left, right = figure.subfigures(1, 2)
+    space = left.add_subplot(projection="3d" if task.coordinates > 2 else None)
+    kinds = (
+        ("given", given, {"color": "0.75", "lw": 3}),
+        ("net, from new starts", runs[len(given) :], {"color": COLOURS[4], "lw": 0.6}),
+        ("net, from their starts", own, {"color": COLOURS[0], "lw": 1}),
+    )
+    for label, paths, style in kinds:
+        for path in paths:
+            axes = path.T[:3] if task.coordinates > 1 else (ticks[0] * np.arange(len(path)), path)
+            (line,) = space.plot(*axes, marker="o", ms=3, markevery=[0], **style)
+        line.set_label(label)
+    labels = names if task.coordinates > 1 else [ticks[1], *names]
+    space.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
+    left.legend(loc="outside lower center", ncols=3, frameon=False)
+    panels = right.subplots(min(task.coordinates, MOST_PANELS), sharex=True, squeeze=False)[:, 0]
+    times = ticks[0] * np.arange(given.shape[1])
+    for axis, ax in enumerate(panels):
+        for _, paths, style in kinds[::2]:
+            ax.plot(times, paths[:, : len(times), axis].T, **style)
+        ax.set_ylabel(names[axis])
+    panels[-1].set_xlabel(ticks[1])
+    return figure
 
 
 def rollout(ax: Axes, trace: Trace, pen: ArrayLike | None = None) -> None:

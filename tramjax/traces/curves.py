@@ -1,4 +1,4 @@
-"""Plane curves, as NumPy arrays with a row for each point; and generated ones, for examples."""
+"""Curves, as NumPy arrays with a row for each point; and generated ones, for examples."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tramjax.errors import InputError, check_choice, check_range
 
 DOWN, UP = 1.0, -1.0
+MAX_COORDINATES = 64
 TOUCHING = 0.1
 """The pen stays down if the next stroke begins this near."""
 SHAPES = ("circle", "triangle", "eight", "switch")
@@ -16,11 +17,14 @@ SHAPES = ("circle", "triangle", "eight", "switch")
 
 def as_points(points: ArrayLike) -> np.ndarray:
     points = np.asarray(points)
-    if points.ndim != 2 or points.shape[1] != 2 or points.dtype.kind not in "iuf":
+    if points.ndim != 2 or points.dtype.kind not in "iuf":
         raise InputError(
-            "a drawing is two columns of numbers, such as io.read_drawing(file).points, "
-            f"not {points.dtype} of shape {points.shape}"
+            "a drawing has a row of numbers for each point, as io.read_drawing(file).points does, "
+            f"and is not {points.dtype} of shape {points.shape}"
         )
+    check_range(
+        "the number of coordinates, which are the columns,", points.shape[1], 1, MAX_COORDINATES
+    )
     points = points.astype(float)
     if (bad := np.flatnonzero(~(np.abs(points) < 1e30).all(axis=1))).size:
         raise InputError(f"point {bad[0]} is NaN, infinite or huge: correct it or leave it out")
@@ -34,30 +38,40 @@ def as_curve(points: ArrayLike) -> np.ndarray:
     return points
 
 
-def as_start(point: ArrayLike) -> np.ndarray:
+def as_start(point: ArrayLike, coordinates: int) -> np.ndarray:
     start = np.asarray(point, float)
-    if start.shape != (2,) or not np.isfinite(start).all():
-        raise InputError(f"the start must be two finite numbers, not {start.tolist()}")
+    if start.shape != (coordinates,) or not np.isfinite(start).all():
+        raise InputError(f"the start must be {coordinates} finite numbers, not {start.tolist()}")
     return start
+
+
+def at(places: ArrayLike, known: ArrayLike, points: np.ndarray) -> np.ndarray:
+    """The curve at these places, by straight lines between its points at the `known` ones."""
+    return np.column_stack([np.interp(places, known, axis) for axis in points.T])  # type: ignore[arg-type]
 
 
 def arc_lengths(points: np.ndarray) -> np.ndarray:
     """The distance along the curve to each point."""
-    return np.concatenate([[0], np.cumsum(np.hypot(*np.diff(points, axis=0).T))])
+    return np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
 
 
 def resample(points: np.ndarray, spacing: float) -> np.ndarray:
     """Points `spacing` apart along the curve."""
     arc = arc_lengths(points)
-    places = np.arange(0, arc[-1] + spacing * 1e-6, spacing)
-    return np.column_stack([np.interp(places, arc, axis) for axis in points.T])
+    return at(np.arange(0, arc[-1] + spacing * 1e-6, spacing), arc, points)
 
 
-def one_lap(points: np.ndarray, spacing: float) -> np.ndarray:
-    """The curve, closed: cut where it starts to go over itself again, or joined by a line."""
+def paced(points: np.ndarray, steps: int = 100) -> np.ndarray:
+    """The curve as a hand would take it, from rest to rest with the least jerk."""
+    arc, t = arc_lengths(points), np.linspace(0, 1, steps)
+    return at(arc[-1] * t**3 * (10 - 15 * t + 6 * t**2), arc, points)
+
+
+def one_lap(points: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
+    """The curve, cut where it starts to go over itself or closed by a line; and that line's length."""
     arc, heading = arc_lengths(points), np.gradient(points, axis=0)
-    heading /= np.hypot(*heading.T)[:, None] + 1e-12
-    gap = np.hypot(*(points - points[0]).T)
+    heading /= np.linalg.norm(heading, axis=1, keepdims=True) + 1e-12
+    gap = np.linalg.norm(points - points[0], axis=1)
     # Where the pen runs on past its start, it heads the same way as it did there.
     overlap = (
         (arc > 0.6 * arc[-1])
@@ -68,16 +82,25 @@ def one_lap(points: np.ndarray, spacing: float) -> np.ndarray:
     if _strays(points[end:], points[: end + 1]):  # such as the tail of a 9
         end = len(points) - 1
     bridge = np.linspace(points[end], points[0], round(gap[end] / spacing), endpoint=False)
-    return np.vstack([points[:end], bridge])
+    return np.vstack([points[:end], bridge]), float(gap[end])
 
 
 def _strays(tail: np.ndarray, lap: np.ndarray) -> bool:
     near = resample(lap, 0.1)
-    return any(np.hypot(*(near - point).T).min() > 0.4 for point in resample(tail, 0.1))
+    return any(np.linalg.norm(near - point, axis=1).min() > 0.4 for point in resample(tail, 0.1))
+
+
+def plane_of(points: np.ndarray) -> np.ndarray:
+    """Two directions, as rows, in which the curve mostly lies: in a plane, its own axes."""
+    if points.shape[1] <= 2:
+        return np.eye(2) if points.shape[1] == 2 else np.array([[1.0], [0.2]])
+    return np.linalg.eigh(np.cov(points.T))[1].T[:-3:-1]
 
 
 def is_box(points: np.ndarray) -> bool:
     """Whether the curve keeps to the edges of its bounding box, bar rounded corners."""
+    if points.shape[1] != 2:
+        return False
     low, high = points.min(axis=0), points.max(axis=0)
     x, y = (points - low).T
     area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
@@ -135,7 +158,7 @@ def _evenly(line: np.ndarray, spacing: float, least_steps: int) -> np.ndarray:
     """Points from one end to the other, at most `spacing` apart."""
     arc = arc_lengths(line)
     places = np.linspace(0, arc[-1], max(math.ceil(arc[-1] / spacing), least_steps) + 1)
-    return np.column_stack([np.interp(places, arc, axis) for axis in line.T])
+    return at(places, arc, line)
 
 
 def _marked(points: np.ndarray, mark: float) -> np.ndarray:

@@ -33,9 +33,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
     "lifts": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": (4, 8, 16, 32)},
+    "motion": {"epochs": 1500, "rate": 1e-2, "noise": 0.08, "look_ahead": (4, 8, 16)},
 }
-SIGN_AHEAD = {"tuned": (4, 8, 16, 32, 64), "lifts": (4, 8, 16, 32)}
-SLOWEST = {"tuned": 3, "lifts": 2}
+SIGN_AHEAD = {"tuned": (4, 8, 16, 32, 64), "lifts": (4, 8, 16, 32), "motion": (4, 8, 16)}
+SLOWEST = {"tuned": 3, "lifts": 2, "motion": 3}
 """The slowest sign neurons remember 2 to this power of steps."""
 WALK: dict[str, Any] = {"reach": 0.07, "bar": 0.8, "carry": 2.0, "momentum": 0.6, "ridge": 1e-3}
 """The options of TRAM's procedure for measured sequences, as they suit drawings."""
@@ -121,7 +122,8 @@ class Fit(Rule[Drawn]):
     def step(self, key: PRNGKeyArray, state: PyTree, task: Drawn) -> tuple[PyTree, Cost]:
         if self._walks:
             return self._walk(key, state, task)
-        lesson = self._lesson(draws.subkey(key, 2), task).noisy(key, self._settings(task)["noise"])
+        lesson = self._lesson(draws.subkey(key, 2), task)
+        lesson = lesson.noisy(key, self._settings(task)["noise"], task.coordinates)
         state, cost = self._descent(task, lesson).step(key, state, lesson)
         return state, cost.replace(presentations=lesson.scored.size)
 
@@ -138,7 +140,7 @@ class Fit(Rule[Drawn]):
 
     def budget(self, task: Drawn) -> Budget:
         epochs = self._settings(task)["epochs"]
-        most = 1 if task.preset == "post" or self._walks else CHECKS
+        most = 1 if task.preset in ("post", "motion") or self._walks else CHECKS
         checks = max(n for n in range(1, most + 1) if epochs % n == 0)
         return Budget(iterations=epochs, check_every=epochs // checks)
 
@@ -198,7 +200,7 @@ class Fit(Rule[Drawn]):
             slowest=procedure.slowest,
             head=lesson.head,
         )
-        gains = jnp.float32([1, 1] + [CUE_GAIN if task.cues > 1 else 1] * task.cues)
+        gains = jnp.float32([1] * task.coordinates + [CUE_GAIN if task.cues > 1 else 1] * task.cues)
         feedback = net.recurrent * (procedure.feedback_rate > 0)
         return net.replace(whitening=jnp.diag(gains), recurrent=feedback)
 
@@ -210,7 +212,9 @@ class Fit(Rule[Drawn]):
             drawn = self._lesson(draws.subkey(key, 2 * number), task)
             if drawn.count == 1:  # a second copy, with its own noise, costs next to nothing
                 drawn = jax.tree.map(lambda rows: rows.repeat(2, axis=0), drawn)
-            return drawn.noisy(draws.subkey(key, 2 * number + 1), settings["noise"])
+            return drawn.noisy(
+                draws.subkey(key, 2 * number + 1), settings["noise"], task.coordinates
+            )
 
         def batch(lesson: Lesson) -> Stretches:
             return Stretches(

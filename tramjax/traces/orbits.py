@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from tramjax import draws
+from tramjax.errors import InputError
 from tramjax.nets import loop
 from tramjax.nets.base import Net
 from tramjax.records import flattened
@@ -57,6 +58,8 @@ def cycle(net: Net, trace: Drawn, name: str | None = None) -> Cycle:
     Of a repertoire, `name` picks the drawing; by default it is the first.
     """
     trace.check_net(net)
+    if trace.preset == "motion":
+        raise InputError("a motion comes to rest, and has no cycle: `judge` examines its end")
     cue = 0 if name is None else trace.index(name)
     start, finding = trace.beginning(cue)
     run = jax.device_get(_orbit(net, start, cue, LENGTHS * finding))

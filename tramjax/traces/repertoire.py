@@ -206,6 +206,8 @@ def _normalised(
     if any(np.ndim(stroke) != 2 or not np.size(stroke) for stroke in drawing):
         raise InputError("a drawing is a list of strokes, and each has a row for each point")
     strokes = [curves.as_points(stroke) for stroke in drawing]
+    if any(stroke.shape[1] != 2 for stroke in strokes):
+        raise InputError("a pen lifts only in a plane: give two coordinates, or a single stroke")
     path = curves.as_curve(np.vstack([*strokes, strokes[0][:1]]))
     length = curves.arc_lengths(path)[-1]
     ink = np.vstack([curves.resample(stroke, length / 20_000) for stroke in strokes])

@@ -15,7 +15,7 @@ LENGTHS = 5
 """A rollout lasts this many drawings, of which the first is dropped."""
 SLOWEST, FASTEST = 0.5, 2.0
 
-Curve = Float[Array, "points 2"]
+Curve = Float[Array, "points coordinates"]
 Pen = Float[Array, "steps 3"]
 """A row is x, y, and a number that is positive while the pen is down. Two such rows in a row are
 joined by ink."""
@@ -46,7 +46,7 @@ def score(curve: Curve, reference: Curve, pace: Array) -> Score:
     width = max(len(reference) // 3, 2)
 
     def along(places: Array) -> Array:  # past the end it stays on the last point, which is harmless
-        return jnp.stack([jnp.interp(places, arc, curve[:, axis]) for axis in range(2)], axis=-1)
+        return jnp.stack([jnp.interp(places, arc, axis) for axis in curve.T], axis=-1)
 
     # 24 windows leave no gap even at twice the speed.
     begins = jnp.linspace(0, jnp.maximum(arc[-1] - SPACING * (width - 1), 0), 24, dtype=arc.dtype)
@@ -62,42 +62,40 @@ def score(curve: Curve, reference: Curve, pace: Array) -> Score:
     )
 
 
-def frechet(window: Curve, curve: Curve, used: Array | None = None) -> Float[Array, ""]:
-    """The least, over stretches of `curve[:used]`, of the discrete Frechet distance to `window`."""
-    return execute(
-        _frechet, "one-kernel", window, curve, jnp.int32(len(curve)) if used is None else used
-    )
+def frechet(
+    window: Curve, curve: Curve, used: Array | None = None, whole: bool = False
+) -> Float[Array, ""]:
+    """The least, over stretches of `curve[:used]`, of the discrete Frechet distance to `window`.
+
+    With `whole`, the only stretch is all of it.
+    """
+    used = jnp.int32(len(curve)) if used is None else used
+    best, last = execute(_frechet, "one-kernel", window, curve, used, jnp.bool_(whole))
+    return jnp.sqrt(last if whole else best)
 
 
-def _frechet(window: Curve, curve: Curve, used: Array) -> Array:
+def _frechet(window: Curve, curve: Curve, used: Array, whole: Array) -> tuple[Array, Array]:
     # Cell (i, j) needs only the two anti-diagonals before its own, so each is one vector step.
     width = len(window)
     padded = jnp.pad(curve[::-1].T, ((0, 0), (width, width)), constant_values=jnp.inf)
-    x, y = window.T
-
-    def diagonal(k: Array, last: Array, before: Array) -> Array:
-        u, v = (
-            lax.dynamic_slice_in_dim(
-                a, len(curve) - 1 - k + width, width, allow_negative_indices=False
-            )
-            for a in padded_axes
-        )
-        reach = jnp.minimum(jnp.minimum(last[1:], last[:-1]), before[:-1])
-        cells = jnp.maximum((x - u) ** 2 + (y - v) ** 2, reach)
-        return lax.dynamic_update_slice_in_dim(
-            jnp.zeros_like(last), cells, 1, 0
-        )  # may start anywhere
+    axes = list(zip(window.T, padded, strict=True))
+    # A diagonal's first cell is the cost of beginning a stretch there.
+    free = jnp.full(width + 1, jnp.inf, window.dtype).at[0].set(0)
+    edge = jnp.where(whole, jnp.inf, free)
 
     def advance(k: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         last, before, best = carry
-        cells = diagonal(k, last, before)
+        begin = len(curve) - 1 - k + width
+        squares = sum(
+            (own - lax.dynamic_slice_in_dim(other, begin, width, allow_negative_indices=False)) ** 2
+            for own, other in axes
+        )
+        reach = jnp.minimum(jnp.minimum(last[1:], last[:-1]), before[:-1])
+        cells = lax.dynamic_update_slice_in_dim(edge, jnp.maximum(squares, reach), 1, 0)
         return cells, last, jnp.minimum(best, cells[-1])
 
-    padded_axes = (padded[0], padded[1])
-    blank = jnp.full(width + 1, jnp.inf, window.dtype).at[0].set(0)
-    return jnp.sqrt(
-        lax.fori_loop(jnp.int32(0), used + width - 1, advance, (blank, blank, blank[1]))[2]
-    )
+    last, _, best = lax.fori_loop(jnp.int32(0), used + width - 1, advance, (edge, free, free[1]))
+    return best, last[-1]
 
 
 class InkScore(Record):

@@ -1,6 +1,7 @@
 """Drawings as tasks: what they share, and the task of one unbroken stroke."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self, get_args
 
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.errors import InputError, check_choice, check_range, listing
+from tramjax.errors import InputError, InputWarning, check_choice, check_range, listing
 from tramjax.nets import loop
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
@@ -28,6 +29,8 @@ SHORT_ARC = 40
 ROUND = 0.12
 """A drawing is a circle if its laps' mean stays this near to one."""
 WORST = 10.0
+OPEN = 0.3
+"""A stroke is open if its ends are further apart than this."""
 
 
 class Lesson(Sequences):
@@ -35,6 +38,8 @@ class Lesson(Sequences):
 
     shares: Float[Array, "sequences steps outputs"]
     """The loss is the sum of the squared errors, each times its share."""
+    exact: int = static(default=0)
+    """So many first points get no noise."""
 
     @classmethod
     def of(cls, inputs: Array, targets: Array, shares: Array) -> Self:
@@ -66,12 +71,14 @@ class Lesson(Sequences):
         most = self.shares.max(axis=(0, 1), keepdims=True)
         is_whole = ((self.shares > 0) == (most > 0)).all(axis=-1, keepdims=True)
         shares = jnp.broadcast_to(is_whole * most[..., :1], self.shares.shape)
-        return self.of(self.inputs, self.targets * jnp.sqrt(most / most[..., :1]), shares)
+        targets = self.targets * jnp.sqrt(most / most[..., :1])
+        return self.replace(targets=targets, shares=shares, scored=shares[..., 0] > 0)
 
-    def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
+    def noisy(self, key: PRNGKeyArray, deviation: float, coordinates: int) -> Self:
         """The points get noise, and a cue does not."""
-        points, cues = jnp.split(self.inputs, [2], axis=-1)
-        points += jnp.float32(deviation) * draws.normal(key, points.shape)
+        points, cues = jnp.split(self.inputs, [coordinates], axis=-1)
+        noise = jnp.float32(deviation) * draws.normal(key, points.shape)
+        points += noise.at[:, : self.exact].set(0)
         return self.replace(inputs=jnp.concatenate([points, cues], axis=-1))
 
 
@@ -84,15 +91,21 @@ class Drawn(Record):
     kind: ClassVar[str] = "traces"
 
     names: tuple[str, ...] = static()
-    centres: tuple[tuple[float, float], ...] = static()
+    centres: tuple[tuple[float, ...], ...] = static()
     scales: tuple[float, ...] = static()
     preset: str = static()
     """The recipe by which `Fit` learns it."""
+    axes: tuple[str, ...] = static(default=("x", "y"))
+    """The names of the coordinates."""
+
+    @property
+    def coordinates(self) -> int:
+        return len(self.centres[0])
 
     @property
     def cues(self) -> int:
-        """How many inputs a net has after the point's two."""
-        raise NotImplementedError
+        """How many inputs a net has after those of the point."""
+        return 0
 
     @property
     def enough_hidden(self) -> int:
@@ -128,7 +141,7 @@ class Drawn(Record):
         """Refuse a net that was fitted to another kind of task, or another number of drawings."""
         if not isinstance(net, Net):
             raise InputError(f"a {type(net).__name__} can't draw: pass a result's `.net`")
-        inputs, outputs = 2 + self.cues, 3 if self.cues else 2
+        inputs, outputs = self.coordinates + self.cues, self.coordinates + bool(self.cues)
         if net.head.settles or net.sizes.inputs != inputs or net.sizes.outputs < outputs:
             raise InputError(
                 f"the task needs a net of sequences with {inputs} inputs, for a point and "
@@ -141,12 +154,27 @@ class Drawn(Record):
             raise InputError(f"there is no drawing {name!r}; there are {listing(self.names, 30)}")
         return self.names.index(name)
 
+    def unit(self, cue: int) -> np.ndarray:
+        """What a normalised unit is along each of the drawing's own axes."""
+        return _flipped(self.scales[cue], self.coordinates)
+
     def to_pixels(self, points: ArrayLike, cue: int = 0) -> np.ndarray:
-        return np.asarray(points, float) * (self.scales[cue], -self.scales[cue]) + self.centres[cue]
+        return np.asarray(points, float) * self.unit(cue) + self.centres[cue]
 
     def from_pixels(self, points: ArrayLike, cue: int = 0) -> np.ndarray:
-        centred = np.asarray(points, float) - self.centres[cue]
-        return centred / (self.scales[cue], -self.scales[cue])
+        return (np.asarray(points, float) - self.centres[cue]) / self.unit(cue)
+
+
+def _flipped(scale: float, coordinates: int) -> np.ndarray:
+    return np.where(np.arange(coordinates) == 1, -scale, scale)
+
+
+def axes_for(coordinates: int, given: Sequence[str] | None) -> tuple[str, ...]:
+    """The coordinates' names: by default x, y and z, or x1, x2, ..."""
+    usual = "xyz"[:coordinates] if coordinates <= 3 else [f"x{n + 1}" for n in range(coordinates)]
+    if given and len(given) != coordinates:
+        raise InputError(f"there are {coordinates} coordinates, and {len(given)} names for them")
+    return tuple(map(str, given or usual))
 
 
 def write(
@@ -164,14 +192,18 @@ def write(
 
     Args:
         net: a net that was fitted to the task.
-        task: its drawings. A `Trace` gives one stroke, from the net's first step on.
+        task: its drawings. A `Trace` gives one stroke, from the net's first step on. A `Motion`
+            gives one from its start on, with rows as far apart in time as the demonstrations'.
         names: those to draw, by default all. A word that is no name is spelt out.
         steps: how long to draw each one; by default, for as many steps as were learnt.
         start: a point in pixels, from which to show a single drawing's run from its first step.
     """
     task.check_net(net)
     check_range("steps", steps, 1, loop.MAX_STEPS)
-    return task.write(net, names, steps, None if start is None else curves.as_start(start))
+    if names and not task.cues:
+        raise InputError("this model holds one path, so there is no drawing to choose")
+    start = None if start is None else curves.as_start(start, task.coordinates)
+    return task.write(net, names, steps, start)
 
 
 class Trace(Drawn):
@@ -185,10 +217,8 @@ class Trace(Drawn):
     """The score to stay under: 0.5, or less where a circle would pass for the drawing."""
     laps: int = static()
     """How often the stroke was repeated, after closing it; 1 if it was taken as it is."""
-
-    @property
-    def cues(self) -> int:
-        return 0
+    gap: float = static(default=0.0)
+    """If the stroke was open, the length in pixels of the straight line that closed it."""
 
     @property
     def enough_hidden(self) -> int:
@@ -207,8 +237,6 @@ class Trace(Drawn):
     def write(
         self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None
     ) -> list[np.ndarray]:
-        if names:
-            raise InputError("this model holds one stroke, so there is no drawing to choose")
         first = self.points[0] if start is None else self.from_pixels(start)
         return [self.to_pixels(loop.rollout(net, first, steps or len(self.points))[1:])]
 
@@ -216,10 +244,11 @@ class Trace(Drawn):
         """The whole sequence. Targets past its end have no share."""
         later = np.arange(len(self.points) - 1)[:, None] + np.array((1, *ahead))[None, :]
         known = later < len(self.points)
-        shares = known / np.maximum(2 * known.sum(axis=0), 1)
+        shares = known / np.maximum(self.coordinates * known.sum(axis=0), 1)
         shares = jnp.float32(shares) * head_weights(ahead, weight)[None, :]
         targets = jnp.asarray(self.points)[later.clip(max=len(later))].reshape(1, len(later), -1)
-        return Lesson.of(self.points[None, :-1], targets, shares.repeat(2, axis=1)[None])
+        shares = shares.repeat(self.coordinates, axis=1)
+        return Lesson.of(self.points[None, :-1], targets, shares[None])
 
     def score(self, curve: Curve) -> Score:
         """Of a rollout that lasts five drawings. The first is dropped."""
@@ -237,12 +266,21 @@ class Trace(Drawn):
         starts = self.points[:1] * jnp.array([[1], [0]], self.points.dtype)
         worst = jax.lax.map(lambda start: self.score(self.rollout(net, start)).value, starts).max()
         following = net.unroll(self.points[:-1], len(self.points) - 1, net.first_state())
-        loss = ((following[:, :2] - self.points[1:]) ** 2).mean()
+        loss = ((following[:, : self.coordinates] - self.points[1:]) ** 2).mean()
         return jnp.where(worst < WORST, worst, WORST + loss)
 
 
-def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = False) -> Trace:
-    """A task from a stroke in pixels. One with too few laps is closed and repeated.
+def prepare(
+    points: ArrayLike,
+    *,
+    preset: Preset = "tuned",
+    keep_speed: bool = False,
+    axes: Sequence[str] | None = None,
+) -> Trace:
+    """A cycle to learn, from a stroke with a column for each coordinate, which `axes` may name.
+
+    One with too few laps is repeated. One that is open is closed by a straight line, with a
+    warning: for a path that ends, use `prepare_motion`.
 
     `tuned` resamples the stroke at even steps. `post`, or `keep_speed`, keeps the pen's speed by
     striding down to 1,000 points at most.
@@ -254,7 +292,7 @@ def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = F
     # Few vertices, or a pen that lingers, would skew the centre and the scale.
     weighed = pixels if strided and len(pixels) >= 50 else even
     centre, scale = weighed.mean(axis=0), float(weighed.std(axis=0).mean())
-    curve = (pixels - centre) / (scale, -scale)
+    curve = (pixels - centre) / _flipped(scale, len(centre))
     arc = curves.arc_lengths(curve)[-1]
     if arc > MAX_ARC:
         raise InputError(
@@ -263,15 +301,21 @@ def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = F
         )
     if len(curve) < 50:
         curve = curves.resample(curve, arc / 500)
-    laps = 1
+    laps, gap = 1, 0.0
     if arc < SHORT_ARC or not repeats(curve):
-        lap = curves.one_lap(curve, arc / len(curve))
+        lap, gap = curves.one_lap(curve, arc / len(curve))
         laps = int(np.clip(round(100 / curves.arc_lengths(lap)[-1]), 3, 10))
         if laps * arc > MAX_ARC:
             raise InputError("the stroke is long and never repeats itself: draw a shorter figure")
         curve = np.tile(lap, (laps, 1))
+    if gap > OPEN:
+        message = (
+            f"the stroke ends {gap * scale:.3g} pixels from its start, so a straight line closes "
+            "it; for a path that stops at its end, use --motion, or traces.prepare_motion"
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
     reference = curves.resample(curve, SPACING)
-    misfit, mean_misfit = curves.circle_misfit(reference)
+    misfit, mean_misfit = curves.circle_misfit(reference) if len(centre) == 2 else (0, 0)
     sequence = (
         curve[:: math.ceil(len(curve) / MOST_POINTS)] if strided else curves.resample(curve, STEP)
     )
@@ -281,10 +325,12 @@ def prepare(points: ArrayLike, *, preset: Preset = "tuned", keep_speed: bool = F
         # No circle can score under its misfit; 0.95 allows for the resampling.
         goal=jnp.float32(LIMIT if mean_misfit < ROUND else min(LIMIT, 0.95 * misfit)),
         names=("drawing",),
-        centres=((float(centre[0]), float(centre[1])),),
+        centres=(tuple(centre.tolist()),),
         scales=(scale,),
         preset=preset,
+        axes=axes_for(len(centre), axes),
         laps=laps,
+        gap=gap * scale if gap > OPEN else 0.0,
     )
 
 

@@ -1,7 +1,7 @@
 """Judging a net by what it draws, in plain words."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,17 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from tramjax.errors import InputError, listing
+from tramjax.nets import loop
 from tramjax.nets.base import Net
-from tramjax.records import take
-from tramjax.traces.curves import resample
+from tramjax.nets.stationary import MAX_STATE, fixed_points
+from tramjax.records import flattened, take
+from tramjax.rules.base import Rule
+from tramjax.traces.curves import plane_of, resample
+from tramjax.traces.motion import NEAR, RUN, Motion
 from tramjax.traces.repertoire import Repertoire
 from tramjax.traces.scores import FASTEST, LENGTHS, LIMIT, SLOWEST, InkScore, Score
 from tramjax.traces.trace import Drawn, Trace, prepare
-from tramjax.training.seeds import Runs
+from tramjax.training.seeds import Runs, train_seeds
 
 GRID = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 4)] * 2), axis=-1).reshape(-1, 2)
 """The starts on which nets are reported. Neither training nor the choice of a seed sees them."""
@@ -39,13 +43,47 @@ class Verdict:
         return f"{'solved' if self.solved else 'failed'}: {self.reason}"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Arrival(Verdict):
+    """Whether a net follows a motion and comes to rest. Distances are in the motion's own units.
+
+    `score` is the Frechet distance to the worst kept of the learnt demonstrations, in deviations.
+    """
+
+    pace: float
+    """The net's time to near the goal, over a demonstration's: the median."""
+    off: float
+    """The furthest that it gets from the goal, once it has had three demonstrations' time."""
+    eigenvalue: float | None
+    """The size of the largest, at the loop's fixed point there. None if there is no such point."""
+    stable: bool | None
+    """Whether that point is stable. None for sign neurons, whose step has no derivative."""
+
+    @property
+    def end(self) -> str:
+        """In words."""
+        if self.eigenvalue is None:
+            kind = (
+                "not smooth, or too large, to be examined"
+                if self.stable is None
+                else "no fixed point"
+            )
+            return f"{kind}; it stays within {self.off:.2g} of the goal"
+        return (
+            f"{'a stable' if self.stable else 'an unstable'} fixed point (largest eigenvalue "
+            f"{self.eigenvalue:.3f}), within {self.off:.2g} of the goal"
+        )
+
+
 def judge(net: Net, trace: Drawn) -> Verdict:
     """Solved if the net passes from the drawing's own start, and from most of a 4 x 4 grid.
 
     `score` is the grid's upper median. A repertoire is solved if each of its drawings is, and has
-    the score of the worst.
+    the score of the worst. A motion's verdict is an `Arrival`.
     """
     trace.check_net(net)
+    if isinstance(trace, Motion):
+        return judge_motion(net, trace)
     judge_it: Callable[..., Verdict] = _judge_repertoire if trace.cues else _judge_trace
     return judge_it(net, trace)
 
@@ -56,12 +94,19 @@ def judge_runs(runs: Runs, trace: Drawn) -> list[Verdict]:
 
 
 def _judge_trace(net: Net, trace: Trace) -> Verdict:
-    starts = np.vstack([trace.points[:1], GRID]).astype(np.float32)
+    starts = np.vstack([trace.points[:1], grid_of(trace)]).astype(np.float32)
     rollouts, scores = jax.device_get(_from_starts(net, trace, starts))
     verdict = _over_starts(
         scores.value, float(trace.goal), lambda n: _reason(rollouts[n], take(scores, n), trace)
     )
+    if trace.gap:
+        closed = f"; the stroke was open, and a straight line of {trace.gap:.3g} pixels closes it"
+        verdict = dataclasses.replace(verdict, reason=verdict.reason + closed)
     return dataclasses.replace(verdict, each={trace.names[0]: verdict})
+
+
+def grid_of(trace: Trace) -> np.ndarray:
+    return GRID @ plane_of(np.asarray(trace.reference))
 
 
 def _over_starts(scores: ArrayLike, goal: float, explain: Callable[[int], str]) -> Verdict:
@@ -131,9 +176,10 @@ def _ink_reason(found: InkScore, limit: float, scale: float) -> str:
 def judge_curve(curve: ArrayLike, trace: Trace) -> Verdict:
     """The verdict on one rollout, in normalised units, that lasts five times the trace's steps."""
     curve = jnp.asarray(curve, jnp.float32)
-    if curve.shape not in [(LENGTHS * len(trace.points) + extra, 2) for extra in (0, 1)]:
+    steps = LENGTHS * len(trace.points)
+    if curve.shape not in [(steps + extra, trace.coordinates) for extra in (0, 1)]:
         raise InputError(
-            f"the curve must have shape {(LENGTHS * len(trace.points), 2)}, not {curve.shape}"
+            f"the curve must have shape {(steps, trace.coordinates)}, not {curve.shape}"
         )
     found = _score(trace, curve)
     solved = bool(found.value < trace.goal)
@@ -179,3 +225,76 @@ def _reason(rollout: np.ndarray, found: Score, trace: Trace) -> str:
     if (missed := (distances.min(axis=0) >= LIMIT).mean()) > 0:
         return f"it keeps to a part of the drawing, and misses {max(missed, 0.01):.0%} of it"
     return "it stays near the lines, but takes them in the wrong order or miscounts its turns"
+
+
+def distances(net: Net, motion: Motion, demonstrations: Sequence[ArrayLike]) -> np.ndarray:
+    """The Frechet distance from each demonstration to the net's run from its start, in its units."""
+    motion.check_net(net)
+    paths = motion.paths_of(demonstrations)
+    return motion.scales[0] * np.asarray(_followed(net, motion, paths[:, 0], paths)[1])
+
+
+def held_out_distance(motion: Motion, rule: Rule, seed: int = 0) -> float:
+    """That distance for the last demonstration, and a twin net that learns all the others."""
+    runs = train_seeds(motion.without_last(), rule, seeds=1, seed=seed)
+    if runs.interrupted:
+        raise KeyboardInterrupt
+    apart = _followed(runs.best.net, motion, motion.paths[:, 0], motion.paths)[1]
+    return motion.scales[0] * float(apart[-1])
+
+
+@jax.jit
+def _followed(net: Net, motion: Motion, starts: Array, paths: Array) -> tuple[Array, Array, Array]:
+    runs = motion.runs(net, starts)
+    return runs, *motion.distances(runs, paths)
+
+
+def judge_motion(net: Net, motion: Motion) -> Arrival:
+    paths, grid, scale = np.asarray(motion.paths), motion.grid, motion.scales[0]
+    found = jax.device_get(_followed(net, motion, paths[:, 0], paths))
+    runs, apart, off = (part[: int(motion.learnt)] for part in found)
+    arrived = int((_followed(net, motion, grid, grid[:, None])[2] < NEAR).sum())
+    pace = float(np.median(_steps_to_near(runs) / _steps_to_near(paths[: len(runs)])))
+    eigenvalue, stable = _stability(net, motion) if off.max() < 1e3 else (None, False)
+    faults = {
+        "it flies off": not off.max() < 1e3,
+        f"it stays up to {off.max() * scale:.3g} from the goal": off.max() >= NEAR,
+        f"it strays from demonstration {apart.argmax() + 1}, by {apart.max() * scale:.3g}": (
+            apart.max() >= LIMIT
+        ),
+        f"it takes {pace:.2g} times as long as the demonstrations": not SLOWEST <= pace <= FASTEST,
+        "its end is no stable fixed point": stable is False,
+    }
+    fault = next((words for words, is_so in faults.items() if is_so), None)
+    return Arrival(
+        solved=fault is None,
+        score=float(apart.max()),
+        goal=LIMIT,
+        reach=arrived / len(grid),
+        reason=f"{fault or 'it follows the motion, and stays at the goal'}; "
+        f"{arrived} of {len(grid)} new starts get there",
+        pace=pace,
+        off=float(off.max()) * scale,
+        eigenvalue=eigenvalue,
+        stable=stable,
+    )
+
+
+def _steps_to_near(runs: np.ndarray) -> np.ndarray:
+    """Until each is for good within a fifth of its furthest from the goal."""
+    away = np.linalg.norm(np.nan_to_num(runs, nan=1e9).clip(-1e9, 1e9), axis=2)
+    return away.shape[1] - (away >= away.max(axis=1, keepdims=True) / 5)[:, ::-1].argmax(axis=1)
+
+
+def _stability(net: Net, motion: Motion) -> tuple[float | None, bool | None]:
+    """Of the fixed point of the whole loop that lies where the first demonstration's run ends."""
+    end = loop.after(net, motion.paths[0, 0], RUN * motion.steps)
+    if not net.smooth or flattened(end)[0].size > MAX_STATE:
+        return None, None
+    found = fixed_points(
+        lambda place, cue: loop.turn(net, place, cue), 0, states=take(end, None), searches=1
+    )
+    is_there = np.linalg.norm(found.states[1] - np.asarray(end[1]), axis=1) < NEAR
+    if not (there := np.flatnonzero(found.fixed & is_there)).size:
+        return None, False
+    return float(abs(found.eigenvalues[there[0], 0])), bool(found.stable[there[0]])

@@ -26,7 +26,9 @@ def build_parser() -> Parser:
     add_export(commands)
     add_compare(group(commands, "compare", "compare learning rules on a task", "TASK"))
     add_sweep(commands)
-    add_trace(group(commands, "trace", "turn a drawing into a net that keeps drawing it", "STEP"))
+    add_trace(
+        group(commands, "trace", "turn a drawing or a motion into a net that repeats it", "STEP")
+    )
     rules = command(
         commands,
         "rules",

@@ -3,7 +3,14 @@
 import argparse
 from typing import Any
 
-from tramjax.cli.arguments.common import Parser, add_cell, add_decimal, command
+from tramjax.cli.arguments.common import (
+    Parser,
+    add_cell,
+    add_decimal,
+    add_report,
+    add_settings,
+    command,
+)
 
 TABLE_EXAMPLES = (
     "train table flowers.csv --target species --out net.npz",
@@ -102,6 +109,36 @@ def _add_series(tasks: Any, verb: str) -> Parser:
     return parser
 
 
+def add_forecast(tasks: Any) -> None:
+    parser = command(
+        tasks,
+        "forecast",
+        "forecast.train",
+        "continue a table of measurements in time order",
+        "Every column of numbers is predicted. The latest rows choose among a linear autoregression, "
+        "an echo state net and a GRU, and give the winner's error by horizon.",
+        "train forecast sales.csv --out net.npz --plot forecast.png",
+        "predict net.npz sales.csv --ahead 12",
+    )
+    parser.add_argument("file", help=TABLE_FILES)
+    add = parser.add_argument_group("reading the table").add_argument
+    add("--columns", help="those to predict (default: all that hold measured numbers)", **_NAMES)
+    add("--ignore", help="columns to leave out", **_NAMES)
+    add("--time", metavar="COLUMN", help="what orders the rows (default: dates, or by its name)")
+    _add_header(add, "whether a row names the columns; without one they are called 1, 2, ...")
+    add_decimal(add)
+    add = parser.add_argument_group("the net and the rule").add_argument
+    add("--ahead", type=int, metavar="N", help="the horizon to choose and score for")
+    add("--rule", help="train by this rule alone; `tramjax rules` lists them. Or module:Name")
+    add("--hidden", type=int, metavar="N", help="the echo state net's neurons (300), or the rule's")
+    add_cell(add)
+    add_settings(add, "RULE")
+    add("--seed", type=int, default=0, metavar="S", help="of the random weights (default 0)")
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="NET.npz", help="save the net, which has learnt all the rows")
+    add_report(add)
+
+
 def add_delay(add: Any) -> None:
     add("--delay", type=int, metavar="STEPS", help="how long ago `recall` looks (default 3)")
 
@@ -148,13 +185,19 @@ def add_predict(commands: Any) -> None:
         "teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
         "predict net.npz new.csv > answers.csv",
         "predict net.npz new.csv --probabilities --keep id",
+        "predict net.npz sales.csv --ahead 12",
     )
     add = parser.add_argument
     add("net", help="a net saved by train --out")
     add("file", help="a file of the kind that the net was trained on")
+    add("--ahead", type=int, metavar="N", help="for a forecast, print the N rows that would follow")
     add("--probabilities", action="store_true", help="add a column p_CLASS for each class")
     add("--keep", help="columns to pass through, such as an ID", **_NAMES)
-    add("--plot", metavar="FILE", help="for a recording, draw its first steps: .png, .svg or .pdf")
+    add(
+        "--plot",
+        metavar="FILE",
+        help="draw a recording's first steps, or a forecast: .png, .svg or .pdf",
+    )
     add("--labels", metavar="FILE", help="for lines of strings, their true labels")
     _add_header(add, "whether a row names the columns (default: as in training)")
     add_cell(add)

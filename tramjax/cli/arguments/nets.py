@@ -13,7 +13,7 @@ from tramjax.cli.arguments.common import (
     add_settings,
     command,
 )
-from tramjax.cli.arguments.data import add_data_tasks, add_delay
+from tramjax.cli.arguments.data import add_data_tasks, add_delay, add_forecast
 
 
 def add_train(tasks: Any) -> None:
@@ -59,6 +59,7 @@ def add_train(tasks: Any) -> None:
         add = parser.add_argument_group("output").add_argument
         add("--out", metavar="NET.npz", help="save the best net")
         add_report(add)
+    add_forecast(tasks)
 
 
 def add_compare(tasks: Any) -> None:
@@ -150,7 +151,7 @@ def add_analyse(commands: Any) -> None:
         "For a smooth net: its fixed and slow points, and which are stable. For a binary net that "
         "settles: the fixed points, cycles and basins under each input. For a binary "
         "sequence net: its minimal automaton, and a proof that it agrees with a language on every "
-        "string, or a shortest string on which it doesn't. For a trace model: its cycles.",
+        "string, or a shortest string on which it doesn't. For a trace model: its cycles, or the end of its motion.",
         "analyse net.npz",
         "analyse net.npz --against tomita4 --plot automaton.png",
     )

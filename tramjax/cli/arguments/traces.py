@@ -42,6 +42,7 @@ def add_trace(steps: Any) -> None:
         "Each point is fed back to give the next. They are in the drawing's pixels. A model with "
         "pen lifts gives the points at which the pen is down, and numbers their strokes.",
         "trace draw model.npz --steps 600 --out pen.gif",
+        "trace draw reach.npz --start 0.4 -0.1 0.2",
         "trace draw letters.npz --drawing T R A M --out word.svg",
     )
     add = draw.add_argument
@@ -53,9 +54,20 @@ def add_trace(steps: Any) -> None:
         metavar="NAME",
         help="which to draw, side by side (default: all); a word that is no name is spelt out",
     )
-    add("--steps", type=int, metavar="N", help="for each drawing (default: as many as it learnt)")
+    add(
+        "--steps",
+        type=int,
+        metavar="N",
+        help="for each drawing, or the rows of a motion (default: as many as it learnt)",
+    )
     add_cell(add)
-    add("--start", type=float, nargs=2, metavar=("X", "Y"), help="default: the drawing's start")
+    add(
+        "--start",
+        type=float,
+        nargs="+",
+        metavar="X",
+        help="a number for each coordinate, in the file's units (default: its start)",
+    )
     add("--out", metavar="PEN", help="a .csv, .svg, .png or .gif file (default: CSV on stdout)")
 
 
@@ -64,11 +76,12 @@ def _add_fit(steps: Any) -> None:
         steps,
         "fit",
         "trace.fit",
-        "train a net to keep drawing a stroke, a whole drawing, or several",
-        "The net is then judged by what it draws from 16 new starts, and the verdict says how it "
+        "train a net to keep drawing a stroke or several drawings, or to follow a motion",
+        "The net is then judged by what it draws from new starts, and the verdict says how it "
         "fails, if it does. Ctrl-C keeps the best model so far.",
         "trace fit drawing.svg --out model.npz --plot fit.png",
         "trace fit A.svg B.svg C.svg --stroke all --out letters.npz",
+        "trace fit reach.csv --motion --out reach.npz --plot reach.png",
         "trace fit cat.ndjson --line 3 --stroke all",
         "trace fit switch --preset post --epochs 4200 --seeds 8",
     )
@@ -81,10 +94,21 @@ def _add_fit(steps: Any) -> None:
         metavar="N",
         help="which drawings of an .ndjson file, from 1; several are named STEM-N",
     )
+    add = parser.add_argument_group("a path that ends").add_argument
+    add(
+        "--motion",
+        action="store_true",
+        help="keep the timing, and stop at the end; files, or a column `demo`, part the demonstrations",
+    )
+    add("--test", metavar="FILE", help="unseen demonstrations (default: a twin net leaves one out)")
     add = parser.add_argument_group("the model and the run").add_argument
     add("--model", choices=MODELS, help="default elman; mlp has no memory; tram is binary")
     add_cell(add)
-    add("--rule", metavar="NAME", help="bptt (default), truncated-bptt, rtrl, or module:Name")
+    add(
+        "--rule",
+        metavar="NAME",
+        help="by default bptt, and tram for --model tram; see `tramjax rules`",
+    )
     add(
         "--preset",
         choices=("tuned", "post"),
@@ -101,7 +125,7 @@ def _add_fit(steps: Any) -> None:
         "--epochs",
         type=int,
         metavar="N",
-        help="updates (default: tuned 3,000, post 1,500, tram 1,000)",
+        help="updates (default: tuned 3,000, post and motions 1,500, tram 1,000)",
     )
     add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
     add_settings(add, "trace")
@@ -122,6 +146,7 @@ def _add_reading(parser: Parser) -> Callable[..., object]:
         help="which one, from 0 (default: the longest); or all, with the pen up between them",
     )
     reading("--filled", action="store_true", help="take filled shapes' outlines, not stroked lines")
+    reading("--columns", nargs="+", default=[], metavar="NAME", help="a table's coordinates")
     add_decimal(reading)
     add = parser.add_argument_group("generating a shape").add_argument
     add("--turns", type=float, default=2.5, help="of switch, on each side (default 2.5)")

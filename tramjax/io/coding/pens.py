@@ -11,6 +11,7 @@ from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.reading.sheet import Source
 from tramjax.nets.answers import When
 from tramjax.nets.base import Net
+from tramjax.traces.motion import Motion
 from tramjax.traces.repertoire import Repertoire
 from tramjax.traces.trace import Drawn, Trace
 
@@ -45,5 +46,5 @@ class PenEncoding(Encoding):
         fields: dict[str, Any] = {name: jnp.asarray(array) for name, array in arrays.items()}
         fields |= {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
         fields["centres"] = tuple(map(tuple, fields["centres"]))
-        kind = Repertoire if "outlines" in arrays else Trace
+        kind = Repertoire if "outlines" in arrays else Motion if "paths" in arrays else Trace
         return cls(trace=kind(**fields))

@@ -15,6 +15,7 @@ from tramjax.files import PathLike
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.coding.familiar import doubted
+from tramjax.io.coding.forecasts import ForecastEncoding
 from tramjax.io.coding.pens import PenEncoding
 from tramjax.io.coding.scores import (
     Marks,
@@ -53,6 +54,7 @@ class Model:
         header: bool | None = None,
         keep: Names = (),
         probabilities: bool = False,
+        ahead: int | None = None,
     ) -> pd.DataFrame:
         """The target columns, `stable` and `steps` for each row, series or string, in order.
 
@@ -64,8 +66,17 @@ class Model:
             header: whether there is one; by default, as in the file that was trained on.
             keep: columns to pass through, as text, before the answers.
             probabilities: add a column `p_LEVEL` for each class.
+            ahead: for a model from `fit_forecast`, which gives the rows that would follow the
+                table, how many; by default as many as it was chosen for.
         """
         reading = Reading(decimal=decimal, header=header, keep=listed(keep))
+        if isinstance(self.encoding, ForecastEncoding):
+            if keep or probabilities:
+                raise InputError("a forecast has no probabilities, and no rows of yours to keep")
+            ahead = self.encoding.ahead if ahead is None else ahead
+            return self.encoding.continued(self.net, table, reading, ahead)
+        if ahead is not None:
+            raise InputError("only a net from `train forecast` can look ahead")
         answers = self.answers(table, reading).frame(probabilities)
         if isinstance(table, pd.DataFrame) and len(table) == len(answers):
             return answers.set_axis(table.index)

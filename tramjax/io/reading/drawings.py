@@ -5,21 +5,25 @@ import itertools
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, InputWarning, check_range, listing
 from tramjax.files import PathLike, check_readable
-from tramjax.io.reading.cells import Cells, Decimal, fold, marks_of
-from tramjax.io.reading.sheet import read_sheet
+from tramjax.io.reading.cells import Cells, Decimal, fold
+from tramjax.io.reading.measurements import read_measurements
+from tramjax.io.reading.sheet import Sheet, Source, read_sheet
 from tramjax.io.reading.svg.document import MAX_BYTES
 from tramjax.io.reading.svg.geometry import check_points
 from tramjax.io.reading.svg.scene import read_strokes
-from tramjax.traces.curves import arc_lengths, as_curve, is_box, strokes_of
+from tramjax.traces.curves import arc_lengths, as_curve, at, is_box, paced, strokes_of
+from tramjax.traces.trace import axes_for
 
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 QUICK_DRAW = (".ndjson", ".jsonl")
 MAX_QUICK_DRAW_BYTES, MAX_LINE_BYTES = 8 * 2**30, 16 * 2**20
 _FORM = '{"drawing": [[[x0, x1, ...], [y0, y1, ...]], ...]}'
@@ -38,6 +42,10 @@ class Drawing:
     """Whether the strokes are the outlines of filled shapes."""
     unread: tuple[str, ...] = ()
     """What else the picture holds, in words: text, images, or filled shapes beside the strokes."""
+    axes: tuple[str, ...] | None = None
+    """The names of a table's coordinates."""
+    period: float | None = None
+    """The time between two rows of a motion, if its table has a column of times."""
 
     @property
     def left_out(self) -> float:
@@ -50,11 +58,11 @@ class Drawing:
         return self.strokes[self.taken]
 
     def describe(self) -> str:
-        (left, top), (right, bottom) = self.points.min(axis=0), self.points.max(axis=0)
+        spans = zip(axes_for(self.points.shape[1], self.axes), self.points.T, strict=True)
         outline = ", the outline of a filled shape" if self.filled else ""
         return (
             f"stroke {self.taken} of {len(self.strokes)}{outline}: {len(self.points):,} points, "
-            f"x {left:.4g} to {right:.4g}, y {top:.4g} to {bottom:.4g}"
+            + listing([f"{name} {axis.min():.4g} to {axis.max():.4g}" for name, axis in spans])
         )
 
 
@@ -65,6 +73,7 @@ def read_drawing(
     filled: bool = False,
     decimal: Decimal | None = None,
     line: int | None = None,
+    columns: Sequence[str] = (),
 ) -> Drawing:
     """Read an .svg, .svgz, .ndjson, .csv, .tsv, .txt or .npy file.
 
@@ -76,6 +85,8 @@ def read_drawing(
         filled: take the outlines of an SVG's filled shapes, though it has stroked ones.
         decimal: a table's decimal mark, where the numbers leave it open.
         line: which drawing of a Quick Draw file to take, counted from 1; by default the first.
+        columns: a table's coordinates. By default they are x and y, if it has those and no z; and
+            else all its columns of numbers, but for a time.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -88,13 +99,16 @@ def read_drawing(
             f"{path} is a bitmap, which has no strokes: draw over it with a vector editor's pen, "
             "and save that as SVG"
         )
+    if columns and suffix not in TABLES:
+        raise InputError(f"{path} is not a table, so it has no columns to pick")
     left_out: list[str] = []
+    axes = None
     if suffix in QUICK_DRAW:
         strokes, filled = _from_quick_draw(path, line), False
     elif suffix == ".npy":
-        strokes, filled = [_from_numpy(path)], False
-    elif suffix in (".csv", ".tsv", ".txt"):
-        strokes, filled = _from_table(path, decimal), False
+        strokes, filled = _from_numpy(path), False
+    elif suffix in TABLES:
+        (strokes, axes), filled = _from_table(path, columns, decimal), False
     else:
         strokes, filled, left_out = read_strokes(path, filled)
     check_points(sum(map(len, strokes)))
@@ -107,7 +121,60 @@ def read_drawing(
             f"the stroke taken looks like a frame, and {path} also holds {' and '.join(left_out)}"
         )
         warnings.warn(message, InputWarning, stacklevel=2)
-    return Drawing(strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out))
+    return Drawing(strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out), axes=axes)
+
+
+def read_motion(
+    source: Source,
+    *,
+    columns: Sequence[str] = (),
+    decimal: Decimal | None = None,
+    period: float | None = None,
+    **picking: Any,
+) -> Drawing:
+    """Demonstrations for `traces.prepare_motion`, as strokes whose rows are evenly spaced in time.
+
+    In a table, a column `demo` parts them, a column of times sets their pace, and every other column
+    of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing, so the
+    stroke that `read_drawing` takes, by its other arguments, starts and stops smoothly.
+
+    Args:
+        source: a file or a DataFrame.
+        columns: the coordinates, where they aren't all of those.
+        decimal: the decimal mark, where the numbers leave it open.
+        period: the time between the rows that come back; by default the table's usual one.
+    """
+    suffix = ".csv" if isinstance(source, pd.DataFrame) else Path(source).suffix.lower()
+    if suffix not in TABLES:
+        drawing = read_drawing(source, columns=columns, **picking)  # type: ignore[arg-type]
+        if suffix == ".npy":
+            return drawing
+        return dataclasses.replace(drawing, strokes=[paced(drawing.points)], taken=0)
+    table = read_measurements(source, columns=columns, decimal=decimal, in_runs=True)
+    times = table.each(np.arange(len(table.runs)) if table.times is None else table.times)
+    waits = np.concatenate([np.diff(clock) for clock in times])
+    beat = (period if table.times is not None else 1) or float(
+        np.median(waits) if len(waits) else 1
+    )
+    check_points(round(waits.sum() / beat))
+    strokes = []
+    for number, (clock, rows) in enumerate(zip(times, table.each(table.values), strict=True), 1):
+        is_whole = np.isfinite(rows).all(axis=1)
+        if 2 * is_whole.sum() <= len(rows):
+            raise InputError(
+                f"most rows of demonstration {number} in {table.sheet.source} have a gap: fill them "
+                "in, or name the coordinates with --columns"
+            )
+        clock, rows = clock[is_whole], rows[is_whole]
+        places = np.linspace(clock[0], clock[-1], round((clock[-1] - clock[0]) / beat) + 1)
+        strokes.append(at(places, clock, rows))
+    return Drawing(
+        strokes=strokes,
+        taken=0,
+        unread=table.left_out,
+        axes=tuple(column.name for column in table.columns),
+        period=None if table.times is None else beat,
+    )
 
 
 def _main_stroke(strokes: list[np.ndarray]) -> int:
@@ -122,25 +189,31 @@ def _main_stroke(strokes: list[np.ndarray]) -> int:
     return max(range(len(strokes)), key=merit)
 
 
-def _from_numpy(path: Path) -> np.ndarray:
+def _from_numpy(path: Path) -> list[np.ndarray]:
     try:
         points = np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         raise InputError(f"{path} is not a NumPy array of numbers ({error})") from None
-    return as_curve(points)
+    return list(map(as_curve, points)) if points.ndim == 3 and len(points) else [as_curve(points)]
 
 
-def _from_table(path: Path, decimal: Decimal | None) -> list[np.ndarray]:
-    sheet = read_sheet(
-        path, ("x", "y", "stroke"), least_columns=2, text=["stroke"], decimal=decimal
-    )
-    names, axes = list(sheet.cells.columns), ["x", "y"]
-    if len(names) == 2 and all(map(marks_of, names)):
-        sheet, axes = read_sheet(path, (), header=False, text=(), decimal=decimal), ["1", "2"]
-    elif not all(map(sheet.has, axes)):
-        raise InputError(f"{path} needs columns named x and y; it has {listing(names)}")
-    decimal = sheet.decimal_mark(axes)
-    points = np.stack([sheet.column(a, decimal).finite_numbers() for a in axes], 1, dtype=float)
+def _from_table(
+    path: Path, columns: Sequence[str], decimal: Decimal | None
+) -> tuple[list[np.ndarray], tuple[str, ...] | None]:
+    """The strokes, and the names of their coordinates."""
+    sheet = read_sheet(path, columns or ("x", "y", "stroke"), text=["stroke"], decimal=decimal)
+    if columns or sheet.has("z") or not (sheet.has("x") and sheet.has("y")):
+        table = read_measurements(path, columns=columns, decimal=decimal, in_runs=True)
+        axes = [column.name for column in table.columns]
+        for name in axes:
+            table.sheet.column(name).check_complete()
+        return table.each(table.values), None if axes[0] == "1" else tuple(axes)
+    return _pen_strokes(sheet), None
+
+
+def _pen_strokes(sheet: Sheet) -> list[np.ndarray]:
+    names, decimal = list(sheet.cells.columns), sheet.decimal_mark(["x", "y"])
+    points = np.stack([sheet.column(a, decimal).finite_numbers() for a in "xy"], 1, dtype=float)
     if not sheet.has("stroke"):
         pens = [sheet.column(name, decimal) for name in names if _PEN.fullmatch(fold(name))]
         pens = [pen for pen in pens if len(pen.distinct[1]) > 1]

@@ -362,7 +362,7 @@ def in_order(
         raise InputError("the ID and the time must be different columns")
     ids.check_complete()
     which = pd.factorize(ids.texts)[0]
-    moments = _moments(times, which)
+    moments = moments_in(times, which)
 
     def repeats(which: np.ndarray) -> np.ndarray:
         return pd.DataFrame({"id": which, "time": moments}).duplicated().to_numpy()
@@ -378,7 +378,7 @@ def in_order(
     return np.lexsort((moments, which)), np.bincount(which)
 
 
-def _moments(times: Cells, which: np.ndarray) -> np.ndarray:
+def moments_in(times: Cells, which: np.ndarray) -> np.ndarray:
     times.check_complete()
     if np.isnan(times.numbers).mean() <= 0.5:
         return times.finite_numbers()

@@ -72,6 +72,7 @@ def fixed_points(
     tolerance: float = 1e-4,
     slow: float = 1e-2,
     merge: float = 1e-2,
+    searches: int = MOST_STARTS,
 ) -> FixedPoints:
     """The points at which the net's step under the input `x` is nothing, or nearly so.
 
@@ -90,13 +91,15 @@ def fixed_points(
         slow: a slow point whose step is longer than this is left out, and so is one that lies
             further out than all the states.
         merge: points are one if no value of their states differs by more than this.
+        searches: from how many states at most. One is enough to examine where a run has ended.
     """
+    check_range("searches", searches, 1, MOST_STARTS)
     for name, value in (("tolerance", tolerance), ("slow", slow), ("merge", merge)):
         check_range(name, value, 0)
     first, step = _step_of(net, x, states)
     model, restore = flattened(first)
     check_range("the size of the state", model.size, 1, MAX_STATE)
-    starts = _starts(states, first, model)
+    starts = _starts(states, first, model)[:searches]
     with jax.enable_x64(True):
         moved = Partial(_moved, step, first)
         precision = float(jnp.finfo(jax.eval_shape(_following, step, first, starts[0]).dtype).eps)
@@ -194,9 +197,10 @@ def _starts(states: PyTree, first: PyTree, model: Array) -> np.ndarray:
 
 def _minima(moved: Moved, starts: np.ndarray, most: float, merge: float) -> list[np.ndarray]:
     """The distinct ends of the descents that are slow enough, as `_descents` gives them."""
+    at_once = min(AT_ONCE, len(starts))
 
     def found_from(starts: np.ndarray, *known: list[np.ndarray]) -> list[np.ndarray]:
-        starts = np.resize(starts, (-(-len(starts) // AT_ONCE), AT_ONCE, starts.shape[1]))
+        starts = np.resize(starts, (-(-len(starts) // at_once), at_once, starts.shape[1]))
         ends = [_descents(moved, most, batch) for batch in starts]
         found = [np.concatenate(part) for part in zip(*ends, *known, strict=True)]
         points, residual, _ = found

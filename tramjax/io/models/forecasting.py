@@ -1,0 +1,349 @@
+"""From a table in time order to a model that continues it, and how far that can be trusted.
+
+The latest rows are held out. Their earlier part chooses among the candidates, and the rest scores
+the winner beside two baselines. The model is then fitted again, to all the rows.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from tramjax.errors import InputError, check_range, listing
+from tramjax.io.coding.forecasts import ForecastEncoding, Steps, held
+from tramjax.io.models.model import Model
+from tramjax.io.reading.cells import Decimal
+from tramjax.io.reading.measurements import read_measurements
+from tramjax.io.reading.sheet import Source
+from tramjax.nets import loop
+from tramjax.nets.answers import Head
+from tramjax.nets.base import MAX_NEURONS, Net
+from tramjax.nets.classic import Gru
+from tramjax.nets.rate import EchoNet
+from tramjax.rules.base import Budget, Rule
+from tramjax.rules.gradient.unrolled import Bptt
+from tramjax.rules.online.force import Force
+from tramjax.tasks.stepwise import Sequences
+from tramjax.training.driver import train
+
+FEWEST_ROWS = 40
+SHARE = 0.15
+"""Of the rows, the latest so many score the net, and as many before them choose it."""
+FEW_ROWS, FEW_FOLDS = 1500, 3
+"""A short table's nets are chosen on several stretches, each forecast from the rows before it."""
+MOST_SEARCHED = 10_000
+"""Candidates learn at most so many rows."""
+FURTHEST, ORIGINS = 256, 96
+HIDDEN = 300
+LAGS = (1, 2, 3, 4, 6, 9, 13, 18, 25, 37, 53, 75, 105, 169)
+MOST_TAPPED = 256
+TAP_GAIN = 100.0
+MARGIN = 0.9
+"""A net is chosen only if its error is under this share of the linear one's, whose luck is less."""
+WINDOW, WINDOWS, UPDATES = 64, 512, 2000
+"""Any rule but the ridge learns this many stretches of the rows, of this length."""
+
+LINEAR: dict[str, Sequence[float]] = {"lags": LAGS, "ridge": (1e-4, 1e2, 1e4, 1e5)}
+ECHO: dict[str, Sequence[float]] = {
+    "ridge": (1e-4, 1e-10, 1e-8, 1e-6, 1e-2, 1.0, 1e2),
+    "input_scale": (0.3, 0.1, 1.0),
+    "recurrent_scale": (0.9, 0.3, 0.6),
+    "tau": (1.0, 3.0),
+}
+"""The settings to try, one at a time, and each beginning with its first."""
+
+
+class Candidate(NamedTuple):
+    name: str
+    settings: dict[str, float]
+    fit: Callable[[int], Net]
+    """To so many of the first rows."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Forecaster:
+    """A model that continues a table, and what is known of it."""
+
+    model: Model
+    errors: pd.DataFrame
+    """The root mean squared error on the rows that chose nothing, with a row for each horizon: of
+    the `net`, of the best `linear` autoregression, and of repeating the `last` value. It is in the
+    column's unit, or for several columns in deviations; and infinite once a forecast diverges."""
+    diverged: float
+    """The share of the forecasts of those rows that did."""
+    tried: pd.DataFrame
+    """Each candidate, with its error on the rows that chose: a geometric mean over horizons."""
+    truth: pd.DataFrame
+    """The rows that chose nothing, and as many before them, by their numbers."""
+    forecasts: dict[str, list[pd.DataFrame]]
+    """Some forecasts of those rows, by the `net` and by the `linear` baseline."""
+    notes: tuple[str, ...]
+    """How the table was read."""
+
+
+def fit_forecast(
+    source: Source | np.ndarray,
+    rule: Rule | None = None,
+    *,
+    ahead: int | None = None,
+    hidden: int | None = None,
+    seed: int = 0,
+    columns: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    time: str | None = None,
+    decimal: Decimal | None = None,
+    header: bool | None = None,
+    progress: Callable[[float, str], None] | None = None,
+) -> Forecaster:
+    """Learn to continue a table of measurements, for `model.predict(table, ahead=N)`.
+
+    Args:
+        source: a file, a DataFrame or an array, with a row for each step.
+        rule: one that takes real sequences. By default the held-out rows choose among a linear
+            autoregression and an echo state net, both fitted by `Force`, and a GRU under `Bptt`.
+        ahead: how many rows ahead to choose and score for; by default a third of those that score.
+        hidden: the echo state net's neurons, by default 300; or those of the `rule`.
+        seed: of the random weights.
+        columns: those to predict; by default all that hold numbers and don't place the rows.
+        ignore: columns to leave out.
+        time: the column that orders the rows; by default one of dates, or one named like a time.
+        decimal: the decimal mark, where the numbers leave it open.
+        header: whether a row names the columns; by default, unless the first holds numbers.
+        progress: is told the share of the work that is done, and a remark.
+    """
+    check_range("hidden", hidden, 1, MAX_NEURONS // 2)
+    check_range("seed", seed, 0, 2**31 - 1)
+    table = read_measurements(
+        source, columns=columns, ignore=ignore, time=time, decimal=decimal, header=header
+    )
+    steps = Steps.of(table)
+    count = len(steps.values)
+    if (whole := int(np.isfinite(steps.values).all(axis=1).sum())) < max(FEWEST_ROWS, count / 2):
+        raise InputError(
+            f"{table.sheet.source} has {whole:,} rows with no gap, of {count:,}, and a forecast "
+            f"needs {FEWEST_ROWS} and at least half: if a column is mostly empty, --ignore it"
+        )
+    block = round(SHARE * count)
+    if ahead is not None and not 1 <= ahead <= block:
+        raise InputError(f"ahead must be from 1 to {block:,}, the rows that are held out to score")
+    ahead = ahead or min(block // 3, FURTHEST)
+    encoding = _encoding(steps, count - 2 * block, ahead)
+    study = _Study(encoding, encoding.coded(steps.values), block, seed, progress)
+
+    linear = study.searched(study.linear, LINEAR)
+    if rule is None:
+        echo = functools.partial(study.echo, hidden or HIDDEN, int(linear.settings["lags"]))
+        gru = study.by_rule("GRU", Bptt(cell=Gru, hidden=32, batch=16, rate=0.01))
+        rivals = [study.searched(echo, ECHO | {"lags": (linear.settings["lags"], 1)}), gru]
+        best = min(rivals, key=study.error)
+        best = best if study.error(best) < MARGIN * study.error(linear) else linear
+    else:
+        best = study.by_rule(type(rule).__name__, rule.sized(hidden))
+
+    origins = _origins(count - block, count, ahead)
+    futures = {
+        name: study.forecasts(candidate, count - block, origins)
+        for name, candidate in (("net", best), ("linear", linear))
+    }
+    futures["last"] = study.rows[origins - 1, None].repeat(ahead, axis=1)
+    unit = encoding.inputs[0].scale if len(encoding.inputs) == 1 else 1
+    errors = {n: unit * np.sqrt(study.squares([(f, origins)], count)) for n, f in futures.items()}
+    shown = np.unique(np.searchsorted(origins, range(count - block, origins[-1] + 1, ahead)))
+
+    def frame(coded: np.ndarray, first: int) -> pd.DataFrame:
+        rows = encoding.decode(np.where(np.isfinite(coded), coded, np.nan).astype(float))
+        return rows.set_axis(first + 1 + np.arange(len(rows)))
+
+    settings = {"task": "forecast", "net": best.name} | best.settings
+    net = best.fit(count)
+    encoding = dataclasses.replace(encoding, memory=_memory(net, study.rows))
+    return Forecaster(
+        model=Model(net=net, encoding=encoding, configuration=settings, seed=seed),
+        errors=pd.DataFrame(errors, pd.RangeIndex(1, ahead + 1, name="ahead")),
+        diverged=float(np.isinf(futures["net"]).any(axis=(1, 2)).mean()),
+        tried=pd.DataFrame([{"net": n, **dict(s), "error": e} for (n, s), e in study.seen.items()]),
+        truth=frame(study.truth[-2 * block :], count - 2 * block),
+        forecasts={n: [frame(futures[n][k], origins[k]) for k in shown] for n in ("net", "linear")},
+        notes=_notes(steps),
+    )
+
+
+class _Study:
+    """The rows, in deviations, and the candidates' errors on those that choose."""
+
+    def __init__(
+        self,
+        encoding: ForecastEncoding,
+        truth: np.ndarray,
+        block: int,
+        seed: int,
+        progress: Callable[[float, str], None] | None,
+    ) -> None:
+        self.encoding, self.truth, self.progress = encoding, truth, progress
+        self.rows = held(truth, [column.name for column in encoding.inputs])
+        self.key, self.seen = jax.random.key(seed), dict[tuple[str, tuple], float]()
+        folds = FEW_FOLDS if len(truth) < FEW_ROWS else 1
+        span = block if folds == 1 else block * 3 // 4
+        self.edges = len(truth) - block - span * np.arange(folds + 1)[::-1]
+        width = truth.shape[1]
+        self.most_lags = max(min(int(self.edges[0]) // (3 * width), MOST_TAPPED // width, LAGS[-1]), 1)
+
+    def linear(self, lags: float, ridge: float) -> Candidate:
+        lags = min(lags, self.most_lags)
+        fit = functools.partial(self._solved, 0, self.most_lags, lags, ridge)
+        return Candidate("linear autoregression", {"lags": lags, "ridge": ridge}, fit)
+
+    def echo(self, hidden: int, taps: int, **settings: float) -> Candidate:
+        fit = functools.partial(self._solved, hidden, taps, **settings)
+        return Candidate("echo state net", settings, lambda rows: fit(rows=rows))
+
+    def by_rule(self, name: str, rule: Rule) -> Candidate:
+        def fit(rows: int) -> Net:
+            length = min(WINDOW, self.edges[0] // 2)
+            starts = np.linspace(0, rows - 1 - length, WINDOWS).round().astype(int)
+            task = self._task(starts[:, None] + np.arange(length), rows, length // 4)
+            passes = UPDATES * 16 // WINDOWS
+            budget = Budget(iterations=min(passes, rule.budget(task).iterations or passes))
+            return train(
+                self.key, task, rule, budget=budget.replace(check_every=budget.iterations)
+            ).net
+
+        return Candidate(name, {}, fit)
+
+    def searched(self, make: Callable[..., Candidate], grid: dict[str, Any]) -> Candidate:
+        """The best that is found by changing one setting at a time, twice over."""
+        best = {name: values[0] for name, values in grid.items()}
+        for name in [*grid, *grid]:
+            best = min((best | {name: v} for v in grid[name]), key=lambda s: self.error(make(**s)))
+        return make(**best)
+
+    def error(self, candidate: Candidate) -> float:
+        """The geometric mean over the horizons 1, 2, 4, ..., so that the near ones count too."""
+        name, ahead = (candidate.name, tuple(candidate.settings.items())), self.encoding.ahead
+        if name not in self.seen:
+            if self.progress:
+                self.progress(min(len(self.seen) / 60, 0.9), f"trying the {candidate.name}")
+            folds = []
+            for first, end in itertools.pairwise(self.edges):
+                origins = np.linspace(first, end - 1, ORIGINS // (len(self.edges) - 1)).astype(int)
+                folds.append((self.forecasts(candidate, first, origins), origins))
+            squares = self.squares(folds, self.edges[-1])[np.array(horizons(ahead)) - 1]
+            self.seen[name] = float(np.exp(np.nanmean(np.log(squares + 1e-12)) / 2))
+        return self.seen[name]
+
+    def forecasts(self, candidate: Candidate, learnt: int, origins: np.ndarray) -> np.ndarray:
+        """From each origin, by a net that has `learnt` so many rows. They diverge to infinity."""
+        net, skipped = candidate.fit(learnt), max(learnt - MOST_SEARCHED, 0)
+        found = loop.continuations(net, self.rows[skipped:], origins - skipped, self.encoding.ahead)
+        is_lost = self.encoding.astray(np.asarray(found), self.rows)
+        return np.where(is_lost[..., None], np.inf, found)
+
+    def squares(self, folds: list[tuple[np.ndarray, np.ndarray]], end: int) -> np.ndarray:
+        """The mean squared error at each horizon, on the numbers that are known before `end`."""
+        futures, origins = (np.concatenate(part) for part in zip(*folds, strict=True))
+        places = origins[:, None] + np.arange(futures.shape[1])
+        truth = np.vstack([self.truth[:end], np.nan * self.truth[:1]])[np.minimum(places, end)]
+        is_known = np.isfinite(truth)
+        sums = np.where(is_known, (futures - truth) ** 2, 0).sum(axis=(0, 2))
+        return sums / np.where(is_known.any(axis=(0, 2)), is_known.sum(axis=(0, 2)), np.nan)
+
+    def _solved(
+        self, hidden: int, taps: int, lags: float, ridge: float, rows: int, **scales: float
+    ) -> Net:
+        """An echo state net whose outputs are found by ridge regression, and read `lags` taps."""
+        width = self.rows.shape[1]
+        net = EchoNet.random(
+            self.key,
+            inputs=width,
+            hidden=hidden,
+            outputs=width,
+            taps=taps,
+            tau=scales.get("tau", 1.0),
+            input_scale=scales.get("input_scale", 0) * (3 / (width + 1)) ** 0.5,
+            recurrent_scale=scales.get("recurrent_scale", 0) * (3 / max(hidden, 1)) ** 0.5,
+            head=Head("each step", (1,) * width, real=True),
+        )
+        net = net.replace(gains=jnp.float32(TAP_GAIN * (np.arange(taps) < lags)))
+        # All the tasks have one shape, and so share their compiled code.
+        length = min(len(self.rows) - 1, MOST_SEARCHED)
+        places = max(rows - 1 - length, 0) + np.arange(length)[None]
+        washout = int(max(lags, min(100, self.edges[0] // 10) * bool(hidden))) - 1
+        rule = Force(cell=EchoNet, hidden=hidden, every=0, ridge=ridge)
+        return _solve(self.key, self._task(places, rows, washout), rule, net)
+
+    def _task(self, places: np.ndarray, rows: int, washout: int) -> Sequences:
+        """The row after each of these, once the net has forgotten its start, if it is learnt."""
+        targets = self.truth[places + 1]
+        is_scored = np.isfinite(targets).all(axis=2) & (places + 1 < rows)
+        is_scored[:, :washout] = False
+        return Sequences(
+            inputs=jnp.asarray(self.rows[places]),
+            targets=jnp.float32(np.where(is_scored[..., None], targets, 0)),
+            scored=jnp.asarray(is_scored),
+            lengths=jnp.full(len(places), places.shape[1], jnp.int32),
+            groups=(1,) * targets.shape[2],
+            discrete=False,
+            real=True,
+            duration=1,
+        )
+
+
+@jax.jit
+def _solve(key: jax.Array, task: Sequences, rule: Force, net: Net) -> Net:
+    return rule.net(rule.step(key, rule.init(key, task, net), task)[0])
+
+
+def _memory(net: Net, rows: np.ndarray) -> int:
+    """After so many rows, a fresh start answers as one that has read as many again."""
+    count = min(len(rows) // 2, FURTHEST)
+    late, early = (net.predict(rows[-n:]).scores[-count:] for n in (count, 2 * count))
+    differs = np.abs(late - early).max(axis=1) > 0.05
+    return min(len(np.trim_zeros(differs, "b")) + 1, count)
+
+
+def horizons(ahead: int) -> list[int]:
+    return sorted({ahead, *(2**power for power in range(ahead.bit_length()))})
+
+
+def _origins(first: int, end: int, ahead: int) -> np.ndarray:
+    """Rows from which a whole forecast can be checked."""
+    return np.unique(np.linspace(first, end - ahead, ORIGINS).astype(int))
+
+
+def _encoding(steps: Steps, learnt: int, ahead: int) -> ForecastEncoding:
+    table, columns = steps.table, []
+    for column, numbers in zip(table.columns, steps.values.T, strict=True):
+        known = numbers[np.isfinite(numbers)]
+        early = known[: max(np.isfinite(numbers[:learnt]).sum(), 1)]
+        scale = max(early.std(), 1e-3 * known.std()) if np.ptp(known) else 1.0
+        sizes = {"mean": early.mean(), "scale": scale, "low": known.min(), "high": known.max()}
+        columns.append(dataclasses.replace(column, **{k: float(v) for k, v in sizes.items()}))
+    return ForecastEncoding(
+        inputs=tuple(columns),
+        targets=tuple(columns),
+        placing=("" if table.clock is None else table.clock.name,),
+        decimal=table.sheet.decimal,
+        ahead=ahead,
+        beat=steps.beat,
+    )
+
+
+def _notes(steps: Steps) -> tuple[str, ...]:
+    table = steps.table
+    notes = [f"{len(table.values):,} rows of {listing(column.name for column in table.columns)}"]
+    if table.left_out:
+        notes.append(f"not predicted, as words or as places in time: {listing(table.left_out)}")
+    if table.clock is not None:
+        uneven = ", whose steps are uneven, and are all taken as one" * (steps.beat is None)
+        notes.append(f"the rows are put in the order of {table.clock.name!r}{uneven}")
+    if missing := len(steps.values) - len(table.values):
+        notes.append(f"{missing:,} rows are missing from that order, and count as gaps")
+    if gaps := int(np.isnan(steps.values).sum()):
+        notes.append(f"{gaps:,} gaps take the number before them, and are not learnt or scored")
+    return tuple(notes)

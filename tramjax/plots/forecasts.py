@@ -1,0 +1,56 @@
+"""Pictures of forecasts."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure, FigureBase
+
+from tramjax.io.coding.forecasts import Steps
+from tramjax.io.models.forecasting import Forecaster
+from tramjax.plots.style import COLOURS, literal, new_figure
+
+MOST_PANELS = 6
+NAMES = {"net": "the model", "linear": "linear autoregression", "last": "the last value"}
+
+
+def forecast(found: Forecaster, title: str = "") -> Figure:
+    """Forecasts of the rows that chose nothing, over the truth; and the errors by horizon."""
+    figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS))
+    figure.suptitle(literal(title))
+    left, right = figure.subfigures(1, 2, width_ratios=(2.6, 1))
+    _over_truth(left, found.truth, found.forecasts)
+    ax = right.subplots()
+    for index, (name, errors) in enumerate(found.errors.items()):
+        ax.loglog(errors.where(errors > 0), ".-", ms=3, label=NAMES[name], color=COLOURS[index])
+    unit = ", in deviations" if found.truth.shape[1] > 1 else ""
+    ax.set(xlabel="rows ahead", ylabel=f"root mean squared error{unit}")
+    ax.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def continuation(past: Steps, rows: pd.DataFrame, title: str = "") -> Figure:
+    """The rows of `predict(..., ahead=N)`, after the end of their table."""
+    names, count = [column.name for column in past.table.columns], len(past.values)
+    truth = pd.DataFrame(past.values, 1 + np.arange(count), names).tail(max(3 * len(rows), 50))
+    future = rows.iloc[:, -len(names) :].set_axis(count + 1 + np.arange(len(rows)))
+    figure = new_figure(10, 3 + 0.8 * min(len(names), MOST_PANELS))
+    figure.suptitle(literal(title))
+    _over_truth(figure, truth, {"net": [future]})
+    return figure
+
+
+def _over_truth(
+    figure: FigureBase, truth: pd.DataFrame, forecasts: dict[str, list[pd.DataFrame]]
+) -> None:
+    names = truth.columns[:MOST_PANELS]
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    for name, ax in zip(names, panels, strict=True):
+        ax.plot(truth[name], color="0.7", lw=2.5, label="the table")
+        for index, (kind, runs) in enumerate(forecasts.items()):
+            style = {"color": COLOURS[index], "lw": 1, "zorder": 3 - index / 2, "markevery": [0]}
+            lines = [ax.plot(run[name], "o-", ms=4, **style)[0] for run in runs]
+            lines[0].set_label(NAMES[kind])
+        ax.set_ylabel(literal(name))
+    panels[-1].set_xlabel("row; a dot begins each forecast")
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )

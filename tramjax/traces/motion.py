@@ -1,0 +1,226 @@
+"""Motions as a task: paths that keep their timing, and come to rest at a goal."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from tramjax import draws
+from tramjax.errors import InputError, check_range
+from tramjax.nets import loop
+from tramjax.nets.base import Net
+from tramjax.records import static
+from tramjax.traces import curves
+from tramjax.traces.scores import LIMIT, frechet
+from tramjax.traces.trace import WORST, Drawn, Lesson, Names, axes_for, head_weights
+
+MAX_DEMONSTRATIONS = 1000
+FEWEST_ROWS = 5
+STEPS = 100
+"""The net takes about this many steps for a demonstration of the usual length."""
+LONGEST = 4
+"""No demonstration may last for more than this many times the usual one."""
+RESTING = 40
+"""The steps at the goal that are learnt after the longest demonstration."""
+RUN = 10
+"""A net is run for this many demonstrations' steps. It has three to arrive, and must then stay."""
+ARRIVING = 3
+NEAR = 0.05
+"""The goal is reached within this distance."""
+EPISODES = 16
+BEND = 0.5
+FADE = 1.0
+FAR = 0.0
+EARLY = 0.0
+EXACT = 0
+SLIM = 4.0
+"""An axis whose deviation is under the others' by more than this factor is stretched."""
+
+
+class Motion(Drawn):
+    """Demonstrations of one path. In normalised units their common end, the goal, is at zero."""
+
+    goal: ClassVar[float] = 1.0
+
+    paths: Float[Array, "demonstrations steps coordinates"]
+    """At the net's steps. Each stays at the goal after its end."""
+    learnt: Int[Array, ""]
+    """How many of them, from the first on, are learnt."""
+    stretches: tuple[float, ...] = static()
+    """By how much each axis is magnified, so that the net attends to one with a small range."""
+    stride: float = static()
+    """The demonstrations' rows in one step of the net."""
+    period: float | None = static(default=None)
+    """The time between two rows, if it is known."""
+
+    @property
+    def enough_hidden(self) -> int:
+        return min(48 + 8 * self.coordinates, 256)
+
+    @property
+    def steps(self) -> int:
+        return self.paths.shape[1] - RESTING
+
+    def unit(self, cue: int) -> np.ndarray:
+        return self.scales[0] / np.array(self.stretches)
+
+    def check(self) -> None:
+        sizes = {self.paths.shape[2], len(self.stretches), len(self.axes)}
+        if sizes != {self.coordinates} or min(self.steps, self.stride, *self.stretches) <= 0:
+            raise InputError("the demonstrations don't match their units")
+        curves.as_curve(self.to_pixels(self.paths[0]))
+
+    def without_last(self) -> Self:
+        """The same task, but that the last demonstration is not learnt."""
+        check_range("the number of demonstrations", len(self.paths), 2)
+        return self.replace(learnt=jnp.int32(len(self.paths) - 1))
+
+    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
+        """Whole demonstrations, each bent so that it begins somewhere else."""
+        first = draws.below(draws.bits(draws.subkey(key, 0), 1)[0], self.learnt)
+        paths = self.paths[(first + np.arange(EPISODES, dtype=np.int32)) % self.learnt]
+        moves = jnp.linalg.norm(jnp.diff(paths, axis=1, append=paths[:, -1:]), axis=2)
+        left = jnp.cumsum(moves[:, ::-1], axis=1)[:, ::-1]
+        sizes = BEND * (1 + draws.uniform(draws.subkey(key, 1), (EPISODES, 1, 1))) / 2
+        sizes = sizes + FAR * (sizes / BEND) ** 6
+        shifts = sizes * draws.normal(draws.subkey(key, 2), (EPISODES, 1, self.coordinates))
+        paths += shifts * (left / left[:, :1])[..., None] ** FADE
+        steps = paths.shape[1]
+        later = np.minimum(np.arange(steps)[:, None] + np.array((1, *ahead)), steps - 1)
+        targets = paths[:, later].reshape(EPISODES, steps, -1)
+        shares = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
+        shares = shares[None, None] * np.float32(1 + EARLY * 0.7 ** np.arange(steps))[None, :, None]
+        return Lesson.of(paths, targets, jnp.broadcast_to(shares, targets.shape)).replace(exact=EXACT)
+
+    @property
+    def grid(self) -> np.ndarray:
+        """Starts that no training sees: 5 x 5, over the paths and a quarter of their size beyond."""
+        points = np.asarray(self.paths).reshape(-1, self.coordinates)
+        plane, centre = curves.plane_of(points), points.mean(axis=0)
+        flat = (points - centre) @ plane.T
+        margin = np.ptp(flat, axis=0).max() / 4
+        sides = np.linspace(flat.min(axis=0) - margin, flat.max(axis=0) + margin, 5)
+        return np.float32(centre + np.stack(np.meshgrid(*sides.T), -1).reshape(-1, 2) @ plane)
+
+    def runs(self, net: Net, starts: Array) -> Float[Array, "starts steps coordinates"]:
+        return jax.vmap(lambda start: loop.rollout(net, start, RUN * self.steps))(starts)
+
+    def distances(self, runs: Array, paths: Array) -> tuple[Array, Array]:
+        """Each run's Frechet distance to its path, and how far it gets from the goal later on.
+
+        They are in units of the demonstrations' deviation, with no axis stretched.
+        """
+        runs, paths = (a / jnp.float32(self.stretches)[None, None] for a in (runs, paths))
+        early, late = jnp.split(runs, [ARRIVING * self.steps], axis=1)
+        apart = jax.vmap(lambda run, path: frechet(path, run, whole=True))(early, paths)
+        found = apart, jnp.linalg.norm(late, axis=2).max(axis=1)
+        return jax.tree.map(lambda a: jnp.where(jnp.isnan(a), jnp.inf, a), found)
+
+    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        """The worse of the two `distances` as a share of its limit, over those that are learnt."""
+        apart, off = self.distances(self.runs(net, self.paths[:, 0]), self.paths)
+        shares = jnp.where(
+            jnp.arange(len(off)) < self.learnt, jnp.maximum(apart / LIMIT, off / NEAR), 0
+        )
+        return jnp.minimum(shares.max(), 1000 * WORST)
+
+    def write(
+        self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None
+    ) -> list[np.ndarray]:
+        """By default for as long as the longest demonstration, and its rest at the goal."""
+        first = self.paths[0, 0] if start is None else self.from_pixels(start)
+        rows = np.arange(1 + (steps or round(self.paths.shape[1] * self.stride))) / self.stride
+        run = np.asarray(loop.rollout(net, first, math.ceil(rows[-1])))
+        return [self.to_pixels(curves.at(rows, np.arange(len(run)), run))]
+
+    def paths_of(self, demonstrations: Sequence[ArrayLike]) -> Array:
+        """Further demonstrations, with rows as far apart in time as these, as `paths` has them."""
+        given = _checked(demonstrations)
+        if given[0].shape[1] != self.coordinates:
+            raise InputError(
+                f"the motion has {self.coordinates} coordinates, not {given[0].shape[1]}"
+            )
+        return _thinned([self.from_pixels(points) for points in given], self.stride)
+
+
+def prepare_motion(
+    demonstrations: Sequence[ArrayLike] | np.ndarray,
+    *,
+    axes: Sequence[str] | None = None,
+    period: float | None = None,
+) -> Motion:
+    """A motion to learn, from demonstrations that end at one goal.
+
+    Args:
+        demonstrations: each has a column for each coordinate, and rows that are evenly spaced in
+            time. They may differ in length.
+        axes: the coordinates' names.
+        period: the time between two rows.
+
+    >>> t = np.linspace(1, 0, 500)[:, None] ** 2
+    >>> motion = prepare_motion([t * [9, 4, 1], t * [8, 5, 1]])
+    >>> motion.coordinates, motion.stride
+    (3, 5.0)
+    """
+    given = _checked(demonstrations)
+    lengths = np.array([len(points) for points in given])
+    usual = float(np.median(lengths))
+    if lengths.max() > LONGEST * usual:
+        raise InputError(
+            f"demonstration {lengths.argmax() + 1} has {lengths.max():,} rows, over {LONGEST} times "
+            f"the usual {usual:,.0f}: trim it, or leave it out"
+        )
+    stride = usual / STEPS if usual > 1.5 * STEPS or usual < STEPS / 4 else 1.0
+    goal = np.mean([points[-1] for points in given], axis=0)
+    spread = np.vstack(given).std(axis=0)
+    scale = float(np.sqrt((spread**2).mean()))
+    misses = [np.linalg.norm(points[-1] - goal) for points in given]
+    if max(misses) > LIMIT * scale:
+        raise InputError(
+            f"the demonstrations must end at one goal, but number {np.argmax(misses) + 1} ends "
+            f"{max(misses):.3g} from their mean end: trim or shift it, or leave it out"
+        )
+    stretches = np.maximum(scale / (SLIM * np.where(spread > 1e-6 * scale, spread, scale)), 1)
+    paths = []
+    for points in given:  # each is bent, little by little, to end exactly at the goal
+        arc = curves.arc_lengths(points)
+        paths.append(
+            (points - goal - np.outer(arc / arc[-1], points[-1] - goal)) * stretches / scale
+        )
+    return Motion(
+        paths=_thinned(paths, stride),
+        learnt=jnp.int32(len(given)),
+        names=("motion",),
+        centres=(tuple(goal.tolist()),),
+        scales=(scale,),
+        preset="motion",
+        axes=axes_for(len(goal), axes),
+        stretches=tuple(stretches.tolist()),
+        stride=stride,
+        period=period,
+    )
+
+
+def _checked(demonstrations: Sequence[ArrayLike] | np.ndarray) -> list[np.ndarray]:
+    check_range("the number of demonstrations", len(demonstrations), 1, MAX_DEMONSTRATIONS)
+    if np.ndim(demonstrations[0]) < 2:
+        raise InputError("give a list of demonstrations, each with a row for each point")
+    given = []
+    for number, points in enumerate(demonstrations, 1):
+        try:
+            given.append(curves.as_curve(points))
+            check_range("the number of rows", len(given[-1]), FEWEST_ROWS)
+        except InputError as error:
+            raise InputError(f"demonstration {number}: {error}") from None
+    if len({points.shape[1] for points in given}) > 1:
+        raise InputError("all the demonstrations must have the same number of coordinates")
+    return given
+
+
+def _thinned(paths: list[np.ndarray], stride: float) -> Array:
+    rows = stride * np.arange(math.ceil(max(map(len, paths)) / stride) + RESTING)
+    return jnp.float32(np.stack([curves.at(rows, np.arange(len(path)), path) for path in paths]))
