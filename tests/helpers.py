@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +35,12 @@ def net_of(recurrent, input, bias, outputs=1, **more):
     return tj.nets.BinaryNet(
         **{k: jnp.array(v, jnp.float32) for k, v in arrays.items()}, outputs=outputs, **more
     )
+
+
+def outputs_along(machine, string):
+    """An automaton's outputs after each symbol."""
+    states = itertools.accumulate(string, lambda s, x: machine.transitions[s][x], initial=0)
+    return np.array(machine.outputs)[list(states)[1:]]
 
 
 def assert_same(a, b):

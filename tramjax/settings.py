@@ -5,10 +5,8 @@ import functools
 import numbers
 import pkgutil
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
-
-import numpy as np
 
 from tramjax.errors import InputError, check_range, listing
 
@@ -51,8 +49,10 @@ def _mismatch(value: Any, hint: Any) -> str | None:
         return wanted[0] if all(wanted) else None
     if get_origin(hint) is Literal:
         return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
+    if get_origin(hint) is Callable:
+        return None if callable(value) else "a function"
     if hint is bool:
-        fits = isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+        fits = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
         return None if fits else "true or false"
     if hint in (int, float) and not hasattr(value, "shape"):
         kind = numbers.Integral if hint is int else numbers.Real

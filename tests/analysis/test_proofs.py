@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from tests.helpers import key, net_of
+from tests.helpers import key, net_of, outputs_along
 from tramjax.tasks.automata import search
 
 STRINGS = np.array(list(itertools.product((0, 1), repeat=8)))
@@ -29,7 +29,9 @@ def outputs_in_numpy(net, string):
 
 
 def shortest_mistake(net, machine):
-    wrong = np.array([outputs_in_numpy(net, s) * machine.run(s)[:, 0] < 0 for s in STRINGS])
+    wrong = np.array(
+        [outputs_in_numpy(net, s) * outputs_along(machine, s)[:, 0] < 0 for s in STRINGS]
+    )
     return wrong.any(axis=0).argmax() + 1 if wrong.any() else 0
 
 
@@ -39,7 +41,7 @@ def assert_agrees_with_brute_force(net, machine):
     assert proof.proved == bool(agree) == (length == 0)
     assert len(proof.counterexample or ()) == found == length
     for mistake in (proof.counterexample, string[:length].tolist()) if length else ():
-        assert outputs_in_numpy(net, mistake)[-1] != machine.run(mistake)[-1, 0]
+        assert outputs_in_numpy(net, mistake)[-1] != outputs_along(machine, mistake)[-1, 0]
     return proof
 
 

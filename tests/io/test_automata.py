@@ -10,6 +10,7 @@ from aalpy.automata import Dfa
 from aalpy.utils import load_automaton_from_file
 
 import tramjax as tj
+from tests.helpers import outputs_along
 from tramjax.io.reading.automata import _Graph, _label, read_automaton, to_dot
 from tramjax.tasks.automata import one_hot
 
@@ -124,7 +125,7 @@ def test_aalpy_and_we_read_each_others_dot(tmp_path):
     dfa = load_automaton_from_file(path, "dfa")
     for string in np.random.default_rng(0).integers(2, size=(20, 9)):
         said = dfa.execute_sequence(dfa.initial_state, [("(", "a->b")[n] for n in string])
-        assert said == (machine.run(string)[:, 0] > 0).tolist()
+        assert said == (outputs_along(machine, string)[:, 0] > 0).tolist()
     setup = {"even": (True, {0: "even", 1: "odd"}), "odd": (False, {0: "odd", 1: "even"})}
     Dfa.from_state_setup(setup).save(path)
     assert read_automaton(path, {"0": (-1,), "1": (1,)}) == tj.tasks.automaton("parity")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
+from tests.helpers import outputs_along
 
 DEFINITIONS = {
     "parity": lambda s: s.count("1") % 2 == 0,
@@ -25,7 +26,7 @@ def test_a_language_is_its_definition(name):
     for string in itertools.product((0, 1), repeat=9):
         text = "".join(map(str, string))
         wanted = [bool(DEFINITIONS[name](text[:end])) for end in range(1, 10)]
-        assert (machine.run(string)[:, 0] > 0).tolist() == wanted
+        assert (outputs_along(machine, string)[:, 0] > 0).tolist() == wanted
 
 
 @pytest.mark.parametrize("delay", [0, 1, 4])
@@ -36,7 +37,8 @@ def test_recall_gives_an_earlier_input(delay):
 
 
 def test_the_flip_flop_holds():
-    assert tj.tasks.automaton("flip-flop").run([0, 1, 0, 2, 0])[:, 0].tolist() == [-1, 1, 1, -1, -1]
+    held = outputs_along(tj.tasks.automaton("flip-flop"), [0, 1, 0, 2, 0])
+    assert held[:, 0].tolist() == [-1, 1, 1, -1, -1]
 
 
 def test_lists_and_nan_padding_are_one_task():

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, PyTree
+from jaxtyping import Array
 
 from tramjax.errors import InputError, check_range
 from tramjax.nets.base import Net, come_to_rest
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.nets.weights import Weights
 from tramjax.records import flattened
+from tramjax.rules.defaults import Settings
 from tramjax.rules.gradient.base import Gradient, GradientRule
 from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp, TramContinuous
 from tramjax.rules.gradient.symmetric import Equilibrium
@@ -65,7 +66,7 @@ def gradient_agreement(
     net = net.replace(head=task.head)
     net.check()
     # Section 2 and equilibrium propagation lower Eq. 1, so for their net all rules do.
-    loss: PyTree = {"loss": "squared" if isinstance(net, ContinuousNet) else None}
+    loss: Settings = {"loss": "squared" if net.bit_loss == "squared" else None}
     candidates = _candidates(net, task, depths, loss)
     candidates += [(label, None, rule) for label, rule in (rules or {}).items()]
     rows = []
@@ -112,7 +113,7 @@ def _measures(
     }
 
 
-def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: PyTree) -> list[Candidate]:
+def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings) -> list[Candidate]:
     """Every rule that takes this net and this task."""
     long = ({"steps": net.solver().horizon, "scored": 1} if task.settles else {}) | loss
     whole: dict[str, GradientRule] = {"rbp": Rbp(**loss), "bptt": Bptt(**long)}

@@ -2,7 +2,7 @@
 
 from tramjax.nets.answers import Head, Prediction, Settling
 from tramjax.nets.base import Net, Sizes
-from tramjax.nets.binary import BinaryNet, Trajectory, random_net, rollout, settle, step
+from tramjax.nets.binary import BinaryNet, Trajectory, random_net, settle, step
 from tramjax.nets.boltzmann import BoltzmannNet
 from tramjax.nets.classic import Elman, Gru, Jordan, Lstm, Mlp, Mtrnn
 from tramjax.nets.continuous import ContinuousNet
@@ -13,7 +13,7 @@ from tramjax.nets.rate import RateNet
 from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.series import SeriesNet
 from tramjax.nets.solvers import Settled, Solver
-from tramjax.nets.weights import connectivity
+from tramjax.nets.weights import connectivity, rollout
 
 __all__ = [
     "BinaryNet",

@@ -161,6 +161,8 @@ class Net(Record):
 
     def masked(self, mask: Array | None) -> Self:
         """The net with the weights that are forbidden to it at zero."""
+        if mask is not None:
+            raise InputError(f"a {type(self).__name__} is fully connected, so it takes no mask")
         return self
 
     def shifted(self, offsets: Array) -> Self | None:

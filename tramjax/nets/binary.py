@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, DTypeLike, Float, Int, PRNGKeyArray
 
-from tramjax.arrays import matvec, with_row
+from tramjax.arrays import matvec, row, with_row
 from tramjax.errors import check_range
 from tramjax.nets.answers import Prediction, Settling
 from tramjax.nets.base import sign
@@ -64,9 +64,7 @@ class Trajectory(Record):
 
     @property
     def endpoint(self) -> State:
-        return lax.dynamic_index_in_dim(
-            self.states, self.end, 0, False, allow_negative_indices=False
-        )
+        return row(self.states, self.end)
 
 
 def random_net(
@@ -97,16 +95,6 @@ def on_grid(values: Array) -> Array:
 def step(net: BinaryNet, state: State, x: Input) -> State:
     """The next state, with the input `x` clamped (Eq. 2)."""
     return sign(net.field(state, x))
-
-
-def rollout(net: BinaryNet, x: Input, steps: int) -> Float[Array, "steps+1 neurons"]:
-    """`steps + 1` states: row 0 is `net.start`, and row t the state after t steps."""
-    check_range("steps", steps, 0)
-
-    def advance(state: State, _: None) -> tuple[State, State]:
-        return step(net, state, x), state
-
-    return lax.scan(advance, net.start.astype(jnp.float32), length=steps + 1)[1]
 
 
 def settle(net: BinaryNet, x: Input) -> Trajectory:

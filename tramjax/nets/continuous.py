@@ -5,14 +5,13 @@ from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
-from tramjax.errors import check_choice, check_range
+from tramjax.errors import check_choice
 from tramjax.nets.answers import Prediction
 from tramjax.nets.implicit import Backward, fixed_point
 from tramjax.nets.solvers import Method, Settled, Solver
-from tramjax.nets.weights import Weights
+from tramjax.nets.weights import Weights, rollout
 from tramjax.records import static
 
 Activation = Literal["tanh", "softsign", "sigmoid", "relu", "linear"]
@@ -67,11 +66,7 @@ class ContinuousNet(Weights):
 
     def rollout(self, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:  # type: ignore[override]
         """`steps + 1` states of one pattern: row 0 is `start`."""
-        check_range("steps", steps, 0)
-        drive = self.drive(x)
-        return lax.scan(
-            lambda state, _: (self.advance(state, drive)[0], state), self.start, length=steps + 1
-        )[1]
+        return rollout(self, x, steps)
 
     def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:
         """One pattern's fixed point, differentiable in the weights and in `x`."""

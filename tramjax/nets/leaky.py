@@ -180,11 +180,6 @@ class LeakyNet(Net):
     def shifted(self, offsets: ArrayLike) -> Self:
         return self.replace(offset=self.offset + offsets)
 
-    def masked(self, mask: Array | None) -> Self:
-        if mask is not None:
-            raise InputError("a leaky net is fully connected, so it takes no mask")
-        return self
-
     def check(self) -> None:
         super().check()
         if np.shape(self.pooling) or float(self.pooling) not in range(MAX_SHIFT + 1):

@@ -2,10 +2,8 @@
 
 from typing import ClassVar, Literal, Self
 
-import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from tramjax.arrays import matvec
 from tramjax.errors import check_choice
@@ -52,23 +50,3 @@ class SequenceNet(Weights):
             recurrent=jnp.where(hidden[None, :], net.recurrent, 0),
             input=jnp.where((hidden | self.head.real)[:, None], net.input, 0),
         )
-
-    def run(self, inputs: Array) -> Float[Array, "*sequences steps hidden"]:
-        """The hidden state after each input, of one sequence or of a batch."""
-        batch = inputs.reshape(-1, *inputs.shape[-2:])
-        states = self.activate(hidden_fields(self, batch))
-        return states.reshape(*inputs.shape[:-1], self.hidden)
-
-
-def hidden_field(net: Weights, state: Array, x: Array) -> Array:
-    h = net.hidden
-    return matvec(net.recurrent[:h, :h], state) + matvec(net.input[:h], x) + net.bias[:h]
-
-
-def hidden_fields(net: SequenceNet, inputs: Array) -> Float[Array, "sequences steps hidden"]:
-    def advance(states: Array, x: Array) -> tuple[Array, Array]:
-        fields = jax.vmap(hidden_field, (None, 0, 0))(net, states, x)
-        return net.activate(fields).astype(states.dtype), fields
-
-    start = jnp.broadcast_to(net.start[: net.hidden], (len(inputs), net.hidden))
-    return lax.scan(advance, start, inputs.swapaxes(0, 1))[1].swapaxes(0, 1)

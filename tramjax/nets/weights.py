@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, DTypeLike, Float, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import matmul, matvec
-from tramjax.errors import InputError, check_choice
+from tramjax.errors import InputError, check_choice, check_range
 from tramjax.nets.base import Net, Sizes, check_size, soft_sign
 from tramjax.records import static
 
@@ -69,7 +69,7 @@ class Weights(Net):
         return self.bias.dtype
 
     def first_state(self) -> Array:
-        return jax.lax.stop_gradient(self.start)
+        return lax.stop_gradient(self.start)
 
     def advance(self, state: Array, drive: Array) -> tuple[Array, Array]:
         """Eq. 2."""
@@ -137,6 +137,15 @@ class Weights(Net):
             recurrent=jnp.where(mask[:, :neurons], self.recurrent, 0),
             input=jnp.where(mask[:, neurons:], self.input, 0),
         )
+
+
+def rollout(net: Weights, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:
+    """One pattern's states: row 0 is `net.start`, and row t the state after t steps."""
+    check_range("steps", steps, 0)
+    drive, start = net.drive(x), net.start.astype(net.dtype)
+    return lax.scan(
+        lambda state, _: (net.advance(state, drive)[0], state), start, length=steps + 1
+    )[1]
 
 
 def connectivity(

@@ -89,8 +89,8 @@ class Rule(Record, Generic[TaskT]):
         raise NotImplementedError(f"{type(self).__name__} must define step(key, state, task)")
 
     def net(self, state: PyTree) -> Net:
-        """The net that a state stands for. By default the state is the net."""
-        return state
+        """The net that a state stands for. By default the state is it, or has it as `net`."""
+        return getattr(state, "net", state)
 
     def budget(self, task: TaskT) -> Budget:
         """The budget to use where the caller gives none."""

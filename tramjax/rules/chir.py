@@ -1,10 +1,11 @@
 """CHIR (Grossman, Meir and Domany 1988): learning by choice of internal representations."""
 
+from collections.abc import Callable
 from typing import ClassVar, Self, cast
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import map_patterns, matvec, repeat, row, tally, with_row
@@ -12,18 +13,19 @@ from tramjax.execution import Execution
 from tramjax.nets.base import MAX_NEURONS, Net, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.weights import connectivity
-from tramjax.records import Record, static
+from tramjax.records import static
 from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.defaults import tuned
+from tramjax.rules.defaults import chosen, filled, tuned
 from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
-from tramjax.rules.wrappers import Composed, Restarts
+from tramjax.rules.tram.procedure import Fitted, Restarting
+from tramjax.rules.wrappers import Restarts
 from tramjax.settings import check_settings
 from tramjax.tasks.patterns import Patterns
 
 Layer = Array  # a row for each neuron; its last column is the threshold
 
 
-class Chir(Composed[Patterns]):
+class Chir(Restarting[Patterns]):
     """TRAM's feed-forward predecessor: one hidden layer, with whole-number weights.
 
     An iteration fits the outputs to the hidden states, flips hidden bits of the patterns that
@@ -46,12 +48,11 @@ class Chir(Composed[Patterns]):
 
     def options(self, task: Patterns) -> Self:
         """The rule, with every setting that it takes on this task filled in."""
-        defaults = tuned("chir", task)
-        return self.replace(**{k: v for k, v in defaults.items() if getattr(self, k, 0) is None})
+        return filled(self, tuned("chir", task))
 
     def chain(self, task: Patterns) -> Rule:
-        settings = dict(vars(self.options(task)))
-        return Restarts(after=settings.pop("restart_after"), rule=_Choosing(**settings))
+        own = self.options(task)
+        return Restarts(rule=own.attempt(), after=chosen(own.restart_after))
 
     def budget(self, task: Patterns) -> Budget:
         return Budget(iterations=2000 if task.family == "logic" else 30)
@@ -59,27 +60,15 @@ class Chir(Composed[Patterns]):
     def execution(self, task: Patterns) -> Execution:
         return fastest_form(task, self.hidden)
 
-
-class _Chosen(Record):
-    net: BinaryNet
-    wrong: Array
-    """The patterns that the outputs could not fit, in the last iteration."""
-
-
-class _Choosing(Rule):
-    hidden: int | None = static()
-    hidden_sweeps: Array
-    output_sweeps: Array
-
-    def init(self, key: PRNGKeyArray, task: Patterns, net: Net | None = None) -> _Chosen:
+    def begin(self, key: PRNGKeyArray, task: Patterns, net: Net | None) -> Fitted[BinaryNet]:
         shape = sizes_for(task, self.hidden)._asdict()
         new = BinaryNet.random(key, **shape, start=-1, head=task.head).map_weights(sign)
         if net is not None:
             check_fits(net, new)
             new = cast(BinaryNet, net)
-        return _Chosen(net=new.masked(connectivity("layered", **shape)), wrong=jnp.int32(0))
+        return Fitted.begin(new.masked(connectivity("layered", **shape)), None)
 
-    def step(self, key: PRNGKeyArray, state: _Chosen, task: Patterns) -> tuple[_Chosen, Cost]:
+    def learn(self, key: PRNGKeyArray, state: Fitted, task: Patterns) -> tuple[Fitted, Cost]:
         net, keys = state.net, [draws.subkey(key, i) for i in range(4)]
         h, x, y = net.hidden, task.inputs, task.targets
         first = jnp.column_stack([net.input[:h], net.bias[:h]])
@@ -89,7 +78,9 @@ class _Choosing(Rule):
         def fit_output(second: Layer, p: Array) -> tuple[Layer, Array]:
             return _perceptron(second, row(table, p), row(y, p))
 
-        second, wrong, outer = _sweeps(keys[1], task, self.output_sweeps, fit_output, second)
+        second, wrong, outer = _sweeps(
+            keys[1], task, chosen(self.output_sweeps), fit_output, second
+        )
         table, flips = lax.map(
             lambda p: _choose(draws.subkey(keys[2], p), second, row(table, p), row(y, p)),
             jnp.arange(len(x), dtype=jnp.int32),
@@ -99,10 +90,10 @@ class _Choosing(Rule):
             first, table = carry
             actual = _layer(first, row(x, p))
             right = (_layer(second, actual) == row(y, p)).all()
-            chosen = jnp.where(right, actual, row(table, p))  # a right pattern adopts its state
-            return (_perceptron(first, row(x, p), chosen)[0], with_row(table, p, chosen)), ~right
+            target = jnp.where(right, actual, row(table, p))  # a right pattern adopts its state
+            return (_perceptron(first, row(x, p), target)[0], with_row(table, p, target)), ~right
 
-        most = jnp.where(wrong > 0, self.hidden_sweeps, 0)
+        most = jnp.where(wrong > 0, chosen(self.hidden_sweeps), 0)
         (first, _), _, inner = _sweeps(keys[3], task, most, fit_hidden, (first, table))
         net = net.replace(
             input=net.input.at[:h].set(first[:, :-1]),
@@ -113,10 +104,7 @@ class _Choosing(Rule):
         updates = (outer.presentations + flipped) * net.outputs
         updates += inner.presentations * net.bias.size
         rest = Cost(learning_steps=flipped, neuron_updates=updates + h * tally(task.mask))
-        return _Chosen(net=net, wrong=wrong), outer + inner + rest
-
-    def stall_error(self, state: _Chosen, task: Patterns, key: PRNGKeyArray) -> Array:
-        return state.wrong
+        return state.after(net, wrong), outer + inner + rest
 
 
 def _layer(weights: Layer, sources: Array) -> Array:
@@ -137,15 +125,15 @@ def _choose(key: PRNGKeyArray, second: Layer, hidden: Array, y: Array) -> tuple[
         return (pull * state < 0) & (state == hidden)  # each bit flips once at most
 
     def flip(state: Array) -> Array:
-        chosen = jnp.argmax(jnp.where(helpful(state), luck, -2))
-        return jnp.where(jnp.arange(state.size) == chosen, -state, state)
+        bit = jnp.argmax(jnp.where(helpful(state), luck, -2))
+        return jnp.where(jnp.arange(state.size) == bit, -state, state)
 
-    chosen = lax.while_loop(lambda state: helpful(state).any(), flip, hidden)
-    return chosen, tally(chosen != hidden)
+    target = lax.while_loop(lambda state: helpful(state).any(), flip, hidden)
+    return target, tally(target != hidden)
 
 
 def _sweeps(
-    key: PRNGKeyArray, task: Patterns, most: Array, present: PyTree, weights: PyTree
+    key: PRNGKeyArray, task: Patterns, most: ArrayLike, present: Callable, weights: PyTree
 ) -> tuple[PyTree, Array, Cost]:
     """Sweep in new orders until one is clean: the weights, the last one's errors, and the work."""
     count = tally(task.mask)

@@ -1,8 +1,12 @@
 """The rival rules' defaults: the best that the experiments `tuning` and `online_tuning` found."""
 
+import copy
+
 from jaxtyping import PyTree
 
+from tramjax.records import Tree
 from tramjax.tasks.base import Examples
+from tramjax.tasks.stepwise import longest
 
 Settings = dict[str, PyTree]
 
@@ -108,9 +112,17 @@ def tuned_online(name: str, every: int | None) -> Settings:
     return settings | {"batch": STREAM_BATCH, "restart_after": 0, "decay": 0.0}
 
 
-def longest(task: Examples) -> int:
-    """The steps of a task's longest sequence."""
-    return max(part.inputs.shape[1] for part in task.parts)
+def filled(rule: Tree, defaults: Settings) -> Tree:
+    """The rule, with these in place of the settings that it leaves as None."""
+    full = copy.copy(rule)  # `replace` would check it again, and its rate may now be traced
+    vars(full).update({k: v for k, v in defaults.items() if getattr(rule, k, 0) is None})
+    return full
+
+
+def chosen(setting: Tree | None) -> Tree:
+    """A setting that has been filled in."""
+    assert setting is not None
+    return setting
 
 
 def is_stream(task: Examples) -> bool:

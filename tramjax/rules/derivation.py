@@ -16,18 +16,6 @@ from tramjax.errors import check_choice
 from tramjax.nets.continuous import ContinuousNet
 from tramjax.nets.implicit import Backward, check_dense, invert
 
-__all__ = [
-    "l_matrix",
-    "modify_trajectory",
-    "output_error",
-    "series",
-    "stable_state_change",
-    "stable_weight_change",
-    "state_change",
-    "trajectory_weight_change",
-    "weight_change",
-]
-
 State = Float[Array, " neurons"]
 Matrix = Float[Array, "neurons neurons"]
 Path = Float[Array, "steps neurons"]

@@ -13,7 +13,7 @@ from tramjax import draws
 from tramjax.arrays import repeat, row, tally, when
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
-from tramjax.records import Record, select, static
+from tramjax.records import Record, Tree, select, static
 from tramjax.rules.base import Budget, Cost, Rule, TaskT
 from tramjax.settings import check_settings
 from tramjax.tasks.base import Examples, Task
@@ -21,7 +21,30 @@ from tramjax.tasks.base import Examples, Task
 RESTART_STREAM, NOISE_STREAM, ORDER_STREAM = 0, 3, 4
 
 
-class _Wrapper(Rule):
+class Composed(Rule[TaskT]):
+    """Base of the rules that leave the work to another, such as a chain of wrappers."""
+
+    def chain(self, task: TaskT) -> Rule:
+        """The rule that does the work on this task. Its state has the net as `net`."""
+        raise NotImplementedError
+
+    def init(self, key: PRNGKeyArray, task: TaskT, net: Net | None = None) -> PyTree:
+        return self.chain(task).init(key, task, net)
+
+    def step(self, key: PRNGKeyArray, state: PyTree, task: TaskT) -> tuple[PyTree, Cost]:
+        return self.chain(task).step(key, state, task)
+
+    def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
+        return self.chain(task).stall_error(state, task, key)
+
+    def budget(self, task: TaskT) -> Budget:
+        return self.chain(task).budget(task)
+
+    def execution(self, task: TaskT) -> Execution:
+        return self.chain(task).execution(task)
+
+
+class _Wrapper(Composed):
     """Does just what the rule inside it does."""
 
     rule: Rule
@@ -30,14 +53,11 @@ class _Wrapper(Rule):
         ranges = {"after": (0, 10**9), "deviation": (0, 1e6), "share": (0, 1), "size": (1, 10**9)}
         check_settings(self, ranges)
 
-    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> PyTree:
-        return self.rule.init(key, task, net)
+    def chain(self, task: Task) -> Rule:
+        return self.rule
 
     def net(self, state: PyTree) -> Net:
         return self.rule.net(state)
-
-    def stall_error(self, state: PyTree, task: Task, key: PRNGKeyArray) -> Array:
-        return self.rule.stall_error(state, task, key)
 
     def loss_at(self, net: Net, task: Task, key: PRNGKeyArray) -> Array:
         return self.rule.loss_at(net, task, key)
@@ -47,12 +67,6 @@ class _Wrapper(Rule):
 
     def sized(self, hidden: int | None) -> Self:
         return self.replace(rule=self.rule.sized(hidden))
-
-    def budget(self, task: Task) -> Budget:
-        return self.rule.budget(task)
-
-    def execution(self, task: Task) -> Execution:
-        return self.rule.execution(task)
 
 
 class Attempt(Record):
@@ -142,18 +156,13 @@ class Decay(_Wrapper):
 
     def step(self, key: PRNGKeyArray, state: PyTree, task: Task) -> tuple[PyTree, Cost]:
         net = self.rule.net(state)
-        return self.rule.step(key, _with_net(state, net, shrunk(net, self.share)), task)
+        small = shrunk(net, self.share)
+        state = jax.tree.map(lambda p: small if p is net else p, state, is_leaf=lambda p: p is net)
+        return self.rule.step(key, state, task)
 
 
-def _with_net(state: PyTree, old: Net, new: Net) -> PyTree:
-    """A rule's state, with another net wherever it holds the old one."""
-    return jax.tree.map(
-        lambda part: new if part is old else part, state, is_leaf=lambda p: p is old
-    )
-
-
-def shrunk(net: PyTree, share: Array | float) -> PyTree:
-    """The net with smaller weights."""
+def shrunk(net: Tree, share: Array | float) -> Tree:
+    """The net with smaller weights. For a task of one's own, it may be any pytree."""
 
     def shrink(weights: Array) -> Array:
         return (weights * (1 - jnp.float32(share))).astype(weights.dtype)
@@ -182,7 +191,7 @@ class Batches(_Wrapper):
         count = sum(tally(part.mask) for part in task.parts)
         return _Batched(inner=inner, error=errors / jnp.maximum(count, 1)), cost
 
-    def _pass(self, key: PRNGKeyArray, part: PyTree, carry: PyTree) -> PyTree:
+    def _pass(self, key: PRNGKeyArray, part: Examples, carry: PyTree) -> PyTree:
         size, count = min(self.size, part.count), tally(part.mask)
         order = draws.shuffled(draws.bits(key, part.count), part.mask)
         batches = jnp.pad(order, (0, -part.count % size)).reshape(-1, size)
@@ -202,23 +211,3 @@ class Batches(_Wrapper):
 
     def stall_error(self, state: _Batched, task: Task, key: PRNGKeyArray) -> Array:
         return state.error
-
-
-class Composed(Rule[TaskT]):
-    """Base of the rules that choose their settings for the task, and then chain wrappers."""
-
-    def chain(self, task: TaskT) -> Rule:
-        """The rule that does the work on this task. Its state has the net as `net`."""
-        raise NotImplementedError
-
-    def init(self, key: PRNGKeyArray, task: TaskT, net: Net | None = None) -> PyTree:
-        return self.chain(task).init(key, task, net)
-
-    def step(self, key: PRNGKeyArray, state: PyTree, task: TaskT) -> tuple[PyTree, Cost]:
-        return self.chain(task).step(key, state, task)
-
-    def net(self, state: PyTree) -> Net:
-        return state.net
-
-    def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
-        return self.chain(task).stall_error(state, task, key)

@@ -16,7 +16,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-import tramjax
 import tramjax as tj
 from tramjax import catalogue
 from tramjax.analysis.proofs import proved_runs
@@ -79,9 +78,7 @@ def rows_of(
     table = tabulate(runs)
     table.insert(1, "hidden", getattr(runs.results.net, "hidden", None))
     if getattr(cell.task, "kind", None) == "traces":
-        from tramjax.traces import judge_runs
-
-        verdicts = pd.DataFrame(map(vars, judge_runs(runs, cell.task)))  # type: ignore[arg-type]
+        verdicts = pd.DataFrame(map(vars, tj.traces.judge_runs(runs, cell.task)))  # type: ignore[arg-type]
         table = table.assign(**verdicts.drop(columns="each"))
     if (exact := proved_runs(runs.results, cell.task)) is not None:
         table["exact"] = exact
@@ -99,7 +96,7 @@ def failed_rows(cell: Cell, failure: str) -> pd.DataFrame:
 @functools.cache
 def _versions() -> dict[str, str]:
     others = ("jax", "jaxlib", "flax", "optax", "numpy")
-    return {"tramjax_version": tramjax.__version__} | {
+    return {"tramjax_version": tj.__version__} | {
         f"{name}_version": importlib.metadata.version(name) for name in others
     }
 

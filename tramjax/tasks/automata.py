@@ -1,7 +1,6 @@
 """Finite automata, the built-in languages, and the task of computing one on every string."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Self
 
@@ -77,19 +76,12 @@ class Automaton:
         outputs = tuple((1 if state in states else -1,) for state in range(len(transitions)))
         return cls(transitions=transitions, outputs=outputs, symbols=symbols)
 
-    def run(self, string: Sequence[int]) -> np.ndarray:
-        """The outputs after each symbol.
-
-        >>> automaton("tomita4").run([0, 0, 1, 0, 0, 0])[:, 0].tolist()
-        [1, 1, 1, 1, 1, -1]
-        """
-        states = itertools.accumulate(
-            string, lambda s, symbol: self.transitions[s][symbol], initial=0
-        )
-        return np.array(self.outputs)[list(states)[1:]]
-
     def answer(self, string: Sequence[int]) -> Sequence[int]:
-        """The outputs at the end of a string, which may be empty."""
+        """The outputs at the end of a string, which may be empty.
+
+        >>> automaton("tomita4").answer([1, 0, 0, 0])
+        (-1,)
+        """
         state = 0
         for symbol in string:
             state = self.transitions[state][symbol]

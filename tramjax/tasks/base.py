@@ -75,11 +75,15 @@ class Examples(Record):
         def targets(self) -> Array: ...
         @property
         def mask(self) -> Array: ...
+        @property
+        def groups(self) -> tuple[int, ...]: ...
+        @property
+        def real(self) -> bool: ...
 
     @property
     def head(self) -> Head:
         """How a net for this task is run and read."""
-        return Head(self.when, self.parts[0].groups, self.parts[0].real)
+        return Head(self.when, self.groups, self.real)
 
     @property
     def settles(self) -> bool:
@@ -120,7 +124,7 @@ class Examples(Record):
         return self.parts[0].inputs.shape[-1], self.parts[0].targets.shape[-1]
 
     @property
-    def parts(self) -> tuple[PyTree, ...]:
+    def parts(self) -> tuple[Self, ...]:
         """Tasks of one array shape each, which together hold all the examples."""
         return (self,)
 
@@ -164,10 +168,8 @@ class Examples(Record):
 
     def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
         """The task with Gaussian noise on its inputs."""
-        inputs = self.parts[0].inputs
-        return self.replace(
-            inputs=inputs + jnp.float32(deviation) * draws.normal(key, inputs.shape)
-        )
+        noise = jnp.float32(deviation) * draws.normal(key, self.inputs.shape)
+        return self.replace(inputs=self.inputs + noise)
 
 
 def is_right(prediction: Prediction, targets: Array, head: Head) -> Array:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -16,8 +15,7 @@ from tramjax.records import static
 from tramjax.tasks.automata import Automaton, automaton
 from tramjax.tasks.base import MOST_HIDDEN, Family
 from tramjax.tasks.patterns import coded_targets
-from tramjax.tasks.ragged import Ragged, buckets
-from tramjax.tasks.stepwise import MAX_VALUES, Sequences, from_rows
+from tramjax.tasks.stepwise import MAX_VALUES, Sequences, check_values, padded
 
 MAX_ALPHABET = 64
 MAX_STRINGS = 10**6
@@ -110,10 +108,13 @@ def from_steps(
     groups: Sequence[int],
 ) -> Strings:
     """From the coded steps of one string after another, and a row of +-1 targets for each."""
-    last = np.zeros(len(inputs), bool)
-    last[np.cumsum(lengths) - 1] = True
-    parts = from_rows(inputs, targets, last, lengths, groups, False).parts
-    return Ragged.of([Strings(**vars(part), alphabet=alphabet) for part in parts], buckets(lengths))
+    last = _last_steps(lengths)
+    return padded(Strings, inputs, targets, last, lengths, groups=tuple(groups), alphabet=alphabet)
+
+
+def _last_steps(lengths: np.ndarray) -> np.ndarray:
+    """Flags on the steps of one sequence after another."""
+    return np.bincount(np.cumsum(lengths) - 1) > 0
 
 
 def _check_sizes(lengths: np.ndarray, alphabet: tuple[str, ...], outputs: int) -> None:
@@ -124,11 +125,7 @@ def _check_sizes(lengths: np.ndarray, alphabet: tuple[str, ...], outputs: int) -
         raise InputError("the alphabet holds a symbol twice")
     check_range("the number of strings", len(lengths), 1, MAX_STRINGS)
     check_range("the length of a string", int(lengths.max()) - 1, 0, MAX_LENGTH)
-    if (size := int(lengths.sum()) * (len(alphabet) + outputs)) > MAX_VALUES:
-        raise InputError(
-            f"the strings would hold {size:,} values, and the limit is {MAX_VALUES:,}: "
-            "use fewer or shorter ones"
-        )
+    check_values(int(lengths.sum()) * (len(alphabet) + outputs), Strings)
 
 
 def example_strings(
@@ -157,9 +154,10 @@ MAX_CHANNELS = 1024
 
 
 class Series(Sequences):
-    """Sequences that are scored at their last step. `targets` has one step, which holds for all."""
+    """Sequences that are scored at their last step, and keep only its targets."""
 
     when: ClassVar[When] = "last step"
+    one_target: ClassVar[bool] = True
 
     @property
     def kind(self) -> str:
@@ -202,27 +200,8 @@ def from_series(series: Sequence[np.ndarray], targets: np.ndarray, groups: Seque
     channels, lengths = widths.pop(), np.array([len(x) for x in series])
     check_range("a series' channels", channels, 1, MAX_CHANNELS)
     check_range("a series' length", int(lengths.max()), 1, MAX_STEPS)
-    numbers = buckets(lengths)
-    if (size := channels * sum(len(n) * int(lengths[n].max()) for n in numbers)) > MAX_VALUES:
-        raise InputError(
-            f"the series would hold {size:,} values, and the limit is {MAX_VALUES:,}: "
-            "use fewer or shorter ones"
-        )
-
-    def padded(chosen: np.ndarray) -> Series:
-        steps, ends = np.arange(lengths[chosen].max()), lengths[chosen, None]
-        inputs = np.zeros((len(chosen), len(steps), channels), np.float32)
-        inputs[steps < ends] = np.vstack([series[n] for n in chosen])
-        return Series(
-            inputs=jnp.asarray(inputs),
-            targets=jnp.asarray(targets[chosen, None], jnp.float32),
-            scored=jnp.asarray(steps == ends - 1),
-            lengths=jnp.asarray(lengths[chosen], jnp.int32),
-            groups=tuple(groups),
-            discrete=False,
-        )
-
-    return Ragged.of([padded(chosen) for chosen in numbers], numbers)
+    inputs, last = np.vstack(series), _last_steps(lengths)
+    return padded(Series, inputs, targets, last, lengths, groups=tuple(groups), discrete=False)
 
 
 def _coded(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, tuple[int, ...]]:

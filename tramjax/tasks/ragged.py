@@ -1,17 +1,20 @@
 """Sequences of very uneven lengths, kept so that time and memory follow the number of steps."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import tally
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net
 from tramjax.tasks.base import Examples, Family
+
+if TYPE_CHECKING:
+    from tramjax.tasks.stepwise import Sequences
 
 SPREAD = 4
 """A bucket's longest sequence is under this many times its shortest."""
@@ -34,20 +37,12 @@ class Ragged(Examples):
     memory that it is there to save.
     """
 
-    buckets: tuple[PyTree, ...]
+    buckets: tuple["Sequences", ...]
     places: Int[Array, " sequences"]
     """Where each of the sequences, in their first order, is among those of all the buckets."""
 
-    @classmethod
-    def of(cls, parts: list[PyTree], numbers: list[np.ndarray]) -> PyTree:
-        """The task that holds these parts, whose sequences have these numbers."""
-        if len(parts) == 1:
-            return parts[0]
-        places = jnp.asarray(np.argsort(np.concatenate(numbers)), jnp.int32)
-        return cls(buckets=tuple(parts), places=places)
-
     @property
-    def parts(self) -> tuple[PyTree, ...]:
+    def parts(self) -> tuple["Sequences", ...]:  # type: ignore[override]
         return self.buckets
 
     @property
@@ -66,7 +61,7 @@ class Ragged(Examples):
     def enough_hidden(self) -> int:
         return self.buckets[0].enough_hidden
 
-    def __getattr__(self, name: str) -> PyTree:
+    def __getattr__(self, name: str) -> Any:
         if name in ("groups", "real", "discrete", "duration", "measured"):
             return getattr(self.buckets[0], name)
         if name not in ("inputs", "targets", "scored", "lengths", "mask"):
@@ -87,7 +82,7 @@ class Ragged(Examples):
     def grouped(self, units: Array) -> Self:
         return self.replace(buckets=tuple(part.grouped(its) for part, its in self._dealt(units)))
 
-    def _dealt(self, values: Array) -> Iterator[tuple[Examples, Array]]:
+    def _dealt(self, values: Array) -> Iterator[tuple["Sequences", Array]]:
         """Each bucket, with the values of its own sequences."""
         in_buckets = jnp.zeros_like(values).at[self.places].set(values)
         ends = np.cumsum([part.count for part in self.buckets])

@@ -1,7 +1,7 @@
 """The task of giving the right outputs along a sequence of inputs."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,6 +36,8 @@ class Sequences(Examples):
     duration: int = static(default=0)
     """Of measurements: most labels last for this many steps or more, to a power of two. It is 1
     for real targets, and 0 for sequences of bits, pulses or symbols."""
+    one_target: ClassVar[bool] = False
+    """Whether `targets` has one step, which holds for all."""
 
     @property
     def measured(self) -> bool:
@@ -78,6 +80,9 @@ class Sequences(Examples):
             return net.predict(self.inputs, key), self.targets, self.scored
         targets = jnp.where(self.scored[..., None], self.targets, 0).sum(axis=1)
         return net.predict(self.inputs, key, lengths=self.lengths), targets, self.mask
+
+
+SequencesT = TypeVar("SequencesT", bound=Sequences)
 
 
 def sequences(
@@ -156,39 +161,69 @@ def from_rows(
     """From coded rows, one sequence after another. `targets` has only the scored rows."""
     if not scored.any():
         raise InputError("no step has a target")
-    numbers = buckets(lengths)
-    width = inputs.shape[1] + targets.shape[1]
-    if (size := width * sum(len(n) * int(lengths[n].max()) for n in numbers)) > MAX_VALUES:
-        raise InputError(
-            f"the sequences would hold {size:,} values, and the limit is {MAX_VALUES:,}: "
-            "use fewer or shorter ones"
-        )
-    owner, discrete = np.repeat(np.arange(len(lengths)), lengths), np.isin(inputs, (-1, 1)).all()
-    duration = int(real)
+    discrete, duration = bool(np.isin(inputs, (-1, 1)).all()), int(real)
     if not (real or np.isin(inputs, (-1, 0, 1)).all()):
-        duration = _duration(targets, np.flatnonzero(scored), owner[scored])
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        duration = _duration(targets, np.flatnonzero(scored), owners[scored])
+    settings = {"groups": tuple(groups), "discrete": discrete, "real": real, "duration": duration}
+    return padded(Sequences, inputs, targets, scored, lengths, **settings)
 
-    def padded(chosen: np.ndarray) -> Sequences:
-        rows, live = (
-            np.isin(owner, chosen),
-            np.arange(lengths[chosen].max()) < lengths[chosen, None],
-        )
-        x, y = (np.zeros((*live.shape, a.shape[1]), np.float32) for a in (inputs, targets))
-        marked = np.zeros_like(live)
-        x[live], marked[live] = inputs[rows], scored[rows]
-        y[marked] = targets[rows[scored]]
-        return Sequences(
-            inputs=jnp.asarray(x),
-            targets=jnp.asarray(y),
+
+def padded(
+    kind: type[SequencesT],
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    scored: np.ndarray,
+    lengths: np.ndarray,
+    **settings: Any,
+) -> SequencesT:
+    """A task of this kind from `from_rows`'s arrays; or if they need buckets, one that reads so."""
+    numbers, owners = buckets(lengths), np.repeat(np.arange(len(lengths)), lengths)
+    width = inputs.shape[1] + (0 if kind.one_target else targets.shape[1])
+    check_values(width * sum(len(n) * int(lengths[n].max()) for n in numbers), kind)
+
+    def bucket(chosen: np.ndarray) -> SequencesT:
+        rows = np.isin(owners, chosen)
+        live = np.arange(lengths[chosen].max()) < lengths[chosen, None]
+        marked, own = _placed(scored[rows], live), targets[rows[scored]].astype(np.float32)
+        return kind(
+            inputs=jnp.asarray(_placed(inputs[rows], live)),
+            targets=jnp.asarray(own[:, None] if kind.one_target else _placed(own, marked)),
             scored=jnp.asarray(marked),
             lengths=jnp.asarray(lengths[chosen], jnp.int32),
-            groups=tuple(groups),
-            discrete=bool(discrete),
-            real=real,
-            duration=duration,
+            **settings,
         )
 
-    return Ragged.of([padded(chosen) for chosen in numbers], numbers)
+    parts = tuple(map(bucket, numbers))
+    if len(parts) == 1:
+        return parts[0]
+    places = jnp.asarray(np.argsort(np.concatenate(numbers)), jnp.int32)
+    return cast(SequencesT, Ragged(buckets=parts, places=places))
+
+
+def _placed(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The rows where `places` is true, and zeros elsewhere."""
+    whole = np.zeros(places.shape + rows.shape[1:], bool if rows.ndim == 1 else np.float32)
+    whole[places] = rows
+    return whole
+
+
+def check_values(count: int, kind: type[Sequences]) -> None:
+    if count > MAX_VALUES:
+        raise InputError(
+            f"the {kind.__name__.lower()} would hold {count:,} values, and the limit is "
+            f"{MAX_VALUES:,}: use fewer or shorter ones"
+        )
+
+
+def padded_lengths(task: Examples) -> np.ndarray:
+    """Each sequence's steps with its padding. They come from shapes, so they may set sizes."""
+    return np.repeat([p.inputs.shape[1] for p in task.parts], [p.count for p in task.parts])
+
+
+def longest(task: Examples) -> int:
+    """The steps of a task's longest sequence."""
+    return max(part.inputs.shape[1] for part in task.parts)
 
 
 def _duration(targets: np.ndarray, steps: np.ndarray, owners: np.ndarray) -> int:

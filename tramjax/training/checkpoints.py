@@ -49,7 +49,7 @@ def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: ob
     """Of the data, the settings with their defaults, the version, and any code of the user's."""
     key = jax.random.key(0)
     sizes = jax.eval_shape(lambda: task_of(key, task))
-    checked: PyTree = checked_rule(rule, sizes, None)
+    checked = checked_rule(rule, sizes, None)
     foreign: list[object] = []
     parts = _plain([task, validation, checked, *more], foreign)
     if foreign:  # its program shows what a function does, with its helpers and its globals

@@ -1,7 +1,6 @@
 """The one pure driver, which runs a rule on a task."""
 
 import enum
-import functools
 from collections.abc import Callable
 from typing import Self, get_args
 
@@ -120,17 +119,7 @@ def train(
         check_resumed(rule, resume.net)
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
-    return _train(
-        key,
-        task,
-        strong(rule),
-        budget,
-        validation,
-        init,
-        resume,
-        history=history,
-        execution=execution,
-    )
+    return _train(key, task, strong(rule), budget, validation, init, resume, history, execution)
 
 
 def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
@@ -226,7 +215,7 @@ def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
     return draws.subkey(key, ("task", "init", "steps", "checks").index(name))
 
 
-@functools.partial(jax.jit, static_argnames=("history", "execution"))
+@jax.jit(static_argnames=("history", "execution"))
 def _train(
     key: PRNGKeyArray,
     task: Task,
@@ -235,7 +224,6 @@ def _train(
     validation: Task | None,
     init: Net | None,
     run: Result | None,
-    *,
     history: int,
     execution: Execution,
 ) -> Result:
@@ -276,9 +264,8 @@ def go_on(
 
     def check(run: Result) -> Result:
         check_key = jax.random.fold_in(_stream(key, "checks"), run.iterations)
-        net, is_due = _read_by(task, rule.net(run.state)), run.iterations % budget.check_every == 0
-        error = jnp.float32(task.error(net, check_key))
-        held_out = error if validation is None else jnp.float32(validation.error(net, check_key))
+        is_due = run.iterations % budget.check_every == 0
+        net, error, held_out = _measured(check_key, task, rule, validation, run)
         run = _judged(run, net, error, held_out, must_train, budget.warm_up)
         if run.history is not None:
             history = run.history.record(
@@ -311,12 +298,17 @@ def go_on(
 @jax.jit
 def judged_now(key: PRNGKeyArray, task: Task, rule: Rule, held: Task | None, run: Result) -> Result:
     """A run that was cut short between two checks, with its last net judged too."""
-    key, net = _stream(key, "checks"), _read_by(task, rule.net(run.state))
+    measured = _measured(_stream(key, "checks"), task, rule, held, run)
+    return _judged(run, *measured, must_train=True, warm_up=rule.budget(task).warm_up or 0)
+
+
+def _measured(
+    key: PRNGKeyArray, task: Task, rule: Rule, held: Task | None, run: Result
+) -> tuple[Net, Array, Array]:
+    """The run's last net, its error, and its error on the held-out task if there is one."""
+    net = _read_by(task, rule.net(run.state))
     error = jnp.float32(task.error(net, key))
-    held_out = error if held is None else jnp.float32(held.error(net, key))
-    return _judged(
-        run, net, error, held_out, must_train=True, warm_up=rule.budget(task).warm_up or 0
-    )
+    return net, error, error if held is None else jnp.float32(held.error(net, key))
 
 
 def _judged(

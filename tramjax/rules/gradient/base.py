@@ -1,8 +1,7 @@
 """What the gradient rules share: their settings, their nets, and the optimiser's step."""
 
-import copy
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import tally
-from tramjax.errors import InputError, check_choice, listing
+from tramjax.errors import InputError, listing
 from tramjax.execution import Execution
 from tramjax.nets.base import MAX_NEURONS, Net, is_net_class
 from tramjax.nets.continuous import Activation, ContinuousNet
@@ -22,7 +21,7 @@ from tramjax.nets.solvers import MAX_STEPS, Method
 from tramjax.nets.weights import Mask, Weights
 from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.defaults import Settings, tuned
+from tramjax.rules.defaults import Settings, chosen, filled, tuned
 from tramjax.rules.gradient import optimisers
 from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
 from tramjax.rules.wrappers import Batches, Composed, Decay, Noise, Restarts
@@ -38,7 +37,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("rate", "input_scale", "recurrent_scale", "noise"), (0, 1e6)),
     **dict.fromkeys(("state_rate", "stability", "self_weight"), (0, 1e6)),
     **dict.fromkeys(("steps", "scored", "depth", "terms", "chains", "samples"), (1, 10**4)),
-    **dict.fromkeys(("restart_after", "batch", "every", "feedback_seed"), (0, 10**9)),
+    **dict.fromkeys(("restart_after", "batch", "every"), (0, 10**9)),
     "hidden": (0, MAX_NEURONS - 1),
     "decay": (0, 1),
     "tau": (1, 1e6),
@@ -49,14 +48,7 @@ _OWN_NEURONS = ("mask", "activation", "tau", "input_scale", "recurrent_scale", "
 _SOLVING = ("settling", "horizon", "tolerance")
 SETTLING = (*_SOLVING, "steps", "scored", "stability")
 
-Value = TypeVar("Value")
 NetType = tuple[type[Net], dict[str, object]]
-
-
-def chosen(setting: Value | None) -> Value:
-    """A setting that `options` has filled in."""
-    assert setting is not None
-    return setting
 
 
 class Gradient(Record):
@@ -141,10 +133,7 @@ class GradientRule(Composed[Examples]):
 
     def options(self, task: Examples) -> Self:
         """The rule, with every setting that it takes on this task filled in."""
-        filled = copy.copy(self)  # `replace` would check it again, and its rate may now be traced
-        defaults = self._defaults(task)
-        vars(filled).update({k: v for k, v in defaults.items() if getattr(self, k, 0) is None})
-        return filled
+        return filled(self, self._defaults(task))
 
     def chain(self, task: Examples) -> Rule:
         self.check_used(task)
@@ -227,7 +216,6 @@ class CellRule(SmoothRule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_loss(self.loss)
         if self.cell is None:
             return
         self._refuse(_OWN_NEURONS, "for tramjax's own neurons, and a cell has its own")
@@ -320,9 +308,6 @@ class Descent(Rule[Examples]):
         net = state.net.map_weights(lambda w, dw: (w + dw).astype(w.dtype), updates)
         return Descending(net=self.rule.constrain(net), optimiser=moments, loss=jnp.float32(loss))
 
-    def net(self, state: Descending) -> Net:
-        return state.net
-
     def stall_error(self, state: Descending, task: Task, key: PRNGKeyArray) -> Array:
         return state.loss
 
@@ -352,11 +337,6 @@ def episodes_of(
         part.replace(inputs=net.training_inputs(draws.subkey(key, DROPOUT_STREAM + i), part.inputs))
         for i, part in enumerate(parts)
     ]
-
-
-def check_loss(loss: LossName | Loss | None) -> None:
-    if not callable(loss):
-        check_choice("loss", loss, ("squared", "cross-entropy"))
 
 
 def cost_of(net: Net, mask: Array, passes: ArrayLike, learning_steps: ArrayLike = 1) -> Cost:

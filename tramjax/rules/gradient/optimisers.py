@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PyTree
+from jaxtyping import ArrayLike, PyTree
 
 from tramjax.errors import InputError
+from tramjax.nets.base import Net
 
 Factory = Callable[..., PyTree]
 
@@ -47,13 +48,13 @@ def made(optimiser: str | Factory, rate: float | None) -> PyTree:
     return optax.with_extra_args_support(_factory(optimiser)(rate))
 
 
-def first_state(optimiser: PyTree, net: PyTree) -> PyTree:
+def first_state(optimiser: PyTree, net: Net) -> PyTree:
     """The optimiser's, after a trial of whether it can do with what a rule gives it."""
 
-    def update(net: PyTree) -> PyTree:
+    def update(net: Net) -> PyTree:
         return optimiser.update(net, optimiser.init(net), net, value=0.0, grad=net, value_fn=size)
 
-    def size(net: PyTree) -> PyTree:
+    def size(net: Net) -> ArrayLike:
         return sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(net))
 
     try:

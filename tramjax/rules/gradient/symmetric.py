@@ -15,7 +15,8 @@ from tramjax.nets.solvers import Method, Settled, iterate
 from tramjax.nets.weights import Weights
 from tramjax.records import static
 from tramjax.rules import derivation
-from tramjax.rules.gradient.base import Gradient, GradientRule, NetType, SmoothRule, chosen, cost_of
+from tramjax.rules.defaults import chosen
+from tramjax.rules.gradient.base import Gradient, GradientRule, NetType, SmoothRule, cost_of
 from tramjax.rules.sizes import check_stored
 from tramjax.tasks.base import Examples
 from tramjax.tasks.losses import half_square, shares_of, weighted_mean

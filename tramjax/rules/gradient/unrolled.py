@@ -1,7 +1,7 @@
 """Rules that work along the trajectory, on any cell: BPTT, and BPTT through sign neurons."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,12 @@ from tramjax.nets.leaky import LeakyNet
 from tramjax.nets.sequence import SequenceNet
 from tramjax.records import Tree, static, take
 from tramjax.rules.base import Cost
-from tramjax.rules.defaults import Settings
+from tramjax.rules.defaults import Settings, chosen
 from tramjax.rules.gradient.base import (
     CellRule,
     Gradient,
     GradientRule,
     NetType,
-    check_loss,
-    chosen,
     cost_of,
     episodes_of,
 )
@@ -29,6 +27,7 @@ from tramjax.rules.sizes import check_stored, sizes_for
 from tramjax.rules.tram.leaky import Leaky
 from tramjax.tasks.base import Episodes, Examples, Task
 from tramjax.tasks.losses import Loss, LossName, loss_for
+from tramjax.tasks.stepwise import Sequences
 
 Route = Callable[[Any, Episodes, Loss], tuple[Array, Net, Cost]]
 """One way to the sum of some episodes' weighted losses, its gradient, and their cost."""
@@ -150,10 +149,6 @@ class StraightThrough(GradientRule):
     needs: ClassVar[str | None] = "sign neurons"
     tuned_as: ClassVar[str] = "straight-through"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_loss(self.loss)
-
     def refusal(self, task: Task) -> str | None:
         return None if isinstance(task, Examples) else super().refusal(task)
 
@@ -165,7 +160,8 @@ class StraightThrough(GradientRule):
     def new_net(self, key: PRNGKeyArray, task: Examples) -> Net:
         if not _is_measured(task):
             return super().new_net(key, task)
-        return Leaky.tuned(task, sizes_for(task, self.hidden).hidden).new_net(key, task)
+        measured = cast(Sequences, task)
+        return Leaky.tuned(measured, sizes_for(task, self.hidden).hidden).new_net(key, measured)
 
     def check_used(self, task: Examples) -> None:
         super().check_used(task)

@@ -25,8 +25,8 @@ from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.defaults import DEFAULTS, stream_passes
-from tramjax.rules.gradient.base import CellRule, chosen, cost_of
+from tramjax.rules.defaults import DEFAULTS, chosen, stream_passes
+from tramjax.rules.gradient.base import CellRule, cost_of
 from tramjax.rules.gradient.unrolled import each_example
 from tramjax.rules.online.loop import Window, over_windows
 from tramjax.rules.sizes import check_fits, check_stored

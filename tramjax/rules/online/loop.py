@@ -13,15 +13,15 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from tramjax import draws
 from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
-from tramjax.nets.rate import RateNet
 from tramjax.records import Record, Tree, flattened, select, static
 from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.defaults import KIN, Settings, is_stream, longest, stream_passes, tuned_online
-from tramjax.rules.gradient.base import Descending, Descent, Gradient, chosen, cost_of
+from tramjax.rules.defaults import KIN, Settings, chosen, is_stream, stream_passes, tuned_online
+from tramjax.rules.gradient.base import Descending, Descent, Gradient, cost_of
 from tramjax.rules.gradient.unrolled import Unrolled, at_each, each_example, mean_gradient
 from tramjax.rules.sizes import check_stored
 from tramjax.tasks.base import Episodes, Examples, Task
 from tramjax.tasks.losses import Loss, loss_for
+from tramjax.tasks.stepwise import longest
 
 KERNEL_WEIGHTS = 4096
 
@@ -165,8 +165,9 @@ class OnlineRule(Unrolled):
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> PyTree:
         """A starting net keeps its time constant, unless the rule was given one."""
-        if self.tau is None and self.options(task).tau is not None and isinstance(net, RateNet):
-            return self.replace(tau=net.tau).init(key, task, net)
+        tau = getattr(net, "tau", None)
+        if tau is not None and self.tau is None and self.options(task).tau is not None:
+            return self.replace(tau=tau).init(key, task, net)
         return super().init(key, task, net)
 
     def descent(self, task: Examples) -> Rule:

@@ -29,8 +29,6 @@ class Rflo(Snap):
 
     feedback: Literal["random", "symmetric"] = static(default="random")
     """What carries the outputs' errors to the units: fixed random weights, or the readout's."""
-    feedback_seed: int = static(default=0)
-    """Which random weights."""
     tuned_as: ClassVar[str] = "rflo"
 
     def estimate(
@@ -51,7 +49,7 @@ class Rflo(Snap):
 
     def fed_back(self, net: Net, x: Array | None = None) -> Net:
         """The net with B in place of its readout, which is the weights that act on no state."""
-        random = np.random.default_rng(self.feedback_seed)
+        random = np.random.default_rng(0)
 
         def replaced(weights: Array, units: np.ndarray) -> Array:
             drawn = random.normal(size=weights.shape) / net.sizes.outputs**0.5

@@ -15,8 +15,8 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from tramjax.nets.base import Net, drives, run
 from tramjax.records import select, static, take
 from tramjax.rules.base import Cost
-from tramjax.rules.defaults import DEPTH
-from tramjax.rules.gradient.base import Gradient, chosen, cost_of
+from tramjax.rules.defaults import DEPTH, chosen
+from tramjax.rules.gradient.base import Gradient, cost_of
 from tramjax.rules.gradient.unrolled import Unrolled, backprop, each_example
 from tramjax.rules.online.loop import Carry, OnlineRule, Window
 from tramjax.rules.sizes import check_stored

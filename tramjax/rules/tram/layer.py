@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from tramjax import draws
 from tramjax.arrays import matmul, repeat
 from tramjax.records import Record, static
-from tramjax.rules.base import TaskT
+from tramjax.rules.base import Cost, TaskT
 from tramjax.rules.tram.procedure import Procedure, Ranges, mismatch, weight_change
+from tramjax.tasks.stepwise import Sequences, padded_lengths
 
 TINY = 1e-12
 POWER_STEPS = 4
@@ -209,6 +210,30 @@ class Jitter(Record):
         return lax.dynamic_slice(self.pool, (start,), (math.prod(self.shape),)).reshape(self.shape)
 
 
+class Log(Record):
+    """A task's sequences end to end, so that a batch can mix those of any lengths."""
+
+    samples: Float[Array, "steps channels"]
+    targets: Float[Array, "answers outputs"]
+    """A row for each step; or of series, for each series."""
+    scored: Bool[Array, " steps"]
+    starts: Int[Array, " sequences"]
+    lengths: Int[Array, " sequences"]
+    mask: Bool[Array, " sequences"]
+
+    @classmethod
+    def of(cls, task: Sequences) -> Self:
+        parts, (channels, outputs), room = task.parts, task.widths, padded_lengths(task)
+        return cls(
+            samples=jnp.vstack([part.inputs.reshape(-1, channels) for part in parts]),
+            targets=jnp.vstack([part.targets.reshape(-1, outputs) for part in parts]),
+            scored=jnp.concatenate([part.scored.ravel() for part in parts]),
+            starts=jnp.asarray(np.cumsum(room) - room, jnp.int32),
+            lengths=jnp.concatenate([part.lengths for part in parts]),
+            mask=jnp.concatenate([part.mask for part in parts]),
+        )
+
+
 class Layered(Procedure[TaskT]):
     """Eq. 23 gives one layer of neurons their targets, and Eq. 22 fits them, a batch at a time.
 
@@ -258,3 +283,13 @@ class Layered(Procedure[TaskT]):
     def fade(self, age: Array, batch: Array) -> Array:
         """The share of the rates that is left at this batch of an iteration."""
         return 1 - (age % self.cycle + jnp.float32(batch) / self.batches) / self.cycle
+
+    def cost(self, learning_steps: float, neuron_updates: float) -> Cost:
+        """That of one iteration, from the work on one example."""
+        shown = float(self.batches * self.batch)
+        return Cost(
+            learning_steps=shown * learning_steps,
+            presentations=shown,
+            neuron_updates=shown * neuron_updates,
+            updates=self.batches,
+        )

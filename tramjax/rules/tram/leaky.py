@@ -23,6 +23,7 @@ from tramjax.rules.base import Budget, Cost
 from tramjax.rules.sizes import check_fits, check_stored
 from tramjax.rules.tram.layer import (
     Jitter,
+    Log,
     Whitening,
     at_random,
     ridge_regression,
@@ -30,7 +31,7 @@ from tramjax.rules.tram.layer import (
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import Procedure, Ranges, state_change, weight_change
-from tramjax.tasks.base import Examples
+from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
 FEW_CHANNELS = 12
 """Up to this many, the neurons also see two earlier samples."""
@@ -59,36 +60,6 @@ class Stretches(Record):
         return len(self.inputs) - 1 - self.stride * np.arange(len(self.targets))[::-1]
 
 
-class Log(Record):
-    """A task's sequences end to end, from which stretches are cut."""
-
-    samples: Float[Array, "steps channels"]
-    targets: Float[Array, "answers outputs"]
-    scored: Bool[Array, " steps"]
-    starts: Int[Array, " sequences"]
-    lengths: Int[Array, " sequences"]
-    longest: int = static()
-
-    @classmethod
-    def of(cls, task: Examples) -> Self:
-        parts, (channels, outputs) = task.parts, task.widths
-        room = np.concatenate([np.full(part.count, part.inputs.shape[1]) for part in parts])
-        return cls(
-            samples=jnp.vstack([part.inputs.reshape(-1, channels) for part in parts]),
-            targets=jnp.vstack([part.targets.reshape(-1, outputs) for part in parts]),
-            scored=jnp.concatenate([part.scored.ravel() for part in parts]),
-            starts=jnp.asarray(np.cumsum(room) - room, jnp.int32),
-            lengths=jnp.concatenate([part.lengths for part in parts]),
-            longest=int(room.max()),
-        )
-
-    def line(self, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
-        """What the taps see in so many steps: samples less the centre, and 0 before the `first`."""
-        places = ends[None] + np.arange(1 - steps - net.delay, 1, dtype=np.int32)[:, None]
-        line = self.samples[places.clip(0, len(self.samples) - 1)] - net.centre[None, None]
-        return jnp.where((places >= first[None])[..., None], line, 0)
-
-
 class Walking(Record):
     """The procedure's state. Its matrices have the form of `packed(net)`."""
 
@@ -111,7 +82,7 @@ class Walking(Record):
         )
 
 
-class Leaky(Procedure[Examples]):
+class Leaky(Procedure[Sequences]):
     """Targets are walked back through random stretches of the sequences, and Eq. 22 fits them.
 
     The rates fall to zero in `cycle` iterations. A longer run begins another such fall.
@@ -170,14 +141,14 @@ class Leaky(Procedure[Examples]):
     } | Procedure.ranges
 
     @classmethod
-    def tuned(cls, task: Examples, hidden: int) -> Self:
+    def tuned(cls, task: Sequences, hidden: int) -> Self:
         """The time scales follow from how long a label lasts, or from a series' length."""
-        room = np.repeat([p.inputs.shape[1] for p in task.parts], [p.count for p in task.parts])
+        room = padded_lengths(task)
         if task.head.when == "last step":
             pooling = min(max(math.ceil(math.log2(np.median(room))) - 1, 0), 10)
             stretch, examples = min(room.max(), max(4 << pooling, SHORT)), len(room)
         else:
-            pooling = min(max(task.parts[0].duration.bit_length() - 5, 0), 8)
+            pooling = min(max(task.duration.bit_length() - 5, 0), 8)
             stretch = room.max() if room.max() <= SHORT else max(3 << pooling, 128)
             examples = max(len(room), 2 * room.sum() // stretch)
         shown = min(max(PASSES * examples, FEWEST_SHOWN), MOST_STEPS // stretch)
@@ -199,10 +170,10 @@ class Leaky(Procedure[Examples]):
             rule = rule.replace(batch=16, carry=4.0, jitter=0.02, output_rate=0.06 / sources)
         return rule
 
-    def budget(self, task: Examples) -> Budget:
+    def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle)
 
-    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Walking:
+    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> Walking:
         new = self.new_net(key, task)
         if net is not None:
             check_fits(net, new)
@@ -212,7 +183,7 @@ class Leaky(Procedure[Examples]):
         check_stored(3 * self.stretch * self.batch * sources, "a batch of stretches")
         return Walking.of(new)
 
-    def new_net(self, key: PRNGKeyArray, task: Examples) -> LeakyNet:
+    def new_net(self, key: PRNGKeyArray, task: Sequences) -> LeakyNet:
         """Random weights behind the task's whitening."""
         (channels, outputs), log = task.widths, Log.of(task)
         net = LeakyNet.random(
@@ -237,13 +208,13 @@ class Leaky(Procedure[Examples]):
         scales = jnp.tile(
             1 / jnp.where(is_few & (spread > 1e-5 * abs(net.centre)), spread, 1), self.taps
         )
-        seen = _tapped(net, log.line(net, places, first, 1)) * scales[None]
+        seen = _tapped(net, _line(log, net, places, first, 1)) * scales[None]
         white = Whitening.of(seen, power=0.5 * is_few, floor=0.05)
         return net.replace(
             whitening=matmul(white.axes * white.gains[None], white.axes.T) * scales[None]
         )
 
-    def step(self, key: PRNGKeyArray, state: Walking, task: Examples) -> tuple[Walking, Cost]:
+    def step(self, key: PRNGKeyArray, state: Walking, task: Sequences) -> tuple[Walking, Cost]:
         count = -(-self.shown // self.batch)
         lesson = self.batches(draws.subkey(key, 1), state.net, task, count)
         pooling = self._poolings(state.net)[state.mistakes.argmin()]
@@ -270,11 +241,11 @@ class Leaky(Procedure[Examples]):
         return state.replace(age=state.age + 1), cost
 
     def batches(
-        self, key: PRNGKeyArray, net: LeakyNet, task: Examples, count: int, noisy: bool = True
+        self, key: PRNGKeyArray, net: LeakyNet, task: Sequences, count: int, noisy: bool = True
     ) -> Callable[[Array], Stretches]:
         """Batches by their number, up to `count`. Each stretch holds a random scored step."""
         log, at_end = Log.of(task), task.head.when == "last step"
-        steps, is_whole = min(self.stretch, log.longest), self.stretch >= log.longest
+        steps, is_whole = min(self.stretch, longest(task)), self.stretch >= longest(task)
         stride = 1 if is_whole else max(min(1 << self.pooling, steps) // 8, 1)
         marks = 1 if at_end else steps if is_whole else max(steps // 2 // stride, 1)
         drawn = at_random(draws.subkey(key, 0), log.scored, count, self.batch)
@@ -289,7 +260,7 @@ class Leaky(Procedure[Examples]):
 
         def batch(number: Array) -> Stretches:
             end, first, last = ends[number], firsts[number], lasts[number]
-            line = log.line(net, end, first, steps)
+            line = _line(log, net, end, first, steps)
             if noisy:
                 spread = jnp.sqrt((line[::-16] ** 2).mean(axis=(0, 1), keepdims=True))
                 line = line * gains[number] + spread * offsets[number]
@@ -430,6 +401,13 @@ def run(net: LeakyNet, batch: Stretches) -> tuple[Array, Array]:
 
     first = jnp.zeros((batch.inputs.shape[1], net.hidden), jnp.float32)
     return lax.scan(forward, first, (batch.inputs, batch.live))[1]
+
+
+def _line(log: Log, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
+    """What the taps see in so many steps: samples less the centre, and 0 before the `first`."""
+    places = ends[None] + np.arange(1 - steps - net.delay, 1, dtype=np.int32)[:, None]
+    line = log.samples[places.clip(0, len(log.samples) - 1)] - net.centre[None, None]
+    return jnp.where((places >= first[None])[..., None], line, 0)
 
 
 def _tapped(net: LeakyNet, line: Array) -> Float[Array, "steps*batch taps*channels"]:

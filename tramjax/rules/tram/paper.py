@@ -44,6 +44,7 @@ from tramjax.rules.tram.procedure import (
     Attempts,
     Fitted,
     Ranges,
+    drawn,
     mismatch,
     state_change,
     weight_change,
@@ -146,8 +147,8 @@ class Paper(Attempts[Patterns], Options):
         horizon: int = self.horizon or getattr(net, "horizon", HORIZON)
         stored = task.count * (horizon + 2) * (self.hidden + task.widths[1])
         check_stored(stored, "the target trajectories")
-        return Fitted.begin(
-            self.drawn(BinaryNet, key, task, start=self.start, horizon=horizon), net
+        return drawn(
+            BinaryNet, key, task, self.hidden, net, self.mask, start=self.start, horizon=horizon
         )
 
     def learn(

@@ -1,10 +1,10 @@
 """What TRAM's procedures share: Eqs. 22 and 23, and the form of a procedure."""
 
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax.arrays import largest, matmul, matvec
 from tramjax.execution import Execution
@@ -76,6 +76,21 @@ class Fitted(Record, Generic[NetT]):
         return self.replace(net=net, error=jnp.float32(error), age=self.age + 1)
 
 
+def drawn(
+    kind: type[WeightsT],
+    key: PRNGKeyArray,
+    task: Examples,
+    hidden: int,
+    given: Net | None,
+    mask: Mask | None,
+    **settings: Any,
+) -> Fitted[WeightsT]:
+    """The first state: of the given net, or of one whose weights are uniform and on the grid."""
+    new = kind.random(key, head=task.head, **sizes_for(task, hidden)._asdict(), **settings)
+    state = Fitted.begin(new.map_weights(on_grid), given)
+    return state.replace(net=state.net.masked(mask))
+
+
 class Procedure(Rule[TaskT]):
     """One way to choose the neurons' targets and fit the weights to them: an ordinary rule.
 
@@ -98,18 +113,39 @@ class Procedure(Rule[TaskT]):
         """With the default options. They come from the task's sizes, never from its name."""
         return cls(hidden=hidden)
 
-    def net(self, state: PyTree) -> Net:
-        return state.net
-
     def execution(self, task: TaskT) -> Execution:
         return "per-seed"
 
 
-class Attempts(Procedure[TaskT], Composed[TaskT]):
-    """Base of the procedures that train a recurrent net under decay, noise and restarts.
+class Restarting(Composed[TaskT]):
+    """A subclass writes `begin` and `learn`, which are the `init` and `step` of one attempt."""
 
-    A subclass writes `begin` and `learn`, which are the `init` and `step` of one attempt.
-    """
+    def begin(self, key: PRNGKeyArray, task: TaskT, net: Net | None) -> Fitted:
+        raise NotImplementedError
+
+    def learn(self, key: PRNGKeyArray, state: Fitted, task: TaskT) -> tuple[Fitted, Cost]:
+        raise NotImplementedError
+
+    def attempt(self) -> Rule:
+        """One attempt, as a rule for `Restarts` to wrap."""
+        return _Attempt(rule=self)
+
+
+class _Attempt(Rule):
+    rule: Restarting
+
+    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Fitted:
+        return self.rule.begin(key, task, net)
+
+    def step(self, key: PRNGKeyArray, state: Fitted, task: Examples) -> tuple[Fitted, Cost]:
+        return self.rule.learn(key, state, task)
+
+    def stall_error(self, state: Fitted, task: Examples, key: PRNGKeyArray) -> Array:
+        return state.error
+
+
+class Attempts(Procedure[TaskT], Restarting[TaskT]):
+    """Base of the procedures that train a recurrent net under decay, noise and restarts."""
 
     decay: float = 0.0
     """The share by which all weights shrink before each iteration's sweeps."""
@@ -128,25 +164,12 @@ class Attempts(Procedure[TaskT], Composed[TaskT]):
         "restart_after": (0, 10**9),
     }
 
-    def begin(self, key: PRNGKeyArray, task: TaskT, net: Net | None) -> Fitted:
-        raise NotImplementedError
-
-    def learn(self, key: PRNGKeyArray, state: Fitted, task: TaskT) -> tuple[Fitted, Cost]:
-        raise NotImplementedError
-
     def chain(self, task: TaskT) -> Rule:
         return Restarts(rule=self.attempt(), after=self.restart_after)
 
     def attempt(self) -> Rule:
-        rule = _Attempt(procedure=self)
+        rule = super().attempt()
         return rule if self.noise is None else Noise(rule=rule, deviation=self.noise)
-
-    def drawn(
-        self, kind: type[WeightsT], key: PRNGKeyArray, task: Examples, **settings: object
-    ) -> WeightsT:
-        """A net of this class with uniform weights, which lie on the grid."""
-        sizes = sizes_for(task, self.hidden)._asdict()
-        return kind.random(key, head=task.head, **sizes, **settings).map_weights(on_grid)  # type: ignore[arg-type]
 
     def decayed(self, net: WeightsT) -> WeightsT:
         """The net that Eq. 22 starts from. Hidden weights that are not trained stay as they are."""
@@ -155,20 +178,3 @@ class Attempts(Procedure[TaskT], Composed[TaskT]):
             hidden = jnp.arange(net.bias.size) < net.hidden
             small = jax.vmap(select)(hidden, net, small)
         return small.map_weights(on_grid)
-
-
-class _Attempt(Rule):
-    procedure: Attempts
-
-    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Fitted:
-        state = self.procedure.begin(key, task, net)
-        return state.replace(net=state.net.masked(self.procedure.mask))
-
-    def step(self, key: PRNGKeyArray, state: Fitted, task: Examples) -> tuple[Fitted, Cost]:
-        return self.procedure.learn(key, state, task)
-
-    def net(self, state: Fitted) -> Net:
-        return state.net
-
-    def stall_error(self, state: Fitted, task: Examples, key: PRNGKeyArray) -> Array:
-        return state.error

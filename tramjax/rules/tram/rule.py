@@ -1,15 +1,13 @@
 """`Tram`, the front door: it picks a procedure by the task and the preset."""
 
 import dataclasses
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 import jax.numpy as jnp
 
 from tramjax.errors import InputError, check_range, listing
-from tramjax.execution import Execution
 from tramjax.nets.weights import Mask
 from tramjax.records import static
-from tramjax.rules.base import Budget
 from tramjax.rules.sizes import sizes_for
 from tramjax.rules.tram.leaky import Leaky
 from tramjax.rules.tram.paper import Paper
@@ -22,6 +20,7 @@ from tramjax.rules.tram.tables import Classes, Values
 from tramjax.rules.wrappers import Composed
 from tramjax.settings import check_names, check_value, field_types
 from tramjax.tasks.base import Examples
+from tramjax.tasks.stepwise import Sequences
 
 Preset = Literal["tuned", "paper", "recurrent"]
 
@@ -49,7 +48,7 @@ def procedure_for(task: Examples, preset: Preset) -> type[Procedure]:
         return Paper
     if preset == "recurrent" and task.kind not in Leaky.takes:
         raise InputError(f"the recurrent preset is for sequences and series, not {task.kind}")
-    if preset == "recurrent" or (task.kind == "sequences" and task.parts[0].measured):
+    if preset == "recurrent" or (task.kind == "sequences" and cast(Sequences, task).measured):
         return Leaky
     return Logic if task.family == "logic" else TUNED[task.kind]
 
@@ -116,12 +115,6 @@ class Tram(Composed[Examples]):
 
     def chain(self, task: Examples) -> Procedure:
         return self.options(task)
-
-    def budget(self, task: Examples) -> Budget:
-        return self.chain(task).budget(task)
-
-    def execution(self, task: Examples) -> Execution:
-        return self.chain(task).execution(task)
 
     @property
     def _given(self) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from tramjax.rules.tram.procedure import (
     Fitted,
     Ranges,
     cheapest,
+    drawn,
     mismatch,
     state_change,
     weight_change,
@@ -94,9 +95,8 @@ class Stepwise(Attempts[Sequences]):
 
     def begin(self, key: PRNGKeyArray, task: Sequences, net: Net | None) -> Fitted[SequenceNet]:
         scale = 0.5 * math.sqrt(8 / max(self.hidden, 8))
-        return Fitted.begin(
-            self.drawn(SequenceNet, key, task, start=-1.0, recurrent_scale=scale), net
-        )
+        settings = {"start": -1.0, "recurrent_scale": scale}
+        return drawn(SequenceNet, key, task, self.hidden, net, self.mask, **settings)
 
     def learn(
         self, key: PRNGKeyArray, state: Fitted[SequenceNet], task: Sequences

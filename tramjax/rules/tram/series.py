@@ -7,20 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import matmul
+from tramjax.arrays import matmul, when
 from tramjax.errors import check_range
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.series import SeriesNet, segment_edges, tap_offsets
-from tramjax.records import Record
 from tramjax.rules.base import Budget, Cost
 from tramjax.rules.sizes import check_fits, check_stored
 from tramjax.rules.tram.capacity import Blend, Blended, held_out, squared_surprise
 from tramjax.rules.tram.layer import (
     Jitter,
     Layered,
+    Log,
     Planes,
     Whitening,
     at_random,
@@ -31,8 +31,8 @@ from tramjax.rules.tram.layer import (
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
-from tramjax.tasks.base import Examples
 from tramjax.tasks.losses import shares_of
+from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
 SPANS = (0.08, 0.16, 0.32, 0.64)
 """The shares of a typical series that the neurons' taps cover."""
@@ -51,26 +51,8 @@ Windows = Float[Array, "spacings series*segments*steps taps*channels"]
 Shares = Float[Array, "series segments steps"]
 
 
-class Pool(Record):
-    """A task's series end to end, so that a batch can mix those of any lengths."""
-
-    samples: Float[Array, "steps channels"]
-    starts: Int[Array, " series"]
-    lengths: Int[Array, " series"]
-    targets: Float[Array, "series outputs"]
-    mask: Bool[Array, " series"]
-
-    @classmethod
-    def of(cls, task: Examples) -> Self:
-        parts = task.parts
-        room = np.concatenate([np.full(part.count, part.inputs.shape[1]) for part in parts])
-        return cls(
-            samples=jnp.vstack([part.inputs.reshape(-1, task.widths[0]) for part in parts]),
-            starts=jnp.asarray(np.cumsum(room) - room, jnp.int32),
-            lengths=jnp.concatenate([part.lengths for part in parts]),
-            targets=jnp.vstack([part.targets[:, 0] for part in parts]),
-            mask=jnp.concatenate([part.mask for part in parts]),
-        )
+class Pool(Log):
+    """The series, from which windows are cut."""
 
     def main_channels(self, count: int) -> Float[Array, "channels directions"] | None:
         """Where there are more channels than this, the directions within which to learn.
@@ -115,7 +97,7 @@ class Slid(Blended[SeriesNet]):
     span: Float[Array, "channels directions"] | None
 
 
-class Sliding(Layered[Examples]):
+class Sliding(Layered[Sequences]):
     """A target for a neuron's mean over a segment is its target at each step of that segment.
 
     The neurons of each spacing have a whitening and planes of their own, along a leading axis.
@@ -129,7 +111,7 @@ class Sliding(Layered[Examples]):
     cycle: ClassVar[int] = 6
 
     @classmethod
-    def tuned(cls, task: Examples, hidden: int) -> Self:
+    def tuned(cls, task: Sequences, hidden: int) -> Self:
         return cls(
             hidden=hidden,
             shown=min(max(task.count, 1024), 2**16),
@@ -142,10 +124,10 @@ class Sliding(Layered[Examples]):
             ridge=max(hidden, 1) * _segments(hidden) / 640 / math.sqrt(task.count),
         )
 
-    def budget(self, task: Examples) -> Budget:
+    def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle // 2, warm_up=self.cycle)
 
-    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Slid:
+    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> Slid:
         channels, outputs = task.widths
         check_size(channels, self.hidden, outputs)
         check_range("hidden", self.hidden, 1)
@@ -154,12 +136,13 @@ class Sliding(Layered[Examples]):
         pool, keys = Pool.of(task), [draws.subkey(key, index) for index in range(5)]
         pool = pool.within(span := pool.main_channels(self.directions))
         means = (shares_of(pool.mask, jnp.float32)[:, None] * pool.targets).sum(axis=0)
+        typical = float(np.median(padded_lengths(task)))
         new = SeriesNet(
             input=jnp.zeros((self.hidden, taps, channels), jnp.float32),
             bias=jnp.zeros(self.hidden, jnp.float32),
             readout=jnp.zeros((outputs, _segments(self.hidden), self.hidden), jnp.float32),
             offset=jnp.zeros(outputs, jnp.float32),
-            spacings=tuple(max(round(s * _typical_length(task) / (taps - 1)), 1) for s in SPANS),
+            spacings=tuple(max(round(s * typical / (taps - 1)), 1) for s in SPANS),
             head=task.head,
         )
         if net is not None:
@@ -181,7 +164,7 @@ class Sliding(Layered[Examples]):
         planes = jax.vmap(planted)(jnp.arange(len(SPANS)), whitening, windows)
         return Slid.begin(with_planes(new, planes, whitening, span), None, **more)
 
-    def step(self, key: PRNGKeyArray, state: Slid, task: Examples) -> tuple[Slid, Cost]:
+    def step(self, key: PRNGKeyArray, state: Slid, task: Sequences) -> tuple[Slid, Cost]:
         net, whitening, pool = state.net, state.whitening, Pool.of(task).within(state.span)
         learning, held = state.parted(pool.mask, iterations=1)
         rows = in_turn(draws.subkey(key, 0), learning, self.batches, self.batch)
@@ -227,29 +210,29 @@ class Sliding(Layered[Examples]):
             planes = lax.scan(learn, planes, jnp.arange(self.batches, dtype=jnp.int32))[0]
             net = with_planes(net, planes, whitening, state.span)
         solved = ridge_regression(means_and_targets, self.batches, penalty)
-        judges = in_turn(
-            draws.subkey(key, 0), held, min(task.count // 2, JUDGES) // self.batch + 1, self.batch
-        )
-        scores = lax.map(
-            lambda these: solved.fields(run(planes, jnp.int32(0), solved_steps, these)[-1]), judges
-        )
-        truth = pool.targets[judges.ravel()]
-        both = state.blend.line.bias[None], scores.reshape(truth.shape)
-        # One deviation for all classes: alone, one that no judge has would be fitted perfectly.
-        blend = state.blend.judged(
-            jnp.asarray(BLENDS), lambda s: squared_surprise(s.ravel(), truth.ravel()), both, held
-        )
+
+        def judged(blend: Blend) -> Blend:
+            batches = min(task.count // 2, JUDGES) // self.batch + 1
+            judges = in_turn(draws.subkey(key, 0), held, batches, self.batch)
+            scores = lax.map(
+                lambda some: solved.fields(run(planes, jnp.int32(0), solved_steps, some)[-1]),
+                judges,
+            )
+            truth = pool.targets[judges.ravel()]
+            both = blend.line.bias[None], scores.reshape(truth.shape)
+            # One deviation for all classes: alone, one that no judge has would be fitted perfectly.
+            return blend.judged(
+                jnp.asarray(BLENDS),
+                lambda s: squared_surprise(s.ravel(), truth.ravel()),
+                both,
+                held,
+            )
+
+        blend = when(held.any(), judged, state.blend)
         solved = blend.mixed(solved)
         net = net.replace(readout=solved.weights.reshape(net.readout.shape), offset=solved.bias)
-        shown = float(self.batches * self.batch)
-        learnt, steps = (shown * net.segments * n for n in (learnt_steps, solved_steps))
-        updates = (2 * learnt + steps) * net.hidden
-        cost = Cost(
-            learning_steps=2 * learnt,
-            presentations=shown,
-            neuron_updates=updates,
-            updates=self.batches,
-        )
+        learnt = 2 * net.segments * learnt_steps
+        cost = self.cost(learnt, (learnt + net.segments * solved_steps) * net.hidden)
         return state.replace(net=net, blend=blend, age=state.age + 1), cost
 
 
@@ -277,9 +260,9 @@ def _segments(hidden: int) -> int:
     return 8 if hidden <= 64 else 4
 
 
-def _steps(task: Examples, net: SeriesNet, most: int) -> int:
+def _steps(task: Sequences, net: SeriesNet, most: int) -> int:
     """How many steps of each segment to see, for at most about so many of a series."""
-    return -(-min(most, max(part.inputs.shape[1] for part in task.parts)) // net.segments)
+    return -(-min(most, longest(task)) // net.segments)
 
 
 def _group_size(net: SeriesNet) -> int:
@@ -296,9 +279,3 @@ def _by_spacing(values: Float[Array, "... hidden"], net: SeriesNet) -> Array:
 def _by_neuron(values: Array, net: SeriesNet) -> Float[Array, "... hidden"]:
     """The reverse of `_by_spacing`."""
     return jnp.moveaxis(values, 0, -1).reshape(*values.shape[1:-1], -1)[..., : net.hidden]
-
-
-def _typical_length(task: Examples) -> float:
-    """The median padded length. It must come from shapes, since it sizes the delay line."""
-    parts = task.parts
-    return float(np.median(np.repeat([p.inputs.shape[1] for p in parts], [p.count for p in parts])))

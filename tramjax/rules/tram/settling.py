@@ -13,9 +13,9 @@ from tramjax.nets.binary import HORIZON, BinaryNet, on_grid
 from tramjax.nets.weights import Mask
 from tramjax.records import static
 from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import sizes_for, weight_count
+from tramjax.rules.sizes import weight_count
 from tramjax.rules.tram.paper import Paper
-from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges, mismatch, weight_change
+from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges, drawn, mismatch, weight_change
 from tramjax.rules.wrappers import shrunk
 from tramjax.tasks.memories import Memories
 from tramjax.tasks.patterns import Patterns
@@ -74,17 +74,9 @@ class Recall(Procedure[Memories]):
     def init(self, key: PRNGKeyArray, task: Memories, net: Net | None = None) -> Fitted[BinaryNet]:
         if self.hidden:
             raise InputError("in an associative memory all neurons are outputs: leave hidden at 0")
-        new = BinaryNet.random(
-            key,
-            **sizes_for(task, 0)._asdict(),
-            input_scale=0.0,
-            recurrent_scale=0.01,
-            start=-1.0,
-            horizon=self.horizon or getattr(net, "horizon", HORIZON),
-            head=task.head,
-        )
-        state = Fitted.begin(new.map_weights(on_grid), net)
-        return state.replace(net=state.net.masked(self.mask))
+        horizon = self.horizon or getattr(net, "horizon", HORIZON)
+        settings = {"input_scale": 0.0, "recurrent_scale": 0.01, "start": -1.0, "horizon": horizon}
+        return drawn(BinaryNet, key, task, 0, net, self.mask, **settings)
 
     def step(
         self, key: PRNGKeyArray, state: Fitted[BinaryNet], task: Memories

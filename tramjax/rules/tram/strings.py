@@ -24,6 +24,7 @@ from tramjax.records import Record, select, static, take
 from tramjax.rules.base import Budget, Cost
 from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges
 from tramjax.tasks.labelled import Strings
+from tramjax.tasks.stepwise import longest
 
 BATCH = 256
 BATCH_STEPS = 12_000
@@ -155,7 +156,7 @@ class Packed(Record):
             weights=jnp.sqrt(jnp.float32(kept.sum() / classes / jnp.maximum(alike, 1) / lengths)),
             tallies=jnp.float32(tallies),
             count=tally(kept),
-            longest=max(part.scored.shape[1] for part in task.parts),
+            longest=longest(task),
             classes=classes,
         )
 

@@ -150,14 +150,7 @@ class Tabular(Layered[Patterns]):
             input=net.input.at[changed].set(raw.weights[changed]),
             bias=net.bias.at[changed].set(raw.bias[changed]),
         )
-        shown = float(self.batches * self.batch)
-        updates = 2 * shown * net.bias.size
-        cost = Cost(
-            learning_steps=2 * shown,
-            presentations=shown,
-            neuron_updates=updates,
-            updates=self.batches,
-        )
+        cost = self.cost(2, 2 * net.bias.size)
         return state.replace(net=net, blend=blend, age=state.age + 1), cost
 
 
