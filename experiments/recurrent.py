@@ -26,6 +26,7 @@ from tramjax.nets.leaky import Leaking, LeakyNet
 from tramjax.rules.base import Rule
 from tramjax.rules.tram.leaky import Leaky, Stretches, Walking, packed
 from tramjax.tasks.base import Examples
+from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import strong
 
 FIRST_SEED = 10
@@ -79,7 +80,7 @@ class Backprop(Leaky):
     """The surrogate is the slope of tanh(slope * field)."""
     is_gru: bool = tj.static(default=False)
 
-    def init(self, key: Array, task: Examples, net: Net | None = None) -> Walking:
+    def init(self, key: Array, task: Sequences, net: Net | None = None) -> Walking:
         state = super().init(key, task)
         if self.is_gru:
             sources = len(packed(state.net))

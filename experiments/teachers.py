@@ -11,7 +11,7 @@ import pandas as pd
 import tramjax as tj
 from experiments.cells import TEACHER_INPUTS, Shape, paper_cell, sized, sizes, task_of
 from experiments.study import summed_up, sweep
-from tramjax.tasks.logic import all_inputs
+from tramjax.tasks.patterns import all_inputs
 
 SEEDS = 200
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import tramjax as tj
 from tramjax.analysis.proofs import has_automaton, proved_runs
-from tramjax.errors import InputError, check_choice
+from tramjax.errors import InputError, check_choice, imported
 from tramjax.files import PathLike
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.strings import of_strings
@@ -19,7 +19,6 @@ from tramjax.io.models.model import Model, plain_encoding
 from tramjax.nets.base import check_size
 from tramjax.nets.binary import HORIZON
 from tramjax.rules.base import Rule
-from tramjax.settings import imported
 from tramjax.tasks.base import Task
 from tramjax.training.driver import TaskSource
 from tramjax.training.seeds import train_seeds

@@ -1,7 +1,14 @@
-"""What is raised, or warned of, when the fault lies in the input."""
+"""Refusing bad input: the errors, and checks of values and of a record's settings."""
 
+import dataclasses
+import functools
 import numbers
-from collections.abc import Collection, Iterable
+import pkgutil
+import types
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+_type_hints: Any = functools.cache(get_type_hints)
 
 
 class InputError(ValueError):
@@ -32,3 +39,59 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     shown = [repr(item) for item in items]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def field_types(record: type) -> dict[str, Any]:
+    hints = _type_hints(record)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+
+
+def check_names(owner: str, given: Mapping[str, Any], *records: type) -> None:
+    names = {name: None for record in records for name in field_types(record)}
+    if unknown := given.keys() - names.keys():
+        known = ", ".join(names)
+        raise InputError(f"{owner} has no option {listing(sorted(unknown))}; it has {known}")
+
+
+def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> None:
+    """Refuse a value of the wrong type, or out of its range. Arrays, which may be traced, pass."""
+    for name, hint in field_types(type(record)).items():
+        value = getattr(record, name)
+        check_value(name, value, hint)
+        if name in ranges:
+            check_range(name, value, *ranges[name])
+
+
+def check_value(name: str, value: Any, hint: Any) -> None:
+    if (wanted := _mismatch(value, hint)) is not None:
+        raise InputError(f"{name} must be {wanted}, not {value!r}")
+
+
+def _mismatch(value: Any, hint: Any) -> str | None:
+    """What the annotation asks for, if the value isn't that."""
+    if get_origin(hint) in (Union, types.UnionType):
+        options = [hint for hint in get_args(hint) if hint is not types.NoneType]
+        if value is None and len(options) < len(get_args(hint)):
+            return None
+        wanted = [_mismatch(value, option) for option in options]
+        return wanted[0] if all(wanted) else None
+    if get_origin(hint) is Literal:
+        return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
+    if get_origin(hint) is Callable:
+        return None if callable(value) else "a function"
+    if hint is bool:
+        fits = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
+        return None if fits else "true or false"
+    if hint in (int, float) and not hasattr(value, "shape"):
+        kind = numbers.Integral if hint is int else numbers.Real
+        fits = isinstance(value, kind) and not isinstance(value, bool)
+        return None if fits else "a whole number" if hint is int else "a number"
+    return None
+
+
+def imported(name: str) -> Any:
+    """The object `module:Name`."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"can't import {name}: {error}") from error

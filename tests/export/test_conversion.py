@@ -15,7 +15,7 @@ from tests.export.examples import BITS, SEVERAL, exported
 from tests.helpers import net_of
 from tramjax.analysis import reachable
 from tramjax.export import checks, smallest
-from tramjax.tasks.logic import all_inputs
+from tramjax.tasks.patterns import all_inputs
 
 
 def test_a_neuron_gets_the_fewest_bits_that_enumeration_finds():

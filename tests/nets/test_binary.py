@@ -7,7 +7,7 @@ import tramjax as tj
 from tests import oracle
 from tests.helpers import assert_same, key, net_of
 from tramjax.nets import Settling
-from tramjax.tasks.logic import all_inputs
+from tramjax.tasks.patterns import all_inputs
 
 
 @pytest.mark.parametrize(("hidden", "inputs", "nets"), [(5, 3, 40), (40, 9, 1)])

@@ -11,8 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import tramjax as tj
 from tests.helpers import assert_same, key, keys
 from tramjax import draws
-from tramjax.rules.tram.capacity import held_out
-from tramjax.rules.tram.layer import in_turn, ridge_regression
+from tramjax.rules.tram.layer import held_out, in_turn, ridge_regression
 from tramjax.tasks.patterns import from_codes, weighted
 
 Tram = tj.rules.Tram
@@ -151,7 +150,7 @@ def test_a_small_table_whose_columns_interact_is_fitted(real):
 
 
 def test_uneven_series_are_learnt_better_than_by_the_control(monkeypatch):
-    monkeypatch.setattr(tj.tasks.ragged, "FEW_STEPS", 0)
+    monkeypatch.setattr(tj.tasks.stepwise, "FEW_STEPS", 0)
     beats, labels = tj.tasks.heartbeats(90)
     task = tj.tasks.series([np.zeros(2000), *beats], [0, *labels])
     test = tj.tasks.series(*tj.tasks.heartbeats(150, seed=1))

@@ -7,9 +7,9 @@ import pytest
 import tramjax as tj
 from tests import oracle
 from tests.helpers import assert_same, key
+from tramjax.errors import field_types
 from tramjax.rules import Tram
 from tramjax.rules.tram.rule import PROCEDURES
-from tramjax.settings import field_types
 
 
 @pytest.mark.parametrize(("preset", "least"), [("paper", 0.7), ("tuned", 0.99)])
@@ -52,7 +52,7 @@ def test_a_mask_holds_through_guards_and_restarts():
     rule = Tram(hidden=1, mask=mask, guards="all", restart_after=2)
     state = tj.train(key(), tj.tasks.parity(4), rule, budget=tj.Budget(iterations=30)).state
     weights = np.hstack([state.net.recurrent, state.net.input])
-    assert state.attempt.number > 1 and ((weights != 0) == mask).all()
+    assert state.number > 1 and ((weights != 0) == mask).all()
 
 
 def test_the_control_leaves_hidden_weights_as_drawn():

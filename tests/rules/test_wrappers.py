@@ -53,7 +53,7 @@ def test_noise_has_its_deviation():
 
 def test_a_stalled_rule_starts_again():
     state, cost = after(Restarts(rule=Tally(), after=2), 7)
-    assert (state.attempt.number, state.inner["steps"], cost.restarts) == (2, 1, 1)
+    assert (state.number, state.inner["steps"], cost.restarts) == (2, 1, 1)
 
 
 def test_a_schedule_may_look_at_the_rate():

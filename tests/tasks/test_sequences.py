@@ -58,7 +58,7 @@ def test_uneven_lengths_cost_only_their_steps_and_read_as_if_padded(monkeypatch)
     random = np.random.default_rng(0)
     xs = [random.choice([-1, 1], n) for n in (3, 40, 2, 3, 1, 3, 2)]
     padded = tj.tasks.sequences(xs, xs)
-    monkeypatch.setattr("tramjax.tasks.ragged.FEW_STEPS", 0)
+    monkeypatch.setattr("tramjax.tasks.stepwise.FEW_STEPS", 0)
     ragged = tj.tasks.sequences(xs, xs)
     assert sum(part.scored.size for part in ragged.parts) == 40 + 3 * 3 + 3 * 2
     for name in ("inputs", "targets", "scored", "lengths", "mask"):

@@ -1,8 +1,8 @@
-from .basins import attractors
 from .comparison import compare
 from .gradients import gradient_agreement
 from .models import Findings, analyse
 from .proofs import Proof, automaton_of, prove
+from .reachable import attractors
 from .stationary import FixedPoints, fixed_points, hidden_states
 from .statistics import histories, summarise, tabulate
 

@@ -17,10 +17,8 @@ from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
 from tramjax.rules.defaults import is_stream, stream_passes
 from tramjax.rules.gradient.base import SETTLING
 from tramjax.rules.registry import RULES, make_rule, names_cell_class
-from tramjax.tasks.base import Examples, Task
-from tramjax.tasks.losses import mean_loss
-from tramjax.training.checks import checked_rule
-from tramjax.training.driver import TaskSource, task_of
+from tramjax.tasks.base import Examples, Task, mean_loss
+from tramjax.training.driver import TaskSource, checked_rule, task_of
 from tramjax.training.seeds import Runs, train_seeds
 
 RuleSpec = str | Rule | Mapping[str, PyTree]

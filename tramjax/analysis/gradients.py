@@ -10,19 +10,13 @@ from jaxtyping import Array
 
 from tramjax.errors import InputError, check_range
 from tramjax.nets.base import Net, come_to_rest
-from tramjax.nets.continuous import ContinuousNet
-from tramjax.nets.weights import Weights
+from tramjax.nets.weights import ContinuousNet, Weights
 from tramjax.records import flattened
 from tramjax.rules.defaults import Settings
 from tramjax.rules.gradient.base import Gradient, GradientRule
-from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp, TramContinuous
-from tramjax.rules.gradient.symmetric import Equilibrium
+from tramjax.rules.gradient.settled import Equilibrium, JacobianFree, Neumann, Rbp, TramContinuous
 from tramjax.rules.gradient.unrolled import Bptt
-from tramjax.rules.online.rflo import Rflo
-from tramjax.rules.online.rtrl import Rtrl
-from tramjax.rules.online.snap import Snap
-from tramjax.rules.online.truncated import TruncatedBptt
-from tramjax.rules.online.uoro import Uoro
+from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
 from tramjax.tasks.base import Examples
 
 MOST_RTRL_VALUES = 24**2 * 48
@@ -115,7 +109,7 @@ def _measures(
 
 def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings) -> list[Candidate]:
     """Every rule that takes this net and this task."""
-    long = ({"steps": net.solver().horizon, "scored": 1} if task.settles else {}) | loss
+    long: Settings = ({"steps": net.solver().horizon, "scored": 1} if task.settles else {}) | loss
     whole: dict[str, GradientRule] = {"rbp": Rbp(**loss), "bptt": Bptt(**long)}
     whole["jacobian-free"] = JacobianFree(**loss)
     if isinstance(net, ContinuousNet):

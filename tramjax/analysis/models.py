@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
-from tramjax.analysis.basins import attractors
 from tramjax.analysis.proofs import (
     MAX_SYMBOLS,
     MOST_STATES,
@@ -18,6 +17,7 @@ from tramjax.analysis.proofs import (
     has_automaton,
     prove,
 )
+from tramjax.analysis.reachable import attractors
 from tramjax.analysis.stationary import FixedPoints, as_rows, fixed_points, hidden_states
 from tramjax.errors import InputError, listing
 from tramjax.files import PathLike, write_text

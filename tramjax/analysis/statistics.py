@@ -12,8 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tramjax.errors import InputError
-from tramjax.training.driver import Result, Status
-from tramjax.training.history import History
+from tramjax.training.driver import History, Result, Status
 from tramjax.training.seeds import Runs
 
 Z = 1.959964

@@ -11,11 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 import tramjax
-from tramjax.errors import InputError
+from tramjax.errors import InputError, field_types, imported
 from tramjax.rules.registry import RULES, make_rule
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.rule import PROCEDURES, Tram
-from tramjax.settings import field_types, imported
 
 TASKS = {"patterns": "patterns", "regression": "real targets", "sequences": "sequences"}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tramjax as tj
 from tramjax.cli.console import progress_bar
-from tramjax.settings import imported
+from tramjax.errors import imported
 from tramjax.training.seeds import Runs
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import tramjax as tj
 from tramjax.cli.console import progress_bar, say
 from tramjax.cli.runtime import configure, join_processes
-from tramjax.sweeps.store import TABLE
+from tramjax.sweeps.runner import TABLE
 
 
 def sweep(args: Namespace) -> int:

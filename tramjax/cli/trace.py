@@ -86,8 +86,8 @@ def draw(args: Namespace) -> None:
 
 def _rule(args: Namespace) -> tuple["tj.rules.Rule", Facts]:
     """The rule, and its settings in words. Those that `Fit` doesn't have go to --rule."""
+    from tramjax.errors import field_types, imported
     from tramjax.rules.registry import configured
-    from tramjax.settings import field_types, imported
 
     flags = {name: vars(args)[name] for name in ("model", "cell", "hidden", "epochs", "rate")}
     given = {k: v for k, v in flags.items() if v is not None} | parse_settings(args.set)

@@ -29,9 +29,8 @@ from tramjax.io.reading.sheet import Source
 from tramjax.nets.base import Net
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.leaky import LeakyNet
-from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.series import SeriesNet
-from tramjax.nets.weights import Weights
+from tramjax.nets.weights import SequenceNet, Weights
 from tramjax.traces.trace import Drawn
 
 BITS, MOST_BITS = 8, 16

@@ -1,13 +1,16 @@
-"""Fully recurrent nets of sign neurons, and their synchronous dynamics (Eqs. 2 and 3)."""
+"""Neurons of +-1 that settle: all at once by their signs (Eqs. 2 and 3), or in turn by chance."""
 
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, DTypeLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, DTypeLike, Float, Int, PRNGKeyArray, PyTree
 
-from tramjax.arrays import matvec, row, with_row
-from tramjax.errors import check_range
+from tramjax import draws
+from tramjax.arrays import matmul, matvec, repeat, row, with_row
+from tramjax.errors import InputError, check_range, check_settings
 from tramjax.nets.answers import Prediction, Settling
 from tramjax.nets.base import sign
 from tramjax.nets.weights import Weights
@@ -19,6 +22,9 @@ GRID = 2.0**-14
 
 State = Float[Array, " neurons"]
 Input = Float[Array, " inputs"]
+
+Chains = Float[Array, "neurons chains"]
+AGREEMENT = 0.75
 
 
 class BinaryNet(Weights):
@@ -147,3 +153,71 @@ def _settled_answer(net: BinaryNet, x: Input) -> Prediction:
         steps=jnp.where(cycling, entry, path.end),
         period=jnp.where(cycling, period, status == Settling.STABLE),
     )
+
+
+class BoltzmannNet(Weights):
+    """Neurons take turns, each becoming +1 with probability sigmoid(2 u / T).
+
+    An answer is a vote of independent anneals, each ending with a sweep at T = 0. It counts as
+    stable when three quarters of them agree on every output.
+    """
+
+    horizon: int = static(default=8)
+    """Sweeps of an anneal, in which T falls geometrically from `hot` to 1."""
+    hot: float = static(default=4.0)
+    votes: int = static(default=16)
+    kind: ClassVar[str] = "boltzmann"
+    stochastic: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_settings(self, {"horizon": (1, 10**4), "hot": (1, 10**6), "votes": (1, 10**4)})
+
+    def answers(self, examples: tuple[Array, PyTree, None], key: PRNGKeyArray | None) -> Prediction:
+        x, start, _ = examples
+        if key is None or start is not None:
+            raise InputError("a Boltzmann machine is stochastic: pass a key, and no start")
+
+        def vote(total: Array, index: Array) -> tuple[Array, None]:
+            return total + self.anneal(draws.subkey(key, index), x, (0,))[0].T, None
+
+        total = jnp.zeros((len(x), self.bias.size), jnp.float32)
+        mean = lax.scan(vote, total, jnp.arange(self.votes))[0] / self.votes
+        outputs, scores = mean[:, self.hidden :], jax.vmap(self.field)(mean, x)[:, self.hidden :]
+        agreed = (jnp.abs(outputs) >= 2 * AGREEMENT - 1).all(axis=1)
+        status = jnp.where(agreed, Settling.STABLE, Settling.OUT_OF_STEPS)
+        status = jnp.where(jnp.isfinite(scores).all(axis=1), status, Settling.NOT_FINITE)
+        return Prediction(
+            outputs=outputs,
+            scores=scores,
+            status=status.astype(jnp.int32),
+            steps=jnp.full(len(x), self.horizon + 1, jnp.int32),
+            period=agreed.astype(jnp.int32),
+        )
+
+    def anneal(
+        self, key: PRNGKeyArray, x: Array, then: tuple[float, ...], y: Array | None = None
+    ) -> Float[Array, "then neurons chains"]:
+        """Anneal a chain for each row of `x`; the states after further sweeps at `then`.
+
+        With `y`, the outputs are clamped to it.
+        """
+        drive = jax.vmap(self.drive, out_axes=1)(x)
+        state = sign(draws.uniform(key, drive.shape))
+        state = state if y is None else state.at[self.hidden :].set(y.T)
+
+        def sweep(state: Chains, turn: tuple[Array, Array]) -> tuple[Chains, Chains]:
+            index, temperature = turn
+            draw = draws.uniform(draws.subkey(key, index), drive.shape)
+
+            def update(i: Array, state: Chains) -> Chains:
+                field = matmul(row(self.recurrent, i)[None], state)[0] + row(drive, i)
+                mean = jnp.tanh(field / jnp.maximum(temperature, 1e-9))
+                return with_row(state, i, sign(mean - row(draw, i)))
+
+            state = repeat(len(state) if y is None else self.hidden, update, state)
+            return state, state
+
+        cooling = np.append(np.geomspace(self.hot, 1, self.horizon), then).astype(np.float32)
+        return lax.scan(sweep, state, (jnp.arange(len(cooling)), jnp.asarray(cooling)))[1][
+            self.horizon :
+        ]

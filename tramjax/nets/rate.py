@@ -10,7 +10,7 @@ from tramjax.arrays import matvec
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
-from tramjax.nets.continuous import ACTIVATIONS, Activation
+from tramjax.nets.weights import ACTIVATIONS, Activation
 from tramjax.records import static
 
 

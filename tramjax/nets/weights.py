@@ -1,8 +1,9 @@
-"""The weights that all fully recurrent nets share, and connectivity masks."""
+"""Fully recurrent nets (Eqs. 2 and 3): their weights and masks, and those that may be smooth."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,10 +12,24 @@ from jaxtyping import Array, ArrayLike, Bool, DTypeLike, Float, PRNGKeyArray
 from tramjax import draws
 from tramjax.arrays import matmul, matvec
 from tramjax.errors import InputError, check_choice, check_range
+from tramjax.nets.answers import Head, Prediction
 from tramjax.nets.base import Net, Sizes, check_size, soft_sign
+from tramjax.nets.solvers import Backward, Method, Settled, Solver, fixed_point
 from tramjax.records import static
 
 Mask = Bool[Array, "neurons neurons+inputs"]
+
+Activation = Literal["tanh", "softsign", "sigmoid", "relu", "linear"]
+States = Float[Array, "*batch neurons"]
+
+# Each function, and its value that stands for -1. For +1 it is 1.
+ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
+    "tanh": (jnp.tanh, -1),
+    "softsign": (jax.nn.soft_sign, -1),
+    "sigmoid": (jax.nn.sigmoid, 0),
+    "relu": (jax.nn.relu, 0),
+    "linear": (lambda field: field, -1),
+}
 
 
 class Weights(Net):
@@ -165,3 +180,103 @@ def connectivity(
     if kind == "layered":
         mask[:hidden, neurons:] = mask[hidden:, :hidden] = True
     return jnp.asarray(mask)
+
+
+class ContinuousNet(Weights):
+    """Smooth neurons, all updated at once. It computes in its weights' dtype.
+
+    The fields after `activation` are those of its `Solver`.
+    """
+
+    activation: Activation = static(default="tanh")
+    settling: Method = static(default="plain")
+    horizon: int = static(default=100)
+    tolerance: float = static(default=1e-4)
+    damping: float = static(default=0.5)
+    kind: ClassVar[str] = "continuous"
+    bit_loss: ClassVar[str] = "squared"
+
+    def __post_init__(self) -> None:
+        check_choice("activation", self.activation, ACTIVATIONS)
+        self.solver()
+
+    def solver(self) -> Solver:
+        names = ("settling", "horizon", "tolerance", "damping")
+        return Solver(**{name: getattr(self, name) for name in names})
+
+    def activate(self, field: States) -> States:
+        return ACTIVATIONS[self.activation][0](field)
+
+    def slope(self, field: States) -> States:
+        """f'."""
+        return jax.jvp(self.activate, (field,), (jnp.ones_like(field),))[1]
+
+    def goal(self, y: Float[Array, "*batch outputs"]) -> Float[Array, "*batch outputs"]:
+        """The output values that stand for targets of +-1."""
+        off = ACTIVATIONS[self.activation][1]
+        return (off + (y + 1) * (1 - off) / 2).astype(self.bias.dtype)
+
+    def miss(self, scores: Array, bits: Array) -> Array:
+        return self.activate(scores) - self.goal(bits)
+
+    def rollout(self, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:  # type: ignore[override]
+        """`steps + 1` states of one pattern: row 0 is `start`."""
+        return rollout(self, x, steps)
+
+    def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:
+        """One pattern's fixed point, differentiable in the weights and in `x`."""
+        return fixed_point(
+            lambda drive, state: self.advance(state, drive)[0],
+            self.drive(x),
+            self.start,
+            solver=self.solver(),
+            backward=backward,
+            terms=terms,
+        )
+
+    def answer(self, x: Array, start: States | None, length: Array | None) -> Prediction:
+        """A settled net's outputs are rescaled to stand for +-1."""
+        if not self.head.settles:
+            return super().answer(x, start, length)
+        settled = (self if start is None else self.replace(start=start)).settle(x)
+        off = ACTIVATIONS[self.activation][1]
+        outputs = (2 * settled.state[self.hidden :] - 1 - off) / (1 - off)
+        return settled.prediction(outputs, self.field(settled.state, x)[self.hidden :])
+
+
+class SequenceNet(Weights):
+    """h(t) = f(W h(t - 1) + U x(t) + b), and the outputs read h(t).
+
+    Outputs feed nothing back. Unless they are real, they see no input either, so the net is a
+    fully recurrent one whose outputs come a step late.
+    """
+
+    activation: Literal["sign"] | Activation = static(default="sign")
+    head: Head = static(default=Head("each step"))
+    kind: ClassVar[str] = "sequence"
+
+    def __post_init__(self) -> None:
+        check_choice("activation", self.activation, ("sign", *ACTIVATIONS))
+
+    @property
+    def finite(self) -> bool:
+        return self.activation == "sign"
+
+    def activate(self, field: Array) -> Array:
+        function = soft_sign if self.activation == "sign" else ACTIVATIONS[self.activation][0]
+        return function(field).astype(field.dtype)
+
+    def first_state(self) -> Array:
+        return super().first_state()[: self.hidden]
+
+    def advance(self, state: Array, drive: Array) -> tuple[Array, Array]:
+        h = self.hidden
+        state = self.activate(matvec(self.recurrent[:h, :h], state) + drive[:h])
+        return state, matvec(self.recurrent[h:, :h], state) + drive[h:]
+
+    def masked(self, mask: Mask | None) -> Self:
+        net, hidden = super().masked(mask), jnp.arange(self.bias.size) < self.hidden
+        return net.replace(
+            recurrent=jnp.where(hidden[None, :], net.recurrent, 0),
+            input=jnp.where((hidden | self.head.real)[:, None], net.input, 0),
+        )

@@ -4,16 +4,18 @@ from tramjax.rules import derivation, tram
 from tramjax.rules.base import Cost, Rule
 from tramjax.rules.chir import Chir
 from tramjax.rules.gradient.base import Gradient, GradientRule
-from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp, TramContinuous
-from tramjax.rules.gradient.symmetric import Boltzmann, Equilibrium
+from tramjax.rules.gradient.settled import (
+    Boltzmann,
+    Equilibrium,
+    JacobianFree,
+    Neumann,
+    Rbp,
+    TramContinuous,
+)
 from tramjax.rules.gradient.unrolled import Bptt, StraightThrough
+from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
 from tramjax.rules.online.force import Force
 from tramjax.rules.online.loop import OnlineRule
-from tramjax.rules.online.rflo import Rflo
-from tramjax.rules.online.rtrl import Rtrl
-from tramjax.rules.online.snap import Snap
-from tramjax.rules.online.truncated import TruncatedBptt
-from tramjax.rules.online.uoro import Uoro
 from tramjax.rules.registry import make_rule
 from tramjax.rules.tram import Tram
 from tramjax.rules.wrappers import Batches, Decay, Noise, Restarts

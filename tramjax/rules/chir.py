@@ -9,17 +9,16 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import map_patterns, matvec, repeat, row, tally, with_row
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import MAX_NEURONS, Net, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.weights import connectivity
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.base import Budget, Cost, Rule, check_fits, fastest_form, sizes_for
 from tramjax.rules.defaults import chosen, filled, tuned
-from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
 from tramjax.rules.tram.procedure import Fitted, Restarting
 from tramjax.rules.wrappers import Restarts
-from tramjax.settings import check_settings
 from tramjax.tasks.patterns import Patterns
 
 Layer = Array  # a row for each neuron; its last column is the threshold

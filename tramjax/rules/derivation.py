@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Float
 
 from tramjax.arrays import matmul, matvec
 from tramjax.errors import check_choice
-from tramjax.nets.continuous import ContinuousNet
-from tramjax.nets.implicit import Backward, check_dense, invert
+from tramjax.nets.solvers import Backward, check_dense, invert
+from tramjax.nets.weights import ContinuousNet
 
 State = Float[Array, " neurons"]
 Matrix = Float[Array, "neurons neurons"]

@@ -4,21 +4,22 @@ from collections.abc import Callable
 
 from jaxtyping import PyTree
 
-from tramjax.errors import InputError, check_choice
+from tramjax.errors import InputError, check_choice, check_names, imported
 from tramjax.nets.base import is_net_class
 from tramjax.rules.base import Rule
 from tramjax.rules.chir import Chir
-from tramjax.rules.gradient.settled import JacobianFree, Neumann, Rbp, TramContinuous
-from tramjax.rules.gradient.symmetric import Boltzmann, Equilibrium
+from tramjax.rules.gradient.settled import (
+    Boltzmann,
+    Equilibrium,
+    JacobianFree,
+    Neumann,
+    Rbp,
+    TramContinuous,
+)
 from tramjax.rules.gradient.unrolled import Bptt, StraightThrough
+from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
 from tramjax.rules.online.force import Force
-from tramjax.rules.online.rflo import Rflo
-from tramjax.rules.online.rtrl import Rtrl
-from tramjax.rules.online.snap import Snap
-from tramjax.rules.online.truncated import TruncatedBptt
-from tramjax.rules.online.uoro import Uoro
 from tramjax.rules.tram import Tram
-from tramjax.settings import check_names, imported
 
 RULES: dict[str, type[Rule]] = {
     "tram": Tram,

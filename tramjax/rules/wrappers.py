@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import repeat, row, tally, when
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.records import Record, Tree, select, static
 from tramjax.rules.base import Budget, Cost, Rule, TaskT
-from tramjax.settings import check_settings
 from tramjax.tasks.base import Examples, Task
 
 RESTART_STREAM, NOISE_STREAM, ORDER_STREAM = 0, 3, 4
@@ -69,25 +69,6 @@ class _Wrapper(Composed):
         return self.replace(rule=self.rule.sized(hidden))
 
 
-class Attempt(Record):
-    """Progress since the last restart."""
-
-    number: Int[Array, ""]
-    best: Float[Array, ""]
-    stalled_for: Int[Array, ""]
-
-    @classmethod
-    def begin(cls, number: Array | int) -> Self:
-        return cls(number=jnp.int32(number), best=jnp.float32(jnp.inf), stalled_for=jnp.int32(0))
-
-    def after(self, error: Array, share: float) -> Self:
-        better = error < share * self.best
-        return self.replace(
-            best=jnp.where(better, jnp.float32(error), self.best),
-            stalled_for=jnp.where(better, 0, self.stalled_for + 1),
-        )
-
-
 class _Around(Record):
     """A wrapper's state, around that of its rule."""
 
@@ -98,8 +79,16 @@ class _Around(Record):
         return self.inner.net
 
 
-class Attempting(_Around):
-    attempt: Attempt
+class Attempt(_Around):
+    """With the progress since the last restart."""
+
+    number: Int[Array, ""]
+    best: Float[Array, ""]
+    stalled_for: Int[Array, ""]
+
+    @classmethod
+    def begin(cls, inner: PyTree, number: Array) -> Self:
+        return cls(inner=inner, number=number, best=jnp.float32(jnp.inf), stalled_for=jnp.int32(0))
 
 
 class Restarts(_Wrapper):
@@ -111,31 +100,36 @@ class Restarts(_Wrapper):
     alternate: Rule | None = None
     """The rule of every other attempt. It may differ from the first in its rates only."""
 
-    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> Attempting:
-        return Attempting(inner=self.rule.init(key, task, net), attempt=Attempt.begin(0))
+    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> Attempt:
+        return Attempt.begin(self.rule.init(key, task, net), jnp.int32(0))
 
-    def step(self, key: PRNGKeyArray, state: Attempting, task: Task) -> tuple[Attempting, Cost]:
-        is_over = (self.after > 0) & (state.attempt.stalled_for >= self.after)
-        number, rule = state.attempt.number + is_over, self.rule
+    def step(self, key: PRNGKeyArray, state: Attempt, task: Task) -> tuple[Attempt, Cost]:
+        is_over = (self.after > 0) & (state.stalled_for >= self.after)
+        number, rule = state.number + is_over, self.rule
         if self.alternate is not None:
             rule = select(number % 2 == 0, rule, self.alternate)
 
-        def restarted(state: Attempting) -> Attempting:
+        def restarted(state: Attempt) -> Attempt:
             # Only the arrays are new: a net that the run started from keeps its settings.
             old, form = jax.tree.flatten(state.inner)
             new = jax.tree.leaves(rule.init(draws.subkey(key, RESTART_STREAM), task))
             leaves = [jnp.asarray(n, jnp.result_type(o)) for n, o in zip(new, old, strict=True)]
-            return Attempting(inner=jax.tree.unflatten(form, leaves), attempt=Attempt.begin(number))
+            return Attempt.begin(jax.tree.unflatten(form, leaves), number)
 
-        begun = when(is_over, restarted, state)
-        inner, cost = rule.step(key, begun.inner, task)
-        attempt = begun.attempt.after(rule.stall_error(inner, task, key), self.share)
-        return Attempting(inner=inner, attempt=attempt), cost + Cost(restarts=is_over)
+        state = when(is_over, restarted, state)
+        inner, cost = rule.step(key, state.inner, task)
+        error = rule.stall_error(inner, task, key)
+        better = error < self.share * state.best
+        return state.replace(
+            inner=inner,
+            best=jnp.where(better, jnp.float32(error), state.best),
+            stalled_for=jnp.where(better, 0, state.stalled_for + 1),
+        ), cost + Cost(restarts=is_over)
 
-    def net(self, state: Attempting) -> Net:
+    def net(self, state: Attempt) -> Net:
         return self.rule.net(state.inner)
 
-    def stall_error(self, state: Attempting, task: Task, key: PRNGKeyArray) -> Array:
+    def stall_error(self, state: Attempt, task: Task, key: PRNGKeyArray) -> Array:
         return self.rule.stall_error(state.inner, task, key)
 
 

@@ -21,17 +21,15 @@ from tramjax import catalogue
 from tramjax.analysis.proofs import proved_runs
 from tramjax.analysis.statistics import tabulate
 from tramjax.catalogue import name_of
-from tramjax.errors import InputError, check_choice, check_range, listing
+from tramjax.errors import InputError, check_choice, check_names, check_range, check_value, listing
 from tramjax.execution import Execution
 from tramjax.files import PathLike, read_text
 from tramjax.rules.base import Budget, Rule
 from tramjax.rules.registry import RULES, configured, make_rule
-from tramjax.settings import check_names, check_value
 from tramjax.tasks.base import Task
-from tramjax.training import checkpoints
-from tramjax.training.checks import checked_rule
-from tramjax.training.driver import TaskSource, full_budget, task_of
+from tramjax.training.driver import TaskSource, checked_rule, full_budget, task_of
 from tramjax.training.seeds import MAX_SEEDS, train_seeds
+from tramjax.training.seeds import fingerprint as job_fingerprint
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,7 +55,7 @@ class Cell:
 def fingerprint(cell: Cell) -> str:
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), cell.task))
     budget = full_budget(cell.budget, checked_rule(cell.rule, sizes, None), sizes)
-    return checkpoints.fingerprint(cell.task, cell.rule, cell.validation, budget)
+    return job_fingerprint(cell.task, cell.rule, cell.validation, budget)
 
 
 def rows_of(

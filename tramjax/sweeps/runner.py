@@ -1,4 +1,4 @@
-"""Running cells in blocks of seeds, each saved as it ends."""
+"""Running cells in blocks of seeds, each saved as a JSON file. See docs/guide/format.md."""
 
 import dataclasses
 import functools
@@ -16,10 +16,9 @@ from jax.experimental.multihost_utils import process_allgather
 
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
-from tramjax.files import PathLike
-from tramjax.sweeps import store
+from tramjax.files import PathLike, check_writable, to_csv, write_text
 from tramjax.sweeps.grids import Cell, as_label, failed_rows, fingerprint, rows_of
-from tramjax.training.checkpoints import has_own_code
+from tramjax.training.seeds import has_own_code
 
 BLOCK_SEEDS = 500
 ACCELERATOR_BLOCK_SEEDS = 8192
@@ -27,6 +26,9 @@ MAX_RUNS = 10**7
 CELLS_COMPILED = 16
 """Compiled code is dropped after this many cells, or it would fill the memory."""
 _LIBRARIES = {"tramjax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
+
+FORMAT_VERSION = 1
+TABLE = "results.csv"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ def run(
         raise InputError("a sweep needs a list of cells, such as `sweeps.grid` gives")
     check_range("the number of runs", sum(cell.seeds for cell in cells), 1, MAX_RUNS)
     folder = Path(folder)
-    on_first(lambda: store.prepare(folder))
+    on_first(lambda: _prepare(folder))
     if any(has_own_code(cell.task, cell.validation, cell.rule) for cell in cells):
         jax.clear_caches()  # jit doesn't see that a global or a method has changed since it traced
     blocks = [block for cell in cells for block in _blocks(cell, folder)]
@@ -81,10 +83,10 @@ def run(
         if len(compiled) > CELLS_COMPILED:
             jax.clear_caches()
             compiled.clear()
-    table = store.joined(
+    table = _joined(
         [{"labels": b.labels, "columns": c} for b, c in zip(blocks, found, strict=True)]
     )
-    on_first(lambda: store.write_table(folder, table))
+    on_first(lambda: _write_table(folder, table))
     return table
 
 
@@ -98,12 +100,12 @@ def _blocks(cell: Cell, folder: Path) -> Iterator[_Block]:
     size = BLOCK_SEEDS if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK_SEEDS
     for done in range(0, cell.seeds, size):
         part = dataclasses.replace(cell, seed=cell.seed + done, seeds=min(size, cell.seeds - done))
-        path = store.block_path(folder, name, part.seed, part.seeds)
+        path = _block_path(folder, name, part.seed, part.seeds)
         yield _Block(cell=part, labels=labels, path=path, failure=failure)
 
 
 def _saved(block: _Block) -> dict[str, list] | None:
-    return store.read_block(block.path)["columns"] if block.path.exists() else None
+    return _read_block(block.path)["columns"] if block.path.exists() else None
 
 
 def _run(
@@ -125,7 +127,7 @@ def _run(
     if failures := [part["failure"] for part in parts if part["failure"]]:
         return failed_rows(block.cell, failures[0]).to_dict("list")
     columns = pd.concat(pd.DataFrame(p["columns"]) for p in parts if p["columns"]).to_dict("list")
-    on_first(lambda: store.write_block(block.path, block.labels, columns))
+    on_first(lambda: _write_block(block.path, block.labels, columns))
     return columns
 
 
@@ -175,3 +177,56 @@ def on_first(function: Callable[[], Any]) -> Any:
     if "error" in outcome:
         raise InputError(outcome["error"])
     return outcome["value"]
+
+
+def _prepare(folder: Path) -> None:
+    if (folder / TABLE).exists() and not (folder / "cells").is_dir():
+        raise InputError(f"{folder / TABLE} is not a sweep's, and would be overwritten: move it")
+    try:
+        (folder / "cells").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"can't make the folder {folder}: {error.strerror}") from error
+    check_writable(folder / TABLE)
+
+
+def _block_path(folder: Path, fingerprint: str, seed: int, seeds: int) -> Path:
+    return folder / "cells" / f"{fingerprint}-{seed}-{seeds}.json"
+
+
+def _write_block(path: Path, labels: dict[str, str], columns: dict[str, list]) -> None:
+    block = {"format_version": FORMAT_VERSION, "labels": labels, "columns": columns}
+    write_text(path, json.dumps(block))
+
+
+def _read_block(path: Path) -> dict:
+    try:
+        block = json.loads(path.read_bytes())
+        if block["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has a newer format than this tramjax reads: upgrade tramjax")
+        pd.DataFrame(block["labels"] | block["columns"])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged: delete it, and its seeds will be run again") from None
+    return block
+
+
+def _joined(blocks: list[dict]) -> pd.DataFrame:
+    """One table, with all the labels first."""
+    table = pd.concat([pd.DataFrame(b["labels"] | b["columns"]) for b in blocks], ignore_index=True)
+    labels = dict.fromkeys(name for block in blocks for name in block["labels"])
+    labels["cell"] = labels.pop("cell")
+    return table[[*labels, *table.columns.drop(list(labels))]]
+
+
+def _write_table(folder: Path, table: pd.DataFrame) -> None:
+    write_text(folder / TABLE, to_csv(table))
+
+
+def load(folder: PathLike) -> pd.DataFrame:
+    """Every finished run in a sweep's folder, of earlier configurations and releases too."""
+    paths = sorted((Path(folder) / "cells").glob("[!.]*.json"))
+    if not paths:
+        raise InputError(f"{folder} holds no finished cell of a sweep")
+    table = _joined([_read_block(path) for path in paths]).drop_duplicates(["cell", "seed"])
+    return table.sort_values(["cell", "seed"], ignore_index=True)

@@ -3,9 +3,16 @@
 from tramjax.tasks.automata import Automaton, Language, automaton, language
 from tramjax.tasks.base import Task
 from tramjax.tasks.labelled import Series, Strings, example_strings, heartbeats, series, strings
-from tramjax.tasks.logic import imitate, parity, teacher, teacher_net
-from tramjax.tasks.memories import Memories, associative_memory
-from tramjax.tasks.patterns import Patterns, arrays
+from tramjax.tasks.patterns import (
+    Memories,
+    Patterns,
+    arrays,
+    associative_memory,
+    imitate,
+    parity,
+    teacher,
+    teacher_net,
+)
 from tramjax.tasks.stepwise import ACTIVITIES, Sequences, activity_log, memory_bits, sequences
 from tramjax.tasks.streams import add, adding, copy, fresh, probabilities
 

@@ -1,4 +1,4 @@
-"""The task of settling on a given output for each input."""
+"""The tasks of settling on given outputs: any patterns, those of the paper, and memories."""
 
 import math
 import warnings
@@ -8,13 +8,23 @@ from typing import ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from tramjax.errors import InputError, InputWarning
+from tramjax import draws
+from tramjax.arrays import SMALL_MATRIX, largest
+from tramjax.errors import InputError, InputWarning, check_range
+from tramjax.execution import execute
 from tramjax.nets.answers import Prediction, When
-from tramjax.nets.base import Net, as_inputs
+from tramjax.nets.base import MAX_NEURONS, Net, as_inputs, check_size
+from tramjax.nets.binary import HORIZON, BinaryNet, random_net
 from tramjax.records import static
 from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family, is_right
+
+MAX_BITS = 16
+PARITY_SWEEPS = {2: 4, 3: 6, 4: 7, 5: 10, 6: 20}
+
+MAX_STORED_BITS = 2**24
 
 
 class Patterns(Examples):
@@ -194,3 +204,146 @@ def warn_of_contradictions(
             InputWarning,
             stacklevel=3,
         )
+
+
+def all_inputs(bits: int) -> np.ndarray:
+    """Every pattern of +-1. Input j of pattern p is bit j of p."""
+    check_range("inputs", bits, 1, MAX_BITS)
+    return np.where(np.arange(2**bits)[:, None] >> np.arange(bits) & 1, 1, -1).astype(np.float32)
+
+
+def parity(inputs: int) -> Patterns:
+    """The output is +1 when an even number of inputs are +1.
+
+    >>> parity(2).targets[:, 0].tolist()
+    [1.0, -1.0, -1.0, 1.0]
+    """
+    x = all_inputs(inputs)
+    task = from_codes(x, np.prod(-x, axis=1, keepdims=True), (1,))
+    return task.replace(paper_sweeps=PARITY_SWEEPS.get(min(inputs, 6)))
+
+
+def teacher_net(
+    key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int = 1, horizon: int = HORIZON
+) -> BinaryNet:
+    """A random net, drawn again until it settles on at least one input."""
+    x = all_inputs(inputs)
+    check_size(inputs, hidden, outputs)
+
+    def draw(attempt: Array) -> BinaryNet:
+        attempt_key = draws.subkey(key, attempt)
+        return random_net(
+            attempt_key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon
+        )
+
+    # Big random nets hardly ever settle, so the search must be able to give up.
+    attempt = lax.while_loop(
+        lambda n: (n < 100) & ~draw(n).predict(x).stable.any(), lambda n: n + 1, jnp.int32(0)
+    )
+    return draw(attempt)
+
+
+def imitate(net: BinaryNet) -> Patterns:
+    """The net's own answers, on those inputs where it settles."""
+    x = jnp.asarray(all_inputs(net.input.shape[1]))
+    answers = net.predict(x)
+    return Patterns(
+        inputs=x, targets=answers.outputs, mask=answers.stable, groups=(1,) * net.outputs
+    )
+
+
+def teacher(
+    key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int = 1, horizon: int = HORIZON
+) -> Patterns:
+    """Imitate a random net. For a new teacher with each seed, pass `train` a function of the key:
+
+    `functools.partial(teacher, inputs=8, hidden=3)`.
+    """
+    return _teacher(key, inputs, hidden, outputs, horizon)
+
+
+@jax.jit(static_argnums=(1, 2, 3, 4))
+def _teacher(key: PRNGKeyArray, inputs: int, hidden: int, outputs: int, horizon: int) -> Patterns:
+    def draw(key: PRNGKeyArray) -> Patterns:
+        return imitate(
+            teacher_net(key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon)
+        )
+
+    tiny = (hidden + outputs) * (hidden + outputs + inputs) <= SMALL_MATRIX
+    return execute(draw, "one-kernel" if tiny else "per-seed", key)
+
+
+class Memories(Patterns):
+    """Each example is a state to start from, and the stored pattern on which the net should rest.
+
+    All neurons are outputs. The net's one input is always 0.
+    """
+
+    starts: Float[Array, "patterns outputs"]
+    whole: Bool[Array, " patterns"]
+    """Which starts are their patterns themselves."""
+    flips: int = static()
+    """How many bits of the other starts are wrong."""
+
+    @property
+    def kind(self) -> str:
+        return "memories"
+
+    @property
+    def family(self) -> Family:
+        return "memories"
+
+    @property
+    def enough_hidden(self) -> int:
+        return 0
+
+    def answers(self, net: Net, key: PRNGKeyArray | None) -> tuple[Prediction, Array, Array]:
+        return net.predict(self.inputs, start=self.starts), self.targets, self.counts
+
+    def episodes(self, steps: int, scored: int) -> Episodes:
+        return super().episodes(steps, scored).replace(starts=self.starts)
+
+    def lesson(self, key: PRNGKeyArray, net: Net | None = None) -> Self:
+        """The task with new damage, so that no net can learn the copies by heart."""
+        luck = draws.uniform(key, self.targets.shape)
+        flipped = jax.vmap(lambda row: largest(row, self.flips))(luck) & ~self.whole[:, None]
+        return self.replace(starts=jnp.where(flipped, -self.targets, self.targets))
+
+
+def associative_memory(
+    patterns: int | ArrayLike,
+    *,
+    neurons: int = 64,
+    damage: float = 0.1,
+    copies: int = 16,
+    seed: int = 0,
+) -> Memories:
+    """The task of recalling patterns. Ask a trained net with `net.predict([0.0], start=cue)`.
+
+    Args:
+        patterns: a matrix of booleans or +-1, with a row for each; or a number of random ones.
+        neurons: the length of random patterns.
+        damage: the share of a copy's bits that are flipped, rounded to whole bits.
+        copies: damaged copies of each pattern by which a net is judged, besides the pattern itself.
+        seed: of the random patterns, and of the damage.
+    """
+    check_range("damage", damage, 0, 0.5)
+    check_range("copies", copies, 0)
+    if isinstance(patterns, int | np.integer):
+        check_range("neurons", neurons, 1, MAX_NEURONS)
+        check_range("patterns", patterns, 1, MAX_STORED_BITS // neurons)
+        patterns = np.random.default_rng(seed).random((patterns, neurons)) < 0.5
+    stored = np.atleast_2d(as_inputs(patterns, None, jnp.float32))
+    if not (stored.size and np.isin(stored, (-1, 1)).all()):
+        raise InputError("give at least one pattern, of booleans or of -1 and +1")
+    check_range("patterns x neurons x (copies + 1)", stored.size * (copies + 1), 1, MAX_STORED_BITS)
+    targets = jnp.asarray(np.tile(stored, (copies + 1, 1)))
+    return Memories(
+        inputs=jnp.zeros((len(targets), 1), jnp.float32),
+        targets=targets,
+        mask=jnp.ones(len(targets), bool),
+        groups=(1,) * stored.shape[1],
+        starts=targets,
+        whole=jnp.arange(len(targets)) < len(stored),
+        flips=round(damage * stored.shape[1]),
+    ).lesson(jax.random.key(seed))

@@ -14,9 +14,7 @@ from tramjax import draws
 from tramjax.errors import InputError, check_range
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
-from tramjax.tasks.base import Examples
-from tramjax.tasks.losses import cross_entropy, weighted_mean
-from tramjax.tasks.ragged import Ragged
+from tramjax.tasks.base import Examples, cross_entropy, weighted_mean
 from tramjax.tasks.stepwise import MAX_VALUES, Sequences
 from tramjax.tasks.stepwise import sequences as from_sequences
 
@@ -134,7 +132,7 @@ def probabilities(
     targets: Sequence[ArrayLike] | Array | np.ndarray,
     *,
     real: bool = False,
-) -> Examples:
+) -> Sequences:
     """As `sequences`, for targets from 0 to 1. The task's error is the cross-entropy.
 
     A net's scores are logits, and gradient rules lower the cross-entropy. With `real=True` the
@@ -149,7 +147,7 @@ def probabilities(
         return Probabilities(**vars(part)).replace(real=real, targets=p if real else 2 * p - 1)
 
     parts = tuple(map(converted, task.parts))
-    return task.replace(buckets=parts) if isinstance(task, Ragged) else parts[0]
+    return task.replace(buckets=parts) if len(parts) > 1 else parts[0]
 
 
 def add(
@@ -159,7 +157,7 @@ def add(
     sequences: int = 1,
     real: bool = True,
     seed: int = 0,
-) -> Examples:
+) -> Sequences:
     """The Add task of Marschall, Cho and Savin (2020), in fresh streams of random bits.
 
     The target is the probability 0.5 + 0.5 x(t - 6) - 0.25 x(t - 10). Its cross-entropy is at least
@@ -170,7 +168,7 @@ def add(
     check_range("a lag", min(lags), 0)
     check_range("length", length, max(lags) + 1)
     _check_size(sequences, length, 2)
-    return fresh(_Call(_add, (first, second, length, sequences, real)), seed=seed)
+    return cast(Sequences, fresh(_Call(_add, (first, second, length, sequences, real)), seed=seed))
 
 
 def _add(

@@ -10,18 +10,16 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import when
-from tramjax.errors import InputError, listing
+from tramjax.errors import InputError, check_settings, listing
 from tramjax.execution import Execution
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.leaky import LeakyNet
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.base import Budget, Cost, Rule, check_fits
 from tramjax.rules.gradient.base import Descent, GradientRule
 from tramjax.rules.gradient.unrolled import Bptt
-from tramjax.rules.sizes import check_fits
 from tramjax.rules.tram import Tram
 from tramjax.rules.tram.leaky import SOLVED_BATCHES, Leaky, Stretches, Walking
-from tramjax.settings import check_settings
 from tramjax.traces.trace import Drawn, Lesson, shared_squares
 
 ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]

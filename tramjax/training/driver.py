@@ -1,4 +1,4 @@
-"""The one pure driver, which runs a rule on a task."""
+"""The one pure driver, which runs a rule on a task. It checks its arguments while tracing."""
 
 import enum
 from collections.abc import Callable
@@ -17,9 +17,10 @@ from tramjax.execution import Execution, execute
 from tramjax.nets.base import Net
 from tramjax.records import Record, Tree, select
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Rule
+from tramjax.rules.registry import RULES
 from tramjax.tasks.base import Examples, Task
-from tramjax.training.checks import check_resumed, checked_rule, checked_step
-from tramjax.training.history import MAX_HISTORY, History
+
+MAX_HISTORY = 4096
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
 
@@ -27,6 +28,46 @@ DEFAULT_BUDGET = Budget(
     iterations=500, presentations=1e30, patience=MAX_ITERATIONS, check_every=1, warm_up=0
 )
 _JUDGEMENT = ("net", "status", "error", "validation_error", "best_iteration", "untrained")
+
+
+class History(Record):
+    """Evenly spaced checks of one run, from its start. Unused rows have an iteration of -1.
+
+    When the rows are full, every other one is dropped and the spacing doubles.
+    """
+
+    iteration: Int[Array, " rows"]
+    error: Float[Array, " rows"]
+    validation_error: Float[Array, " rows"]
+    spacing: Int[Array, ""]
+    loss: Float[Array, " rows"]
+    """A gradient rule's loss on the whole task. For other rules it is the error."""
+    cost: Cost
+    """The work done so far, with a row for each check."""
+
+    @classmethod
+    def empty(cls, rows: int) -> Self:
+        blank = jnp.full(rows, jnp.nan, jnp.float32)
+        return cls(
+            iteration=jnp.full(rows, -1, jnp.int32),
+            spacing=jnp.int32(1),
+            cost=jax.tree.map(lambda _: blank, Cost()),
+            **dict.fromkeys(("error", "validation_error", "loss"), blank),
+        )
+
+    def record(self, check: Array, **row: Array | Cost) -> Self:
+        """Add check number `check`, if it falls on the spacing."""
+        rows = len(self.iteration)
+        full, empty = check >= rows * self.spacing, self.empty(rows)
+        spacing = jnp.where(full, 2 * self.spacing, self.spacing)
+        here = jnp.arange(rows, dtype=jnp.int32) * spacing == check
+
+        def column(value: Array, old: Array, blank: Array) -> Array:
+            thinned = jnp.concatenate([old[::2], blank[: rows // 2]])
+            return jnp.where(here, value, jnp.where(full, thinned, old))
+
+        old, blank = ({name: vars(history)[name] for name in row} for history in (self, empty))
+        return self.replace(spacing=spacing, **jax.tree.map(column, row, old, blank))
 
 
 class Status(enum.IntEnum):
@@ -329,3 +370,60 @@ def _judged(
         status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)),
         **select((better & finite) | (run.iterations == 0), found, kept),
     )
+
+
+def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
+    """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
+    if not isinstance(rule, Rule):
+        raise InputError(
+            f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}"
+        )
+    if not hasattr(task, "kind"):
+        fix = ": pass its `.task`" if hasattr(task, "task") else ""
+        raise InputError(
+            "the task must come from tramjax.tasks or traces.prepare, "
+            f"not be a {type(task).__name__}{fix}"
+        )
+    if (reason := rule.refusal(task)) is not None:
+        able = ", ".join(name for name, other in RULES.items() if other().refusal(task) is None)
+        raise InputError(
+            f"{type(rule).__name__} can't learn {task.kind}, as {reason}; "
+            f"these can: {able or 'traces.Fit'}"
+        )
+    for path, leaf in jax.tree.leaves_with_path(rule):
+        if isinstance(leaf, str) or callable(leaf):
+            raise InputError(
+                f"{type(rule).__name__}{path[0]} is no number: declare it with tramjax.static()"
+            )
+    if hasattr(net, "net"):
+        raise InputError(f"a run starts from a net, not a {type(net).__name__}: pass its `.net`")
+    return rule.sized(net.sizes.hidden if isinstance(net, Net) else None)
+
+
+def check_resumed(rule: Rule, net: Net) -> None:
+    if (hidden := vars(rule).get("hidden")) is not None and hidden != net.sizes.hidden:
+        raise InputError(
+            f"the run has {net.sizes.hidden} hidden neurons, and can't be resumed with {hidden}"
+        )
+
+
+def checked_step(rule: Rule, key: jax.Array, state: PyTree, task: Task) -> tuple[PyTree, Cost]:
+    """`rule.step`, which must give a `Cost` and keep the form of its state, as a loop needs."""
+    result, name = rule.step(key, state, task), type(rule).__name__
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Cost)):
+        raise InputError(f"{name}.step must return (state, rules.Cost(...))")
+    before, after = _forms(state), _forms(result[0])
+    for place in before | after:
+        if before.get(place) != after.get(place):
+            raise InputError(
+                f"{name}.step must keep the form that init gave its state, but state{place} "
+                f"went from {before.get(place)} to {after.get(place)}"
+            )
+    return result
+
+
+def _forms(tree: PyTree) -> dict[str, str]:
+    return {
+        jax.tree_util.keystr(path): f"{jax.typeof(leaf).dtype}{list(jnp.shape(leaf))}"
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

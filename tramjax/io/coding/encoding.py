@@ -29,7 +29,7 @@ from tramjax.nets.answers import Head, Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import take
 from tramjax.tasks.base import Examples
-from tramjax.tasks.ragged import buckets
+from tramjax.tasks.stepwise import buckets
 
 MAX_SYMBOLS = 1024
 MOST_NAMES = 40

@@ -1,5 +1,6 @@
 """What the gradient rules share: their settings, their nets, and the optimiser's step."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
@@ -10,24 +11,18 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import tally
-from tramjax.errors import InputError, listing
+from tramjax.errors import InputError, check_settings, listing
 from tramjax.execution import Execution
 from tramjax.nets.base import MAX_NEURONS, Net, is_net_class
-from tramjax.nets.continuous import Activation, ContinuousNet
 from tramjax.nets.flax_cell import CellNet, check_cell
 from tramjax.nets.rate import RateNet
-from tramjax.nets.sequence import SequenceNet
 from tramjax.nets.solvers import MAX_STEPS, Method
-from tramjax.nets.weights import Mask, Weights
+from tramjax.nets.weights import Activation, ContinuousNet, Mask, SequenceNet, Weights
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.base import Budget, Cost, Rule, check_fits, fastest_form, sizes_for
 from tramjax.rules.defaults import Settings, chosen, filled, tuned
-from tramjax.rules.gradient import optimisers
-from tramjax.rules.sizes import check_fits, fastest_form, sizes_for
 from tramjax.rules.wrappers import Batches, Composed, Decay, Noise, Restarts
-from tramjax.settings import check_settings
-from tramjax.tasks.base import Episodes, Examples, Task
-from tramjax.tasks.losses import Loss, LossName
+from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task
 
 DROPOUT_STREAM = 1000
 PROGRESS = 0.98
@@ -49,6 +44,7 @@ _SOLVING = ("settling", "horizon", "tolerance")
 SETTLING = (*_SOLVING, "steps", "scored", "stability")
 
 NetType = tuple[type[Net], dict[str, object]]
+Factory = Callable[..., PyTree]
 
 
 class Gradient(Record):
@@ -70,7 +66,7 @@ class GradientRule(Composed[Examples]):
 
     hidden: int | None = static(default=None)
     """Hidden neurons; by default as many as TRAM takes."""
-    optimiser: str | Callable[..., PyTree] = static(default="adam")
+    optimiser: str | Factory = static(default="adam")
     """The name of an optax optimiser, or a function from a rate to one."""
     rate: float | None = None
     """The optimiser's learning rate."""
@@ -96,7 +92,7 @@ class GradientRule(Composed[Examples]):
 
     def __post_init__(self) -> None:
         check_settings(self, _RANGES)
-        object.__setattr__(self, "optimiser", optimisers.checked(self.optimiser, self.rate))
+        object.__setattr__(self, "optimiser", _checked(self.optimiser, self.rate))
 
     def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
         """The estimate at this net. A subclass may ask for its own kinds of net and task.
@@ -273,7 +269,7 @@ class Descent(Rule[Examples]):
             check_fits(net, new)
             new = net.replace(head=task.head, **self._given_settings(task))
         net = self.rule.constrain(new)
-        moments = optimisers.first_state(self._optimiser(), net)
+        moments = _first_moments(self._optimiser(), net)
         return Descending(net=net, optimiser=moments, loss=jnp.float32(jnp.inf))
 
     def step(self, key: PRNGKeyArray, state: Descending, task: Examples) -> tuple[Descending, Cost]:
@@ -318,7 +314,7 @@ class Descent(Rule[Examples]):
         return self.rule.constrain(learnt)
 
     def _optimiser(self) -> PyTree:
-        return optimisers.made(self.rule.optimiser, self.rule.rate)
+        return _made(self.rule.optimiser, self.rule.rate)
 
     def _given_settings(self, task: Examples) -> dict[str, object]:
         """A starting net keeps its settings, but for those that the rule was given."""
@@ -347,3 +343,66 @@ def cost_of(net: Net, mask: Array, passes: ArrayLike, learning_steps: ArrayLike 
         presentations=tally(mask),
         neuron_updates=total * (net.sizes.hidden + net.sizes.outputs),
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class _AtRate:
+    """A factory that looks at its rate, as some schedules do, with that rate compiled in."""
+
+    factory: Factory
+    rate: float
+
+    def __call__(self, _: object) -> PyTree:
+        return self.factory(self.rate)
+
+
+def _checked(optimiser: str | Factory, rate: float | None) -> str | Factory:
+    """The optimiser, in a form that works when the rule's rate is traced."""
+    optimiser = optimiser.factory if isinstance(optimiser, _AtRate) else optimiser
+    factory = _factory(optimiser)
+    if rate is None or isinstance(optimiser, str):
+        return optimiser
+    try:
+        jax.eval_shape(lambda rate: factory(rate) and None, 0.0)
+    except jax.errors.ConcretizationTypeError:
+        if isinstance(rate, jax.core.Tracer):
+            raise InputError("this optimiser looks at its rate, so vmap can't vary that") from None
+        return _AtRate(factory, float(rate))
+    return optimiser
+
+
+def _made(optimiser: str | Factory, rate: float | None) -> PyTree:
+    import optax
+
+    return optax.with_extra_args_support(_factory(optimiser)(rate))
+
+
+def _first_moments(optimiser: PyTree, net: Net) -> PyTree:
+    """The optimiser's, after a trial of whether it can do with what a rule gives it."""
+
+    def update(net: Net) -> PyTree:
+        return optimiser.update(net, optimiser.init(net), net, value=0.0, grad=net, value_fn=size)
+
+    def size(net: Net) -> ArrayLike:
+        return sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(net))
+
+    try:
+        jax.eval_shape(update, net)
+    except (AssertionError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            "the optimiser needs more than the weights, the loss and its gradient, as lookahead "
+            f"and Sophia do, so a rule can't use it ({str(error)[:120]})"
+        ) from error
+    return optimiser.init(net)
+
+
+def _factory(optimiser: str | Factory) -> Factory:
+    import optax  # slow to import, and TRAM has no need of it
+
+    factory = getattr(optax, optimiser, None) if isinstance(optimiser, str) else optimiser
+    if not callable(factory):
+        raise InputError(
+            "optimiser must be the name of an optax optimiser, or a function from a rate to one "
+            f"(optax.adam, and not optax.adam(0.1)), not {str(optimiser)[:40]!r}"
+        )
+    return factory

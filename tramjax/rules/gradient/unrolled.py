@@ -11,9 +11,9 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from tramjax.nets.base import Net, drives, run
 from tramjax.nets.binary import HORIZON, BinaryNet
 from tramjax.nets.leaky import LeakyNet
-from tramjax.nets.sequence import SequenceNet
+from tramjax.nets.weights import SequenceNet
 from tramjax.records import Tree, static, take
-from tramjax.rules.base import Cost
+from tramjax.rules.base import Cost, check_stored, sizes_for
 from tramjax.rules.defaults import Settings, chosen
 from tramjax.rules.gradient.base import (
     CellRule,
@@ -23,10 +23,8 @@ from tramjax.rules.gradient.base import (
     cost_of,
     episodes_of,
 )
-from tramjax.rules.sizes import check_stored, sizes_for
 from tramjax.rules.tram.leaky import Leaky
-from tramjax.tasks.base import Episodes, Examples, Task
-from tramjax.tasks.losses import Loss, LossName, loss_for
+from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task, loss_for
 from tramjax.tasks.stepwise import Sequences
 
 Route = Callable[[Any, Episodes, Loss], tuple[Array, Net, Cost]]

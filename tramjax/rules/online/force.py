@@ -20,17 +20,15 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from tramjax.arrays import matvec, tally
-from tramjax.errors import InputError
+from tramjax.errors import InputError, check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.base import Budget, Cost, Rule, check_fits, check_stored
 from tramjax.rules.defaults import DEFAULTS, chosen, stream_passes
 from tramjax.rules.gradient.base import CellRule, cost_of
 from tramjax.rules.gradient.unrolled import each_example
 from tramjax.rules.online.loop import Window, over_windows
-from tramjax.rules.sizes import check_fits, check_stored
-from tramjax.settings import check_settings
 from tramjax.tasks.base import Examples, Task
 
 BLOCK = 256

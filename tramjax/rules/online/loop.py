@@ -14,13 +14,11 @@ from tramjax import draws
 from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
 from tramjax.records import Record, Tree, flattened, select, static
-from tramjax.rules.base import Budget, Cost, Rule
+from tramjax.rules.base import Budget, Cost, Rule, check_stored
 from tramjax.rules.defaults import KIN, Settings, chosen, is_stream, stream_passes, tuned_online
 from tramjax.rules.gradient.base import Descending, Descent, Gradient, cost_of
 from tramjax.rules.gradient.unrolled import Unrolled, at_each, each_example, mean_gradient
-from tramjax.rules.sizes import check_stored
-from tramjax.tasks.base import Episodes, Examples, Task
-from tramjax.tasks.losses import Loss, loss_for
+from tramjax.tasks.base import Episodes, Examples, Loss, Task, loss_for
 from tramjax.tasks.stepwise import longest
 
 KERNEL_WEIGHTS = 4096

@@ -19,8 +19,7 @@ from tramjax.arrays import matmul, tally
 from tramjax.nets.base import Net, sign
 from tramjax.nets.leaky import MAX_SHIFT, MAX_TAPS, LeakyNet
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_fits, check_stored
+from tramjax.rules.base import Budget, Cost, check_fits, check_stored
 from tramjax.rules.tram.layer import (
     Jitter,
     Log,

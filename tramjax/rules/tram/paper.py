@@ -24,6 +24,7 @@ from tramjax.arrays import (
     with_row,
     with_row_if,
 )
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import (
@@ -38,8 +39,7 @@ from tramjax.nets.binary import (
 )
 from tramjax.nets.weights import Mask
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_stored, fastest_form
+from tramjax.rules.base import Budget, Cost, check_stored, fastest_form
 from tramjax.rules.tram.procedure import (
     Attempts,
     Fitted,
@@ -49,7 +49,6 @@ from tramjax.rules.tram.procedure import (
     state_change,
     weight_change,
 )
-from tramjax.settings import check_settings
 from tramjax.tasks.patterns import Patterns
 
 PerNeuron = Float[Array, " neurons"]

@@ -7,15 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax.arrays import largest, matmul, matvec
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import MAX_NEURONS, Net, sign
 from tramjax.nets.binary import on_grid
 from tramjax.nets.weights import Mask, Weights
 from tramjax.records import Record, select, static
-from tramjax.rules.base import Cost, Rule, TaskT
-from tramjax.rules.sizes import check_fits, sizes_for
+from tramjax.rules.base import Cost, Rule, TaskT, check_fits, sizes_for
 from tramjax.rules.wrappers import Composed, Noise, Restarts, shrunk
-from tramjax.settings import check_settings
 from tramjax.tasks.base import Examples
 
 Ranges = dict[str, tuple[float, float]]

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, Self, cast
 
 import jax.numpy as jnp
 
-from tramjax.errors import InputError, check_range, listing
+from tramjax.errors import InputError, check_names, check_range, check_value, field_types, listing
 from tramjax.nets.weights import Mask
 from tramjax.records import static
-from tramjax.rules.sizes import sizes_for
+from tramjax.rules.base import sizes_for
 from tramjax.rules.tram.leaky import Leaky
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.procedure import Procedure
@@ -18,7 +18,6 @@ from tramjax.rules.tram.settling import Logic, Recall
 from tramjax.rules.tram.strings import Replaying
 from tramjax.rules.tram.tables import Classes, Values
 from tramjax.rules.wrappers import Composed
-from tramjax.settings import check_names, check_value, field_types
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import Sequences
 

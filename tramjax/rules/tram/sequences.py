@@ -17,11 +17,9 @@ from tramjax.arrays import matvec, repeat, row, tally, with_row
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import on_grid
-from tramjax.nets.sequence import SequenceNet
-from tramjax.nets.weights import Weights
+from tramjax.nets.weights import SequenceNet, Weights
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.sizes import fastest_form, weight_count
+from tramjax.rules.base import Budget, Cost, Rule, fastest_form, weight_count
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.procedure import (
     Attempts,

@@ -14,24 +14,26 @@ from tramjax.arrays import matmul, when
 from tramjax.errors import check_range
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.series import SeriesNet, segment_edges, tap_offsets
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_fits, check_stored
-from tramjax.rules.tram.capacity import Blend, Blended, held_out, squared_surprise
+from tramjax.rules.base import Budget, Cost, check_fits, check_stored
 from tramjax.rules.tram.layer import (
+    Blend,
+    Blended,
     Jitter,
     Layered,
     Log,
     Planes,
     Whitening,
     at_random,
+    held_out,
     in_turn,
     main_directions,
     ridge_regression,
     shortfall,
+    squared_surprise,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
-from tramjax.tasks.losses import shares_of
+from tramjax.tasks.base import shares_of
 from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
 SPANS = (0.08, 0.16, 0.32, 0.64)

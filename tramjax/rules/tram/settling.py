@@ -12,13 +12,11 @@ from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import HORIZON, BinaryNet, on_grid
 from tramjax.nets.weights import Mask
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import weight_count
+from tramjax.rules.base import Budget, Cost, weight_count
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges, drawn, mismatch, weight_change
 from tramjax.rules.wrappers import shrunk
-from tramjax.tasks.memories import Memories
-from tramjax.tasks.patterns import Patterns
+from tramjax.tasks.patterns import Memories, Patterns
 
 RECALL_STEPS = 2
 

@@ -19,7 +19,7 @@ from tramjax.errors import InputError
 from tramjax.execution import execute
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net
-from tramjax.nets.sequence import SequenceNet
+from tramjax.nets.weights import SequenceNet
 from tramjax.records import Record, select, static, take
 from tramjax.rules.base import Budget, Cost
 from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges

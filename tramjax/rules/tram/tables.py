@@ -14,31 +14,28 @@ from tramjax.arrays import matmul
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_stored
-from tramjax.rules.tram.capacity import (
+from tramjax.rules.base import Budget, Cost, check_stored
+from tramjax.rules.tram.layer import (
     FEWEST,
     JUDGES,
     Blend,
     Blended,
-    Scores,
-    held_out,
-    squared_surprise,
-)
-from tramjax.rules.tram.layer import (
     Jitter,
     Layered,
     Planes,
+    Scores,
     Whitening,
     at_random,
+    held_out,
     in_turn,
     main_directions,
     ridge_regression,
     shortfall,
+    squared_surprise,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
-from tramjax.tasks.losses import shares_of
+from tramjax.tasks.base import shares_of
 from tramjax.tasks.patterns import Patterns
 
 SAMPLE = 4096
