@@ -57,6 +57,7 @@ def shuffled(
     return repeat(len(kept), insert, (jnp.zeros(len(kept), jnp.int32), jnp.int32(0)))[0]
 
 
+@jax.jit(inline=True)  # traced once for each shape, and not at every use
 def _hash(key: PRNGKeyArray, counters: Array) -> Array:
     words = jax.random.key_data(key)
     return _mix(_mix(counters * jnp.uint32(0x9E3779B9) + words[0] + 1) ^ words[-1])
