@@ -190,10 +190,14 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 def plot(table: pd.DataFrame) -> Figure:
     shown = table[table.step.notna()].groupby("series", sort=False)
     figure = new_figure(11, 1 + 1.7 * len(shown))
-    for (name, rows), ax in zip(shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True):
+    for (name, rows), ax in zip(
+        shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True
+    ):
         ax.plot(rows.step, rows.truth, color="0.7", lw=3, label="the truth")
         ax.plot(rows.step, rows.said, color=COLOURS[0], lw=1, label="the first forecast of seed 0")
         ax.set_ylabel(name)
     figure.supxlabel("rows ahead; values are in deviations", fontsize="medium")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(
+        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
     return figure

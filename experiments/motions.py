@@ -55,7 +55,10 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
 
 def _shapes(quick: bool, folder: Path | None) -> Iterator[tuple[str, list[np.ndarray]]]:
     if quick or folder is None:
-        yield "hook", [paced(np.array([[-30 - n, 0], [-20, 20 + n], [0, 0]]), 1000) for n in range(7)]
+        yield (
+            "hook",
+            [paced(np.array([[-30 - n, 0], [-20, 20 + n], [0, 0]]), 1000) for n in range(7)],
+        )
         return
     for file in sorted(folder.glob("*.mat")):
         yield file.stem, [demo["pos"].T for demo in loadmat(file, simplify_cells=True)["demos"]]
@@ -73,7 +76,11 @@ def _of_net(motion: Motion, rule: tj.traces.Fit, seed: int, unseen: list[np.ndar
         for d, path in zip(unseen, runs, strict=False)
     ]
     count = len(unseen)
-    return {"frechet": np.mean(apart), "off": off[:count].max(), "grid": (off[count:] < WITHIN).mean()}
+    return {
+        "frechet": np.mean(apart),
+        "off": off[:count].max(),
+        "grid": (off[count:] < WITHIN).mean(),
+    }
 
 
 _runs = jax.jit(Motion.runs)

@@ -13,20 +13,8 @@ from jaxtyping import Array, Bool, Float
 
 from tramjax.arrays import matmul, matvec
 from tramjax.errors import check_choice
-from tramjax.nets.continuous import ContinuousNet
-from tramjax.nets.implicit import Backward, check_dense, invert
-
-__all__ = [
-    "l_matrix",
-    "modify_trajectory",
-    "output_error",
-    "series",
-    "stable_state_change",
-    "stable_weight_change",
-    "state_change",
-    "trajectory_weight_change",
-    "weight_change",
-]
+from tramjax.nets.solvers import Backward, check_dense, invert
+from tramjax.nets.weights import ContinuousNet
 
 State = Float[Array, " neurons"]
 Matrix = Float[Array, "neurons neurons"]

@@ -11,17 +11,40 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import repeat, row, tally, when
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
-from tramjax.records import Record, select, static
+from tramjax.records import Record, Tree, select, static
 from tramjax.rules.base import Budget, Cost, Rule, TaskT
-from tramjax.settings import check_settings
 from tramjax.tasks.base import Examples, Task
 
 RESTART_STREAM, NOISE_STREAM, ORDER_STREAM = 0, 3, 4
 
 
-class _Wrapper(Rule):
+class Composed(Rule[TaskT]):
+    """Base of the rules that leave the work to another, such as a chain of wrappers."""
+
+    def chain(self, task: TaskT) -> Rule:
+        """The rule that does the work on this task. Its state has the net as `net`."""
+        raise NotImplementedError
+
+    def init(self, key: PRNGKeyArray, task: TaskT, net: Net | None = None) -> PyTree:
+        return self.chain(task).init(key, task, net)
+
+    def step(self, key: PRNGKeyArray, state: PyTree, task: TaskT) -> tuple[PyTree, Cost]:
+        return self.chain(task).step(key, state, task)
+
+    def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
+        return self.chain(task).stall_error(state, task, key)
+
+    def budget(self, task: TaskT) -> Budget:
+        return self.chain(task).budget(task)
+
+    def execution(self, task: TaskT) -> Execution:
+        return self.chain(task).execution(task)
+
+
+class _Wrapper(Composed):
     """Does just what the rule inside it does."""
 
     rule: Rule
@@ -30,14 +53,11 @@ class _Wrapper(Rule):
         ranges = {"after": (0, 10**9), "deviation": (0, 1e6), "share": (0, 1), "size": (1, 10**9)}
         check_settings(self, ranges)
 
-    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> PyTree:
-        return self.rule.init(key, task, net)
+    def chain(self, task: Task) -> Rule:
+        return self.rule
 
     def net(self, state: PyTree) -> Net:
         return self.rule.net(state)
-
-    def stall_error(self, state: PyTree, task: Task, key: PRNGKeyArray) -> Array:
-        return self.rule.stall_error(state, task, key)
 
     def loss_at(self, net: Net, task: Task, key: PRNGKeyArray) -> Array:
         return self.rule.loss_at(net, task, key)
@@ -47,31 +67,6 @@ class _Wrapper(Rule):
 
     def sized(self, hidden: int | None) -> Self:
         return self.replace(rule=self.rule.sized(hidden))
-
-    def budget(self, task: Task) -> Budget:
-        return self.rule.budget(task)
-
-    def execution(self, task: Task) -> Execution:
-        return self.rule.execution(task)
-
-
-class Attempt(Record):
-    """Progress since the last restart."""
-
-    number: Int[Array, ""]
-    best: Float[Array, ""]
-    stalled_for: Int[Array, ""]
-
-    @classmethod
-    def begin(cls, number: Array | int) -> Self:
-        return cls(number=jnp.int32(number), best=jnp.float32(jnp.inf), stalled_for=jnp.int32(0))
-
-    def after(self, error: Array, share: float) -> Self:
-        better = error < share * self.best
-        return self.replace(
-            best=jnp.where(better, jnp.float32(error), self.best),
-            stalled_for=jnp.where(better, 0, self.stalled_for + 1),
-        )
 
 
 class _Around(Record):
@@ -84,8 +79,16 @@ class _Around(Record):
         return self.inner.net
 
 
-class Attempting(_Around):
-    attempt: Attempt
+class Attempt(_Around):
+    """With the progress since the last restart."""
+
+    number: Int[Array, ""]
+    best: Float[Array, ""]
+    stalled_for: Int[Array, ""]
+
+    @classmethod
+    def begin(cls, inner: PyTree, number: Array) -> Self:
+        return cls(inner=inner, number=number, best=jnp.float32(jnp.inf), stalled_for=jnp.int32(0))
 
 
 class Restarts(_Wrapper):
@@ -97,31 +100,36 @@ class Restarts(_Wrapper):
     alternate: Rule | None = None
     """The rule of every other attempt. It may differ from the first in its rates only."""
 
-    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> Attempting:
-        return Attempting(inner=self.rule.init(key, task, net), attempt=Attempt.begin(0))
+    def init(self, key: PRNGKeyArray, task: Task, net: Net | None = None) -> Attempt:
+        return Attempt.begin(self.rule.init(key, task, net), jnp.int32(0))
 
-    def step(self, key: PRNGKeyArray, state: Attempting, task: Task) -> tuple[Attempting, Cost]:
-        is_over = (self.after > 0) & (state.attempt.stalled_for >= self.after)
-        number, rule = state.attempt.number + is_over, self.rule
+    def step(self, key: PRNGKeyArray, state: Attempt, task: Task) -> tuple[Attempt, Cost]:
+        is_over = (self.after > 0) & (state.stalled_for >= self.after)
+        number, rule = state.number + is_over, self.rule
         if self.alternate is not None:
             rule = select(number % 2 == 0, rule, self.alternate)
 
-        def restarted(state: Attempting) -> Attempting:
+        def restarted(state: Attempt) -> Attempt:
             # Only the arrays are new: a net that the run started from keeps its settings.
             old, form = jax.tree.flatten(state.inner)
             new = jax.tree.leaves(rule.init(draws.subkey(key, RESTART_STREAM), task))
             leaves = [jnp.asarray(n, jnp.result_type(o)) for n, o in zip(new, old, strict=True)]
-            return Attempting(inner=jax.tree.unflatten(form, leaves), attempt=Attempt.begin(number))
+            return Attempt.begin(jax.tree.unflatten(form, leaves), number)
 
-        begun = when(is_over, restarted, state)
-        inner, cost = rule.step(key, begun.inner, task)
-        attempt = begun.attempt.after(rule.stall_error(inner, task, key), self.share)
-        return Attempting(inner=inner, attempt=attempt), cost + Cost(restarts=is_over)
+        state = when(is_over, restarted, state)
+        inner, cost = rule.step(key, state.inner, task)
+        error = rule.stall_error(inner, task, key)
+        better = error < self.share * state.best
+        return state.replace(
+            inner=inner,
+            best=jnp.where(better, jnp.float32(error), state.best),
+            stalled_for=jnp.where(better, 0, state.stalled_for + 1),
+        ), cost + Cost(restarts=is_over)
 
-    def net(self, state: Attempting) -> Net:
+    def net(self, state: Attempt) -> Net:
         return self.rule.net(state.inner)
 
-    def stall_error(self, state: Attempting, task: Task, key: PRNGKeyArray) -> Array:
+    def stall_error(self, state: Attempt, task: Task, key: PRNGKeyArray) -> Array:
         return self.rule.stall_error(state.inner, task, key)
 
 
@@ -142,18 +150,13 @@ class Decay(_Wrapper):
 
     def step(self, key: PRNGKeyArray, state: PyTree, task: Task) -> tuple[PyTree, Cost]:
         net = self.rule.net(state)
-        return self.rule.step(key, _with_net(state, net, shrunk(net, self.share)), task)
+        small = shrunk(net, self.share)
+        state = jax.tree.map(lambda p: small if p is net else p, state, is_leaf=lambda p: p is net)
+        return self.rule.step(key, state, task)
 
 
-def _with_net(state: PyTree, old: Net, new: Net) -> PyTree:
-    """A rule's state, with another net wherever it holds the old one."""
-    return jax.tree.map(
-        lambda part: new if part is old else part, state, is_leaf=lambda p: p is old
-    )
-
-
-def shrunk(net: PyTree, share: Array | float) -> PyTree:
-    """The net with smaller weights."""
+def shrunk(net: Tree, share: Array | float) -> Tree:
+    """The net with smaller weights. For a task of one's own, it may be any pytree."""
 
     def shrink(weights: Array) -> Array:
         return (weights * (1 - jnp.float32(share))).astype(weights.dtype)
@@ -182,7 +185,7 @@ class Batches(_Wrapper):
         count = sum(tally(part.mask) for part in task.parts)
         return _Batched(inner=inner, error=errors / jnp.maximum(count, 1)), cost
 
-    def _pass(self, key: PRNGKeyArray, part: PyTree, carry: PyTree) -> PyTree:
+    def _pass(self, key: PRNGKeyArray, part: Examples, carry: PyTree) -> PyTree:
         size, count = min(self.size, part.count), tally(part.mask)
         order = draws.shuffled(draws.bits(key, part.count), part.mask)
         batches = jnp.pad(order, (0, -part.count % size)).reshape(-1, size)
@@ -202,23 +205,3 @@ class Batches(_Wrapper):
 
     def stall_error(self, state: _Batched, task: Task, key: PRNGKeyArray) -> Array:
         return state.error
-
-
-class Composed(Rule[TaskT]):
-    """Base of the rules that choose their settings for the task, and then chain wrappers."""
-
-    def chain(self, task: TaskT) -> Rule:
-        """The rule that does the work on this task. Its state has the net as `net`."""
-        raise NotImplementedError
-
-    def init(self, key: PRNGKeyArray, task: TaskT, net: Net | None = None) -> PyTree:
-        return self.chain(task).init(key, task, net)
-
-    def step(self, key: PRNGKeyArray, state: PyTree, task: TaskT) -> tuple[PyTree, Cost]:
-        return self.chain(task).step(key, state, task)
-
-    def net(self, state: PyTree) -> Net:
-        return state.net
-
-    def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
-        return self.chain(task).stall_error(state, task, key)

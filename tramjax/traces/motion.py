@@ -94,7 +94,9 @@ class Motion(Drawn):
         targets = paths[:, later].reshape(EPISODES, steps, -1)
         shares = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
         shares = shares[None, None] * np.float32(1 + EARLY * 0.7 ** np.arange(steps))[None, :, None]
-        return Lesson.of(paths, targets, jnp.broadcast_to(shares, targets.shape)).replace(exact=EXACT)
+        return Lesson.of(paths, targets, jnp.broadcast_to(shares, targets.shape)).replace(
+            exact=EXACT
+        )
 
     @property
     def grid(self) -> np.ndarray:

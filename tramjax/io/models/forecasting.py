@@ -192,7 +192,9 @@ class _Study:
         span = block if folds == 1 else block * 3 // 4
         self.edges = len(truth) - block - span * np.arange(folds + 1)[::-1]
         width = truth.shape[1]
-        self.most_lags = max(min(int(self.edges[0]) // (3 * width), MOST_TAPPED // width, LAGS[-1]), 1)
+        self.most_lags = max(
+            min(int(self.edges[0]) // (3 * width), MOST_TAPPED // width, LAGS[-1]), 1
+        )
 
     def linear(self, lags: float, ridge: float) -> Candidate:
         lags = min(lags, self.most_lags)

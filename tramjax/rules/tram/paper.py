@@ -24,6 +24,7 @@ from tramjax.arrays import (
     with_row,
     with_row_if,
 )
+from tramjax.errors import check_settings
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import (
@@ -38,17 +39,16 @@ from tramjax.nets.binary import (
 )
 from tramjax.nets.weights import Mask
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_stored, fastest_form
+from tramjax.rules.base import Budget, Cost, check_stored, fastest_form
 from tramjax.rules.tram.procedure import (
     Attempts,
     Fitted,
     Ranges,
+    drawn,
     mismatch,
     state_change,
     weight_change,
 )
-from tramjax.settings import check_settings
 from tramjax.tasks.patterns import Patterns
 
 PerNeuron = Float[Array, " neurons"]
@@ -146,8 +146,8 @@ class Paper(Attempts[Patterns], Options):
         horizon: int = self.horizon or getattr(net, "horizon", HORIZON)
         stored = task.count * (horizon + 2) * (self.hidden + task.widths[1])
         check_stored(stored, "the target trajectories")
-        return Fitted.begin(
-            self.drawn(BinaryNet, key, task, start=self.start, horizon=horizon), net
+        return drawn(
+            BinaryNet, key, task, self.hidden, net, self.mask, start=self.start, horizon=horizon
         )
 
     def learn(

@@ -17,17 +17,16 @@ from tramjax.arrays import matvec, repeat, row, tally, with_row
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import on_grid
-from tramjax.nets.sequence import SequenceNet
-from tramjax.nets.weights import Weights
+from tramjax.nets.weights import SequenceNet, Weights
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule
-from tramjax.rules.sizes import fastest_form, weight_count
+from tramjax.rules.base import Budget, Cost, Rule, fastest_form, weight_count
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.procedure import (
     Attempts,
     Fitted,
     Ranges,
     cheapest,
+    drawn,
     mismatch,
     state_change,
     weight_change,
@@ -94,9 +93,8 @@ class Stepwise(Attempts[Sequences]):
 
     def begin(self, key: PRNGKeyArray, task: Sequences, net: Net | None) -> Fitted[SequenceNet]:
         scale = 0.5 * math.sqrt(8 / max(self.hidden, 8))
-        return Fitted.begin(
-            self.drawn(SequenceNet, key, task, start=-1.0, recurrent_scale=scale), net
-        )
+        settings = {"start": -1.0, "recurrent_scale": scale}
+        return drawn(SequenceNet, key, task, self.hidden, net, self.mask, **settings)
 
     def learn(
         self, key: PRNGKeyArray, state: Fitted[SequenceNet], task: Sequences

@@ -14,31 +14,28 @@ from tramjax.arrays import matmul
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost
-from tramjax.rules.sizes import check_stored
-from tramjax.rules.tram.capacity import (
+from tramjax.rules.base import Budget, Cost, check_stored
+from tramjax.rules.tram.layer import (
     FEWEST,
     JUDGES,
     Blend,
     Blended,
-    Scores,
-    held_out,
-    squared_surprise,
-)
-from tramjax.rules.tram.layer import (
     Jitter,
     Layered,
     Planes,
+    Scores,
     Whitening,
     at_random,
+    held_out,
     in_turn,
     main_directions,
     ridge_regression,
     shortfall,
+    squared_surprise,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
-from tramjax.tasks.losses import shares_of
+from tramjax.tasks.base import shares_of
 from tramjax.tasks.patterns import Patterns
 
 SAMPLE = 4096
@@ -150,14 +147,7 @@ class Tabular(Layered[Patterns]):
             input=net.input.at[changed].set(raw.weights[changed]),
             bias=net.bias.at[changed].set(raw.bias[changed]),
         )
-        shown = float(self.batches * self.batch)
-        updates = 2 * shown * net.bias.size
-        cost = Cost(
-            learning_steps=2 * shown,
-            presentations=shown,
-            neuron_updates=updates,
-            updates=self.batches,
-        )
+        cost = self.cost(2, 2 * net.bias.size)
         return state.replace(net=net, blend=blend, age=state.age + 1), cost
 
 
