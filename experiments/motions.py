@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
         for method, make in _rivals(quick).items():
             thinned = np.array(learnt)[:, ::EVERY]
             apart = [
-                frechet(np.float32(d[::EVERY]), np.float32(make(thinned, d[0])), whole=True)
+                frechet(jnp.float32(d[::EVERY]), jnp.float32(make(thinned, d[0])), whole=True)
                 for d in unseen
             ]
             rows.append({"shape": name, "method": method, "frechet": float(np.mean(apart))})
@@ -68,11 +69,11 @@ def _of_net(motion: Motion, rule: tj.traces.Fit, seed: int, unseen: list[np.ndar
     # Without its units, every shape's task shares one compiled program.
     bare = motion.replace(centres=((0.0, 0.0),), scales=(1.0,), stretches=(1.0, 1.0))
     net = tj.train(jax.random.key(seed), bare, rule).net
-    starts = np.float32([*(motion.from_pixels(d[0]) for d in unseen), *motion.grid])
+    starts = jnp.vstack([*(motion.from_pixels(d[0]) for d in unseen), motion.grid])
     runs = motion.to_pixels(_runs(bare, net, starts))
     off = np.nan_to_num(np.linalg.norm(runs[:, 300:1001], axis=2), nan=np.inf).max(axis=1)
     apart = [
-        frechet(np.float32(d[::EVERY]), np.float32(path[:300]), whole=True)
+        frechet(jnp.float32(d[::EVERY]), jnp.float32(path[:300]), whole=True)
         for d, path in zip(unseen, runs, strict=False)
     ]
     count = len(unseen)
@@ -138,7 +139,7 @@ def plot(table: pd.DataFrame) -> Figure:
     for index, name in enumerate(n for n in means if "untrained" not in n and "mlp" not in n):
         style = {"color": COLOURS[index], "mfc": None if index == 0 else "none"}
         ax.semilogy(means[name], MARKS[index], label=name.replace("`", ""), **style)
-    ax.set_yticks([1, 2, 5, 10, 20], "1 2 5 10 20".split())
+    ax.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     ax.set(ylabel="Frechet distance to the unseen demonstrations")
     ax.tick_params("x", rotation=90)
     figure.legend(loc="outside right center", frameon=False)

@@ -4,24 +4,22 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 import tramjax as tj
-from tramjax.analysis.proofs import has_automaton, proved_runs
 from tramjax.errors import InputError, check_choice, imported
 from tramjax.files import PathLike
-from tramjax.io.coding.dataset import Dataset
-from tramjax.io.coding.strings import of_strings
-from tramjax.io.models.fitting import Fitted, fit
-from tramjax.io.models.model import Model, plain_encoding
 from tramjax.nets.base import check_size
 from tramjax.nets.binary import HORIZON
 from tramjax.rules.base import Rule
 from tramjax.tasks.base import Task
 from tramjax.training.driver import TaskSource
-from tramjax.training.seeds import train_seeds
+from tramjax.training.seeds import Runs, train_seeds
+
+if TYPE_CHECKING:  # `io` brings pandas, which a task with no file can do without
+    from tramjax.io import Dataset, Fitted, Model
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,7 @@ class Problem:
     """A task or a user's data, and what a model of it should remember."""
 
     name: str
-    source: TaskSource | Dataset
+    source: "TaskSource | Dataset"
     hidden: int | None = None
     """For rules that have no size of their own."""
     bits: bool = False
@@ -37,38 +35,50 @@ class Problem:
     remembered: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
-    def data(self) -> Dataset | None:
-        return self.source if isinstance(self.source, Dataset) else None
+    def data(self) -> "Dataset | None":
+        return cast("Dataset", self.source) if hasattr(self.source, "encoding") else None
 
     @property
     def task(self) -> TaskSource:
-        return self.source.task if isinstance(self.source, Dataset) else self.source
+        return cast(TaskSource, self.source) if self.data is None else self.data.task
 
     @property
     def validation(self) -> Task | None:
         return None if self.data is None else self.data.validation
 
-    def fit(self, rule: Rule, *, seeds: int = 1, **how: Any) -> Fitted:
+    def fit(self, rule: Rule, *, seeds: int = 1, **how: Any) -> "Fitted":
         """As `io.fit`. A task that is no dataset gets no score but its runs' errors."""
-        rule = rule.sized(self.hidden)
-        if self.data is not None:
-            fitted = fit(self.data, rule, seeds=seeds, **how)
-        elif how.pop("test", None) is not None:
-            raise InputError(f"{self.name} has no file of its own, and so takes no test file")
-        else:
-            runs = train_seeds(self.task, rule, seeds=seeds, **how)
-            net, seed = runs.best.net, int(runs.seeds[runs.best_index])
-            model = Model(net=net, encoding=plain_encoding(net, self.bits), seed=seed)
-            fitted = Fitted(model=model, runs=runs, interrupted=runs.interrupted)
+        if self.data is None:
+            runs = self.train(rule, seeds=seeds, **how)
+            return tj.io.Fitted(model=self.model_of(runs), runs=runs, interrupted=runs.interrupted)
+        fitted = tj.io.fit(self.data, rule.sized(self.hidden), seeds=seeds, **how)
         model = dataclasses.replace(fitted.model, configuration=self.remembered)
         return dataclasses.replace(fitted, model=model)
 
-    def proved(self, fitted: Fitted) -> np.ndarray | None:
+    def train(self, rule: Rule, *, test: None = None, **how: Any) -> Runs:
+        """As `train_seeds`."""
+        if test is not None:
+            raise InputError(f"{self.name} has no file of its own, and so takes no test file")
+        return train_seeds(self.task, rule.sized(self.hidden), **how)
+
+    def model_of(self, runs: Runs) -> "Model":
+        """The best net of `train`, which takes its inputs as they are."""
+        from tramjax.io.models.model import Model, plain_encoding
+
+        net, seed = runs.best.net, int(runs.seeds[runs.best_index])
+        encoding = plain_encoding(net, self.bits)
+        return Model(net=net, encoding=encoding, configuration=self.remembered, seed=seed)
+
+    def proved(self, runs: Runs) -> np.ndarray | None:
         """Which runs are right on all strings. None without a language, or a net of signs."""
-        if "language" not in self.remembered or not has_automaton(fitted.model.net):
+        if "language" not in self.remembered:
             return None
+        from tramjax.analysis.proofs import has_automaton, proved_runs
+
         language = tj.tasks.automaton(self.remembered["language"]) if self.data else None
-        return proved_runs(fitted.runs.results, self.task, language)
+        return (
+            proved_runs(runs.results, self.task, language) if has_automaton(runs.best.net) else None
+        )
 
 
 def problem(name: Any, /, **settings: Any) -> Problem:
@@ -123,7 +133,7 @@ def _teachers(**shape: Any) -> TaskSource:
     return functools.partial(tj.tasks.teacher, **shape)
 
 
-def _table(*, file: PathLike, target: Any, **reading: Any) -> Dataset:
+def _table(*, file: PathLike, target: Any, **reading: Any) -> "Dataset":
     return tj.io.read_table(file, target, **reading)
 
 
@@ -144,7 +154,7 @@ def _sequence(*, language: str | None = None, **settings: Any) -> Problem:
     return Problem(name=language, source=task, bits=True, remembered=remembered)
 
 
-def _series(*, file: PathLike | None = None, **settings: Any) -> Task | Dataset:
+def _series(*, file: PathLike | None = None, **settings: Any) -> "Task | Dataset":
     if file is None:
         return tj.tasks.series(*tj.tasks.heartbeats(**settings))
     return tj.io.read_series(file, **settings)
@@ -156,11 +166,13 @@ def _strings(
     language: str | None = None,
     validation: float = 0,
     **settings: Any,
-) -> Problem | Dataset:
+) -> "Problem | Dataset":
     if file is not None and language is None:
         return tj.io.read_strings(file, validation=validation, **settings)
     if language is None or file is not None or "labels" in settings:
         raise InputError("give either a file of strings, or --language")
+    from tramjax.io.coding.strings import of_strings
+
     settings.pop("encoding", None)
     machine = tj.tasks.automaton(language)
     strings, accepted = tj.tasks.example_strings(machine, **settings)

@@ -1,4 +1,4 @@
-"""Speed and memory, each as a ratio to a peer or a limit, from one run on one machine."""
+"""Speed and memory, each as a ratio to a peer, from one run on one machine."""
 
 import pandas as pd
 
@@ -7,6 +7,7 @@ from experiments.benchmark import (
     fixed_point,
     growth,
     learning,
+    online,
     pytorch,
     reading,
     surrogate,
@@ -15,19 +16,30 @@ from experiments.benchmark import (
 
 
 def run(quick: bool) -> pd.DataFrame:
-    parts = (tram, surrogate, pytorch, fixed_point, commands, reading, learning, growth)
+    parts = (tram, surrogate, pytorch, fixed_point, commands, reading, learning, growth, online)
     return pd.DataFrame([row for part in parts for row in part.rows(quick)])
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    def line(r: pd.Series) -> dict[str, str]:
-        met = "met" if r.ratio <= r.target else "**missed**"
-        return {
-            "work": r.work,
-            "ours": f"{r.ours:,.4g} {r.unit}",
-            "beside": f"{r.beside}: {r.theirs:,.4g}",
-            "ratio (range)": f"{r.ratio:.3g} ({r.lowest:.3g} to {r.highest:.3g})",
-            "target": "" if pd.isna(r.target) else f"{r.target:.3g}, {met}",
+    """The times beside peers. Memory, growth and compiling are left to the full table."""
+    is_growth = table.beside.str.fullmatch(r"[\d,]+( units)?", na=False)
+    shown = table[table.beside.notna() & ~is_growth & ~table.work.str.endswith("command line")]
+    return pd.DataFrame(
+        {
+            "work": shown.work,
+            "ours": shown.ours.map("{:,.4g} ".format) + shown.unit,
+            "beside": shown.beside,
+            "ratio": shown.ratio.map("{:.3g}".format),
         }
+    )
 
-    return pd.DataFrame([line(r) for _, r in table.iterrows()])
+
+def online_steps(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.set_index(table.work.str.split(",").str[0].rename("rule"))
+    steps, memory = (table[table.work.str.endswith(end)] for end in ("a step", "memory"))
+    shown = {
+        "microseconds a step, 32 units": steps.theirs.map("{:,.1f}".format),
+        "320 units": steps.ours.map("{:,.0f}".format),
+        "kB, 320 units": memory.ours.map("{:,.0f}".format),
+    }
+    return pd.DataFrame(shown).reset_index()

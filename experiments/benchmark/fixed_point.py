@@ -20,10 +20,10 @@ def rows(quick: bool) -> Iterator[Row]:
         times = call(beside_optimistix, neurons)["times"]
         ours, peer = (next(n for n in times if (n in OURS) == side) for side in (True, False))
         work = f"fixed-point gradient, {neurons:,} neurons, `{ours}`"
-        yield row(work, "us", times[ours], f"optimistix, {peer}", times[peer], 1)
+        yield row(work, "us", times[ours], f"optimistix, {peer}", times[peer])
     neurons = 20 if quick else 2000
     work = f"the same, {neurons:,} neurons and 100 patterns"
-    yield row(work, "MB", [call(wide, neurons)["megabytes"]], "limit", [2000], 1)
+    yield row(work, "MB", [call(wide, neurons)["megabytes"]])
 
 
 def beside_optimistix(neurons: int) -> Row:

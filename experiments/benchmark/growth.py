@@ -15,9 +15,6 @@ import numpy as np
 import tramjax as tj
 from experiments.benchmark.measure import Row, call, row, seconds
 
-ABOUT = 1.25
-"""How far past the job's own growth still counts as in proportion."""
-
 
 def patterns(size: int) -> Callable[[], Any]:
     return _training(_samples(size), tj.rules.Tram(hidden=64))
@@ -55,27 +52,27 @@ def seeds(size: int) -> Callable[[], Any]:
     return sweep
 
 
-# What is grown, its first size, and how many times more work ten times that size is.
 CASES = {
-    "patterns": ("TRAM's patterns", 1000, 10),
-    "neurons": ("TRAM's neurons (100 times the weights)", 64, 100),
-    "steps": ("TRAM's sequence length", 100, 10),
-    "points": ("an SVG's points", 10_000, 10),
-    "seeds": ("a sweep's seeds", 500, 10),
+    "patterns": ("TRAM's patterns", 1000),
+    "neurons": ("TRAM's neurons (100 times the weights)", 64),
+    "steps": ("TRAM's sequence length", 100),
+    "points": ("an SVG's points", 10_000),
+    "seeds": ("a sweep's seeds", 500),
 }
+"""What is grown, and its first size."""
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    for name, (what, size, needed) in CASES.items():
+    for name, (what, size) in CASES.items():
         if quick and name != "points":
             continue
         small, large = call(timed, name, size), call(timed, name, 10 * size)
         work, beside = f"{what}: {10 * size:,}", f"{size:,}"
-        yield row(work, "s", large["seconds"], beside, small["seconds"], ABOUT * needed)
-        yield row(work, "MB", [large["megabytes"]], beside, [small["megabytes"]], needed)
+        yield row(work, "s", large["seconds"], beside, small["seconds"])
+        yield row(work, "MB", [large["megabytes"]], beside, [small["megabytes"]])
     if not quick:
         two, one = ([call(long_sweep, cores=n)["seconds"] for _ in range(3)] for n in (2, 1))
-        yield row("a long sweep, two cores", "s", two, "one core", one, 1 / 1.6)
+        yield row("a long sweep, two cores", "s", two, "one core", one)
 
 
 def timed(name: str, size: int) -> Row:

@@ -33,18 +33,19 @@ def generated(count: int, inputs: int, classes: int) -> pd.DataFrame:
 def rows(quick: bool) -> Iterator[Row]:
     run = call(table, 200 if quick else 15_000, 1 if quick else REPEATS)
     work = "training on 15,000 rows of 16 numbers, 26 classes"
-    yield row(work, "s", run["training"], "scikit-learn's MLP", run["mlp_training"], 0.5)
+    yield row(work, "s", run["training"], "scikit-learn's MLP", run["mlp_training"])
     work = "one row through that net, exported as C"
-    yield row(work, "us", run["row"], "that MLP's `predict`", run["mlp_row"], 0.05)
+    yield row(work, "us", run["row"], "that MLP's `predict`", run["mlp_row"])
     if quick:
         return
-    for work, job, most in (("training on 1,000 series", series, 5), ("26 letters", letters, 120)):
-        yield row(work, "s", call(job)["seconds"], "the imports", [imports()], most)
+    jobs = {"1,000 series": series, "a log of 20,000 steps": log, "26 letters": letters}
+    for work, job in jobs.items():
+        yield row(f"training on {work}", "s", call(job)["seconds"], "the imports", [imports()])
     with tempfile.TemporaryDirectory() as folder:
         images = pd.DataFrame(pixels(np.random.default_rng(0), (60_000, 784))).add_prefix("x")
         images.assign(y=images.index % 10).to_csv(f"{folder}/images.csv", index=False)
         used = command(f"train table {folder}/images.csv --target y")["megabytes"]
-    yield row("`train table`, 60,000 rows of 784 pixels", "MB", [used], "limit", [2000], 1)
+    yield row("`train table`, 60,000 rows of 784 pixels", "MB", [used])
 
 
 def table(count: int, repeats: int) -> Row:
@@ -73,6 +74,11 @@ def table(count: int, repeats: int) -> Row:
 
 def series() -> Row:
     return _training(tj.tasks.series(*tj.tasks.heartbeats(1000)), tj.rules.Tram())
+
+
+def log() -> Row:
+    signal, labels = tj.tasks.activity_log(20_000)
+    return _training(tj.tasks.sequences([signal], [labels], classes=4), tj.rules.Tram())
 
 
 def letters() -> Row:

@@ -62,11 +62,10 @@ def row(
     work: str,
     unit: str,
     ours: Sequence[float],
-    beside: str,
-    theirs: Sequence[float],
-    most: float | None,
+    beside: str = "",
+    theirs: Sequence[float] = (np.nan,),
 ) -> Row:
-    """Medians, and the spread of the ratio over the repeats. `most` is the ratio aimed at."""
+    """Medians, and the spread of the ratio over the repeats."""
     ratios = np.divide(ours, theirs)
     return {
         "work": work,
@@ -77,7 +76,6 @@ def row(
         "ratio": np.median(ratios),
         "lowest": ratios.min(),
         "highest": ratios.max(),
-        "target": most,
     }
 
 

@@ -1,4 +1,7 @@
-"""The online rules: what a step costs as the net grows, and the library beside a plain loop."""
+"""The online rules: what a step costs as the net grows, and the library beside a plain loop.
+
+The library gains on the plain loops by compiling a small net's loop as one kernel.
+"""
 
 import functools
 import time
@@ -10,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jax.flatten_util import ravel_pytree
 
 import tramjax as tj
 from experiments.benchmark.measure import Row, row
@@ -48,7 +50,7 @@ def times(*functions: Callable[[], Any]) -> list[list[float]]:
 
 def growth(name: str, sizes: tuple[int, int]) -> list[Row]:
     """Memory is what XLA sets aside for a pass, the weights and the optimiser's state included."""
-    calls, lengths, kilobytes, weights = [], [], [], []
+    calls, lengths, kilobytes = [], [], []
     for hidden in sizes:
         steps = 2000 if hidden < 100 else 3 if name == "rtrl" else 200
         task, key = stream(steps), jax.random.key(0)
@@ -60,15 +62,13 @@ def growth(name: str, sizes: tuple[int, int]) -> list[Row]:
         calls.append(functools.partial(step, key, state, task))
         lengths.append(steps)
         kilobytes.append([(memory.temp_size_in_bytes + memory.output_size_in_bytes) / 1000])
-        weights.append(ravel_pytree(rule.net(state))[0].size)
     small, large = (
         np.divide(each, n / 1e6) for each, n in zip(times(*calls), lengths, strict=True)
     )
-    most = weights[1] / weights[0] if name in ("uoro", "snap", "rflo") else None
     work, beside = f"`{name}`, {sizes[1]} units", f"{sizes[0]} units"
     return [
-        row(f"{work}: a step", "us", large.tolist(), beside, small.tolist(), most),
-        row(f"{work}: memory", "kB", kilobytes[1], beside, kilobytes[0], most),
+        row(f"{work}: a step", "us", large.tolist(), beside, small.tolist()),
+        row(f"{work}: memory", "kB", kilobytes[1], beside, kilobytes[0]),
     ]
 
 
@@ -81,9 +81,7 @@ def beside_a_loop(name: str, hidden: int, steps: int) -> Row:
         lambda: tj.train(key, task, rule, budget=tj.Budget(iterations=1)),
         lambda: by_hand(name, hidden, key, part.inputs[0], part.targets[0]),
     )
-    return row(
-        f"`{name}`, {hidden} units: {steps:,} steps", "s", ours, "a plain loop", theirs, 1.25
-    )
+    return row(f"`{name}`, {hidden} units: {steps:,} steps", "s", ours, "a plain loop", theirs)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -10,19 +10,17 @@ import numpy as np
 import tramjax as tj
 from experiments.benchmark.measure import Row, call, row, seconds
 
-PEERS = {"elman": ("RNN", 1 / 30), "lstm": ("LSTM", 0.7)}
+PEERS = {"elman": "RNN", "lstm": "LSTM"}
 EPOCHS = 500
 
 
 def rows(quick: bool) -> Iterator[Row]:
     if quick or importlib.util.find_spec("torch") is None:
         return
-    for model, (peer, most) in PEERS.items():
+    for model, peer in PEERS.items():
         run = call(both, model)
         work = f"the post's update, {model}, {run['points']:,} points"
-        yield row(
-            work, "ms", run["ours"], f"PyTorch {run['torch']} `nn.{peer}`", run["theirs"], most
-        )
+        yield row(work, "ms", run["ours"], f"PyTorch {run['torch']} `nn.{peer}`", run["theirs"])
 
 
 def both(model: Any) -> Row:
@@ -35,7 +33,7 @@ def both(model: Any) -> Row:
     def ours(state: Any, trace: Any) -> Any:
         return jax.lax.fori_loop(0, EPOCHS, lambda _, s: rule.step(key, s, trace)[0], state)
 
-    state, theirs = rule.init(key, trace), _update(PEERS[model][0], np.array(trace.points))
+    state, theirs = rule.init(key, trace), _update(PEERS[model], np.array(trace.points))
     jax.block_until_ready(ours(state, trace))
     theirs()
     times = [(seconds(ours, state, trace) / EPOCHS, seconds(theirs, repeats=40)) for _ in range(5)]

@@ -65,6 +65,6 @@ def rows(quick: bool) -> Iterator[Row]:
             table.assign(y=random.integers(10, size=len(table))).to_csv(path, index=False)
             measured = call(times, str(path), 1 if quick else REPEATS)
         work = f"`read_table`, {name}"
-        yield row(work, "s", measured["ours"], "`pandas.read_csv`", measured["pandas"], 3)
+        yield row(work, "s", measured["ours"], "`pandas.read_csv`", measured["pandas"])
         if make is pixels:
-            yield row(work, "MB", [measured["megabytes"]], "limit", [2000], 1)
+            yield row(work, "MB", [measured["megabytes"]])

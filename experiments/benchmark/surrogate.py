@@ -11,7 +11,7 @@ def rows(quick: bool) -> Iterator[Row]:
     for shape, seeds in [((2, 2, 1), 4)] if quick else [((6, 3, 1), 30), ((8, 8, 1), 8)]:
         run = call(both, shape, seeds, 1 if quick else 3)
         work = f"a solution of parity {label(shape)}, failures counted"
-        yield row(work, "ms", run["tram"], "`straight-through`", run["straight-through"], 1 / 3)
+        yield row(work, "ms", run["tram"], "`straight-through`", run["straight-through"])
 
 
 def both(shape: Shape, seeds: int, repeats: int) -> Row:

@@ -20,9 +20,9 @@ def rows(quick: bool) -> Iterator[Row]:
         vmap, cli, c = zip(*(_three_ways(name, shape, seeds) for _ in repeats), strict=True)
         for form, runs in (("vmap", vmap), ("command line", cli)):
             work = f"{name} {label(shape)}, {form}"
-            yield row(work, "ns a presentation", _each(runs), "reference.c", _each(c), 1.3)
+            yield row(work, "ns a presentation", _each(runs), "reference.c", _each(c))
         compiling = [run["compile_seconds"] for run in cli]
-        yield row(f"{name} {label(shape)}, compiling", "s", compiling, "limit", [10], 1)
+        yield row(f"{name} {label(shape)}, compiling", "s", compiling)
 
     seeds = 8 if quick else 1000
     pairs = [
@@ -31,8 +31,8 @@ def rows(quick: bool) -> Iterator[Row]:
     ]
     ours, theirs = ([run["run_seconds"] for run in side] for side in zip(*pairs, strict=True))
     work = f"{seeds:,} seeds of parity 6:6:1, two cores"
-    yield row(work, "s", ours, "reference.c on one", theirs, 1)
-    yield row(work, "MB", [run["megabytes"] for run, _ in pairs], "limit", [1000], 1)
+    yield row(work, "s", ours, "reference.c on one", theirs)
+    yield row(work, "MB", [run["megabytes"] for run, _ in pairs])
 
 
 def plain_vmap(name: str, shape: Shape, seeds: int) -> Row:

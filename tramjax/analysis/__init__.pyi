@@ -1,9 +1,9 @@
 from .comparison import compare
 from .gradients import gradient_agreement
 from .models import Findings, FixedPoints, analyse, fixed_points, hidden_states
-from .proofs import Proof, automaton_of, prove
+from .proofs import Proof, automaton_of, has_automaton, prove
 from .reachable import attractors
-from .statistics import histories, summarise, tabulate
+from .tables import histories, summarise, tabulate
 
 __all__ = [
     "Findings",
@@ -15,6 +15,7 @@ __all__ = [
     "compare",
     "fixed_points",
     "gradient_agreement",
+    "has_automaton",
     "hidden_states",
     "histories",
     "prove",

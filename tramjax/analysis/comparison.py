@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, PyTree
 
-from tramjax.analysis.statistics import tabulate
+from tramjax.analysis.tables import tabulate
 from tramjax.errors import InputError, InputWarning
 from tramjax.nets.base import Net
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule

@@ -1,22 +1,16 @@
 """Statistics over seeds, in which unsolved seeds always count."""
 
-import contextlib
-import itertools
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from tramjax.errors import InputError
-from tramjax.training.driver import History, Result, Status
+from tramjax.training.driver import Result, Status
 from tramjax.training.seeds import Runs
 
 Z = 1.959964
-_OF_THE_END = ("status", "solved", "held_out_loss", "compile_seconds", "run_seconds")
 COSTS = ("learning_steps", "presentations", "neuron_updates", "updates")
 
 
@@ -50,127 +44,60 @@ def median_interval(cost: ArrayLike, solved: ArrayLike) -> tuple[float, float]:
     return float(ordered[rank]), float(ordered[count + 1 - rank])
 
 
-def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
-    """A tidy table with a row for each run, of `train_seeds` or of a `vmap`.
-
-    Name the axes of a nested `vmap`, outermost first, to have their values as columns:
-    `tabulate(results, rate=[0.1, 0.2], seed=range(8))`. Unnamed, they are `axis_0`, `axis_1`, ...
-
-    Seeds share their compilation and their chunks, so each row holds an equal share of the times.
-    A cost that the rule doesn't count is missing. If the runs kept a history, it is in a column of
-    that name, which `histories` spreads out.
-    """
+def columns_of(runs: Runs | Result) -> dict[str, np.ndarray]:
+    """The measures of `tabulate`, each with a value for every run."""
     results = runs.results if isinstance(runs, Runs) else runs
+    iterations = np.ravel(results.iterations)
     columns = {
-        "status": [Status(code).name.lower() for code in np.ravel(results.status)],
-        "solved": results.solved,
-        "iterations": results.iterations,
-        **vars(results.cost),
-        "error": results.error,
-        "validation_error": results.validation_error,
+        "status": np.array([Status(code).name.lower() for code in np.ravel(results.status)]),
+        "solved": np.ravel(results.solved),
+        "iterations": iterations,
     }
-    table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
-    table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
-    for name in COSTS:
-        table[name] = table[name].mask((table[name] == 0) & (table.iterations > 0))
-    if results.history is not None:
-        table["history"] = _curves(results.history)
+    errors = {"error": results.error, "validation_error": results.validation_error}
+    for name, measure in (vars(results.cost) | errors).items():
+        values = np.ravel(measure)
+        columns[name] = values.astype(float) if values.dtype.kind == "f" else values
+        if name in COSTS and (uncounted := (values == 0) & (iterations > 0)).any():
+            columns[name] = np.where(uncounted, np.nan, columns[name])
     if not isinstance(runs, Runs):
-        return pd.concat([_labels(np.shape(results.status), axes), table], axis=1)
-    table.insert(0, "seed", runs.seeds)
-    return table.assign(
-        status=table.status.where(runs.finished, "interrupted"),
-        compile_seconds=runs.compile_seconds / len(table),
-        run_seconds=runs.run_seconds / len(table),
-        backend=runs.backend,
+        return columns
+    count = len(runs.seeds)
+    return (
+        {"seed": runs.seeds}
+        | columns
+        | {
+            "status": np.where(runs.finished, columns["status"], "interrupted"),
+            "compile_seconds": np.full(count, runs.compile_seconds / count),
+            "run_seconds": np.full(count, runs.run_seconds / count),
+            "backend": np.full(count, runs.backend),
+        }
     )
 
 
-def _curves(history: History) -> list[dict[str, np.ndarray]]:
-    columns = {name: vars(history)[name] for name in ("error", "validation_error", "loss")}
-    columns = {"iterations": history.iteration} | vars(history.cost) | columns
-    rows = {name: np.reshape(a, (-1, a.shape[-1])) for name, a in columns.items()}
-    return [
-        {name: a[run, used].astype(float) for name, a in rows.items()}
-        for run, used in enumerate(rows["iterations"] >= 0)
-    ]
-
-
-def histories(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each check of each run, from a table of runs that kept a `history`.
-
-    `run` numbers the runs, whose labels come along. Costs are those up to that check. The times are
-    not measured at each check: `seconds` shares out the run's among its iterations.
-    """
-    if "history" not in table:
-        raise InputError("these runs kept no history: pass history=100, say")
-    checks = []
-    for number, run in enumerate(table.to_dict("records")):
-        curve = pd.DataFrame(run.pop("history")).assign(run=number)
-        curve[[name for name in COSTS if pd.isna(run[name])]] = np.nan
-        for name, whole in (("seconds", "run_seconds"), ("steps", "steps")):
-            if whole in run:
-                curve[name] = run[whole] * curve.iterations / max(run["iterations"], 1)
-        labels = {k: v for k, v in run.items() if k not in curve and k not in _OF_THE_END}
-        checks.append(curve.assign(**labels))
-    return pd.concat(checks, ignore_index=True)
-
-
-def with_settings(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The table with a column for each of these names, taken from `settings` where it has none."""
-    for name in (name for name in names if name not in table):
-        settings = table.get("settings", pd.Series("", table.index))
-        values = settings.str.extract(rf"(?:^| ){re.escape(name)}=(\S+)")[0]
-        if values.isna().all():
-            raise InputError(f"the table has no column or setting {name!r}")
-        with contextlib.suppress(ValueError):
-            values = pd.to_numeric(values)
-        table = table.assign(**{name: values})
-    return table
-
-
-def _labels(shape: tuple[int, ...], axes: dict[str, ArrayLike]) -> pd.DataFrame:
-    values = {name: np.asarray(labels) for name, labels in axes.items()}
-    if not axes and len(shape) > 1:
-        values = {f"axis_{axis}": np.arange(size) for axis, size in enumerate(shape)}
-    if values and tuple(labels.size for labels in values.values()) != shape:
-        raise InputError(
-            f"the runs have shape {shape}: give each axis as many labels, in that order"
-        )
-    return pd.DataFrame(itertools.product(*values.values()), columns=list(values))
-
-
-def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
-    """A row for each group of runs, by any columns or settings.
-
-    It has the share solved, and the medians of the held-out error and loss, each with its 95%
-    interval. A median cost is that of a solution, and is NaN when half or more of the seeds are
-    unsolved. Presentations, updates, restarts and times are sums.
-    """
-    by = [by] if isinstance(by, str) else list(by)
-    groups = with_settings(table, by).groupby(by, sort=False, dropna=False) if by else [((), table)]
-    return pd.DataFrame(
-        [dict(zip(by, name, strict=True)) | _summary(runs) for name, runs in groups]
-    )
-
-
-def _summary(runs: pd.DataFrame) -> dict[str, Any]:
-    solved = runs.solved.to_numpy(bool)
+def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
+    """A row of `summarise`, from the columns of some runs."""
+    solved = np.asarray(runs["solved"], bool)
     low, high = wilson_interval(int(solved.sum()), len(solved))
     row = {"seeds": len(solved), "solved": solved.mean(), "solved_low": low, "solved_high": high}
-    for cost in runs.columns.intersection(["iterations", "learning_steps", "neuron_updates"]):
+    for cost in filter(runs.__contains__, ("iterations", "learning_steps", "neuron_updates")):
         median = median_cost(runs[cost], solved)
         row[f"median_{cost}"] = np.nan if median is None else median
     for name, column in (("held_out_error", "validation_error"), ("held_out_loss",) * 2):
         if column in runs:
             row |= zip((name, f"{name}_low", f"{name}_high"), _middle(runs[column]), strict=True)
-    totals = ["presentations", "updates", "restarts", "compile_seconds", "run_seconds"]
-    row |= {name: runs[name].sum(min_count=1) for name in totals if name in runs}
-    return row | ({"settings": "; ".join(runs.settings.unique())} if "settings" in runs else {})
+    totals = ("presentations", "updates", "restarts", "compile_seconds", "run_seconds")
+    for name in filter(runs.__contains__, totals):
+        values = np.asarray(runs[name], float)
+        row[name] = np.nan if np.isnan(values).all() else np.nansum(values)
+    if "settings" in runs:
+        row["settings"] = "; ".join(dict.fromkeys(runs["settings"]))
+    return row
 
 
-def _middle(values: pd.Series) -> np.ndarray:
+def _middle(column: ArrayLike) -> np.ndarray:
     """The median, in which a NaN counts as the worst, and its interval if the runs give one."""
-    median, (low, high) = values.fillna(np.inf).median(), median_interval(values, values.notna())
+    is_known = ~np.isnan(values := np.asarray(column, float))
+    median = np.median(np.where(is_known, values, np.inf))
+    low, high = median_interval(values, is_known)
     found = np.array([median, low, high] if math.isfinite(high) else [median, np.nan, np.nan])
     return np.where(np.isfinite(found), found, np.nan)

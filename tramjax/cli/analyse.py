@@ -9,9 +9,10 @@ from tramjax.analysis.models import Machine
 from tramjax.analysis.proofs import has_automaton
 from tramjax.cli.console import draw, say
 from tramjax.cli.problems import check_outputs
-from tramjax.cli.report import show_table
 from tramjax.cli.runtime import configure
 from tramjax.io.reading.automata import DOT_FILE, DOT_SUFFIXES
+
+MOST_LINES = 60
 
 
 def analyse(args: Namespace) -> None:
@@ -31,7 +32,9 @@ def analyse(args: Namespace) -> None:
     else:
         print(found.headline)
         if len(found.table):
-            show_table(found.table)
+            print(found.table.head(MOST_LINES).to_string(index=False, max_colwidth=40))
+        if len(found.table) > MOST_LINES:
+            print(f"and {len(found.table) - MOST_LINES:,} more rows, which --json gives")
     for note in found.notes:
         (say if args.json else print)(note)
     if args.out and isinstance(found, Machine):

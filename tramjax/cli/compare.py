@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 
 import tramjax as tj
-from tramjax.cli.console import draw, progress_bar, say
+from tramjax.cli.console import draw, progress_bar, say, summary_of
 from tramjax.cli.problems import budget_of, check_outputs, problem_of
-from tramjax.cli.report import summary_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.files import FileKind, to_csv, write_text

@@ -1,10 +1,12 @@
-"""Progress and remarks, which go to stderr."""
+"""What the commands print: summaries; and progress and remarks, which go to stderr."""
 
 import contextlib
 import datetime
+import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -16,6 +18,8 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+
+from tramjax.analysis import statistics
 
 LOG_SECONDS = 5.0
 
@@ -61,3 +65,54 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
                 say(f"{share:4.0%} {text}" + ("" if is_first else f"; about {left} left"))
 
         yield show
+
+
+def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
+    """From the columns of some runs, as plain values."""
+
+    def plain(name: str, value: Any) -> Any:
+        if isinstance(value, str | int):
+            return value
+        is_count = name in ("presentations", "updates", "restarts")
+        return None if math.isnan(value) else round(value) if is_count else float(value)
+
+    endings = dict(Counter(map(str, runs["status"])).most_common())
+    return {name: plain(name, value) for name, value in statistics.summary_of(runs).items()} | {
+        "endings": endings,
+        "interrupted": "interrupted" in endings,
+        "backend": str(next(iter(runs["backend"]))),
+    }
+
+
+def timing(summary: dict[str, Any]) -> str:
+    return "{compile_seconds:.1f} s compiling, {run_seconds:.1f} s training on {backend}".format(
+        **summary
+    )
+
+
+def listed(title: str, lines: dict[str, str]) -> str:
+    """Each text beside its label, with its further lines beneath its first."""
+    rows = [title]
+    for label, text in lines.items():
+        first, *rest = text.split("\n")
+        rows += [f"  {label:9}{first}", *(" " * 11 + line.lstrip() for line in rest)]
+    return "\n".join(rows)
+
+
+def in_words(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """A line for each target."""
+    lines = []
+    for name, score in scores.items():
+        if "accuracy" in score:
+            form = (
+                "accuracy {accuracy:.1%}, balanced accuracy {balanced_accuracy:.1%}, macro F1 "
+                "{macro_f1:.3f}; the commonest answer gets {commonest_accuracy:.1%}"
+            )
+            if score.get("noticed"):
+                form += "\nit notices {noticed:,} of {changes:,} changes, "
+                form += "half of them within {delay:,.0f} steps"
+        else:
+            r2 = "" if score["r2"] is None else "R^2 {r2:.3f} (always the mean gets 0), "
+            form = f"{r2}root mean squared error {{rmse:.4g}}"
+        lines.append((f"{name}: " if len(scores) > 1 else "") + form.format(**score))
+    return lines

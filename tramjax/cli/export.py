@@ -5,8 +5,7 @@ import json
 from argparse import Namespace
 
 import tramjax as tj
-from tramjax.cli.console import progress_bar, say
-from tramjax.cli.report import listed
+from tramjax.cli.console import listed, progress_bar, say
 from tramjax.cli.runtime import configure
 from tramjax.export import Comparison, Exported, convert
 from tramjax.export.checks import TOLERANCE

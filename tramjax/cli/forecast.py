@@ -6,9 +6,8 @@ from argparse import Namespace
 import numpy as np
 
 import tramjax as tj
-from tramjax.cli.console import draw, progress_bar, say
+from tramjax.cli.console import draw, listed, progress_bar, say
 from tramjax.cli.problems import check_outputs
-from tramjax.cli.report import listed
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.io.models.forecasting import Forecaster, horizons

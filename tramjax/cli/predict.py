@@ -5,12 +5,12 @@ from argparse import Namespace
 from collections import defaultdict
 
 import tramjax as tj
-from tramjax.cli.console import draw, say
+from tramjax.cli.console import draw, in_words, say
 from tramjax.cli.problems import check_outputs
-from tramjax.cli.report import in_words
 from tramjax.cli.runtime import configure
 from tramjax.files import to_csv
 from tramjax.io.coding.encoding import Reading
+from tramjax.io.coding.forecasts import ForecastEncoding
 from tramjax.io.coding.scores import Marks
 from tramjax.io.models.model import Model
 
@@ -65,6 +65,6 @@ def _look_ahead(model: Model, args: Namespace) -> None:
     options = {name: vars(args)[name] for name in ("decimal", "header", "keep", "probabilities")}
     rows = model.predict(args.file, ahead=args.ahead, **options)
     print(to_csv(rows, float_format="%.10g"), end="")
-    if args.plot:
+    if args.plot and isinstance(model.encoding, ForecastEncoding):
         past = model.encoding.past(args.file, Reading(decimal=args.decimal, header=args.header))
         draw(tj.plots.continuation(past, rows, args.file), args.plot)

@@ -1,23 +1,26 @@
-"""From flags to a problem, its budget and its outputs."""
+"""From flags to a problem, its budget, its run and its outputs."""
 
+import contextlib
 import dataclasses
 import textwrap
 from argparse import Namespace
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import tramjax as tj
 from tramjax.catalogue import Problem
-from tramjax.cli.console import say
+from tramjax.cli.console import progress_bar, say
+from tramjax.errors import imported
 from tramjax.files import SAVED_NET, FileKind, check_writable, picture_format
-from tramjax.io.coding.tables import listed
-from tramjax.io.models.model import Model
+from tramjax.training.seeds import Runs
 
 _INDENTED = textwrap.TextWrapper(
     100, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
 )
 
 
-def problem_of(args: Namespace, start: Model | None = None) -> Problem:
+def problem_of(args: Namespace, start: "tj.io.Model | None" = None) -> Problem:
     """The task that the flags name. `start` is a saved net, whose size and columns it takes on."""
     flags = vars(args)
     hidden = start.net.sizes.hidden if start and args.hidden is None else args.hidden
@@ -44,7 +47,7 @@ def problem_of(args: Namespace, start: Model | None = None) -> Problem:
 def files_of(args: Namespace) -> tuple[str | None, ...]:
     """Those that a command reads its data from."""
     named = (vars(args).get(flag) or [] for flag in ("file", "labels", "test"))
-    return tuple(name for names in named for name in listed(names))
+    return tuple(name for names in named for name in ([names] if isinstance(names, str) else names))
 
 
 def budget_of(args: Namespace) -> tj.Budget:
@@ -71,3 +74,29 @@ def check_outputs(
             raise tj.InputError(f"{path} would be overwritten: give the output a name of its own")
         taken.add(Path(path).resolve())
         check_writable(path, kind if path in outputs[:1] else None)
+
+
+@contextlib.contextmanager
+def run_flags(args: Namespace, remark: Callable[[Runs], str]) -> Iterator[dict[str, Any]]:
+    """The arguments of `train_seeds` that the flags give, with a progress bar while it runs."""
+    callback = args.callback and imported(args.callback)
+    if args.callback and not callable(callback):
+        raise tj.InputError(f"{args.callback} must be a function of the runs and the share done")
+    with progress_bar() as show:
+
+        def progress(runs: Runs, share: float) -> None:
+            show(share, remark(runs))
+            if callback:
+                callback(runs, share)
+
+        flags = ("seeds", "seed", "checkpoint", "checkpoint_seconds")
+        yield {flag: vars(args)[flag] for flag in flags} | {"progress": progress}
+
+
+def spared(path: str, interrupted: bool) -> str:
+    """Where to save. A net that was cut short never replaces another: it is saved beside it."""
+    file, number = Path(path), 1
+    while interrupted and file.exists():
+        mark = "interrupted" if number == 1 else f"interrupted-{number}"
+        file, number = Path(path).with_suffix(f".{mark}{Path(path).suffix}"), number + 1
+    return str(file)

@@ -9,8 +9,8 @@ import numpy as np
 
 import tramjax as tj
 from tramjax.cli import console
-from tramjax.cli.console import say
-from tramjax.cli.problems import check_outputs
+from tramjax.cli.console import listed, say, timing
+from tramjax.cli.problems import check_outputs, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.errors import listing
@@ -34,8 +34,6 @@ def points(args: Namespace) -> None:
 
 
 def fit(args: Namespace) -> None:
-    from tramjax.cli.running import run_flags, spared
-
     configure(args.seeds)
     check_outputs(args.out, args.checkpoint, picture=args.plot, inputs=(*args.file, args.test))
     rule, settings = _rule(args)
@@ -218,7 +216,8 @@ def _on_motion(
         distance = tj.traces.held_out_distance(motion, rule, int(runs.seeds[runs.best_index]))
         how = "from the last demonstration, for a twin net that never saw it"
     if distance is not None:
-        how = f"a Frechet distance of {distance:.3g} ({distance / motion.scales[0]:.2f} deviations) {how}"
+        share = distance / motion.scales[0]
+        how = f"a Frechet distance of {distance:.3g} ({share:.2f} deviations) {how}"
     facts = {name: vars(verdict)[name] for name in ("stable", "eigenvalue", "pace")}
     facts |= {"off": _finite(verdict.off), "held_out": distance and _finite(distance)}
     pace = f"{verdict.pace:.2f} times the demonstrations' time"
@@ -247,8 +246,6 @@ def _on_drawings(
 
 
 def _in_words(title: str, summary: Facts, own: dict[str, str]) -> str:
-    from tramjax.cli.report import listed, timing
-
     seeds, drawings = summary["seeds"], summary.get("drawings", {})
     lines = {}
     if seeds > 1:

@@ -9,16 +9,12 @@ from typing import Any
 import jax
 
 import tramjax as tj
-from tramjax.analysis.models import Findings
-from tramjax.analysis.proofs import has_automaton
+from tramjax.analysis.statistics import columns_of
 from tramjax.catalogue import Problem
-from tramjax.cli.console import draw, say
-from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
-from tramjax.cli.report import in_words, listed, summary_of, timing
+from tramjax.cli.console import draw, in_words, listed, say, summary_of, timing
+from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of, run_flags, spared
 from tramjax.cli.rules import parse_settings
-from tramjax.cli.running import run_flags, spared
 from tramjax.cli.runtime import configure
-from tramjax.io.models.fitting import Fitted
 from tramjax.rules.base import Rule
 from tramjax.rules.registry import RULES, make_rule
 from tramjax.training.seeds import Runs
@@ -41,32 +37,38 @@ def train(args: Namespace) -> None:
     start = tj.io.load(args.init, cell=args.cell) if args.init else None
     problem = problem_of(args, start)
     rule, settings = _rule(args, problem)
+    how: dict[str, Any] = {
+        "budget": budget_of(args),
+        "init": start and start.net,
+        "test": vars(args).get("test"),
+    }
+    how |= {"history": HISTORY if args.plot or args.callback else 0, "execution": args.execution}
     with run_flags(args, _state_of) as flags:
-        fitted = problem.fit(
-            rule,
-            budget=budget_of(args),
-            init=start and start.net,
-            history=HISTORY if args.plot or args.callback else 0,
-            execution=args.execution,
-            test=vars(args).get("test"),
-            **flags,
-        )
-    chosen = {"task": args.task, "rule": args.rule, "connectivity": args.connectivity}
-    model = dataclasses.replace(fitted.model, configuration=chosen | problem.remembered | settings)
-    if args.out:  # first, since printing fails once the terminal is gone
-        tj.io.save(out := spared(args.out, fitted.interrupted), model)
-    found = None
-    if model.net.head.alphabet and has_automaton(model.net):
-        found = tj.analysis.analyse(model, most_states=MOST_SEARCHED)
-    summary = _summary(problem, fitted, found)
-    title = f"{problem.name} {model.net.sizes}, {args.rule} {args.preset or ''}".strip()
+        fitted = problem.fit(rule, **how, **flags) if problem.data or args.out else None
+        runs = fitted.runs if fitted else problem.train(rule, **how, **flags)
+    summary, found = _summary(runs), None
+    if fitted:
+        chosen = {"task": args.task, "rule": args.rule, "connectivity": args.connectivity}
+        configuration = chosen | problem.remembered | settings
+        model = dataclasses.replace(fitted.model, configuration=configuration)
+        summary["interrupted"] = fitted.interrupted
+        if args.out:  # first, since printing fails once the terminal is gone
+            tj.io.save(out := spared(args.out, fitted.interrupted), model)
+        if model.net.head.alphabet and tj.analysis.has_automaton(model.net):
+            found = tj.analysis.analyse(model, most_states=MOST_SEARCHED)
+        summary |= _on_data(problem, fitted, found)
+    proved = problem.proved(runs)
+    summary["exact"] = None if proved is None else float(proved.mean())
+    title = f"{problem.name} {runs.best.net.sizes}, {args.rule} {args.preset or ''}".strip()
     lines = _lines_on_runs(summary, problem) | _lines_on_scores(summary, problem)
     print(json.dumps(summary) if args.json else listed(title, lines | {"time": timing(summary)}))
     if args.out:
         say(f"saved {out}" + (f", and left {args.out} as it was" if out != args.out else ""))
-    if args.plot:
+    if args.plot and fitted:
         draw(tj.plots.training(fitted, problem.data, title, found), args.plot)
-    if fitted.interrupted:
+    elif args.plot:
+        draw(tj.plots.overview(runs, title), args.plot)
+    if summary["interrupted"]:
         raise KeyboardInterrupt
 
 
@@ -108,28 +110,39 @@ def _state_of(runs: Runs) -> str:
     if len(runs.seeds) > 1:
         done, solved = runs.finished.sum(), runs.results.solved.sum()
         return f"{done} of {len(runs.seeds)} seeds done, {solved} solved"
-    return f"iteration {runs.best.iterations}, best error {runs.best.validation_error:.3f}"
+    best = runs.best  # some rules check their net only now and then
+    return f"iteration {best.iterations}" + f", best error {best.validation_error:.3f}" * int(
+        best.best_iteration > 0
+    )
 
 
-def _summary(problem: Problem, fitted: Fitted, found: Findings | None) -> dict[str, Any]:
-    runs, net, proved = fitted.runs, fitted.model.net, problem.proved(fitted)
-    summary: dict[str, Any] = summary_of(tj.analysis.tabulate(runs)) | {
-        "interrupted": fitted.interrupted,
-        "hidden": net.sizes.hidden,
-        "best_seed": fitted.model.seed,
+def _summary(runs: Runs) -> dict[str, Any]:
+    return summary_of(columns_of(runs)) | {
+        "hidden": runs.best.net.sizes.hidden,
+        "best_seed": int(runs.seeds[runs.best_index]),
         "error": float(runs.best.error),
-        "validation_error": fitted.error if fitted.is_held_out else None,
-        "measure": "mean squared error" if net.head.real else "share wrong",
+        "validation_error": None,
+        "measure": "mean squared error" if runs.best.net.head.real else "share wrong",
         "limits": _limits_reached(runs),
-        "exact": None if proved is None else float(proved.mean()),
     }
-    if data := problem.data:
-        summary |= {"scores": fitted.scores, "scored": fitted.how, "notes": list(data.notes)}
-        if net.head.alphabet:
-            count = data.task.count
-            summary |= {"strings": count, "wrong": round(float(runs.best.error) * count)}
-            summary["states"] = found and found.facts["states"]
-    return summary
+
+
+def _on_data(
+    problem: Problem, fitted: "tj.io.Fitted", found: "tj.analysis.Findings | None"
+) -> dict[str, Any]:
+    if (data := problem.data) is None:
+        return {}
+    facts: dict[str, Any] = {
+        "scores": fitted.scores,
+        "scored": fitted.how,
+        "notes": list(data.notes),
+    }
+    facts["validation_error"] = fitted.error if fitted.is_held_out else None
+    if not data.encoding.head.alphabet:
+        return facts
+    count, error = data.task.count, float(fitted.runs.best.error)
+    states = found and found.facts["states"]
+    return facts | {"strings": count, "wrong": round(error * count), "states": states}
 
 
 def _lines_on_runs(summary: dict[str, Any], problem: Problem) -> dict[str, str]:

@@ -1,6 +1,7 @@
+from .comparisons import agreement, comparison, curves
 from .forecasts import continuation, forecast
-from .nets import automaton, basins, findings, fixed_points, trajectories, weights
-from .runs import agreement, comparison, curves, learning_curves, success
+from .nets import automaton, basins, findings, fixed_points
+from .runs import learning_curves, overview, success, trajectories, weights
 from .scores import recording, training
 from .traces import fit, ink, rollout, starts
 
@@ -17,6 +18,7 @@ __all__ = [
     "forecast",
     "ink",
     "learning_curves",
+    "overview",
     "recording",
     "rollout",
     "starts",

@@ -16,7 +16,7 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
     """Forecasts of the rows that chose nothing, over the truth; and the errors by horizon."""
     figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS))
     figure.suptitle(literal(title))
-    left, right = figure.subfigures(1, 2, width_ratios=(2.6, 1))
+    left, right = np.ravel(figure.subfigures(1, 2, width_ratios=(2.6, 1)))  # type: ignore[arg-type]
     _over_truth(left, found.truth, found.forecasts)
     ax = right.subplots()
     for index, (name, errors) in enumerate(found.errors.items()):

@@ -1,24 +1,28 @@
-"""Pictures of training runs, and of the tables that compare rules."""
+"""Pictures of training runs, and of a small net's weights and trajectories."""
 
-from collections.abc import Sequence
-from typing import Literal, get_args
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tramjax.analysis.statistics import histories, tabulate, with_settings
-from tramjax.errors import InputError, check_choice
+from tramjax.analysis.statistics import columns_of
+from tramjax.errors import InputError
+from tramjax.nets.binary import Trajectory
 from tramjax.nets.weights import Weights
-from tramjax.plots.nets import weights
-from tramjax.plots.style import COLOURS, line_style, literal, new_figure, shared_legend
+from tramjax.plots.style import COLOURS, line_style, literal, new_figure
 from tramjax.training.driver import Result
 from tramjax.training.seeds import Runs
 
 CostName = Literal["iterations", "learning_steps", "presentations", "neuron_updates", "updates"]
 MOST_CURVES = 12
+_OFF, _ON = "#f0f0f0", "#404040"
+MOST_LABELS = 24
 
 
 def learning_curves(ax: Axes, result: Result) -> None:
@@ -45,74 +49,22 @@ def learning_curves(ax: Axes, result: Result) -> None:
     ax.legend(frameon=False)
 
 
-def curves(
-    ax: Axes,
-    table: pd.DataFrame,
-    against: CostName | Literal["steps", "seconds"] = "iterations",
-    by: str | Sequence[str] = "rule",
-    measure: Literal["validation_error", "error", "loss"] = "validation_error",
-    log: Literal["x", "y", "both", "neither"] = "x",
+def success(
+    ax: Axes, table: Mapping[str, Any], cost: CostName = "iterations", by: str = "rule"
 ) -> None:
-    """The median over seeds, in a band between the quartiles, from `compare(..., history=N)`.
-
-    The table may also be one of `analysis.histories`. `by` names any columns or settings. A run
-    that ended early keeps its last value, and one that diverged counts as the worst. A rule that
-    doesn't count that cost is only named in the legend.
-    """
-    check_choice("against", against, (*get_args(CostName), "steps", "seconds"))
-    check_choice("measure", measure, ("validation_error", "error", "loss"))
-    check_choice("log", log, ("x", "y", "both", "neither"))
-    by = [] if by == "rule" and by not in table else [by] if isinstance(by, str) else list(by)
-    checks = with_settings(table if "run" in table else histories(table), by)
-    if against not in checks:
-        raise InputError(f"this table has no {against}: `compare`'s has")
-    groups = checks.groupby(by, sort=False, dropna=False) if by else [((measure,), checks)]
-    for index, (values, rows) in enumerate(groups):
-        pairs = zip(by or ["rule"], values, strict=True)
-        label = literal(", ".join(str(v) if k == "rule" else f"{k} {v}" for k, v in pairs))
-        x, style = np.unique(rows[against].dropna()), line_style(index)
-        if not x.size:
-            ax.plot([], [], label=f"{label} (no {against} counted)", **style)
-            continue
-        x, rows = x[x > 0] if log in ("x", "both") else x, rows.fillna({measure: 1e30})
-        runs = [np.interp(x, run[against], run[measure]) for _, run in rows.groupby("run")]
-        quartiles = np.quantile(runs, (0.25, 0.5, 0.75), axis=0)
-        low, middle, high = np.where(quartiles < 1e20, quartiles, np.nan)
-        ax.plot(x, middle, label=label, marker="o" if x.size == 1 else None, **style)
-        ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
-    ax.set_xscale("log" if log in ("x", "both") else "linear")
-    ax.set_yscale("log" if log in ("y", "both") else "linear")
-    ax.set(xlabel=against.replace("_", " "), ylabel=measure.replace("_", " "))
-    ax.legend(frameon=False, fontsize="small")
-
-
-def success(ax: Axes, table: pd.DataFrame, cost: CostName = "iterations", by: str = "rule") -> None:
     """The share of seeds solved within a given cost, from `compare`'s or `tabulate`'s table."""
-    table = table.reset_index(drop=True)
-    spent = table[cost].clip(lower=1)
-    least, most = spent.min() / 1.3, spent.max() * 1.3
-    for index, (name, runs) in enumerate(
-        table.groupby(by, sort=False) if by in table else [("solved", table)]
-    ):
-        x = np.sort(spent[runs.index][runs.solved])
-        shares = np.append(np.arange(len(x) + 1), len(x)) / len(runs)
-        label = f"{literal(name)}: {len(x)} of {len(runs)}"
+    spent, solved = np.asarray(table[cost], float).clip(1), np.asarray(table["solved"], bool)
+    names = np.asarray(table[by], object) if by in table else np.full(len(spent), "solved")
+    known = spent[np.isfinite(spent)]
+    least, most = (known.min() / 1.3, known.max() * 1.3) if known.size else (np.nan, np.nan)
+    for index, name in enumerate(dict.fromkeys(names)):
+        x, count = np.sort(spent[solved & (names == name)]), (names == name).sum()
+        shares = np.append(np.arange(len(x) + 1), len(x)) / count
+        label = f"{literal(name)}: {len(x)} of {count}"
         ax.plot([least, *x, most], shares, drawstyle="steps-post", label=label, **line_style(index))
     ax.set(xscale="log", xlabel=cost.replace("_", " "), ylabel="seeds solved", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False, fontsize="small")
-
-
-def comparison(table: pd.DataFrame, title: str) -> Figure:
-    """Success against each measure of cost; or where no seed is solved, the held-out error."""
-    figure = new_figure(14, 4.2)
-    figure.suptitle(literal(title))
-    draw = success if table.solved.any() or "history" not in table else curves
-    costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")
-    for ax, cost in zip(figure.subplots(1, 3, sharey=True), costs, strict=True):
-        draw(ax, table, cost)
-        shared_legend(ax)
-    return figure
 
 
 def overview(runs: Runs, title: str) -> Figure:
@@ -124,37 +76,75 @@ def overview(runs: Runs, title: str) -> Figure:
     figure.suptitle(literal(title))
     learning_curves(axes[0], runs.results)
     if several:
-        success(axes[1], tabulate(runs))
+        success(axes[1], columns_of(runs))
     if isinstance(best := runs.best.net, Weights):
         weights(axes[-1], best)
         axes[-1].set_title(f"seed {runs.seeds[runs.best_index]}", fontsize="medium")
     return figure
 
 
-_LABELS = {"depth": "truncation depth", "radius": "spectral radius of W"}
-
-
-def agreement(
+def trajectories(
     ax: Axes,
-    table: pd.DataFrame,
-    against: Literal["depth", "radius"] = "depth",
-    measure: Literal["cosine", "relative_error", "bias", "variance"] = "cosine",
+    net: Weights,
+    actual: Trajectory,
+    target: Trajectory,
+    *,
+    names: tuple[str, str] = ("actual", "target"),
 ) -> None:
-    """A line for each rule: the median over all rows with the same depth, or radius.
+    """One pattern's actual trajectory, and beside it its target with the flipped bits ringed."""
+    steps = np.arange(max(int(actual.end), int(target.end)) + 1)
+    ran, wanted = (np.asarray(p.states)[np.minimum(steps, int(p.end))].T for p in (actual, target))
+    offset = len(steps) + 1
+    both = np.hstack([ran, np.full((len(ran), 1), np.nan), wanted])
+    edges = [np.arange(size + 1) - 0.5 for size in both.shape[::-1]]
+    shades = ListedColormap([_OFF, "#a0a0a0", _ON])
+    ax.pcolormesh(*edges, both, cmap=shades, vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+    neuron, step = np.nonzero(ran != wanted)
+    ring: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": COLOURS[1], "mew": 2, "ls": ""}
+    ax.plot(step + offset, neuron, **ring)
+    shown = steps[:: 1 + len(steps) // 9]
+    ax.set_xticks([*shown, *(shown + offset)], [*shown, *shown])
+    endings = [
+        f"stable from step {int(p.end)}" if p.stable else "does not settle"
+        for p in (actual, target)
+    ]
+    top = ax.secondary_xaxis("top")
+    titles = [f"{literal(name)}\n{ending}" for name, ending in zip(names, endings, strict=True)]
+    top.set_ticks([steps.mean(), steps.mean() + offset], titles)
+    top.tick_params(length=0)
+    label_ticks(ax.yaxis, _neuron_names(net))
+    ax.set(xlabel="step", ylabel="neuron", ylim=(len(ran) - 0.5, -0.5))
+    key = [
+        Patch(fc=_ON, label="+1"),
+        Patch(fc=_OFF, label="-1"),
+        Line2D([], [], label="flipped", **ring),
+    ]
+    ax.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
-    Against the depth, a rule that has none is a level line.
-    """
-    depths = sorted(table.depth.dropna().unique())
-    for index, (name, rows) in enumerate(table.groupby("rule", sort=False)):
-        if against == "depth" and rows.depth.isna().all():
-            line = pd.Series(rows[measure].median(), depths)
-        else:
-            line = rows.groupby(against)[measure].median()
-        ax.plot(line.index, line, label=literal(name), **line_style(index, marked=True))
-    ax.set(xlabel=_LABELS[against], ylabel=f"{measure.replace('_', ' ')} to the exact gradient")
-    if against == "depth":
-        ax.set_xscale("log")
-        ax.set_xticks(depths, [f"{depth:g}" for depth in depths])
-        ax.minorticks_off()
-    ax.set_yscale("linear" if measure == "cosine" else "log")
-    ax.legend(frameon=False, fontsize="small")
+
+def weights(ax: Axes, net: Weights) -> None:
+    """All weights: a row for each neuron, a column for each source."""
+    matrix = np.column_stack([net.recurrent, net.input, net.bias])
+    reach = np.abs(matrix).max() or 1
+    image = ax.imshow(
+        matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
+    )
+    neurons, inputs = net.input.shape
+    for edge in (net.hidden, neurons, neurons + inputs):
+        ax.axvline(edge - 0.5, color="black", linewidth=0.8)
+    ax.axhline(net.hidden - 0.5, color="black", linewidth=0.8)
+    label_ticks(ax.yaxis, _neuron_names(net))
+    label_ticks(ax.xaxis, [*_neuron_names(net), *(f"x{j}" for j in range(inputs)), "bias"])
+    ax.set(xlabel="from (h hidden, y output, x input)", ylabel="to")
+    ax.figure.colorbar(image, ax=ax, label="weight")
+
+
+def _neuron_names(net: Weights) -> list[str]:
+    return [f"h{i}" for i in range(net.hidden)] + [f"y{k}" for k in range(net.outputs)]
+
+
+def label_ticks(axis: Any, names: list[str]) -> None:
+    ticks = np.arange(len(names))
+    if len(names) > MOST_LABELS:
+        ticks = np.intersect1d(ticks, np.asarray(MaxNLocator(8).tick_values(0, len(names)), int))
+    axis.set_ticks(ticks, [names[tick] for tick in ticks])

@@ -1,8 +1,9 @@
-"""Pictures of drawings, and of what nets draw. They are in the file's units; a picture's y is down."""
+"""Pictures of drawings and motions, and of what nets make of them, in the file's units."""
 
 import math
 from collections.abc import Mapping, Sequence
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 from matplotlib.axes import Axes
@@ -26,25 +27,25 @@ def fit(task: Drawn, net: Net, title: str = "", verdict: Verdict | None = None) 
         return sheet(task, net, title, verdict or judge(net, task))
     if isinstance(task, Motion):
         paths, steps = np.asarray(task.paths), task.paths.shape[1]
-        runs = task.runs(net, np.vstack([paths[:, 0], task.grid]))[:, : ARRIVING * steps]
+        runs = task.runs(net, jnp.vstack([paths[:, 0], task.grid]))[:, : ARRIVING * steps]
         ticks = task.stride * (task.period or 1), "time" if task.period else "row"
         return _paths(task, paths, np.asarray(runs), ticks, title)
     assert isinstance(task, Trace)
     if task.coordinates == 2:
         return overview(task, net, title)
-    runs = [net.rollout(start, task.steps) for start in [task.points[0], *grid_of(task)]]
+    runs = jnp.stack([net.rollout(start, task.steps) for start in [task.points[0], *grid_of(task)]])
     return _paths(task, np.asarray(task.points)[None], np.array(runs), (1, "step"), title)
 
 
 def _paths(
     task: Drawn, given: np.ndarray, runs: np.ndarray, ticks: tuple[float, str], title: str
 ) -> Figure:
-    """In space, and each coordinate in time. The runs begin where the given paths do, and elsewhere."""
+    """In space, and each coordinate in time. The first runs begin where the given paths do."""
     figure = new_figure(12, 5.5)
     figure.suptitle(literal(title), wrap=True)
     given, runs = task.to_pixels(given), task.to_pixels(np.nan_to_num(runs).clip(-20, 20))
     names, own = [literal(name) for name in task.axes], runs[: len(given)]
-    left, right = figure.subfigures(1, 2)
+    left, right = np.ravel(figure.subfigures(1, 2))  # type: ignore[arg-type]
     space = left.add_subplot(projection="3d" if task.coordinates > 2 else None)
     kinds = (
         ("given", given, {"color": "0.75", "lw": 3}),

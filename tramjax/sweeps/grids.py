@@ -19,7 +19,7 @@ import pandas as pd
 import tramjax as tj
 from tramjax import catalogue
 from tramjax.analysis.proofs import proved_runs
-from tramjax.analysis.statistics import tabulate
+from tramjax.analysis.tables import tabulate
 from tramjax.catalogue import name_of
 from tramjax.errors import InputError, check_choice, check_names, check_range, check_value, listing
 from tramjax.execution import Execution

@@ -68,7 +68,7 @@ def paced(points: np.ndarray, steps: int = 100) -> np.ndarray:
 
 
 def one_lap(points: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
-    """The curve, cut where it starts to go over itself or closed by a line; and that line's length."""
+    """The curve, cut where it goes over itself again or closed by a line; and the line's length."""
     arc, heading = arc_lengths(points), np.gradient(points, axis=0)
     heading /= np.linalg.norm(heading, axis=1, keepdims=True) + 1e-12
     gap = np.linalg.norm(points - points[0], axis=1)

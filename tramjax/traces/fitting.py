@@ -31,13 +31,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
     "lifts": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": (4, 8, 16, 32)},
-    "motion": {"epochs": 1500, "rate": 1e-2, "noise": 0.08, "look_ahead": (4, 8, 16)},
+    "motion": {"epochs": 2000, "rate": 1e-2, "noise": 0.08, "look_ahead": (4, 8, 16)},
 }
-SIGN_AHEAD = {"tuned": (4, 8, 16, 32, 64), "lifts": (4, 8, 16, 32), "motion": (4, 8, 16)}
-SLOWEST = {"tuned": 3, "lifts": 2, "motion": 3}
-"""The slowest sign neurons remember 2 to this power of steps."""
+SIGN_PRESETS: dict[str, dict[str, Any]] = {
+    "tuned": {"look_ahead": (4, 8, 16, 32, 64)},
+    "lifts": {},
+    "motion": {"noise": 0.04},
+}
+"""What the model tram changes in those."""
 WALK: dict[str, Any] = {"reach": 0.07, "bar": 0.8, "carry": 2.0, "momentum": 0.6, "ridge": 1e-3}
 """The options of TRAM's procedure for measured sequences, as they suit drawings."""
+WALKS = {"tuned": {"slowest": 3}, "lifts": {"slowest": 2}, "motion": {"slowest": 4, "ridge": 1e-4}}
 CUE_GAIN = 2.5
 """A sign neuron sees a cue this much larger, so that it can compete with the feedback."""
 
@@ -48,10 +52,11 @@ _TRAM_USED = {*WALK, "slowest", "rate", "feedback_rate", "output_rate"}
 class Fit(Rule[Drawn]):
     """Teacher forcing: a net learns, from each point of a drawing, the next ones.
 
-    An iteration is an epoch: one update on the whole of a `Trace`, or on a stretch of each drawing
-    of a `Repertoire`. Settings left as None come from the task's preset. `post` is plain Adam, and
-    keeps the last net. The others warm the rate up, let it fall on a cosine, clip the gradient, and
-    keep the best of six checks. The model `tram` is trained by TRAM, with no gradient.
+    An iteration is an epoch: one update on the whole of a `Trace`, on a stretch of each drawing of
+    a `Repertoire`, or on some demonstrations of a `Motion`. Settings left as None come from the
+    task's preset. `post` is plain Adam. The others warm the rate up, let it fall on a cosine, and
+    clip the gradient; a cycle's keep the best of six checks. The model `tram` is trained by TRAM,
+    with no gradient.
 
     >>> from tramjax.traces import prepare, shape
     >>> Fit(model="lstm").options(prepare(shape("circle"))).epochs
@@ -69,8 +74,8 @@ class Fit(Rule[Drawn]):
     rule: Rule | None = None
     """What learns: by default Bptt(), or Tram() for the model tram."""
     hidden: int | None = static(default=None)
-    """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26. The
-    model tram has twice as many."""
+    """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26; for a
+    motion, 48 and 8 for each coordinate. The model tram has twice as many."""
     epochs: int | None = static(default=None)
     """How many updates."""
     rate: float | None = None
@@ -100,9 +105,9 @@ class Fit(Rule[Drawn]):
         hidden = task.enough_hidden if self._takes_size else None
         preset = PRESETS[task.preset] | {"hidden": hidden, "look_ahead_weight": 0.5}
         if self.model == "tram":
-            if task.preset not in SIGN_AHEAD:
+            if task.preset not in SIGN_PRESETS:
                 raise InputError("the post has no recipe for the model tram: use the tuned preset")
-            preset |= {"look_ahead": SIGN_AHEAD[task.preset], "look_ahead_weight": 0.2}
+            preset |= SIGN_PRESETS[task.preset] | {"look_ahead_weight": 0.2}
             preset["hidden"] = 2 * task.enough_hidden
         if self._walks:
             preset |= {"epochs": 1000, "rate": 0.05}
@@ -121,7 +126,7 @@ class Fit(Rule[Drawn]):
         if self._walks:
             return self._walk(key, state, task)
         lesson = self._lesson(draws.subkey(key, 2), task)
-        lesson = lesson.noisy(key, self._settings(task)["noise"], task.coordinates)
+        lesson = lesson.noisy(key, self._settings(task)["noise"])
         state, cost = self._descent(task, lesson).step(key, state, lesson)
         return state, cost.replace(presentations=lesson.scored.size)
 
@@ -185,7 +190,7 @@ class Fit(Rule[Drawn]):
         sources = settings["hidden"] + lesson.widths[0]
         own = {"rate": settings["rate"], "output_rate": 1.5 / (lesson.count * sources)}
         given = _given(self.rule) if isinstance(self.rule, Tram) else {}
-        options = WALK | own | {"slowest": SLOWEST[task.preset]} | given
+        options = WALK | own | WALKS[task.preset] | given
         return Leaky(hidden=settings["hidden"], **options)
 
     def _sign_net(self, key: PRNGKeyArray, task: Drawn, lesson: Lesson) -> LeakyNet:

@@ -32,11 +32,12 @@ ARRIVING = 3
 NEAR = 0.05
 """The goal is reached within this distance."""
 EPISODES = 16
-BEND = 0.5
-FADE = 1.0
-FAR = 0.0
-EARLY = 0.0
-EXACT = 0
+BEND = 0.6
+"""The deviation of an episode's start is up to this, and for a few up to twice as much."""
+SHAKE = 0.4
+"""The noise on each fourth episode, which leaves the net no other place to rest."""
+EARLY = 10
+"""The first steps weigh up to so much more, or the net would jump from its start to the path."""
 SLIM = 4.0
 """An axis whose deviation is under the others' by more than this factor is stretched."""
 
@@ -85,28 +86,27 @@ class Motion(Drawn):
         paths = self.paths[(first + np.arange(EPISODES, dtype=np.int32)) % self.learnt]
         moves = jnp.linalg.norm(jnp.diff(paths, axis=1, append=paths[:, -1:]), axis=2)
         left = jnp.cumsum(moves[:, ::-1], axis=1)[:, ::-1]
-        sizes = BEND * (1 + draws.uniform(draws.subkey(key, 1), (EPISODES, 1, 1))) / 2
-        sizes = sizes + FAR * (sizes / BEND) ** 6
-        shifts = sizes * draws.normal(draws.subkey(key, 2), (EPISODES, 1, self.coordinates))
-        paths += shifts * (left / left[:, :1])[..., None] ** FADE
-        steps = paths.shape[1]
-        later = np.minimum(np.arange(steps)[:, None] + np.array((1, *ahead)), steps - 1)
-        targets = paths[:, later].reshape(EPISODES, steps, -1)
-        shares = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
-        shares = shares[None, None] * np.float32(1 + EARLY * 0.7 ** np.arange(steps))[None, :, None]
-        return Lesson.of(paths, targets, jnp.broadcast_to(shares, targets.shape)).replace(
-            exact=EXACT
-        )
+        share = (1 + draws.uniform(draws.subkey(key, 1), (EPISODES, 1, 1))) / 2
+        shifts = draws.normal(draws.subkey(key, 2), (EPISODES, 1, self.coordinates))
+        paths += BEND * (share + share**6) * shifts * (left / left[:, :1])[..., None]
+
+        steps = np.arange(paths.shape[1])
+        later = np.minimum(steps[:, None] + np.array((1, *ahead))[None], steps[-1])
+        targets = paths[:, later].reshape(EPISODES, len(steps), -1)
+        by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
+        shares = jnp.outer(jnp.float32(1 + EARLY * 0.7**steps), by_head)
+        shaken = paths.at[::4].add(SHAKE * draws.normal(draws.subkey(key, 3), paths[::4].shape))
+        return Lesson.of(shaken, targets, shares[None], exact=1)
 
     @property
     def grid(self) -> np.ndarray:
-        """Starts that no training sees: 5 x 5, over the paths and a quarter of their size beyond."""
+        """Starts that no training sees: 5 x 5, over the paths and a quarter of their size more."""
         points = np.asarray(self.paths).reshape(-1, self.coordinates)
         plane, centre = curves.plane_of(points), points.mean(axis=0)
         flat = (points - centre) @ plane.T
         margin = np.ptp(flat, axis=0).max() / 4
         sides = np.linspace(flat.min(axis=0) - margin, flat.max(axis=0) + margin, 5)
-        return np.float32(centre + np.stack(np.meshgrid(*sides.T), -1).reshape(-1, 2) @ plane)
+        return (centre + np.stack(np.meshgrid(*sides.T), -1).reshape(-1, 2) @ plane).astype("f")
 
     def runs(self, net: Net, starts: Array) -> Float[Array, "starts steps coordinates"]:
         return jax.vmap(lambda start: loop.rollout(net, start, RUN * self.steps))(starts)
@@ -173,8 +173,8 @@ def prepare_motion(
     usual = float(np.median(lengths))
     if lengths.max() > LONGEST * usual:
         raise InputError(
-            f"demonstration {lengths.argmax() + 1} has {lengths.max():,} rows, over {LONGEST} times "
-            f"the usual {usual:,.0f}: trim it, or leave it out"
+            f"demonstration {lengths.argmax() + 1} has {lengths.max():,} rows, over {LONGEST} "
+            f"times the usual {usual:,.0f}: trim it, or leave it out"
         )
     stride = usual / STEPS if usual > 1.5 * STEPS or usual < STEPS / 4 else 1.0
     goal = np.mean([points[-1] for points in given], axis=0)

@@ -101,7 +101,7 @@ class Repertoire(Drawn):
         # Each stretch begins off the line, or far starts would find cycles of their own.
         seen = later(0)[..., :2].at[:, 0].add(draws.normal(draws.subkey(key, 0), (len(cues), 2)))
         inputs = jnp.concatenate([seen, cue_inputs], axis=-1)
-        return Lesson.of(inputs, targets, jnp.broadcast_to(shares, targets.shape))
+        return Lesson.of(inputs, targets, shares, cues=self.cues)
 
     def beginning(self, cue: int) -> tuple[Array, int]:
         return self.laps[cue, 0, :2], FINDING_LAPS * self.laps.shape[1]

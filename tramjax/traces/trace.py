@@ -38,12 +38,15 @@ class Lesson(Sequences):
 
     shares: Float[Array, "sequences steps outputs"]
     """The loss is the sum of the squared errors, each times its share."""
+    cues: int = static(default=0)
+    """How many inputs come after the point."""
     exact: int = static(default=0)
     """So many first points get no noise."""
 
     @classmethod
-    def of(cls, inputs: Array, targets: Array, shares: Array) -> Self:
+    def of(cls, inputs: Array, targets: Array, shares: ArrayLike, **more: int) -> Self:
         count, steps, outputs = targets.shape
+        shares = jnp.broadcast_to(jnp.float32(shares), targets.shape)
         return cls(
             inputs=inputs,
             targets=targets,
@@ -53,6 +56,7 @@ class Lesson(Sequences):
             groups=(1,) * outputs,
             discrete=False,
             real=True,
+            **more,  # type: ignore[arg-type]
         )
 
     def episodes(self, steps: int, scored: int) -> Episodes:
@@ -74,9 +78,9 @@ class Lesson(Sequences):
         targets = self.targets * jnp.sqrt(most / most[..., :1])
         return self.replace(targets=targets, shares=shares, scored=shares[..., 0] > 0)
 
-    def noisy(self, key: PRNGKeyArray, deviation: float, coordinates: int) -> Self:
+    def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
         """The points get noise, and a cue does not."""
-        points, cues = jnp.split(self.inputs, [coordinates], axis=-1)
+        points, cues = jnp.split(self.inputs, [self.widths[0] - self.cues], axis=-1)
         noise = jnp.float32(deviation) * draws.normal(key, points.shape)
         points += noise.at[:, : self.exact].set(0)
         return self.replace(inputs=jnp.concatenate([points, cues], axis=-1))

@@ -228,7 +228,7 @@ def _reason(rollout: np.ndarray, found: Score, trace: Trace) -> str:
 
 
 def distances(net: Net, motion: Motion, demonstrations: Sequence[ArrayLike]) -> np.ndarray:
-    """The Frechet distance from each demonstration to the net's run from its start, in its units."""
+    """The Frechet distance of each demonstration to the net's run from its start, in its units."""
     motion.check_net(net)
     paths = motion.paths_of(demonstrations)
     return motion.scales[0] * np.asarray(_followed(net, motion, paths[:, 0], paths)[1])

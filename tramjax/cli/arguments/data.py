@@ -115,8 +115,8 @@ def add_forecast(tasks: Any) -> None:
         "forecast",
         "forecast.train",
         "continue a table of measurements in time order",
-        "Every column of numbers is predicted. The latest rows choose among a linear autoregression, "
-        "an echo state net and a GRU, and give the winner's error by horizon.",
+        "Every column of numbers is predicted. The latest rows choose among a linear "
+        "autoregression, an echo state net and a GRU, and give the winner's error by horizon.",
         "train forecast sales.csv --out net.npz --plot forecast.png",
         "predict net.npz sales.csv --ahead 12",
     )

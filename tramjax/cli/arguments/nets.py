@@ -151,7 +151,8 @@ def add_analyse(commands: Any) -> None:
         "For a smooth net: its fixed and slow points, and which are stable. For a binary net that "
         "settles: the fixed points, cycles and basins under each input. For a binary "
         "sequence net: its minimal automaton, and a proof that it agrees with a language on every "
-        "string, or a shortest string on which it doesn't. For a trace model: its cycles, or the end of its motion.",
+        "string, or a shortest string on which it doesn't. For a trace model: its "
+        "cycles, or the end of its motion.",
         "analyse net.npz",
         "analyse net.npz --against tomita4 --plot automaton.png",
     )

@@ -98,7 +98,7 @@ def _add_fit(steps: Any) -> None:
     add(
         "--motion",
         action="store_true",
-        help="keep the timing, and stop at the end; files, or a column `demo`, part the demonstrations",
+        help="keep the timing, and stop at the end; a column `demo` parts the demonstrations",
     )
     add("--test", metavar="FILE", help="unseen demonstrations (default: a twin net leaves one out)")
     add = parser.add_argument_group("the model and the run").add_argument
@@ -119,13 +119,13 @@ def _add_fit(steps: Any) -> None:
         "--hidden",
         type=int,
         metavar="N",
-        help="hidden units (default 50; with pen lifts, 64 and up; tram: twice)",
+        help="hidden units (default 50; with pen lifts or motions, about 64 and up; tram: twice)",
     )
     add(
         "--epochs",
         type=int,
         metavar="N",
-        help="updates (default: tuned 3,000, post and motions 1,500, tram 1,000)",
+        help="updates (default: tuned 3,000, post 1,500, motions 2,000, tram 1,000)",
     )
     add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
     add_settings(add, "trace")

@@ -46,8 +46,8 @@ MOST_TAPPED = 256
 TAP_GAIN = 100.0
 MARGIN = 0.9
 """A net is chosen only if its error is under this share of the linear one's, whose luck is less."""
-WINDOW, WINDOWS, UPDATES = 64, 512, 2000
-"""Any rule but the ridge learns this many stretches of the rows, of this length."""
+WINDOW, WINDOWS, PASSES = 64, 512, 60
+"""Any rule but the ridge learns this many stretches of the rows, of this length, so often."""
 
 LINEAR: dict[str, Sequence[float]] = {"lags": LAGS, "ridge": (1e-4, 1e2, 1e4, 1e5)}
 ECHO: dict[str, Sequence[float]] = {
@@ -197,24 +197,21 @@ class _Study:
         )
 
     def linear(self, lags: float, ridge: float) -> Candidate:
-        lags = min(lags, self.most_lags)
-        fit = functools.partial(self._solved, 0, self.most_lags, lags, ridge)
-        return Candidate("linear autoregression", {"lags": lags, "ridge": ridge}, fit)
+        settings = {"lags": min(lags, self.most_lags), "ridge": ridge}
+        fit = functools.partial(self._solved, 0, self.most_lags, settings)
+        return Candidate("linear autoregression", settings, fit)
 
     def echo(self, hidden: int, taps: int, **settings: float) -> Candidate:
-        fit = functools.partial(self._solved, hidden, taps, **settings)
-        return Candidate("echo state net", settings, lambda rows: fit(rows=rows))
+        fit = functools.partial(self._solved, hidden, taps, settings)
+        return Candidate("echo state net", settings, fit)
 
     def by_rule(self, name: str, rule: Rule) -> Candidate:
         def fit(rows: int) -> Net:
             length = min(WINDOW, self.edges[0] // 2)
             starts = np.linspace(0, rows - 1 - length, WINDOWS).round().astype(int)
             task = self._task(starts[:, None] + np.arange(length), rows, length // 4)
-            passes = UPDATES * 16 // WINDOWS
-            budget = Budget(iterations=min(passes, rule.budget(task).iterations or passes))
-            return train(
-                self.key, task, rule, budget=budget.replace(check_every=budget.iterations)
-            ).net
+            passes = int(np.minimum(PASSES, rule.budget(task).iterations or PASSES))
+            return train(self.key, task, rule, budget=Budget(iterations=passes)).net
 
         return Candidate(name, {}, fit)
 
@@ -255,10 +252,9 @@ class _Study:
         sums = np.where(is_known, (futures - truth) ** 2, 0).sum(axis=(0, 2))
         return sums / np.where(is_known.any(axis=(0, 2)), is_known.sum(axis=(0, 2)), np.nan)
 
-    def _solved(
-        self, hidden: int, taps: int, lags: float, ridge: float, rows: int, **scales: float
-    ) -> Net:
+    def _solved(self, hidden: int, taps: int, settings: dict[str, float], rows: int) -> Net:
         """An echo state net whose outputs are found by ridge regression, and read `lags` taps."""
+        lags, ridge = settings["lags"], settings["ridge"]
         width = self.rows.shape[1]
         net = EchoNet.random(
             self.key,
@@ -266,9 +262,9 @@ class _Study:
             hidden=hidden,
             outputs=width,
             taps=taps,
-            tau=scales.get("tau", 1.0),
-            input_scale=scales.get("input_scale", 0) * (3 / (width + 1)) ** 0.5,
-            recurrent_scale=scales.get("recurrent_scale", 0) * (3 / max(hidden, 1)) ** 0.5,
+            tau=settings.get("tau", 1.0),
+            input_scale=settings.get("input_scale", 0) * (3 / (width + 1)) ** 0.5,
+            recurrent_scale=settings.get("recurrent_scale", 0) * (3 / max(hidden, 1)) ** 0.5,
             head=Head("each step", (1,) * width, real=True),
         )
         net = net.replace(gains=jnp.float32(TAP_GAIN * (np.arange(taps) < lags)))
@@ -325,7 +321,8 @@ def _encoding(steps: Steps, learnt: int, ahead: int) -> ForecastEncoding:
         early = known[: max(np.isfinite(numbers[:learnt]).sum(), 1)]
         scale = max(early.std(), 1e-3 * known.std()) if np.ptp(known) else 1.0
         sizes = {"mean": early.mean(), "scale": scale, "low": known.min(), "high": known.max()}
-        columns.append(dataclasses.replace(column, **{k: float(v) for k, v in sizes.items()}))
+        plain: dict[str, Any] = {name: float(size) for name, size in sizes.items()}
+        columns.append(dataclasses.replace(column, **plain))
     return ForecastEncoding(
         inputs=tuple(columns),
         targets=tuple(columns),

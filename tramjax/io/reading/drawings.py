@@ -134,9 +134,9 @@ def read_motion(
 ) -> Drawing:
     """Demonstrations for `traces.prepare_motion`, as strokes whose rows are evenly spaced in time.
 
-    In a table, a column `demo` parts them, a column of times sets their pace, and every other column
-    of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing, so the
-    stroke that `read_drawing` takes, by its other arguments, starts and stops smoothly.
+    In a table, a column `demo` parts them, a column of times sets their pace, and every other
+    column of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing,
+    so the stroke that `read_drawing` takes, by its other arguments, starts and stops smoothly.
 
     Args:
         source: a file or a DataFrame.
@@ -146,7 +146,7 @@ def read_motion(
     """
     suffix = ".csv" if isinstance(source, pd.DataFrame) else Path(source).suffix.lower()
     if suffix not in TABLES:
-        drawing = read_drawing(source, columns=columns, **picking)  # type: ignore[arg-type]
+        drawing = read_drawing(source, columns=columns, **picking)
         if suffix == ".npy":
             return drawing
         return dataclasses.replace(drawing, strokes=[paced(drawing.points)], taken=0)
@@ -162,8 +162,8 @@ def read_motion(
         is_whole = np.isfinite(rows).all(axis=1)
         if 2 * is_whole.sum() <= len(rows):
             raise InputError(
-                f"most rows of demonstration {number} in {table.sheet.source} have a gap: fill them "
-                "in, or name the coordinates with --columns"
+                f"most rows of demonstration {number} in {table.sheet.source} have a gap: fill "
+                "them in, or name the coordinates with --columns"
             )
         clock, rows = clock[is_whole], rows[is_whole]
         places = np.linspace(clock[0], clock[-1], round((clock[-1] - clock[0]) / beat) + 1)

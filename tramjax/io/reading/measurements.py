@@ -100,11 +100,11 @@ def read_measurements(
             "if one of these is, name it with --columns"
         )
     check_range("the number of measured columns", len(chosen), 1, MAX_COORDINATES)
-    cells = [sheet.column(name, mark) for name in chosen]
-    coding = [dataclasses.replace(column_of(c, "number"), gap_flag=False, clip=None) for c in cells]
+    taken = [sheet.column(name, mark) for name in chosen]
+    coding = [dataclasses.replace(column_of(c, "number"), gap_flag=False, clip=None) for c in taken]
     if dated := [column.name for column in coding if column.dates]:
         raise InputError(f"column {dated[0]!r} holds dates, and no measurements")
-    values = [column.numbers(its, gaps=True) for column, its in zip(coding, cells, strict=True)]
+    values = [column.numbers(its, gaps=True) for column, its in zip(coding, taken, strict=True)]
     return Measurements(
         sheet=sheet.rows(order),
         columns=tuple(coding),

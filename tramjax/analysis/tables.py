@@ -1,0 +1,104 @@
+"""Runs as tidy tables, and their summaries."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tramjax.analysis.statistics import COSTS, columns_of, summary_of
+from tramjax.errors import InputError
+from tramjax.training.driver import History, Result
+from tramjax.training.seeds import Runs
+
+_OF_THE_END = ("status", "solved", "held_out_loss", "compile_seconds", "run_seconds")
+
+
+def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
+    """A tidy table with a row for each run, of `train_seeds` or of a `vmap`.
+
+    Name the axes of a nested `vmap`, outermost first, to have their values as columns:
+    `tabulate(results, rate=[0.1, 0.2], seed=range(8))`. Unnamed, they are `axis_0`, `axis_1`, ...
+
+    Seeds share their compilation and their chunks, so each row holds an equal share of the times.
+    A cost that the rule doesn't count is missing. If the runs kept a history, it is in a column of
+    that name, which `histories` spreads out.
+    """
+    results = runs.results if isinstance(runs, Runs) else runs
+    table = pd.DataFrame(columns_of(runs))
+    if results.history is not None:
+        table["history"] = _curves(results.history)
+    if isinstance(runs, Runs):
+        return table
+    return pd.concat([_labels(np.shape(results.status), axes), table], axis=1)
+
+
+def _curves(history: History) -> list[dict[str, np.ndarray]]:
+    columns = {name: vars(history)[name] for name in ("error", "validation_error", "loss")}
+    columns = {"iterations": history.iteration} | vars(history.cost) | columns
+    rows = {name: np.reshape(a, (-1, a.shape[-1])) for name, a in columns.items()}
+    return [
+        {name: a[run, used].astype(float) for name, a in rows.items()}
+        for run, used in enumerate(rows["iterations"] >= 0)
+    ]
+
+
+def histories(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each check of each run, from a table of runs that kept a `history`.
+
+    `run` numbers the runs, whose labels come along. Costs are those up to that check. The times are
+    not measured at each check: `seconds` shares out the run's among its iterations.
+    """
+    if "history" not in table:
+        raise InputError("these runs kept no history: pass history=100, say")
+    checks = []
+    for number, run in enumerate(table.to_dict("records")):
+        curve = pd.DataFrame(run.pop("history")).assign(run=number)
+        curve[[name for name in COSTS if pd.isna(run[name])]] = np.nan
+        for name, whole in (("seconds", "run_seconds"), ("steps", "steps")):
+            if whole in run:
+                curve[name] = run[whole] * curve.iterations / max(run["iterations"], 1)
+        labels = {k: v for k, v in run.items() if k not in curve and k not in _OF_THE_END}
+        checks.append(curve.assign(**labels))
+    return pd.concat(checks, ignore_index=True)
+
+
+def with_settings(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The table with a column for each of these names, taken from `settings` where it has none."""
+    for name in (name for name in names if name not in table):
+        settings = table.get("settings", pd.Series("", table.index))
+        values = settings.str.extract(rf"(?:^| ){re.escape(name)}=(\S+)")[0]
+        if values.isna().all():
+            raise InputError(f"the table has no column or setting {name!r}")
+        with contextlib.suppress(ValueError):
+            values = pd.to_numeric(values)
+        table = table.assign(**{name: values})
+    return table
+
+
+def _labels(shape: tuple[int, ...], axes: dict[str, ArrayLike]) -> pd.DataFrame:
+    values = {name: np.asarray(labels) for name, labels in axes.items()}
+    if not axes and len(shape) > 1:
+        values = {f"axis_{axis}": np.arange(size) for axis, size in enumerate(shape)}
+    if values and tuple(labels.size for labels in values.values()) != shape:
+        raise InputError(
+            f"the runs have shape {shape}: give each axis as many labels, in that order"
+        )
+    return pd.DataFrame(itertools.product(*values.values()), columns=list(values))
+
+
+def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
+    """A row for each group of runs, by any columns or settings.
+
+    It has the share solved, and the medians of the held-out error and loss, each with its 95%
+    interval. A median cost is that of a solution, and is NaN when half or more of the seeds are
+    unsolved. Presentations, updates, restarts and times are sums.
+    """
+    by = [by] if isinstance(by, str) else list(by)
+    groups = with_settings(table, by).groupby(by, sort=False, dropna=False) if by else [((), table)]
+    return pd.DataFrame(
+        [dict(zip(by, name, strict=True)) | summary_of(runs) for name, runs in groups]
+    )

@@ -1,0 +1,96 @@
+"""Pictures of the tables that compare rules."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tramjax.analysis.tables import histories, with_settings
+from tramjax.errors import InputError, check_choice
+from tramjax.plots.runs import CostName, success
+from tramjax.plots.style import line_style, literal, new_figure, shared_legend
+
+
+def curves(
+    ax: Axes,
+    table: pd.DataFrame,
+    against: CostName | Literal["steps", "seconds"] = "iterations",
+    by: str | Sequence[str] = "rule",
+    measure: Literal["validation_error", "error", "loss"] = "validation_error",
+    log: Literal["x", "y", "both", "neither"] = "x",
+) -> None:
+    """The median over seeds, in a band between the quartiles, from `compare(..., history=N)`.
+
+    The table may also be one of `analysis.histories`. `by` names any columns or settings. A run
+    that ended early keeps its last value, and one that diverged counts as the worst. A rule that
+    doesn't count that cost is only named in the legend.
+    """
+    check_choice("against", against, (*get_args(CostName), "steps", "seconds"))
+    check_choice("measure", measure, ("validation_error", "error", "loss"))
+    check_choice("log", log, ("x", "y", "both", "neither"))
+    by = [] if by == "rule" and by not in table else [by] if isinstance(by, str) else list(by)
+    checks = with_settings(table if "run" in table else histories(table), by)
+    if against not in checks:
+        raise InputError(f"this table has no {against}: `compare`'s has")
+    groups = checks.groupby(by, sort=False, dropna=False) if by else [((measure,), checks)]
+    for index, (values, rows) in enumerate(groups):
+        pairs = zip(by or ["rule"], values, strict=True)
+        label = literal(", ".join(str(v) if k == "rule" else f"{k} {v}" for k, v in pairs))
+        x, style = np.unique(rows[against].dropna()), line_style(index)
+        if not x.size:
+            ax.plot([], [], label=f"{label} (no {against} counted)", **style)
+            continue
+        x, rows = x[x > 0] if log in ("x", "both") else x, rows.fillna({measure: 1e30})
+        runs = [np.interp(x, run[against], run[measure]) for _, run in rows.groupby("run")]
+        quartiles = np.quantile(runs, (0.25, 0.5, 0.75), axis=0)
+        low, middle, high = np.where(quartiles < 1e20, quartiles, np.nan)
+        ax.plot(x, middle, label=label, marker="o" if x.size == 1 else None, **style)
+        ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    ax.set_xscale("log" if log in ("x", "both") else "linear")
+    ax.set_yscale("log" if log in ("y", "both") else "linear")
+    ax.set(xlabel=against.replace("_", " "), ylabel=measure.replace("_", " "))
+    ax.legend(frameon=False, fontsize="small")
+
+
+def comparison(table: pd.DataFrame, title: str) -> Figure:
+    """Success against each measure of cost; or where no seed is solved, the held-out error."""
+    figure = new_figure(14, 4.2)
+    figure.suptitle(literal(title))
+    draw = success if table.solved.any() or "history" not in table else curves
+    costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")
+    for ax, cost in zip(figure.subplots(1, 3, sharey=True), costs, strict=True):
+        draw(ax, table, cost)
+        shared_legend(ax)
+    return figure
+
+
+_LABELS = {"depth": "truncation depth", "radius": "spectral radius of W"}
+
+
+def agreement(
+    ax: Axes,
+    table: pd.DataFrame,
+    against: Literal["depth", "radius"] = "depth",
+    measure: Literal["cosine", "relative_error", "bias", "variance"] = "cosine",
+) -> None:
+    """A line for each rule: the median over all rows with the same depth, or radius.
+
+    Against the depth, a rule that has none is a level line.
+    """
+    depths = sorted(table.depth.dropna().unique())
+    for index, (name, rows) in enumerate(table.groupby("rule", sort=False)):
+        if against == "depth" and rows.depth.isna().all():
+            line = pd.Series(rows[measure].median(), depths)
+        else:
+            line = rows.groupby(against)[measure].median()
+        ax.plot(line.index, line, label=literal(name), **line_style(index, marked=True))
+    ax.set(xlabel=_LABELS[against], ylabel=f"{measure.replace('_', ' ')} to the exact gradient")
+    if against == "depth":
+        ax.set_xscale("log")
+        ax.set_xticks(depths, [f"{depth:g}" for depth in depths])
+        ax.minorticks_off()
+    ax.set_yscale("linear" if measure == "cosine" else "log")
+    ax.legend(frameon=False, fontsize="small")
