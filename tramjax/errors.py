@@ -1,6 +1,7 @@
 """What is raised, or warned of, when the fault lies in the input."""
 
 import numbers
+import warnings
 from collections.abc import Collection, Iterable
 
 
@@ -10,6 +11,10 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """The input is usable, but probably isn't what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def check_range(name: str, value: object, low: float, high: float = float("inf")) -> None:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -13,7 +12,7 @@ import pandas as pd
 from jaxtyping import ArrayLike
 
 from tramjax.analysis import reachable
-from tramjax.errors import InputError, InputWarning, check_choice, check_range
+from tramjax.errors import InputError, check_choice, check_range, warn
 from tramjax.export import c, checks, firmware, rounding, text, verilog
 from tramjax.export.checks import Check
 from tramjax.export.integers import LARGEST_INPUT, IntegerNet
@@ -253,8 +252,7 @@ def _from_bits(
     rows = smallest(whole, steps, groups, rows, score_bits=score_bits, progress=progress)
     small = rounding.assembled(whole, encoding, rows, 1, True)
     if bits and small.bits > bits:
-        message = f"weights of {small.bits} bits keep every answer, but these are rounded to {bits}"
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warn(f"weights of {small.bits} bits keep every answer, but these are rounded to {bits}")
     else:
         integer = small
     return integer, checks.by_proof(net, integer, encoding, inputs)

@@ -1,12 +1,11 @@
 """Nets in whole numbers, run in NumPy bit for bit as their C and Verilog run."""
 
-import warnings
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from tramjax.errors import InputError, InputWarning, check_range
+from tramjax.errors import InputError, check_range, warn
 from tramjax.nets.answers import Prediction, Settling
 from tramjax.nets.base import Net, Sizes
 from tramjax.nets.series import tap_offsets
@@ -89,11 +88,10 @@ class IntegerNet(Net):
             )
         whole = np.floor(values.astype(float) * self.unit + 0.5)
         if np.abs(whole).max(initial=0) > LARGEST_INPUT + 1:
-            message = (
+            warn(
                 f"inputs reach {np.abs(values).max():.4g}, and are clipped to "
                 f"{(LARGEST_INPUT + 1) // self.unit}: raise --range or input_range="
             )
-            warnings.warn(message, InputWarning, stacklevel=2)
         return whole.clip(-LARGEST_INPUT, LARGEST_INPUT).astype(np.int64)
 
     def predict(

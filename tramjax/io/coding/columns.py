@@ -4,12 +4,11 @@ import dataclasses
 import itertools
 import math
 import re
-import warnings
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from tramjax.errors import InputError, InputWarning, check_choice, check_range, listing
+from tramjax.errors import InputError, check_choice, check_range, listing, warn
 from tramjax.io.reading.cells import Cells, Decimal, is_gap, parse_number, typed
 from tramjax.io.reading.dates import DAY, Order
 
@@ -211,11 +210,11 @@ class Column:
             return self._encode_number(cells)
         places = self.places(cells)
         if counts and self.kind == "bit" and (large := cells.numbers > 1).any():
-            _warn(f"column {self.name!r} was 0 or 1 in training: larger values are read as 1")
+            warn(f"column {self.name!r} was 0 or 1 in training: larger values are read as 1")
             places[large] = 1
         if (unseen := places < 0).any():
             texts = dict.fromkeys(cells.rows(unseen).distinct[1])
-            _warn(
+            warn(
                 f"column {self.name!r}: {listing(texts)}, first on line {cells.lines[unseen][0]}, "
                 f"was not seen in training, and is read as none of its levels"
             )
@@ -228,7 +227,7 @@ class Column:
         if (gaps := np.isnan(numbers)).any():
             rows = [np.where(gaps, 0, values) for values in rows]
             if not self.gap_flag:
-                _warn(f"{cells.first(gaps)} is a gap, unlike any in training: the mean stands in")
+                warn(f"{cells.first(gaps)} is a gap, unlike any in training: the mean stands in")
         if self.gap_flag:
             rows.append(np.where(gaps, 1, -1))
         return np.stack(rows) if len(rows) > 1 else rows[0][None]
@@ -255,10 +254,6 @@ class Column:
             if are_whole or not self.as_typed:
                 levels = levels.astype(int if are_whole else float)
         return levels[self.chosen(values)]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def _as_tuples(value: Any) -> Any:

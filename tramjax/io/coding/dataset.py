@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import math
-import warnings
 from typing import Self
 
 import jax
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, check_range
+from tramjax.errors import InputError, check_range, warn
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, padded, target_values
 from tramjax.io.coding.familiar import Familiar
@@ -313,5 +312,4 @@ def check_classes(column: Column, cells: Cells) -> None:
     if len(column.levels) > 2 and len(cells.values) >= ROWS_A_CLASS * len(column.levels):
         places = column.places(cells)
         if (lone := np.bincount(places)[places] == 1).any():
-            message = f"{cells.first(lone)} is a class of one row; if it is a slip, correct it"
-            warnings.warn(message, InputWarning, stacklevel=2)
+            warn(f"{cells.first(lone)} is a class of one row; if it is a slip, correct it")

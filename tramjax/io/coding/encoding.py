@@ -7,7 +7,6 @@ estimators and the export all go through it.
 import dataclasses
 import itertools
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -18,7 +17,7 @@ import pandas as pd
 from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from tramjax.errors import InputError, InputWarning, check_choice, listing
+from tramjax.errors import InputError, check_choice, listing, warn
 from tramjax.files import PathLike
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.familiar import MARGIN, Familiar
@@ -300,8 +299,7 @@ def cells_of(columns: Sequence[Column], sheet: Sheet, decimal: Decimal | None) -
     cells = [sheet.column(column.name, decimal) for column in columns]
     pairs = zip(columns, cells, strict=True)
     if far := [column.name for column, its in pairs if column.outside(its, MARGIN).mean() > 0.5]:
-        message = f"most values of {listing(far)} lie far from those trained on: check the unit"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"most values of {listing(far)} lie far from those trained on: check the unit")
     return cells
 
 

@@ -3,13 +3,12 @@
 import dataclasses
 import re
 import shlex
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, listing
+from tramjax.errors import InputError, listing, warn
 from tramjax.io.coding.columns import PERIODS, TRUTH, Column, Key, Kind
 from tramjax.io.reading.cells import Cells, fold, is_gap, marks_of, split_unit
 
@@ -228,12 +227,10 @@ def _spellings(cells: Cells, column: Column) -> dict[Key, str]:
         if spellings.setdefault(key, text) != text and column.kind != "bit":
             merged = merged or f"{spellings[key]!r} and {text!r}"
     if merged:
-        message = f"column {cells.name!r}: {merged} are read as one (see --keep-case)"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"column {cells.name!r}: {merged} are read as one (see --keep-case)")
     if twin := next((key for key in spellings if f"{key}." in spellings and key != "."), None):
         pair = f"{spellings[twin]!r} and {spellings[f'{twin}.']!r}"
-        message = f"column {cells.name!r}: {pair} are two levels; if that is a slip, correct it"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"column {cells.name!r}: {pair} are two levels; if that is a slip, correct it")
     return spellings
 
 

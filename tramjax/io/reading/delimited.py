@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, listing
+from tramjax.errors import InputError, listing, warn
 from tramjax.io.reading.cells import Decimal, fold, marks_needed, marks_of
 from tramjax.io.reading.formats import check_cells
 
@@ -248,7 +248,7 @@ def _check_widths(
         return
     if separator == " ":  # spaces can't mark a gap, so any of the cells may be the missing one
         raise InputError(f"{fault(short)}: give each column one name, and each row all its cells")
-    warnings.warn(f"{fault(short)}: its last cells are read as gaps", InputWarning, stacklevel=2)
+    warn(f"{fault(short)}: its last cells are read as gaps")
 
 
 def repeats_of_header(source: str, cells: pd.DataFrame) -> np.ndarray:

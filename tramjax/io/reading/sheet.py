@@ -6,7 +6,6 @@ import functools
 import itertools
 import re
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, check_choice, listing
+from tramjax.errors import InputError, check_choice, listing, warn
 from tramjax.files import PathLike, check_readable, decoded, opened
 from tramjax.io.reading.cells import (
     Cells,
@@ -372,8 +371,7 @@ def in_order(
     # IDs that differ only in spelling are one sequence, unless they have a time in common.
     if merged.max() < which.max() and not repeats(merged).any():
         respelt = pd.Series(which).groupby(merged).transform("first").to_numpy() != which
-        message = f"{ids.first(respelt)} is read as an earlier ID that differs only in spelling"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"{ids.first(respelt)} is read as an earlier ID that differs only in spelling")
         which = merged
     return np.lexsort((moments, which)), np.bincount(which)
 

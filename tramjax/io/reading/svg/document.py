@@ -3,7 +3,6 @@
 import gzip
 import math
 import re
-import warnings
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from xml.parsers import expat
 
 import svgelements as svg
 
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
@@ -121,8 +120,7 @@ class Styles:
 
     def _add(self, selector: str, order: int, declared: Style) -> None:
         if not (match := _SIMPLE_SELECTOR.fullmatch(selector)):
-            message = f"the CSS selector {selector[:40]!r} is not supported, and is ignored"
-            warnings.warn(message, InputWarning, stacklevel=2)
+            warn(f"the CSS selector {selector[:40]!r} is not supported, and is ignored")
             return
         needs = [*re.findall(r"[.#][\w-]+", match[2]), match[1] or "*"]
         weight = (selector.count("#"), selector.count("."), needs[-1] != "*", order)
@@ -173,8 +171,7 @@ def length(text: str | None, whole: float, em: float | None, default: float = 0.
     if not _LENGTH.fullmatch(text):
         raise InputError(f"the SVG length {text[:30]!r} is not supported: use pixels")
     if em is None and text.endswith("em"):
-        message = f"{text!r} is under a font size that is no length, so 1em is taken as 16 pixels"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"{text!r} is under a font size that is no length, so 1em is taken as 16 pixels")
     font_size = DEFAULT_EM if em is None else em
     parsed = svg.Length(with_decimals(text))
     return float(parsed.value(ppi=96, relative_length=whole, font_size=font_size))

@@ -3,14 +3,13 @@
 import dataclasses
 import math
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import svgelements as svg
 
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 from tramjax.io.reading.svg.document import NUMBER, Units, length, with_decimals
 from tramjax.traces.curves import arc_lengths
 
@@ -144,8 +143,7 @@ def _path(data: str) -> list[svg.PathSegment]:
     """As a browser does, draw up to the first fault."""
     valid = _VALID_PATH.match(data)[0]  # type: ignore[index]
     if rest := data[len(valid) :].strip(" ,\t\r\n"):
-        message = f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there")
     return list(_Path(with_decimals(valid.strip()))) if valid else []
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import math
 import re
-import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import svgelements as svg
 
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 from tramjax.io.reading.svg.document import (
     DEFAULT_EM,
     NUMBER,
@@ -67,8 +66,7 @@ def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool, list
             )
         raise InputError(f"{path} has no visible stroke, or only single points: draw a line in it")
     if any(piece.clipped for piece in pieces):
-        message = "clip-path and mask are not supported: strokes are read whole"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn("clip-path and mask are not supported: strokes are read whole")
     left_out = [f"{what}, which is not read" for what in sorted(scene.unread)]
     if not filled and any(not (piece.pen or is_box(piece.points)) for piece in scene.pieces):
         left_out.append("filled shapes, which --filled takes")
@@ -128,8 +126,7 @@ class Scene:
             if link.startswith("#") and link[1:] in self._by_id:
                 yield from self._walk(self._by_id[link[1:]], place, element)
             else:
-                message = f"<use> of {link[:40]!r} is left out: it is not in this file"
-                warnings.warn(message, InputWarning, stacklevel=2)
+                warn(f"<use> of {link[:40]!r} is left out: it is not in this file")
         else:
             children = list(element)
             if element.tag == "switch":
