@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 BLOCK = 2**20
+GZIPPED = (".gz", ".svgz")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """What editors and spreadsheets save."""
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!(\d*\.?\d+([eE][+-]?\d+)?|[+-]*)$)")
@@ -53,19 +54,23 @@ def check_readable(path: PathLike, most_bytes: int) -> Path:
 
 
 def read_text(path: PathLike, most_bytes: int) -> str:
-    """The text of a file, which may be gzipped."""
+    return decoded(read_bytes(path, most_bytes), path)
+
+
+def read_bytes(path: PathLike, most_bytes: int) -> bytes:
+    """The contents of a file, which may be gzipped."""
     with opened(check_readable(path, most_bytes)) as stream:
         blocks = iter(lambda: stream.read(BLOCK), b"")
         data = b"".join(itertools.islice(blocks, most_bytes // BLOCK + 1))
     if len(data) > most_bytes:
         raise InputError(f"{path} unpacks to more than the limit of {most_bytes // 2**20} MB")
-    return decoded(data, path)
+    return data
 
 
 @contextlib.contextmanager
 def opened(file: Path) -> Iterator[io.BufferedIOBase]:
     try:
-        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+        with gzip.open(file) if file.suffix.lower() in GZIPPED else file.open("rb") as stream:
             yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{file} can't be unpacked ({error}): compress it again") from None
@@ -110,11 +115,11 @@ def write_text(path: PathLike, text: str, kind: FileKind | None = None) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_all(texts: Mapping[Path, str], kind: FileKind | None = None) -> None:
+def write_all(texts: Mapping[Path, str]) -> None:
     """Write files that belong together. None takes its place until all are on the disk."""
     with contextlib.ExitStack() as stack:
         for path, text in texts.items():
-            scratch = stack.enter_context(replacing(path, kind))
+            scratch = stack.enter_context(replacing(path))
             scratch.write_text(text, encoding="utf-8")
             _flush(scratch)  # a full disk may not show until now
 

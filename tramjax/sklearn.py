@@ -20,7 +20,7 @@ from tramjax.io.coding.tables import RowEncoding
 from tramjax.io.models.fitting import fit
 from tramjax.io.models.model import Answers, Model
 from tramjax.io.reading.cells import Cells
-from tramjax.io.reading.recordings import Recordings, from_arrays
+from tramjax.io.reading.recordings import from_arrays
 from tramjax.io.reading.sheet import Sheet, read_sheet
 
 try:
@@ -41,25 +41,17 @@ except ModuleNotFoundError:
 __all__ = ["TramClassifier", "TramRegressor", "TramSeriesClassifier"]
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class TramEstimator(BaseEstimator):
     """Base of the estimators. Their `fit` sets `net_` and `encoding_`."""
 
-    def __init__(
-        self,
-        hidden: int | None = None,
-        *,
-        rule: str = "tram",
-        options: Mapping[str, Any] | None = None,
-        iterations: int | None = None,
-        validation: float | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.hidden = hidden
-        self.rule = rule
-        self.options = options
-        self.iterations = iterations
-        self.validation = validation
-        self.random_state = random_state
+    hidden: int | None = None
+    _: dataclasses.KW_ONLY
+    rule: str = "tram"
+    options: Mapping[str, Any] | None = None
+    iterations: int | None = None
+    validation: float | None = None
+    random_state: int | np.random.RandomState | None = 0
 
     def _train(self, data: Dataset) -> Self:
         size = {} if self.hidden is None else {"hidden": int(self.hidden)}
@@ -126,7 +118,7 @@ class TableEstimator(TramEstimator):
         names = vars(self).get("feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
         sheet = read_sheet(pd.DataFrame(X).set_axis(names, axis=1), (), text=())
         if reset:
-            self._declared = set(sheet.categorical)
+            self._declared = set(sheet.declared)
         return sheet.columns()
 
     def _cases(self, X: Any) -> Cases:
@@ -156,15 +148,7 @@ class TableEstimator(TramEstimator):
 
 
 def _rows(inputs: list[Cells]) -> Cases:
-    return Cases(
-        inputs=inputs,
-        lengths=np.ones(len(inputs[0].lines), int),
-        sheet=_sheet(len(inputs[0].lines)),
-    )
-
-
-def _sheet(count: int) -> Sheet:
-    return Sheet(source="X", cells=pd.DataFrame(index=range(count)))
+    return Cases.of_rows(inputs, Sheet.blank("X", len(inputs[0].lines)))
 
 
 def _checked(y: ArrayLike | None, inputs: list[Cells], dtype: str | None) -> np.ndarray:
@@ -184,6 +168,7 @@ def _weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray | None:
     return weights
 
 
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class TramClassifier(TramLabeller, TableEstimator):
     """A net of sign neurons that tells classes apart, for arrays and for DataFrames.
 
@@ -203,26 +188,7 @@ class TramClassifier(TramLabeller, TableEstimator):
         random_state: the seed.
     """
 
-    def __init__(
-        self,
-        hidden: int | None = None,
-        *,
-        rule: str = "tram",
-        options: Mapping[str, Any] | None = None,
-        iterations: int | None = None,
-        validation: float | None = None,
-        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        super().__init__(
-            hidden,
-            rule=rule,
-            options=options,
-            iterations=iterations,
-            validation=validation,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         inputs = self._cells(X, reset=True)
@@ -273,23 +239,21 @@ class TramSeriesClassifier(TramLabeller):
         return tags
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        recordings = _recordings(X)
+        cases = _series(X)
         labels = column_or_1d(y, warn=True)
-        check_consistent_length(recordings.lengths, labels)
+        check_consistent_length(cases.lengths, labels)
         column, truths = self._number_classes(labels)
-        channels = tuple(column_of(cells, "number") for cells in recordings.channels)
+        channels = tuple(column_of(cells, "number") for cells in cases.inputs)
         encoding = SeriesEncoding(inputs=channels, targets=(column,))
-        data = Dataset.of(
-            encoding, encoding.checked(recordings), [truths], validation=self.validation
-        )
+        data = Dataset.of(encoding, cases, [truths], validation=self.validation)
         # Folds of uneven series differ in shape anyway.
-        return self._train(dataclasses.replace(data, pads=not np.ptp(recordings.lengths)))
+        return self._train(dataclasses.replace(data, pads=not np.ptp(cases.lengths)))
 
     def _cases(self, X: Any) -> Cases:
-        return cast(SeriesEncoding, self.encoding_).checked(_recordings(X))
+        return cast(SeriesEncoding, self.encoding_).checked(_series(X))
 
 
-def _recordings(X: Any) -> Recordings:
+def _series(X: Any) -> Cases:
     how = {"dtype": float, "ensure_all_finite": "allow-nan", "allow_nd": True}
     if isinstance(X, list | tuple) and len(X):
         arrays = [check_array(x, ensure_2d=False, **how) for x in X]
@@ -305,4 +269,4 @@ def _recordings(X: Any) -> Recordings:
             f"each series has {series[0].shape[1]} channels and one step, so the axes look "
             "swapped: give [series, channels, steps], as X.transpose(0, 2, 1) does"
         )
-    return from_arrays(series, _sheet(len(series)))
+    return from_arrays(series, Sheet.blank("X", len(series)))

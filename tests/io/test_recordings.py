@@ -16,7 +16,7 @@ def read(tmp_path):
     def read(text):
         (tmp_path / "series.txt").write_text(text)
         found = from_lines(tmp_path / "series.txt", None)
-        values = np.column_stack([cells.numbers for cells in found.channels])
+        values = np.column_stack([cells.numbers for cells in found.inputs])
         return found.sheet.column("label").texts.tolist(), np.split(values, found.lengths.cumsum())[
             :-1
         ]
@@ -75,8 +75,10 @@ def test_a_file_may_say_that_it_has_no_targets(read):
     [
         ("@seriesLength 3\n" + TS + "1,2,3:up\n1,2:down", "line 6 has a channel of 2 values"),
         ("@dimensions 2\n" + TS + "1,2,3:up", "line 5 has 1 channels"),
-        (TS + "(1,2),(1,3):up", "line 4: the stamp '1' comes twice"),
-        (TS + "(1,2),(soon,3):up", "line 4: the stamp 'soon' is not"),
+        (TS + "(1,2),(1,3):up", "line 4, column 'stamp': '1' comes twice"),
+        (TS + "(1,2),(soon,3):up", "line 4, column 'stamp': 'soon' is not"),
+        (TS + "(23:59,2),(00:01,3):up", "line 4, column 'stamp': '23:59' is a time with no date"),
+        (TS + "(1,2),(1,250,3):up", "line 4 must give every value"),
         (TS + "(1,2),3:up", "line 4 must give every value"),
         (LINES + 'a,"1,200",3,4', "line 5: '1,200' has a comma"),
         (LINES + "Total,7,10,7", "line 5 looks like a row of totals"),

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import tramjax as tj
 from tramjax.errors import InputError
 from tramjax.io.coding.columns import Column
+from tramjax.io.coding.encoding import with_tuples
 from tramjax.io.coding.kinds import column_of, kind_of
-from tramjax.io.coding.scales import scale_channels, scale_table, wild_notes
+from tramjax.io.coding.scales import scale_channel, scale_table, wild_notes
 from tramjax.io.reading.sheet import read_sheet
 
 
@@ -25,7 +26,8 @@ def fitted(y=None, **inputs):
     answers = cells_of(y=np.arange(len(cells[0].values)) % 2 if y is None else y)
     columns = [column_of(c, kind_of(c)) for c in cells]
     targets = [column_of(answers[0], "bit" if y is None else "number")]
-    sides = scale_table(columns, cells, targets, answers, np.ones(len(cells[0].values), bool))
+    every = np.ones(len(cells[0].values), bool)
+    sides = scale_table(columns, cells, targets, answers, every, every)
     return sides[0] + sides[1]
 
 
@@ -44,7 +46,7 @@ def test_values_trained_on_stay_apart_and_any_other_is_bounded(
     random = np.random.default_rng(seed)
     x = np.append(random.lognormal(0, skew, count).round(3) * (random.random(count) > zeros), wild)
     column = fitted(random.normal(size=len(x)) if real else None, x=x)[0]
-    assert Column.from_dict(json.loads(json.dumps(dataclasses.asdict(column)))) == column
+    assert Column(**with_tuples(json.loads(json.dumps(dataclasses.asdict(column))))) == column
     values = np.unique(x.round(3))
     assert (np.diff(column.coded(values)) > 0).all() and len(column.knots) <= 16
     probes = np.append(values, [-1e100, 1e100])
@@ -57,7 +59,7 @@ def test_values_trained_on_stay_apart_and_any_other_is_bounded(
 def test_wild_values_set_no_scale_and_are_named(wild, real):
     tame = np.random.default_rng(0).normal(50, 10, 500)
     x, y = np.append(tame, wild), np.append(tame, tame[: len(wild)])
-    channel = scale_channels(cells_of(x=x), np.ones(len(x), bool))[0]
+    channel = scale_channel(*cells_of(x=x), np.ones(len(x), bool))
     for column in (fitted(y if real else None, x=x)[0], channel):
         np.testing.assert_allclose(column.coded(tame), (tame - tame.mean()) / tame.std(), atol=1e-9)
         assert np.abs(column.coded(x)).max() < 8
@@ -107,7 +109,7 @@ def test_decimals_and_a_damaged_coding():
     columns = fitted(a=x, b=np.float32(x.round(1)), c=x.round(), d=x / 3)
     assert [column.decimals for column in columns[:4]] == [3, 1, 0, 9]
     with pytest.raises(InputError, match="makes no sense"):
-        Column.from_dict({"name": "x", "kind": "number", "knots": [[1, 0], [0, 1]]})
+        Column(name="x", kind="number", knots=((1, 0), (0, 1))).check()
 
 
 def skewed(name, seed):

@@ -183,11 +183,24 @@ class Program:
             members.append(("uint8_t", "unfamiliar", (), "whether any sample has been"))
         return members
 
+    def values(self, check: Check, stem: str) -> dict[str, object]:
+        """What the templates of both languages take."""
+        net, encoding = self.net, self.encoding
+        numbers = text.numbers(net, encoding)
+        return {
+            "model": net,
+            "encoding": encoding,
+            "check": check,
+            "stem": stem,
+            "numbers": numbers,
+        }
+
     @property
     def footprint(self) -> Footprint:
         net, (inputs, hidden, outputs) = self.net, self.net.sizes
         parts = self.coder, self.odds, self.limits, self.learner, self.pen
         code = CODE_BYTES[net.template] + sum(itertools.compress(PART_BYTES.values(), parts))
+        code = code * (net.sum_bits + 96) // 128
         neurons = 2 * (hidden + outputs) if net.template == "settling" else hidden
         stack = FRAME_BYTES[net.sum_bits] + (2 * net.taps * inputs if net.taps > 1 else 0)
         stack += 0 if net.template == "series" else neurons
@@ -200,8 +213,7 @@ class Program:
         return Footprint(
             weight_bytes=sum(table.bytes for table in self.weights.values()),
             state_bytes=size_of(self.state) if self.state else neurons,
-            flash_bytes=sum(t.bytes for t in self.tables.values())
-            + code * (net.sum_bits + 96) // 128,
+            flash_bytes=sum(table.bytes for table in self.tables.values()) + code,
             ram_bytes=size_of(self.state) + sample + answer + stack,
             learner_bytes=learner_bytes,
             kept_bytes=kept_bytes,
@@ -211,16 +223,11 @@ class Program:
 def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
     net, encoding, stem = program.net, program.encoding, plan.stem(".h")
     main = plan.common_name("main.c", stem)
-    values = {
-        "model": net,
-        "encoding": encoding,
-        "check": check,
+    array, on = ("raw", "1") if program.coder else ("x", "+1")
+    values = program.values(check, stem) | {
         "program": program,
         "tables": program.tables,
-        "input_legend": text.input_legend(
-            encoding, *(("raw", "1") if program.coder else ("x", "+1"))
-        ),
-        "numbers": text.numbers(net, encoding),
+        "input_legend": text.input_legend(encoding, array, on),
         "class_names": _class_names(encoding),
         "columns": fields(encoding, net.unit),
         "labels": _labels(encoding),
@@ -228,7 +235,6 @@ def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
         "wave": np.column_stack(WAVE).tolist(),
         "mean_unit": MEAN_UNIT,
         "main": main,
-        "stem": stem,
         "library": re.sub(r"\W", "_", plan.folder.resolve().name, flags=re.ASCII).strip("_"),
     }
     given, expected = ("", _plotted(program.pen)) if program.pen else _test_vectors(net, encoding)

@@ -5,7 +5,7 @@ A raw row has a value for each column: a number, NaN for a gap, or a level's pla
 
 import dataclasses
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import jax
 import numpy as np
@@ -48,6 +48,11 @@ class Check:
     changed: float
     """The share of them on which the answer differs."""
 
+    @classmethod
+    def tested(cls, kind: str, changed: np.ndarray) -> Self:
+        """From a flag on each case whose answer differs."""
+        return cls(outcome="tested", cases=len(changed), kind=kind, changed=float(changed.mean()))
+
     def __str__(self) -> str:
         cases = f"{self.cases:,} {self.kind}"
         if self.outcome == "proved":
@@ -62,30 +67,30 @@ def changes(before: Prediction, after: Prediction, head: Head) -> np.ndarray:
     return np.ravel(moved.any(axis=-1) | (before.stable != after.stable))
 
 
-def _both(net: Net, integer: IntegerNet, inputs: np.ndarray) -> tuple[Prediction, Prediction]:
-    return jax.device_get(net.predict(inputs.astype(np.float32))), integer.predict(inputs)
+def _changes_on(net: Net, integer: IntegerNet, inputs: np.ndarray) -> np.ndarray:
+    before = jax.device_get(net.predict(inputs.astype(np.float32)))
+    return changes(before, integer.predict(inputs), net.head)
 
 
 def by_trial(net: Net, integer: IntegerNet, encoding: Encoding) -> Check:
     if net.head.settles:
-        kind, inputs = "random inputs", coded(encoding, random_rows(encoding, (TRIALS,)))
-    elif integer.takes_bits:
-        kind = "random sequences" if net.head.when == "last step" else "steps of random sequences"
-        count = TRIALS if net.head.when == "last step" else TRIALS // STEPS
-        inputs = coded(encoding, random_rows(encoding, (count, STEPS)))
-    else:
-        return _on_signals(net, integer, encoding)
-    changed = changes(*_both(net, integer, inputs), net.head)
-    return Check(outcome="tested", cases=len(changed), kind=kind, changed=float(changed.mean()))
+        inputs = random_inputs(encoding, TRIALS)
+        return Check.tested("random inputs", _changes_on(net, integer, inputs))
+    whole = net.head.when == "last step"
+    kind = "random" if whole else "steps of random"
+    if not integer.takes_bits:
+        return Check.tested(f"{kind} signals", _on_signals(net, integer, encoding))
+    inputs = random_inputs(encoding, TRIALS if whole else TRIALS // STEPS, STEPS)
+    return Check.tested(f"{kind} sequences", _changes_on(net, integer, inputs))
 
 
-def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> Check:
+def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> np.ndarray:
     """Signals of every size, since a net may give one answer to all that are too loud or faint.
 
     The size at which most answers change is the one reported.
     """
     random, steps = np.random.default_rng(0), min(trained_length(encoding) or LENGTH, 4 * LENGTH)
-    noise = coded(encoding, random_rows(encoding, (SIGNALS, steps)))
+    noise = random_inputs(encoding, SIGNALS, steps)
     is_number = [c.kind == "number" and k == 0 for c in encoding.inputs for k in range(c.width)]
     periods = 2 * steps ** random.random((len(noise), 1, noise.shape[-1]))
     angles = np.arange(steps)[:, None] / periods + random.random(periods.shape)
@@ -93,15 +98,8 @@ def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> Check:
     # The range of a net that remembers one is known, and faint signals are no part of it.
     sizes = [1.0] if encoding.familiar else np.geomspace(1, FAINTEST, 4)
     levels = random.normal(size=periods.shape) / 2
-    trials = [
-        changes(
-            *_both(net, integer, np.where(is_number, size * (signals + levels), noise)), net.head
-        )
-        for size in sizes
-    ]
-    changed = max(trials, key=np.mean)
-    kind = "random signals" if net.head.when == "last step" else "steps of random signals"
-    return Check(outcome="tested", cases=len(changed), kind=kind, changed=float(changed.mean()))
+    trials = (np.where(is_number, size * (signals + levels), noise) for size in sizes)
+    return max((_changes_on(net, integer, inputs) for inputs in trials), key=np.mean)
 
 
 def by_drawing(net: Net, pen: Pen) -> Check:
@@ -114,8 +112,7 @@ def by_drawing(net: Net, pen: Pen) -> Check:
         inks = [_ink(moves[wait : wait + steps]) for moves in (before, after)]
         gaps = (KDTree(one).query(other)[0].mean() for one, other in (inks, inks[::-1]))
         changed.append(not all(map(len, inks)) or max(gaps) > STRAY)
-    kind = "drawings" if len(changed) > 1 else "drawing"
-    return Check(outcome="tested", cases=len(changed), kind=kind, changed=float(np.mean(changed)))
+    return Check.tested("drawings" if len(changed) > 1 else "drawing", np.array(changed))
 
 
 def _ink(moves: np.ndarray) -> np.ndarray:
@@ -127,21 +124,16 @@ def _ink(moves: np.ndarray) -> np.ndarray:
 def by_proof(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarray) -> Check:
     """`inputs` are all that the net can be given at one step. Real answers are only tested."""
     if net.head.settles:
-        kind, pair = "possible inputs", _both(net, integer, inputs)
+        check = Check.tested("possible inputs", _changes_on(net, integer, inputs))
     elif (steps := _together(net, integer, encoding, inputs)) and not net.head.real:
         kind = "steps of their product automaton, which covers every string"
         before, after = (answered(scores, np.array(1)) for scores in np.hsplit(steps.scores, 2))
-        pair = before, after
+        check = Check.tested(kind, changes(before, after, net.head))
     else:
         return by_trial(net, integer, encoding)
-    changed = changes(*pair, net.head)
-    proof: Literal["proved", "refuted"] = "refuted" if changed.any() else "proved"
-    return Check(
-        outcome="tested" if net.head.real else proof,
-        cases=len(changed),
-        kind=kind,
-        changed=float(changed.mean()),
-    )
+    if net.head.real:
+        return check
+    return dataclasses.replace(check, outcome="refuted" if check.changed else "proved")
 
 
 def _together(
@@ -218,5 +210,9 @@ def coded(encoding: Encoding, raw: np.ndarray) -> np.ndarray:
     if encoding.layout == "strings":
         symbols = np.insert(raw, 0, -1, axis=-1)
         return np.where(symbols[..., None] == np.arange(len(encoding.inputs)), 1.0, -1.0)
-    rows = encoding.encode_inputs(read_sheet(cells(encoding, raw), ()), ".")
+    rows = encoding.encode_inputs(read_sheet(cells(encoding, raw), (), decimal="."))
     return rows.reshape(*raw.shape[:-1], -1)
+
+
+def random_inputs(encoding: Encoding, *shape: int) -> np.ndarray:
+    return coded(encoding, random_rows(encoding, shape))

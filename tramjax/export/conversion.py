@@ -45,7 +45,7 @@ WHICH_CAN = (
 TARGETS = {"c": c.files, "verilog": verilog.files}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     """The original net and the integer net on one file."""
 
@@ -81,12 +81,7 @@ class Exported:
         before = Model(net=self.original, encoding=self.encoding).answers(table, reading)
         after = Model(net=self.net, encoding=self.encoding).answers_to(before.cases)
         changed = checks.changes(before.prediction, after.prediction, self.net.head)
-        return Comparison(
-            answers=len(changed),
-            changed=float(changed.mean()),
-            before=before.scores(),
-            after=after.scores(),
-        )
+        return Comparison(len(changed), float(changed.mean()), before.scores(), after.scores())
 
     @property
     def raw_scale(self) -> int:
@@ -198,14 +193,13 @@ def convert(
 
 def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
     """The one place that knows which nets can be exported, and how each is rounded."""
+    is_run_as_built = net.head.settles == isinstance(net, BinaryNet)
     match net:
         case LeakyNet() if not net.head.alphabet:
             return functools.partial(rounding.leaker, net)
         case SeriesNet():
             return functools.partial(rounding.slider, net)
-        case BinaryNet() | SequenceNet() if net.finite and net.head.settles == (
-            net.kind == "binary"
-        ):
+        case BinaryNet() | SequenceNet() if net.finite and is_run_as_built:
             return functools.partial(rounding.recurrent, net)
     raise InputError(f"this is a {type(net).__name__} with other neurons, and {WHICH_CAN}")
 
@@ -213,9 +207,8 @@ def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
 def _drawing(net: Net, drawn: Drawn, bits: int | None) -> Exported:
     """A loop that was trained under noise mostly stands 8 bits, although its answers are real."""
     encoding, unit = plain_encoding(net), (LARGEST_INPUT + 1) // INPUT_RANGE
-    read = sorted(
-        {0, 1, net.sizes.outputs - 1 if drawn.cues else 1}
-    )  # the rest only aided training
+    lift = net.sizes.outputs - 1 if drawn.cues else 1
+    read = sorted({0, 1, lift})  # the other outputs only aided training
     for width in [bits] if bits else [BITS, MOST_BITS]:
         pen = firmware.Pen(_rounder(net)(encoding, width, unit).with_outputs(read), drawn)
         if not (check := checks.by_drawing(net, pen)).changed:

@@ -22,6 +22,7 @@ GAP = -(2**31)
 LARGEST_RAW = 2**31 - 1
 PLACES = 14
 """The binary places of an input while it is being worked out."""
+PIECE = ("piece_start", "piece_base", "piece_slope", "piece_shift")
 LONGEST_STILL = 2**16 - 2
 EVEN_ODDS = 2**12
 BIT = 64
@@ -64,48 +65,36 @@ def _room(column: Column) -> int:
     return math.floor(math.log10(LARGEST_RAW / size))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Coder:
+class Coder(NamedTuple):
     """`net_code`: for each input, straight pieces that lead from raw whole numbers to its value."""
 
     scale: int
     """A raw value is the file's, times this."""
     firsts: np.ndarray
     """Each input's first piece, and then the number of pieces."""
-    starts: np.ndarray
-    bases: np.ndarray
-    slopes: np.ndarray
-    shifts: np.ndarray
+    pieces: np.ndarray
+    """A column for each piece, and a row for each of `PIECE`."""
 
     @classmethod
     def of(cls, encoding: Encoding, unit: int) -> Self:
         scale = raw_scale(encoding)
         curves = (one for column in encoding.inputs for one in _curves(column, unit, scale))
         pieces = [_pieces(raws, values * unit) for raws, values in curves]
-        starts, bases, slopes, shifts = np.hstack(pieces)
         firsts = np.cumsum([0, *(piece.shape[1] for piece in pieces)])
-        return cls(
-            scale=scale, firsts=firsts, starts=starts, bases=bases, slopes=slopes, shifts=shifts
-        )
+        return cls(scale, firsts, np.hstack(pieces))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {
-            "first_piece": self.firsts,
-            "piece_start": self.starts,
-            "piece_base": self.bases,
-            "piece_slope": self.slopes,
-            "piece_shift": self.shifts,
-        }
+        return {"first_piece": self.firsts} | dict(zip(PIECE, self.pieces, strict=True))
 
     def code(self, values: ArrayLike) -> np.ndarray:
         raw, inputs = np.asarray(values), len(self.firsts) - 1
         if raw.shape[-1:] != (inputs,) or (raw != raw.clip(GAP, LARGEST_RAW).round()).any():
             raise InputError(f"raw values are whole numbers of 32 bits, {inputs} to a row")
         raw, piece = raw.astype(np.int64), np.empty(raw.shape, int)
-        for j, starts in enumerate(np.split(self.starts, self.firsts[1:-1])):
+        for j, starts in enumerate(np.split(self.pieces[0], self.firsts[1:-1])):
             piece[..., j] = self.firsts[j] + np.searchsorted(starts[1:], raw[..., j], "right")
-        rise = ((raw - self.starts[piece]) * self.slopes[piece]) >> self.shifts[piece]
-        return np.where(raw == GAP, 0, (self.bases[piece] + rise) >> PLACES)
+        start, base, slope, shift = self.pieces[:, piece]
+        return np.where(raw == GAP, 0, (base + ((raw - start) * slope >> shift)) >> PLACES)
 
 
 def _curves(column: Column, unit: int, scale: int) -> Iterator[Curve]:

@@ -23,6 +23,7 @@ class IntegerNet(Net):
     """A net whose weights, inputs and sums are whole numbers. `convert` makes one.
 
     Its arrays are NumPy's, since a sum may need 64 bits, and it steps over any leading axes.
+    A state broadcasts against its inputs, so that one first state serves a batch.
     """
 
     input: np.ndarray
@@ -115,7 +116,7 @@ class IntegerNet(Net):
 
     def run(self, x: np.ndarray, lengths: ArrayLike | None = None) -> Prediction:
         """From `coded` inputs to the whole-number scores that the C gives."""
-        state, each_step = self.started(x.shape[:-2]), []
+        state, each_step = self.first_state(), []
         for row in np.moveaxis(x, -2, 0):
             state, its_scores = self.advance(state, row)
             each_step.append(its_scores)
@@ -132,10 +133,6 @@ class IntegerNet(Net):
     def with_outputs(self, kept: list[int]) -> Self:
         """With only these of its real outputs."""
         raise NotImplementedError
-
-    def started(self, batch: tuple[int, ...]) -> Any:
-        """The first state of each of a batch."""
-        return np.tile(self.first_state(), (*batch, 1))
 
     def _reach(self, weights: np.ndarray) -> np.ndarray:
         """The most that the inputs can add to each neuron's field."""
@@ -199,7 +196,7 @@ class Settler(Recurrent):
         return signs(fields), fields[..., self.hidden :]
 
     def run(self, x: np.ndarray, lengths: ArrayLike | None = None) -> Prediction:
-        state = self.advance(self.started(x.shape[:-1]), x)[0]
+        state = self.advance(self.start, x)[0]
         steps = np.ones(x.shape[:-1], np.int32)
         for step in range(1, self.horizon + 1):
             following, scores = self.advance(state, x)
@@ -207,7 +204,9 @@ class Settler(Recurrent):
             if stable.all() or step == self.horizon:
                 break
             state, steps = following, steps + ~stable
-        return _prediction(state[..., self.hidden :], scores, stable, steps)
+        status = np.where(stable, Settling.STABLE, Settling.OUT_OF_STEPS)
+        outputs, period = state[..., self.hidden :], stable.astype(np.int32)
+        return answered(scores, steps).replace(outputs=outputs, status=status, period=period)
 
 
 class Stepper(Recurrent):
@@ -312,15 +311,12 @@ class Leaker(IntegerNet):
         return self.replace(**{name: vars(self)[name][kept] for name in names})
 
     def first_state(self) -> Leaks:
-        return self.started(())
-
-    def started(self, batch: tuple[int, ...]) -> Leaks:
-        zeros = np.zeros((*batch, self.hidden), np.int64)
-        line = np.tile(self.centre, (*batch, self.delay, 1))
+        zeros, line = np.zeros(self.hidden, np.int64), np.tile(self.centre, (self.delay, 1))
         return Leaks(line, zeros, zeros + 2 ** (self.share_bits - 1))
 
     def advance(self, state: Leaks, drive: np.ndarray) -> tuple[Leaks, Any]:
-        line = np.concatenate([drive[..., None, :], state.line], axis=-2)
+        earlier = np.broadcast_to(state.line, drive.shape[:-1] + state.line.shape[-2:])
+        line = np.concatenate([drive[..., None, :], earlier], axis=-2)
         x = line[..., :: self.spacing, :].reshape(*drive.shape[:-1], -1)
         sums = product(x, self.input) + self.gains * product(signs(state.fields), self.recurrent)
         fields = state.fields + ((sums + self.bias - state.fields) >> self.shifts)
@@ -388,18 +384,18 @@ class Slider(IntegerNet):
         return answered(scores.reshape(*steps.shape, -1), steps)
 
     def _scores(self, x: np.ndarray) -> np.ndarray:
-        times, is_on = np.arange(len(x)), np.empty((len(x), self.hidden), bool)
+        times, states = np.arange(len(x)), np.empty((len(x), self.hidden), np.int8)
         for group, offsets in enumerate(tap_offsets(self.spacings, self.taps)):
             own = slice(group, None, len(self.spacings))
             windows = x[(times[:, None] + offsets).clip(0, len(x) - 1)]
             windows = windows.reshape(len(x), self.input.shape[1])
-            is_on[:, own] = product(windows, self.input[own]) + self.bias[own] >= 0
+            states[:, own] = signs(product(windows, self.input[own]) + self.bias[own])
         scores, segment_of = self.offset.copy(), times * self.segments // max(len(x), 1)
         for segment in np.unique(segment_of):
-            states = signs(is_on[segment_of == segment] - 0.5).sum(axis=0, dtype=np.int64)
-            votes = states @ self.readout[segment * self.hidden :][: self.hidden]
-            steps = np.count_nonzero(segment_of == segment)
-            shift = max(int(steps).bit_length() - 2, 0)  # so that one division serves all outputs
+            its = states[segment_of == segment]
+            steps, sums = len(its), its.sum(axis=0, dtype=np.int64)
+            votes = sums @ self.readout[segment * self.hidden :][: self.hidden]
+            shift = max(steps.bit_length() - 2, 0)  # so that one division serves all outputs
             scores += (votes >> shift) * (((MEAN_UNIT << shift) + steps // 2) // steps)
         return scores
 
@@ -423,18 +419,10 @@ def product(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def answered(scores: np.ndarray, steps: np.ndarray) -> Prediction:
     """Of a net that has nothing to settle."""
-    stable = np.ones(scores.shape[:-1], bool)
-    return _prediction(signs(scores), scores, stable, np.broadcast_to(steps, stable.shape))
+    ones = np.ones(scores.shape[:-1], np.int32)
+    arrays: dict = {"outputs": signs(scores), "scores": scores, "steps": steps * ones}
+    return Prediction(**arrays, status=Settling.STABLE * ones, period=ones)  # type: ignore[arg-type]
 
 
 def _lengths(x: np.ndarray, lengths: ArrayLike | None) -> np.ndarray:
     return np.broadcast_to(x.shape[-2] if lengths is None else lengths, x.shape[:-2])
-
-
-def _prediction(
-    outputs: np.ndarray, scores: np.ndarray, stable: np.ndarray, steps: np.ndarray
-) -> Prediction:
-    status = np.where(stable, Settling.STABLE, Settling.OUT_OF_STEPS)
-    arrays: dict = {"outputs": outputs, "scores": scores, "status": status, "steps": steps}
-    arrays["period"] = stable.astype(np.int32)
-    return Prediction(**arrays)

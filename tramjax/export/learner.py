@@ -126,9 +126,8 @@ class Learner(Record):
         check_range("the label", label, 0, len(self.output) - 1)
         check_range("the pace", pace, 0, 255)
         lesson = self._checked(x)[-self.longest :]
-        return _learn(
-            self, _padded(lesson, self.longest), *np.array([len(lesson), label, pace], np.int32)
-        )
+        numbers = np.array([len(lesson), label, pace], np.int32)
+        return _learn(self, _padded(lesson, self.longest), *numbers)
 
     def label(self, x: ArrayLike) -> int:
         """The number of the class that the present weights give."""
@@ -148,12 +147,9 @@ class Learner(Record):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The constants of its C."""
-        return {
-            "exported_hidden": np.asarray(self.hidden),
-            "exported_output": np.asarray(self.output),
-            "whitening": np.asarray(self.whitening),
-            "centre": np.asarray(self.centre),
-        }
+        weights = {"exported_hidden": self.hidden, "exported_output": self.output}
+        arrays = weights | {"whitening": self.whitening, "centre": self.centre}
+        return {name: np.asarray(array) for name, array in arrays.items()}
 
     def members(self) -> tuple[list[Member], list[Member]]:
         """Of its struct: those of the weights, and those of the kept lessons."""

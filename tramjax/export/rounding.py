@@ -1,8 +1,7 @@
 """Rounding each kind of net's weights to a number of bits."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +30,7 @@ LONGEST = 2**16
 """The steps that a series may have, unless those trained on were over a quarter of that."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     """Neurons in whole numbers, and the factor by which each was scaled."""
 
     weights: np.ndarray
@@ -106,15 +104,14 @@ def leaker(net: LeakyNet, encoding: Encoding, bits: int, unit: int) -> Leaker:
     mean_bits = 7 if bits <= 8 else 12  # so that a byte's product with a mean has 16 bits
     readout = centred(np.hstack([net.readout * unit / 2**mean_bits, direct]), classes)
     outputs = rounded(readout, np.asarray(net.offset) - direct @ centre, classes, bits, unit)
+    first_sample = np.round(net.centre * unit).clip(-(2**15), 2**15 - 1)
     return Leaker(
         input=hidden.weights[:, : len(centre)],
         recurrent=np.round(feedback / gains[:, None]).astype(np.int64),
         gains=gains.astype(np.int64),
         bias=hidden.bias,
         shifts=net.shifts,
-        centre=np.round(centre[: net.sizes.inputs] * unit)
-        .clip(-(2**15), 2**15 - 1)
-        .astype(np.int64),
+        centre=first_sample.astype(np.int64),
         readout=outputs.weights[:, : net.hidden],
         direct=outputs.weights[:, net.hidden :],
         offset=outputs.bias,

@@ -87,10 +87,8 @@ class Plan:
         return list(texts)
 
     def _has_this_net(self, name: str) -> bool:
-        text = self._text(name)
-        return MARK in text and bool(
-            re.search(rf"^}} {self.prefix}_answer_t;|^module {self.module}\(", text, re.MULTILINE)
-        )
+        text, named = self._text(name), rf"^}} {self.prefix}_answer_t;|^module {self.module}\("
+        return MARK in text and bool(re.search(named, text, re.MULTILINE))
 
     def _text(self, name: str) -> str:
         path = self.folder / name

@@ -16,10 +16,6 @@ from tramjax.io.coding.encoding import Encoding
 MOST_PATTERNS = 256
 """That the bench tries. A net with no more inputs than this is tried on them all."""
 SEQUENCES = 32
-NEEDS_BITS = (
-    "Verilog is for nets whose inputs are all bits, categories or symbols, and this one takes "
-    "numbers: export it with --to c"
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +24,6 @@ class Circuit:
 
     net: Recurrent
     encoding: Encoding
-
-    @property
-    def settles(self) -> bool:
-        return self.net.head.settles
 
     @property
     def word(self) -> int:
@@ -81,7 +73,7 @@ class Circuit:
             return literal(np.zeros(self.outputs))
         if self.encoding.real:
             return literal((scores[:, None] >> np.arange(self.word) & 1).ravel())
-        on = (state[self.net.hidden :] if self.settles else signs(scores)) > 0
+        on = (state[self.net.hidden :] if self.net.head.settles else signs(scores)) > 0
         for group in (group for group in self.groups if len(group) > 1):
             on[group] = np.arange(len(group)) == scores[group].argmax()
         return literal(on)
@@ -124,7 +116,7 @@ def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
     if isinstance(net, Settler):
         inputs = checks.every_input(encoding)
         if inputs is None or len(inputs) > MOST_PATTERNS:
-            inputs = checks.coded(encoding, checks.random_rows(encoding, (MOST_PATTERNS,)))
+            inputs = checks.random_inputs(encoding, MOST_PATTERNS)
         for x in inputs:
             state = np.where(start > 0, 1, -1)  # what the register holds
             rows.append((1, literal(x), circuit.y(state, net.advance(state, x)[1]), 0))
@@ -136,8 +128,7 @@ def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
                 if stable:
                     break
         return rows
-    sequences = checks.coded(encoding, checks.random_rows(encoding, (SEQUENCES, checks.STEPS)))
-    for sequence in sequences[:, -checks.STEPS :]:
+    for sequence in checks.random_inputs(encoding, SEQUENCES, checks.STEPS)[:, -checks.STEPS :]:
         answered = int(first_scores is not None)
         rows.append((1, literal(sequence[-1]), circuit.y(start, first_scores), answered))
         state = start
@@ -150,21 +141,19 @@ def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
 def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
     net, encoding, stem = program.net, program.encoding, plan.stem(".v")
     if not (net.takes_bits and isinstance(net, Recurrent)):
-        raise InputError(NEEDS_BITS)
+        raise InputError(
+            "Verilog is for nets whose inputs are all bits, categories or symbols, and this one "
+            "takes numbers: export it with --to c"
+        )
     circuit = Circuit(net, encoding)
     start, first_scores = circuit.reset()
-    values = {
+    values = program.values(check, stem) | {
         "module": plan.module,
-        "stem": stem,
-        "model": net,
-        "encoding": encoding,
-        "check": check,
         "circuit": circuit,
         "start": literal(start),
         "first_y": circuit.y(start, first_scores),
         "input_legend": text.input_legend(encoding, "x", "1"),
         "output_legend": text.legend(encoding.targets, "y", "1"),
-        "numbers": text.numbers(net, encoding),
         "ticks": ticks(circuit),
     }
     return {

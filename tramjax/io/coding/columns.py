@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import re
-from typing import Any, Literal, Self, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -69,13 +69,6 @@ class Column:
     """For a class, the factor that turns the outputs' fields into log-odds."""
     offsets: tuple[float, ...] = ()
     """For a class, what is added to each level's log-odds."""
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """From its fields as JSON holds them. One that an older file lacks keeps its default."""
-        column = cls(**{name: _as_tuples(value) for name, value in saved.items()})
-        column.check()
-        return column
 
     @property
     def corners(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -242,6 +235,10 @@ class Column:
         """The place of the level that each row of the neurons' values stands for."""
         return values.argmax(axis=1) if self.width > 1 else (values[:, 0] > 0).astype(int)
 
+    def read(self, values: np.ndarray) -> np.ndarray:
+        """As a score compares them: numbers, or places among the levels."""
+        return self.decode(values.astype(float)) if self.kind == "number" else self.chosen(values)
+
     def decode(self, values: np.ndarray) -> np.ndarray:
         """What the neurons' values, a row for each pattern, stand for."""
         if self.kind == "number":
@@ -254,7 +251,3 @@ class Column:
             if are_whole or not self.as_typed:
                 levels = levels.astype(int if are_whole else float)
         return levels[self.chosen(values)]
-
-
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

@@ -11,12 +11,11 @@ import pandas as pd
 
 from tramjax.errors import InputError, check_range, warn
 from tramjax.io.coding.columns import Column
-from tramjax.io.coding.encoding import Cases, Coded, Encoding, padded, target_values
+from tramjax.io.coding.encoding import Cases, Coded, Encoding, answered, padded
 from tramjax.io.coding.familiar import Familiar
-from tramjax.io.coding.holdout import Holdout
+from tramjax.io.coding.holdout import Holdout, Ties
 from tramjax.io.coding.scales import wild_notes
-from tramjax.io.coding.scores import Marks, Rates, calibrated, graded, places_of
-from tramjax.io.coding.ties import Ties
+from tramjax.io.coding.scores import Marks, Rates, calibrated, places_of, values_of
 from tramjax.io.reading.cells import Cells, typed
 from tramjax.nets.base import Net
 from tramjax.tasks.base import Examples
@@ -73,8 +72,7 @@ class Dataset:
         `truths` has each target column's cells, with a gap for an answer that isn't known.
         """
         check_range("validation", validation, 0, 0.9)
-        count, scored = len(cases.lengths), ~np.all([cells.gaps for cells in truths], axis=0)
-        known = truths if scored.all() else [cells.rows(scored) for cells in truths]
+        count, (scored, known) = len(cases.lengths), answered(truths)
         steps = np.repeat(np.arange(count), cases.lengths)
         owners = (steps if encoding.when == "each step" else np.arange(count))[scored]
         classes = [
@@ -108,15 +106,11 @@ class Dataset:
         else:
             # Where nearly every possible row occurs, a new row is no less a copy than these are.
             units = np.arange(count) if covered >= MOST_CASES else copies
-            basis = f"the latest by {ties.clock!r}" if ties.times is not None else ""
-            basis = (
-                basis
-                if follows is None
-                else "the latest of each class"
-                if classes
-                else "the latest"
-            )
-            basis = basis or "copies together" * bool(units.max() + 1 < count)
+            basis = "copies together" if units.max() + 1 < count else ""
+            if follows is not None:
+                basis = "the latest of each class" if classes else "the latest"
+            elif ties.times is not None:
+                basis = f"the latest by {ties.clock!r}"
             holdout = Holdout.of(
                 units, sizes, validation, strata=strata, times=ties.times, basis=basis
             )
@@ -130,12 +124,13 @@ class Dataset:
             encoding = encoding.fitted(cases, truths, trained)
         coded = encoding.encode(cases)
         if not is_fitted and any(column.kind == "number" for column in encoding.inputs):
-            whole = _rejoined(coded, np.arange(count), follows)
-            seen = coded.values if encoding.when == "settled" else whole.each()
-            encoding = dataclasses.replace(encoding, familiar=Familiar.of(seen, encoding.inputs))
+            whole = np.add.reduceat(coded.lengths, _beginnings(np.arange(count), follows))
+            lengths = None if encoding.when == "settled" else whole
+            familiar = Familiar.of(coded.values, encoding.inputs, lengths)
+            encoding = dataclasses.replace(encoding, familiar=familiar)
             notes += tuple(wild_notes(encoding.inputs + encoding.targets, cases.inputs + truths))
         targets = np.zeros((len(scored), sum(encoding.groups)), np.float32)
-        targets[scored] = target_values(encoding.targets, known)
+        targets[scored] = np.vstack(list(map(Column.encode_target, encoding.targets, known))).T
         is_sample = is_noisy or (covered < 0.5 and count >= FEWEST_SAMPLES and validation != 0)
         return cls(
             encoding=encoding,
@@ -184,7 +179,8 @@ class Dataset:
 
     def coded_of(self, numbers: np.ndarray) -> Coded:
         """These cases. Pieces of a recording that come in their order are one again."""
-        return _rejoined(self.coded.take(numbers), numbers, self.follows)
+        lengths = np.add.reduceat(self.coded.lengths[numbers], _beginnings(numbers, self.follows))
+        return Coded(self.coded.values[self.coded.rows_of(numbers)], lengths)
 
     def task_of(self, chosen: np.ndarray) -> Examples:
         """Of the cases that are flagged."""
@@ -192,13 +188,13 @@ class Dataset:
         count = len(numbers)
         numbers = numbers[padded(count)] if self.pads else numbers
         answers = self._answers_of(numbers)
-        coded = self.coded_of(numbers)
-        task = self.encoding.task(coded, self.targets[answers], self.scored[answers])
+        task = self.encoding.task(
+            self.coded_of(numbers), self.targets[answers], self.scored[answers]
+        )
         if isinstance(task, Patterns) and (self.weights is not None or self.emphasis is not None):
             task = weighted(task, (_or_ones(self.weights) * _or_ones(self.emphasis))[numbers])
-        # Pieces of a recording have been joined again, so their units no longer match them.
-        if self.follows is None and (units := self.holdout.units) is not None:
-            task = task.grouped(jax.device_put(units[numbers]))
+        if (units := self.holdout.units) is not None:  # joined pieces take that of their first
+            task = task.grouped(jax.device_put(units[numbers[_beginnings(numbers, self.follows)]]))
         task = task if self.is_logic else task.replace(discrete=False)
         return task.only(jax.device_put(np.arange(len(numbers)) < count)) if self.pads else task
 
@@ -211,9 +207,15 @@ class Dataset:
         counted = self.scored[answers] & np.isin(answers, self._answers_of(np.flatnonzero(chosen)))
         prediction, answers = jax.tree.map(lambda a: a[counted], prediction), answers[counted]
         weights = None if self.weights is None else self.weights[answers]
-        marks = graded(prediction, self.targets[answers], self.encoding, weights)
         places = places_of(answers, prediction, self.encoding)
-        return [dataclasses.replace(mark, places=places) for mark in marks]
+        arrays = values_of(prediction, self.encoding), self.targets[answers], prediction.scores
+        mark = functools.partial(Marks, weights=weights, places=places)
+        return [
+            mark(column=column, said=column.read(said), truth=column.read(truth), fields=fields)
+            for (column, said), (_, truth), (_, fields) in zip(
+                *map(self.encoding.by_target, arrays), strict=True
+            )
+        ]
 
     @functools.cached_property
     def rates(self) -> list[Rates]:
@@ -225,10 +227,9 @@ class Dataset:
             return np.maximum(sums / weights.sum(), 1e-9)
 
         plain, rates = _or_ones(self.weights), []
+        favoured = plain * _or_ones(self.emphasis)
         for column, part in self.encoding.by_target(self.targets[self.scored]):
-            true, aimed = (
-                shares(column, part, w) for w in (plain, plain * _or_ones(self.emphasis))
-            )
+            true, aimed = shares(column, part, plain), shares(column, part, favoured)
             rates.append(Rates(true, np.log(aimed / true)))
         return rates
 
@@ -236,11 +237,11 @@ class Dataset:
         return self.coded.rows_of(cases) if self.encoding.when == "each step" else cases
 
 
-def _rejoined(coded: Coded, numbers: np.ndarray, follows: np.ndarray | None) -> Coded:
+def _beginnings(numbers: np.ndarray, follows: np.ndarray | None) -> np.ndarray:
+    """The places, among these cases, of those that don't go on from the one before."""
     if follows is None:
-        return coded
-    goes_on = follows[numbers] & (np.diff(numbers, prepend=-2) == 1)
-    return Coded(coded.values, np.add.reduceat(coded.lengths, np.flatnonzero(~goes_on)))
+        return np.arange(len(numbers))
+    return np.flatnonzero(~follows[numbers] | (np.diff(numbers, prepend=-2) != 1))
 
 
 def _or_ones(weights: np.ndarray | None) -> np.ndarray:

@@ -23,7 +23,7 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.familiar import MARGIN, Familiar
 from tramjax.io.coding.scales import FEWEST_ALIKE, scale_table
 from tramjax.io.reading.cells import Cells, Decimal
-from tramjax.io.reading.sheet import Sheet, Source, read_sheet
+from tramjax.io.reading.sheet import Cases, Sheet, Source, read_sheet
 from tramjax.nets.answers import Head, Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import take
@@ -50,19 +50,6 @@ class Reading:
     labels: PathLike | None = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Cases:
-    """The things to answer, as a file has them: rows, sequences, series or strings."""
-
-    inputs: list[Cells]
-    """The steps of one case after another. A row of a table is a case of one step."""
-    lengths: np.ndarray
-    sheet: Sheet
-    """A row for each answer, in the same order, with the true answers if the file has them."""
-    naming: Sequence[str] = ()
-    """The columns that say what an answer is for."""
-
-
 class Coded(NamedTuple):
     """The input neurons' values, for the steps of one case after another."""
 
@@ -78,9 +65,6 @@ class Coded(NamedTuple):
         lengths = self.lengths[cases]
         shifts = self.firsts[cases] - (np.cumsum(lengths) - lengths)
         return np.arange(lengths.sum()) + np.repeat(shifts, lengths)
-
-    def take(self, cases: np.ndarray) -> "Coded":
-        return Coded(self.values[self.rows_of(cases)], self.lengths[cases])
 
     def each(self) -> list[np.ndarray]:
         return np.split(self.values, self.firsts[1:])
@@ -120,9 +104,7 @@ class Encoding:
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """With its numbers' scales, which the `trained` cases alone decide."""
-        rows = np.repeat(trained, cases.lengths)
-        scored = ~np.all([cells.gaps for cells in truths], axis=0)
-        known = truths if scored.all() else [cells.rows(scored) for cells in truths]
+        rows, (scored, known) = np.repeat(trained, cases.lengths), answered(truths)
         inputs, targets = scale_table(self.inputs, cases.inputs, self.targets, known, rows, scored)
         return dataclasses.replace(self, inputs=inputs, targets=targets)
 
@@ -168,10 +150,8 @@ class Encoding:
         """For each answer, whether its input is unlike any in training. None if that is unknown."""
         if self.familiar is None:
             return None
-        if self.when == "settled":
-            return self.familiar.outside(coded.values)
-        flags = [self.familiar.outside(steps) for steps in coded.each()]
-        return np.concatenate(flags) if self.when == "each step" else np.array([*map(any, flags)])
+        flags = self.familiar.outside(coded.values, coded.firsts)
+        return np.logical_or.reduceat(flags, coded.firsts) if self.when == "last step" else flags
 
     @property
     def groups(self) -> tuple[int, ...]:
@@ -204,12 +184,11 @@ class Encoding:
 
     @classmethod
     def unpacked(cls, saved: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        fields = _with_tuples(saved)
-        fields |= {
-            side: tuple(Column.from_dict(c) for c in saved[side]) for side in ("inputs", "targets")
-        }
-        if saved.get("familiar"):
-            fields["familiar"] = Familiar(**_with_tuples(saved["familiar"]))
+        fields = with_tuples(saved)
+        for side in ("inputs", "targets"):
+            fields[side] = tuple(Column(**column) for column in fields[side])
+        if fields.get("familiar"):
+            fields["familiar"] = Familiar(**fields["familiar"])
         return cls(**fields)
 
     @classmethod
@@ -242,16 +221,14 @@ class Encoding:
             raise InputError(
                 f"the inputs must be bits or categories, with {MAX_SYMBOLS:,} combinations at most"
             )
-        table = pd.DataFrame(
-            itertools.product(*(c.levels for c in self.inputs)),
-            columns=[c.name for c in self.inputs],
-        )
-        coded = self.encode_inputs(read_sheet(table, ()), ".")
+        rows = itertools.product(*(column.levels for column in self.inputs))
+        table = pd.DataFrame(rows, columns=[column.name for column in self.inputs])
+        coded = self.encode_inputs(read_sheet(table, (), decimal="."))
         return dict(zip(table.agg(" ".join, axis=1), coded.tolist(), strict=True))
 
-    def encode_inputs(self, sheet: Sheet, decimal: Decimal | None = None) -> np.ndarray:
+    def encode_inputs(self, sheet: Sheet) -> np.ndarray:
         """The input neurons' values for each row of a sheet."""
-        return input_values(self.inputs, cells_of(self.inputs, sheet, decimal))
+        return input_values(self.inputs, cells_of(self.inputs, sheet))
 
     def by_target(self, values: ArrayLike) -> list[tuple[Column, np.ndarray]]:
         """Each target column, with its part of the output neurons' values."""
@@ -293,10 +270,9 @@ def padded(count: int) -> np.ndarray:
     return np.arange(math.ceil(SMALLEST_SIZE * 2 ** (rung / SIZES_AN_OCTAVE))) % count
 
 
-def cells_of(columns: Sequence[Column], sheet: Sheet, decimal: Decimal | None) -> list[Cells]:
+def cells_of(columns: Sequence[Column], sheet: Sheet) -> list[Cells]:
     """A new file's cells for the columns of a trained net."""
-    decimal = decimal or sheet.decimal_mark([column.name for column in columns])
-    cells = [sheet.column(column.name, decimal) for column in columns]
+    cells = sheet.marked([column.name for column in columns])
     pairs = zip(columns, cells, strict=True)
     if far := [column.name for column, its in pairs if column.outside(its, MARGIN).mean() > 0.5]:
         warn(f"most values of {listing(far)} lie far from those trained on: check the unit")
@@ -319,8 +295,10 @@ def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarra
     return rows
 
 
-def target_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarray:
-    return np.vstack(list(map(Column.encode_target, columns, cells))).T.astype(np.float32)
+def answered(truths: Sequence[Cells]) -> tuple[np.ndarray, list[Cells]]:
+    """Flags on the rows that have any target, and the targets' cells in those rows."""
+    scored = ~np.all([cells.gaps for cells in truths], axis=0)
+    return scored, [cells.rows(scored) for cells in truths]
 
 
 def _refuse_zeros_and_ones(cells: Sequence[Cells]) -> None:
@@ -335,6 +313,8 @@ def _refuse_zeros_and_ones(cells: Sequence[Cells]) -> None:
         )
 
 
-def _with_tuples(saved: dict[str, Any]) -> dict[str, Any]:
+def with_tuples(saved: Any) -> Any:
     """JSON gives tuples back as lists."""
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
+    if isinstance(saved, dict):
+        return {name: with_tuples(part) for name, part in saved.items()}
+    return tuple(map(with_tuples, saved)) if isinstance(saved, list) else saved

@@ -31,11 +31,8 @@ class Familiar:
     """The steps of a typical sequence or series that was trained on. 0 for rows."""
 
     @classmethod
-    def of(cls, inputs: np.ndarray | Sequence[np.ndarray], columns: Sequence[Column]) -> Self:
-        """From the coded training inputs: one array of rows, or a list of sequences."""
-        are_rows = isinstance(inputs, np.ndarray) and inputs.ndim == 2
-        sequences = [np.asarray(inputs)] if are_rows else [x for x in inputs if len(x)]
-        values = sequences[0] if are_rows else np.concatenate(sequences)
+    def of(cls, values: np.ndarray, columns: Sequence[Column], lengths: np.ndarray | None) -> Self:
+        """From the coded training inputs: rows, or the steps of sequences with these `lengths`."""
         ends = np.array([values.min(axis=0), values.max(axis=0)], float)
         owners = [(column, k) for column in columns for k in range(column.width)]
         is_measured = np.array([c.kind == "number" and not (k or c.dates) for c, k in owners])
@@ -43,9 +40,8 @@ class Familiar:
         for j in np.flatnonzero(is_measured):
             bounds[:, j] = _bounds(owners[j][0], *ends[:, j])
         low, high = map(tuple, bounds.tolist())
-        if are_rows:
+        if lengths is None:
             return cls(low=low, high=high, still=(0,) * len(owners))
-        lengths = np.array([len(x) for x in sequences])
         runs = _runs(np.round(values * GRID), np.cumsum(lengths)[:-1])
         # A channel that stood still through a whole sequence is a setting, and no sensor.
         moves = (runs[np.cumsum(lengths) - 1] < np.maximum(lengths, 2)[:, None]).all(axis=0)
@@ -60,14 +56,11 @@ class Familiar:
         if fields.shape != (3, inputs) or not np.isfinite(fields).all() or self.length < 0:
             raise InputError("the ranges of the inputs make no sense")
 
-    def outside(self, x: np.ndarray) -> np.ndarray:
-        """For each of these coded rows, or each step of one sequence, whether it is unfamiliar."""
-        unfamiliar, still = (
-            (x < np.array(self.low)) | (x > np.array(self.high)),
-            np.array(self.still),
-        )
-        if still.any():
-            unfamiliar |= (still > 0) & (_runs(x, np.array([], int)) > still)
+    def outside(self, x: np.ndarray, starts: np.ndarray | int = 0) -> np.ndarray:
+        """Whether each of these coded rows or steps is unfamiliar. Sequences begin at `starts`."""
+        unfamiliar = (x < np.array(self.low)) | (x > np.array(self.high))
+        if (still := np.array(self.still)).any():
+            unfamiliar |= (still > 0) & (_runs(x, starts) > still)
         return np.asarray(unfamiliar.any(axis=-1))
 
 
@@ -81,7 +74,7 @@ def _bounds(column: Column, least: float, greatest: float) -> tuple[float, float
     return round(float(low), 4), round(float(high), 4)
 
 
-def _runs(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _runs(values: np.ndarray, starts: np.ndarray | int) -> np.ndarray:
     """For how many steps each value has stood. Other sequences begin at `starts`."""
     is_new = np.ones(values.shape, bool)
     is_new[1:] = values[1:] != values[:-1]

@@ -22,19 +22,17 @@ _ID_NAME = re.compile(
 )
 
 
-class Doubt(InputError):
-    """A column that might be either of two things. It says why, and which flag keeps it."""
-
-
 def infer_kinds(
     columns: Sequence[Cells], targets: Collection[str], given: Mapping[str, Kind]
 ) -> dict[str, Kind]:
     """The kind of each column. All doubts are raised at once, so that one edit settles them."""
     kinds, doubts = {}, {}
     for cells in columns:
+        if cells.name not in given:
+            cells.check_finite()
         try:
             kinds[cells.name] = given.get(cells.name) or _kind(cells, cells.name in targets)
-        except Doubt as doubt:
+        except InputError as doubt:
             doubts[cells.name] = str(doubt)
     if not doubts:
         return kinds
@@ -46,21 +44,20 @@ def infer_kinds(
 
 
 def _kind(cells: Cells, is_target: bool) -> Kind:
-    cells.check_finite()
-    known = cells.rows(~cells.gaps) if cells.gaps.any() else cells
+    """If it might be either of two things, the error says why, and which flag keeps it."""
+    known = cells.rows(~cells.gaps)
     if not len(known.values):
         return "category"
     if _is_bit(known):
-        return "bit" if known is cells else "category"
+        return "category" if cells.gaps.any() else "bit"
     name, worded = repr(cells.name), np.isnan(known.numbers)
     is_few = known.is_text and len(known.distinct[1]) <= FEW_LEVELS
     if known.has_words and cells.dates and not (is_few and (is_target or not _are_dates(cells))):
         if is_target:
-            raise Doubt(f"the target {name} holds dates (make numbers of them, or see --category)")
-        try:
-            cells.seconds()
-        except InputError as error:
-            raise Doubt(str(error)) from None
+            raise InputError(
+                f"the target {name} holds dates (make them numbers, or see --category)"
+            )
+        cells.seconds()  # refuses any that is no date
         return "number"
     if not (is_target or known.has_words) and _are_dates(cells):
         return "number"
@@ -68,19 +65,21 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
         if len(units) == 1 and not (is_few and is_target):
             return "number"
         if not is_few:
-            raise Doubt(f"column {name} mixes the units {listing(units)} (write it in one)")
+            raise InputError(f"column {name} mixes the units {listing(units)} (write it in one)")
     if not is_target and (distinct := _count_if_id(known)):
         keep = "; --category keeps it" if distinct <= MAX_LEVELS else ""
         keep = keep if known.has_words else "; --number keeps it"
-        rows = len(known.values)
-        raise Doubt(f"column {name} looks like an ID ({distinct} values in {rows} rows{keep})")
+        counts = f"{distinct} values in {len(known.values)} rows"
+        raise InputError(f"column {name} looks like an ID ({counts}{keep})")
     if not known.has_words:
         return "category" if is_target and _is_class(known.numbers) else "number"
     if worded.mean() < 0.5:
-        raise Doubt(f"{known.first(worded)} is text among numbers (correct it, or see --category)")
+        raise InputError(
+            f"{known.first(worded)} is text among numbers (correct it, or see --category)"
+        )
     texts = known.distinct[1]
     if len(texts) > MAX_LEVELS and (count := len(set(map(fold, texts)))) > MAX_LEVELS:
-        raise Doubt(f"column {name} has {count} categories (the limit is {MAX_LEVELS})")
+        raise InputError(f"column {name} has {count} categories (the limit is {MAX_LEVELS})")
     return "category"
 
 

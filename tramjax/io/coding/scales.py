@@ -44,7 +44,7 @@ def scale_table(
     targets: Sequence[Column],
     target_cells: Sequence[Cells],
     trained: np.ndarray,
-    scored: np.ndarray | None = None,
+    scored: np.ndarray,
 ) -> Sides:
     """The inputs and the targets, with their numbers' coding fitted to the `trained` rows.
 
@@ -53,7 +53,6 @@ def scale_table(
     x = [_numbers(*pair) for pair in zip(inputs, input_cells, strict=True)]
     shared = _on_one_scale(inputs, x, trained)
     bent = tuple(shared.get(n) or _fitted(c, x[n], trained, "bent") for n, c in enumerate(inputs))
-    scored = np.ones(len(trained), bool) if scored is None else scored
     answers = [cells.rows(trained[scored]) for cells in target_cells]
 
     def coding(shape: Shape) -> Sides:
@@ -62,9 +61,8 @@ def scale_table(
             _fitted(c, x[n], trained, shape) if len(c.knots) > 2 and shape != "bent" else c
             for n, c in enumerate(bent)
         )
-        return tuple(sources), tuple(
-            _target(*pair, shape) for pair in zip(targets, answers, strict=True)
-        )
+        outputs = (_target(*pair, shape) for pair in zip(targets, answers, strict=True))
+        return tuple(sources), tuple(outputs)
 
     # A sum of amounts needs straight inputs, and a rate of growth bent ones, so a line decides.
     is_real = targets[0].kind == "number"
@@ -84,13 +82,10 @@ def scale_table(
     return min([usual, *others], key=unexplained)
 
 
-def scale_channels(channels: Sequence[Cells], trained: np.ndarray) -> tuple[Column, ...]:
-    """Each channel's coding, over all the `trained` steps. Its peaks are its signal, so stay."""
-    columns = (Column(name=c.name, kind="number", percent=c.has_percent) for c in channels)
-    return tuple(
-        _fitted(column, _numbers(column, cells), trained, "tamed")
-        for column, cells in zip(columns, channels, strict=True)
-    )
+def scale_channel(cells: Cells, trained: np.ndarray) -> Column:
+    """A channel's coding, over all the `trained` steps. Its peaks are its signal, so stay."""
+    column = Column(name=cells.name, kind="number", percent=cells.has_percent)
+    return _fitted(column, _numbers(column, cells), trained, "tamed")
 
 
 def wild_notes(columns: Sequence[Column], cells: Sequence[Cells]) -> list[str]:
@@ -142,9 +137,8 @@ def _target(column: Column, cells: Cells, shape: Shape) -> Column:
     fitted = _fitted(column, numbers, every, "tamed" if shape == "bent" else shape)
     if ((numbers < fitted.low) | (numbers > fitted.high)).sum() > max(len(numbers) / 1000, 2):
         fitted = _fitted(column, numbers, every, "straight")  # so many are no slip, but answers
-    return dataclasses.replace(
-        fitted, clip=None, cycles=(), knots=fitted.knots * (len(fitted.knots) > 2)
-    )
+    knots = fitted.knots if len(fitted.knots) > 2 else ()
+    return dataclasses.replace(fitted, clip=None, cycles=(), knots=knots)
 
 
 def _unexplained(sources: np.ndarray, targets: np.ndarray) -> float:
@@ -165,34 +159,30 @@ def _fitted(
     if high - low <= ROUNDING * abs(high):
         return dataclasses.replace(column, mean=low, low=low, high=high)
     median, spread = _median_and_spread(known, high - low)
-    wild = known[:0]
+    under = over = known[:0]
     if shape != "straight" and max(high - median, median - low) > WILD * spread:
         is_wild = _wild(known, median, spread)
         known, wild = known[~is_wild], known[is_wild]
+        under, over = wild[wild < median], wild[wild > median]
         low, high = float(known.min()), float(known.max())
 
     # The knots, in the numbers' own units, from the median outwards on each side.
-    sides = [(-1, median - low, wild[wild < median]), (1, high - median, wild[wild > median])]
     bend, bends = BEND * spread, [(median, median)]
-    for sign, end, _ in sides:
+    for sign, end in ((-1, median - low), (1, high - median)):
         if shape == "bent" and end > 3 * bend:
             far = np.geomspace(bend, end, min(math.ceil(math.log2(end / bend)), KNOTS_A_TAIL) + 1)
             near = bend * (1 + np.log(far / bend))
             bends += zip(median + sign * far, median + sign * near, strict=True)
         elif end > ROUNDING * max(abs(median), high - low) / 2:
             bends.append((median + sign * end, median + sign * end))
-    xs, ys = np.array(sorted(bends)).T
-    values = np.interp(_sample(known), xs, ys) if len(xs) > 3 else known
+    line = sorted(bends)
+    values = np.interp(_sample(known), *np.array(line).T) if len(line) > 3 else known
     mean = float(values.sum() / len(values))
     values -= mean
     scale = math.sqrt(values @ values / len(values)) or 1.0
-    if len(xs) > 3:
-        scale = max(scale, (ys[-1] - mean) / LARGEST, (mean - ys[0]) / LARGEST)
-    line = sorted(bends)
-    below, above = (
-        _tail(line[::-1], sides[0][2], mean, scale),
-        _tail(line, sides[1][2], mean, scale),
-    )
+    if len(line) > 3:
+        scale = max(scale, (line[-1][1] - mean) / LARGEST, (mean - line[0][1]) / LARGEST)
+    below, above = _tail(line[::-1], under, mean, scale), _tail(line, over, mean, scale)
     corners = _corners([*below[::-1], *line, *above])
     knots = tuple((float(x), float((y - mean) / scale)) for x, y in corners)
     return dataclasses.replace(
@@ -284,12 +274,6 @@ def _on_one_scale(
         known = _known(values[trained])
         number = column if column.kind == "number" else Column(name=column.name, kind="number")
         mean = float(known.mean()) if len(known) else low
-        shared[n] = dataclasses.replace(
-            number,
-            mean=mean,
-            scale=(high - low) / 3,
-            decimals=_decimals(values),
-            low=low,
-            high=high,
-        )
+        bounded = dataclasses.replace(number, decimals=_decimals(values), low=low, high=high)
+        shared[n] = dataclasses.replace(bounded, mean=mean, scale=(high - low) / 3)
     return shared

@@ -68,15 +68,14 @@ class Marks:
         hits, present = np.bincount(self.truth, right), sizes > 0
         given = np.bincount(self.said, minlength=len(sizes))[: len(sizes)]
         commonest = int(sizes.argmax()) if commonest is None else commonest
+        error = None if self.chances is None else calibration_error(self.chances, self.truth)
         return {
             "count": len(self.truth),
             "accuracy": float(right.mean()),
             "balanced_accuracy": float((hits[present] / sizes[present]).mean()),
             "macro_f1": float((2 * hits[present] / (sizes + given)[present]).mean()),
             "commonest_accuracy": float((self.truth == commonest).mean()),
-            "calibration_error": (
-                None if self.chances is None else calibration_error(self.chances, self.truth)
-            ),
+            "calibration_error": error,
         } | ({} if self.places is None else self._noticing(self.places))
 
     def spells(self) -> np.ndarray:
@@ -84,10 +83,9 @@ class Marks:
         if self.places is None:
             return np.arange(len(self.truth))
         order = np.argsort(self.places[:, 0])
-        changes = np.diff(self.truth[order], prepend=-1) | np.diff(
-            self.places[order, 1], prepend=-1
-        )
-        return (np.cumsum(changes != 0) - 1)[np.argsort(order)]
+        pairs = np.column_stack([self.truth, self.places[:, 1]])[order]
+        changes = np.diff(pairs, axis=0, prepend=-1).any(axis=1)
+        return (np.cumsum(changes) - 1)[np.argsort(order)]
 
     def _noticing(self, places: np.ndarray) -> Score:
         """Of the changes of class: how many the net follows before the next, and how soon."""
@@ -119,17 +117,6 @@ def values_of(prediction: Prediction, encoding: Encoding) -> np.ndarray:
     return np.asarray(encoding.head.read(prediction))
 
 
-def graded(
-    prediction: Prediction, targets: np.ndarray, encoding: Encoding, weights: np.ndarray | None
-) -> list[Marks]:
-    """Against coded targets."""
-    arrays = (values_of(prediction, encoding), targets, np.asarray(prediction.scores))
-    return [
-        Marks(column=c, said=_read(c, said), truth=_read(c, truth), fields=fields, weights=weights)
-        for (c, said), (_, truth), (_, fields) in zip(*map(encoding.by_target, arrays), strict=True)
-    ]
-
-
 def marks_against(
     cells: Cells, column: Column, values: np.ndarray, fields: np.ndarray, places: np.ndarray | None
 ) -> Marks:
@@ -142,15 +129,11 @@ def marks_against(
         known = (truth >= 0) | ~cells.each(is_gap)
         truth = np.where(truth < 0, len(column.levels) + cells.distinct[0], truth)
     chances = None if column.sharpness is None else probabilities(fields, column)
-    said = _read(column, values)
+    said = column.read(values)
     marks = Marks(
         column=column, said=said, truth=truth, fields=fields, chances=chances, places=places
     )
     return marks.rows(known)
-
-
-def _read(column: Column, values: np.ndarray) -> np.ndarray:
-    return column.decode(values.astype(float)) if column.kind == "number" else column.chosen(values)
 
 
 def probabilities(fields: np.ndarray, column: Column) -> np.ndarray:
@@ -168,7 +151,7 @@ def for_each_level(fields: np.ndarray) -> np.ndarray:
 def calibrated(
     encoding: Encoding, marks: Sequence[Marks], rates: Sequence[Rates], is_held_out: bool
 ) -> Encoding:
-    if encoding.real:
+    if encoding.real or not marks:
         return encoding
     targets, count = tuple(map(calibrated_column, marks, rates)), len(marks[0].truth)
     return dataclasses.replace(encoding, targets=targets, held_out=count * is_held_out)

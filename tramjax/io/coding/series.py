@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,12 +13,12 @@ from tramjax.files import PathLike
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
+from tramjax.io.coding.holdout import Ties, is_named_as_group, ties_of
 from tramjax.io.coding.kinds import column_of, is_named_as_id
-from tramjax.io.coding.scales import scale_channels
+from tramjax.io.coding.scales import scale_channel
 from tramjax.io.coding.tables import Names, listed, open_table, read_new
-from tramjax.io.coding.ties import Ties, is_named_as_group, ties_of
 from tramjax.io.reading.cells import Cells, Decimal
-from tramjax.io.reading.recordings import LABEL, Recordings, from_lines, from_long, from_wide
+from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
 from tramjax.io.reading.sheet import Sheet, Source, in_order
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
@@ -52,31 +51,30 @@ class SeriesEncoding(Encoding):
         target = self.targets[0]
         if self.placing:
             sheet, names = read_new(self, source, reading), [c.name for c in self.inputs]
-            recordings = from_long(sheet, names, self.placing, target.name, target.keep_case)
+            cases = from_long(sheet, names, self.placing, target.name, target.keep_case)
         elif self.steps:
             columns = tuple(Column(name=name, kind="number") for name in self.steps)
             sheet = read_new(dataclasses.replace(self, inputs=columns), source, reading)
-            recordings = from_wide(sheet, self.steps)
+            cases = from_wide(sheet, self.steps)
         else:
-            recordings = from_lines(_path(source), reading.decimal or self.decimal, self.length)
-            _check_labels(recordings.sheet.column(LABEL), target)
-        return self.checked(recordings)
+            cases = from_lines(_path(source), reading.decimal or self.decimal, self.length)
+            _check_labels(cases.sheet.column(LABEL), target)
+        return self.checked(cases)
 
-    def checked(self, recordings: Recordings) -> Cases:
+    def checked(self, cases: Cases) -> Cases:
         """Refuse series on which the net could only guess."""
-        source, lengths = recordings.sheet.source, recordings.lengths
-        if len(self.inputs) != len(recordings.channels):
+        source, lengths = cases.sheet.source, cases.lengths
+        if len(self.inputs) != len(cases.inputs):
             raise InputError(
                 f"the net reads {len(self.inputs)} channels, and the series of {source} have "
-                f"{len(recordings.channels)}"
+                f"{len(cases.inputs)}"
             )
-        cases = _cases(recordings, self.placing[:1])
         if not self.lengths:
             return cases
         shortest, longest = self.lengths
         if (odd := (lengths * STRETCH < shortest) | (lengths > STRETCH * longest)).any():
             raise InputError(
-                f"{source} line {recordings.sheet.cells.index[odd][0]}: this series has a length "
+                f"{source} line {cases.sheet.cells.index[odd][0]}: this series has a length "
                 f"of {lengths[odd][0]:,} steps, and the net learnt from {_span(*self.lengths)}: "
                 "cut or resample it to about that length"
             )
@@ -97,7 +95,8 @@ class SeriesEncoding(Encoding):
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """Each channel has one coding, for all its steps."""
-        channels = scale_channels(cases.inputs, np.repeat(trained, cases.lengths))
+        steps = np.repeat(trained, cases.lengths)
+        channels = tuple(scale_channel(cells, steps) for cells in cases.inputs)
         scaled = dataclasses.replace(self, inputs=channels)
         swings, lengths = scaled._swings(cases), cases.lengths
         return dataclasses.replace(
@@ -121,16 +120,13 @@ class SeriesEncoding(Encoding):
     @classmethod
     def plain(cls, inputs: int, outputs: int, head: Head, bits: bool = False) -> Self:
         """For series that are taken as they are, with labels from 0."""
-        channels = (
-            Column(name=f"channel {n + 1}", kind="number", clip=None) for n in range(inputs)
-        )
+        names = (f"channel {n + 1}" for n in range(inputs))
+        channels = (Column(name=name, kind="number", clip=None) for name in names)
         label = Column(name=LABEL, kind="category", levels=tuple(map(str, range(max(outputs, 2)))))
         return cls(inputs=tuple(channels), targets=(label,))
 
     def _swings(self, cases: Cases) -> np.ndarray:
-        return np.array(
-            [np.sqrt(x.var(axis=0, dtype=float).mean()) for x in self.encode(cases).each()]
-        )
+        return np.sqrt([x.var(axis=0, dtype=float).mean() for x in self.encode(cases).each()])
 
 
 def read_series(
@@ -173,49 +169,30 @@ def read_series(
     if encoding is not None and not isinstance(encoding, SeriesEncoding):
         raise InputError("this net was not trained on series")
     if target is None:
-        recordings, name, ties = from_lines(_path(source), decimal), LABEL, Ties()
-        form = SeriesEncoding(
-            length=None if np.ptp(recordings.lengths) else int(recordings.lengths[0])
-        )
+        cases, name, ties = from_lines(_path(source), decimal), LABEL, Ties()
+        form = SeriesEncoding(length=None if np.ptp(cases.lengths) else int(cases.lengths[0]))
     else:
         sheet = open_table(source, [str(target)], header, listed([target, id, group]), decimal)
         name = sheet.find(str(target))
         placing = [sheet.find(column) for column in listed([id, time])]
-        recordings, form, ties = _from_table(sheet, name, placing, listed(ignore), group, keep_case)
-    labels = recordings.sheet.column(name, decimal or ".")
+        cases, form, ties = _from_table(sheet, name, placing, listed(ignore), group, keep_case)
+    labels = cases.sheet.column(name, decimal or ".")
     if labels.gaps.all():
-        raise InputError(f"no series of {recordings.sheet.source} has a label")
-    known, notes = ~labels.gaps, _notes(recordings, labels)
-    if not known.all():
-        steps = np.repeat(known, recordings.lengths)
-        recordings = Recordings(
-            channels=[cells.rows(steps) for cells in recordings.channels],
-            lengths=recordings.lengths[known],
-            sheet=recordings.sheet.rows(known),
-        )
-        labels, ties = labels.rows(known), ties.of_cases(known)
+        raise InputError(f"no series of {cases.sheet.source} has a label")
+    known, notes = ~labels.gaps, _notes(cases, labels)
+    channels = [cells.rows(np.repeat(known, cases.lengths)) for cells in cases.inputs]
+    cases = Cases(inputs=channels, lengths=cases.lengths[known], sheet=cases.sheet.rows(known))
+    labels, ties = labels.rows(known), ties.of_cases(known)
     form = encoding or dataclasses.replace(
         form,
-        inputs=tuple(column_of(cells, "number") for cells in recordings.channels),
-        targets=(_classes(labels, keep_case or _differ_in_case(labels.declared)),),
+        inputs=tuple(column_of(cells, "number") for cells in cases.inputs),
+        targets=(_classes(labels, keep_case),),
         header=header is not False,
         decimal=decimal or form.decimal,
     )
-    how = {
-        "is_fitted": encoding is not None,
-        "validation": validation,
-        "ties": ties,
-        "notes": notes,
-    }
-    return Dataset.of(form, form.checked(recordings), [labels], **how)  # type: ignore[arg-type]
-
-
-def _cases(recordings: Recordings, naming: Sequence[str]) -> Cases:
-    return Cases(
-        inputs=recordings.channels,
-        lengths=recordings.lengths,
-        sheet=recordings.sheet,
-        naming=naming,
+    cases, is_fitted = form.checked(cases), encoding is not None
+    return Dataset.of(
+        form, cases, [labels], is_fitted=is_fitted, validation=validation, ties=ties, notes=notes
     )
 
 
@@ -236,7 +213,7 @@ def _from_table(
     ignore: list[str],
     group: str | int | None,
     keep_case: bool,
-) -> tuple[Recordings, SeriesEncoding, Ties]:
+) -> tuple[Cases, SeriesEncoding, Ties]:
     """The series, an encoding that as yet says only how the table was read, and their ties."""
     left_out = {target, *placing, *map(sheet.find, ignore + listed([group]))}
     names = [name for name in sheet.cells.columns.tolist() if name not in left_out]
@@ -255,12 +232,9 @@ def _from_table(
     names = [name for name in names if name not in found and not is_named_as_group(name)]
     if not names or target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")
-    mark = sheet.decimal_mark(names)
-    for cells in (sheet.column(name, mark) for name in names):
+    for cells in (columns := sheet.marked(names)):
         leave_out = f"pass --ignore {cells.name!r}"
-        cells.refuse(
-            np.isnan(cells.numbers) & ~cells.gaps, f"is not a number: correct it, or {leave_out}"
-        )
+        cells.refuse(cells.words, f"is not a number: correct it, or {leave_out}")
         if is_named_as_id(cells.name):
             raise InputError(f"column {cells.name!r} looks like an ID: {leave_out}, or rename it")
         if cells.name in strays:
@@ -270,7 +244,7 @@ def _from_table(
             )
     form = SeriesEncoding(
         placing=tuple(placing),
-        decimal="," if mark == "," else None,
+        decimal="," if columns[0].decimal == "," else None,
         order=tuple(sheet.cells.columns),
         steps=() if placing else tuple(names),
     )
@@ -296,23 +270,18 @@ def _strays(names: list[str]) -> list[str]:
 
 def _classes(labels: Cells, keep_case: bool) -> Column:
     numbers, count = labels.numbers, len(labels.distinct[1])
-    if count > 2 and 2 * count > len(numbers) and (numbers % 1 > 0).any():
-        labels.refuse(
-            numbers % 1 > 0,
-            "is no class: a line must begin with its label, or --target must name that column",
-        )
-    column = column_of(labels, "category", keep_case)
+    if count > 2 and 2 * count > len(numbers):
+        advice = "a line must begin with its label, or --target must name that column"
+        labels.refuse(numbers % 1 > 0, f"is no class: {advice}")
+    differ_in_case = len(set(map(str.casefold, labels.declared))) < len(set(labels.declared))
+    column = column_of(labels, "category", keep_case or differ_in_case)
     check_classes(column, labels)
     return column
 
 
-def _differ_in_case(declared: Collection[str]) -> bool:
-    return len({label.casefold() for label in declared}) < len(set(declared))
-
-
-def _notes(recordings: Recordings, labels: Cells) -> tuple[str, ...]:
-    notes = [f"steps: {_span(recordings.lengths.min(), recordings.lengths.max())}"]
-    if gaps := sum(int(np.isnan(cells.numbers).sum()) for cells in recordings.channels):
+def _notes(cases: Cases, labels: Cells) -> tuple[str, ...]:
+    notes = [f"steps: {_span(cases.lengths.min(), cases.lengths.max())}"]
+    if gaps := sum(int(np.isnan(cells.numbers).sum()) for cells in cases.inputs):
         notes.append(f"gaps: {gaps:,}, each filled with the value before it")
     if labels.gaps.any():
         line = labels.lines[labels.gaps][0]

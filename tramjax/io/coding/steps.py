@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
@@ -15,11 +15,10 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError
 from tramjax.io.coding.dataset import Dataset
-from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, cells_of
-from tramjax.io.coding.holdout import SHARE
+from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, answered, cells_of
+from tramjax.io.coding.holdout import SHARE, Ties, is_named_as_group, ties_of
 from tramjax.io.coding.kinds import is_named_as_id, moments
 from tramjax.io.coding.tables import Names, Request, gap_notes, listed, read_new
-from tramjax.io.coding.ties import Ties, is_named_as_group, ties_of
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.sheet import Sheet, Source, blocks, in_order
 from tramjax.nets.answers import Head, Prediction, When
@@ -43,13 +42,6 @@ SERIES_ARE_BETTER = (
 )
 
 
-class Paused(NamedTuple):
-    """Where a net is in a recording, from which it can go on."""
-
-    state: PyTree
-    steps: int
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StepEncoding(Encoding):
     """Each row is a step of a sequence. In `placing`, "" stands for no ID or no time."""
@@ -68,7 +60,7 @@ class StepEncoding(Encoding):
         self, net: Net, source: Source, reading: Reading, key: PRNGKeyArray
     ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
         """A block at a time, unless the rows must first be sorted."""
-        paused, name, before = Paused(net.first_state(), 0), None, list[Cells]()
+        state, done, name, before = net.first_state(), 0, None, list[Cells]()
         tail = np.zeros((0, net.sizes.inputs), np.float32)
         sheets = self._sheets(source, reading)
         if any(self.placing) and not _are_in_order(self._sheets(source, reading), *self.placing):
@@ -76,10 +68,10 @@ class StepEncoding(Encoding):
         for sheet in sheets:
             names = _names(sheet, self.placing[0])
             if names[0] != name:
-                paused, tail, before = paused._replace(steps=0), tail[:0], []
+                done, tail, before = 0, tail[:0], []
             cases = self._cases(sheet, before)
             coded = self.encode(cases)
-            prediction, paused = _run(net, coded, paused)
+            state, prediction = _run(net, state, coded, done)
             # Whether a sensor is stuck depends on the steps before this block too.
             lengths = coded.lengths + len(tail) * (np.arange(len(coded.lengths)) == 0)
             longer = Coded(np.vstack([tail, coded.values]), lengths)
@@ -87,6 +79,7 @@ class StepEncoding(Encoding):
             yield cases, prediction, None if flags is None else flags[len(tail) :]
             watched = max(self.familiar.still) + 1 if self.familiar else 1
             name, tail = names[-1], longer.values[-min(watched, lengths[-1]) :]
+            done = int(prediction.steps[-1])
             before = [cells.rows(np.array([-1])) for cells in cases.inputs]
 
     def task(self, coded: Coded, targets: np.ndarray, scored: np.ndarray) -> Examples:
@@ -128,23 +121,24 @@ class StepEncoding(Encoding):
         naming = [name for name in self.placing if name and sheet.has(name)]
         id, time = (name if name in naming else "" for name in self.placing)
         sheet, lengths = _ordered(sheet, id, time)
-        cells = self.held(cells_of(self.inputs, sheet, None), lengths, before)
+        cells = self.held(cells_of(self.inputs, sheet), lengths, before)
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
 
 
-def _run(net: Net, coded: Coded, paused: Paused) -> tuple[Prediction, Paused]:
-    """All the steps in turn, in chunks of one size, so that any recordings share compiled code."""
-    steps = 1 + np.arange(len(coded.values)) - np.repeat(coded.firsts, coded.lengths)
-    steps[: coded.lengths[0]] += paused.steps
-    state, pieces = paused.state, []
+def _run(net: Net, state: PyTree, coded: Coded, done: int) -> tuple[PyTree, Prediction]:
+    """All the steps in turn, in chunks of one size, so that any recordings share compiled code.
+
+    The first recording goes on from `state`, if any of its steps are `done`.
+    """
+    steps, pieces = 1 + np.arange(len(coded.values)) - np.repeat(coded.firsts, coded.lengths), []
+    steps[: coded.lengths[0]] += done
     for start in range(0, len(steps), STEPS_AT_ONCE):
         x, numbers = (a[start : start + STEPS_AT_ONCE] for a in (coded.values, steps))
         spare = STEPS_AT_ONCE - len(x)
         chunk = np.pad(x, ((0, spare), (0, 0))), np.pad(numbers, (0, spare)).astype(np.int32)
         state, prediction = _chunk(net, state, *chunk)
         pieces.append(jax.device_get(prediction))
-    whole = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *pieces)
-    return whole, Paused(state, int(steps[-1]))
+    return state, jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *pieces)
 
 
 @jax.jit
@@ -217,22 +211,19 @@ def read_sequences(
     inputs = [name for name in inputs if name not in left_out]
     if not inputs:
         raise InputError(f"{sheet.source} has no column of inputs: to keep one, pass --number")
-    mark = sheet.decimal_mark(inputs + targets)
-    cells, truths = ([sheet.column(name, mark) for name in side] for side in (inputs, targets))
-    scored = ~np.all([column.gaps for column in truths], axis=0)
+    used = sheet.marked(inputs + targets)
+    cells, truths = used[: len(inputs)], used[len(inputs) :]
+    scored, known = answered(truths)
     if not scored.any():
         raise InputError(f"no row of {sheet.source} has a target")
-    known = truths if scored.all() else [column.rows(scored) for column in truths]
     coding = request.encoding_of(StepEncoding, sheet, cells, known)
     assert isinstance(coding, StepEncoding)
     if encoding is None:
         plain = tuple(dataclasses.replace(column, gap_flag=False) for column in coding.inputs)
         coding = dataclasses.replace(coding, inputs=plain, holds=True)
     notes = [f"{len(scored):,} steps, of which {scored.sum():,} have a target", *gap_notes(cells)]
-    if left_out:
-        notes.append(
-            f"no input, since it only places the rows: {', '.join(dict.fromkeys(left_out))}"
-        )
+    if placers := ", ".join(dict.fromkeys(left_out)):
+        notes.append(f"no input, since it only places the rows: {placers}")
 
     cases = Cases(inputs=coding.held(cells, lengths), lengths=lengths, sheet=sheet)
     owners = np.repeat(np.arange(len(lengths)), lengths)[scored]
@@ -292,9 +283,8 @@ def _ordered(
     With no time, a recording ends where its ID changes, or any column that `also` parts them.
     """
     count = len(sheet.cells)
-    begins = np.any(
-        [np.arange(count) == 0, *(_changes(sheet.column(n)) for n in [id, *also] if n)], 0
-    )
+    changes = [_changes(sheet.column(name)) for name in [id, *also] if name]
+    begins = np.any([np.arange(count) == 0, *changes], axis=0)
     if not time and (4 * begins.sum() <= count or not id):
         return sheet, np.diff(np.flatnonzero(begins), append=count)
     # Rows with a time may be in any order, and without one the recordings' rows take turns.
@@ -312,9 +302,7 @@ def _are_in_order(sheets: Iterator[Sheet], id: str, time: str) -> bool:
         names, times = _names(sheet, id), np.asarray(sheet.cells.index, float)
         goes_on = names == np.append(name, names[:-1])
         if time and sheet.has(time):
-            cells = sheet.column(time, sheet.decimal_mark([time]))
-            times = cells.seconds() if np.isnan(cells.numbers).all() else cells.numbers
-            begun = names[~goes_on].tolist()
+            times, begun = sheet.marked([time])[0].times(), names[~goes_on].tolist()
             if len({*begun} - ended) < len(begun):
                 return False
             ended.update(begun)
@@ -372,10 +360,8 @@ def _joined(sheets: list[Sheet], needed: list[str]) -> Sheet:
         are_numbers = not any(cells.is_text for cells in parts)
         if name in needed and not are_numbers and not all(cells.is_text for cells in parts):
             for sheet, cells in zip(sheets, parts, strict=True):
-                if 0 < (worded := np.isnan(cells.numbers) & ~cells.gaps).mean() < 0.5:
-                    raise InputError(f"{sheet.source} {cells.first(worded)} is text among numbers")
+                cells.refuse_stray_words(sheet.source)
         columns[name] = np.concatenate([c.values if are_numbers else c.texts for c in parts])
     cells = pd.DataFrame(columns, np.concatenate([sheet.cells.index for sheet in sheets]))
-    return dataclasses.replace(
-        first, source=f"{first.source} and {len(sheets) - 1} more", cells=cells
-    )
+    source = f"{first.source} and {len(sheets) - 1} more"
+    return dataclasses.replace(first, source=source, cells=cells)

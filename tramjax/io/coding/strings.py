@@ -50,9 +50,7 @@ class StringEncoding(Encoding):
         file, alphabet = _new_file(source, self, reading), self.alphabet
         strings, _ = file.split("characters" if max(map(len, alphabet)) == 1 else "spaces")
         if " " not in alphabet:  # so "0 1 1" and "011" are the same string
-            strings = [
-                [s for s in string if not s.isspace() or s in alphabet] for string in strings
-            ]
+            strings = [[s for s in each if not s.isspace() or s in alphabet] for each in strings]
         file.check_symbols(strings, alphabet)
         return self.cases(strings, file.sheet)
 
@@ -118,10 +116,7 @@ def read_strings(
     check_choice("split", split, ("characters", "spaces"))
     if encoding is not None and not isinstance(encoding, StringEncoding):
         raise InputError("the starting net was not trained on strings")
-    is_table = bool(target or column) or not header
-    if labels and (is_table or isinstance(source, pd.DataFrame)):
-        raise InputError("--labels is for lines of strings; a table has its labels in --target")
-    file = _training_file(source, labels, column, target or LABEL, header, is_table)
+    file = files.to_train_on(source, labels, column, target, header)
     cells = file.sheet.column(target or LABEL)
     if cells.name == file.column:
         raise InputError(f"column {cells.name!r} can't hold both the strings and their labels")
@@ -155,33 +150,9 @@ def of_strings(
     alphabet = tuple(map(str, range(symbols)))
     encoding = StringEncoding.plain(symbols, 1, Head("last step", alphabet=alphabet))
     labels = Cells.of(LABEL, np.where(accepted, "1", "0"))
-    sheet = Sheet(source="the strings", cells=pd.DataFrame(index=labels.lines))
+    sheet = Sheet.blank("the strings", len(strings))
     cases = encoding.cases([[str(symbol) for symbol in string] for string in strings], sheet)
     return Dataset.of(encoding, cases, [labels], validation=validation)
-
-
-def _training_file(
-    source: Source,
-    labels: PathLike | None,
-    column: str | None,
-    target: str,
-    header: bool,
-    is_table: bool,
-) -> StringFile:
-    if not isinstance(source, pd.DataFrame):
-        if labels:
-            return files.from_lines(source, files.lines_of(source), labels)
-        if not (is_table or files.is_named_a_table(source)):
-            lines = files.lines_of(source)
-            if sizes := files.abbadingo_header(lines):
-                return files.from_abbadingo(source, lines, *sizes)
-            if not any(LABEL in line.casefold() for line in lines[:50]):
-                raise InputError(
-                    f"{source} line 1 is not Abbadingo's header, which is the number of strings "
-                    "and the size of the alphabet. For lines of tokens give their --labels, and "
-                    "for a table name its --target"
-                )
-    return files.from_table(source, column, target, header)
 
 
 def _alphabet(file: StringFile, strings: list[list[str]]) -> tuple[str, ...]:
@@ -198,9 +169,7 @@ def _alphabet(file: StringFile, strings: list[list[str]]) -> tuple[str, ...]:
 
 
 def _label_column(cells: Cells, source: str) -> Column:
-    worded = np.isnan(cells.numbers)
-    if 0 < worded.mean() < 0.5:
-        raise InputError(f"{source} {cells.first(worded)} is text among numbers: correct it")
+    cells.refuse_stray_words(source)
     is_bit = infer_kinds([cells], [cells.name], {})[cells.name] == "bit"
     column = column_of(cells, "bit" if is_bit else "category")
     if len(set(column.places(cells))) < 2:
@@ -214,23 +183,16 @@ def _new_file(source: Source, encoding: StringEncoding, reading: Reading) -> Str
     """Any of the three forms will do, whichever the net was trained on."""
     target, alphabet = encoding.targets[0].name, encoding.alphabet
     form, column = encoding.form, encoding.column
-    if not isinstance(source, pd.DataFrame) and (
-        reading.labels or not files.is_named_a_table(source)
-    ):
+    if not isinstance(source, pd.DataFrame) and (reading.labels or not files.is_table(source)):
         lines = files.lines_of(source)
         sizes = None if reading.labels else files.abbadingo_header(lines)
         # A first line such as "1 2" may be a header or a string.
         is_string = set(map(str, sizes or ())) <= set(alphabet)
         if sizes and (not is_string or (form != "lines" and sizes[1] == len(alphabet))):
-            return _with_target(files.from_abbadingo(source, lines, *sizes), target)
+            return files.from_abbadingo(source, lines, *sizes, target)
         has_header = any(column.casefold() in line.casefold() for line in lines[:1])
         if reading.labels or not (form == "table" and has_header):
-            return _with_target(files.from_lines(source, lines, reading.labels), target)
+            return files.from_lines(source, lines, reading.labels, target)
     header = encoding.header if reading.header is None else reading.header
     file = files.from_table(source, column if form == "table" else None, target, header)
     return dataclasses.replace(file, sheet=file.sheet.with_empty_rows())
-
-
-def _with_target(file: StringFile, target: str) -> StringFile:
-    cells = file.sheet.cells.rename(columns={LABEL: target})
-    return dataclasses.replace(file, sheet=dataclasses.replace(file.sheet, cells=cells))

@@ -3,8 +3,8 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ from tramjax.errors import InputError, check_choice, listing
 from tramjax.io.coding.columns import Kind
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, cells_of
+from tramjax.io.coding.holdout import ties_of
 from tramjax.io.coding.kinds import column_of, infer_kinds
-from tramjax.io.coding.ties import ties_of
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.formats import MAX_CELLS
 from tramjax.io.reading.sheet import Sheet, Source, check_header, read_sheet, refuse_totals
@@ -36,8 +36,7 @@ class RowEncoding(Encoding):
 
     def read(self, source: Source, reading: Reading) -> Cases:
         sheet = read_new(self, source, reading).with_empty_rows()
-        cells, lengths = cells_of(self.inputs, sheet, None), np.ones(len(sheet.cells), int)
-        return Cases(inputs=cells, lengths=lengths, sheet=sheet)
+        return Cases.of_rows(cells_of(self.inputs, sheet), sheet)
 
     def task(self, coded: Coded, targets: np.ndarray, scored: np.ndarray) -> Examples:
         return from_codes(coded.values, targets, self.groups, self.real)
@@ -71,9 +70,8 @@ class Request(NamedTuple):
             saved.decimal if saved else None,
             most_columns=MAX_INPUTS + len(self.targets + aside),
         )
-        used = list(itertools.chain(*self.columns(sheet, aside)))
-        mark = sheet.decimal_mark(used)
-        refuse_totals(sheet.source, sheet.columns(mark), [sheet.column(n, mark) for n in used])
+        used = sheet.marked(list(itertools.chain(*self.columns(sheet, aside))))
+        refuse_totals(sheet.source, sheet.columns(used[0].decimal), used)
         return sheet
 
     def columns(self, sheet: Sheet, aside: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -102,15 +100,24 @@ class Request(NamedTuple):
         for cells in known:
             cells.check_complete()
         given: dict[str, Kind] = {
-            sheet.find(name): "category" for name in (*sheet.categorical, *self.category)
+            sheet.find(name): "category" for name in (*sheet.declared, *self.category)
         }
         given |= {sheet.find(name): "number" for name in self.number}
-        return self.encoding or form(
-            **_columns_of(inputs, known, given, self.keep_case),
+        if self.encoding is not None:
+            return self.encoding
+        kinds = infer_kinds(inputs + known, [cells.name for cells in known], given)
+        coded = [
+            column_of(c, kinds[c.name], self.keep_case, c.name in given) for c in inputs + known
+        ]
+        encoding = form(
+            inputs=tuple(coded[: len(inputs)]),
+            targets=tuple(coded[len(inputs) :]),
             decimal=self.decimal or ("," if inputs[0].decimal == "," else None),
             header=self.header is not False,
             order=tuple(sheet.cells.columns),
         )
+        _check_trainable(encoding, known, len(inputs[0].values))
+        return encoding
 
 
 def read_table(
@@ -154,18 +161,13 @@ def read_table(
     aside = listed([time, group]) + listed(ignore)
     sheet = request.opened(source, RowEncoding, listed([group]), aside)
     inputs, targets = request.columns(sheet, aside)
-    mark = sheet.decimal_mark(inputs + targets)
-    used = [sheet.column(name, mark) for name in inputs + targets]
+    used = sheet.marked(inputs + targets)
     rows = np.flatnonzero(~np.any([cells.gaps for cells in used[len(inputs) :]], axis=0))
     if not len(rows):
         raise InputError(f"no row of {sheet.source} has a target")
-    lengths = np.ones(len(rows), int)
-    ties = ties_of(sheet, rows, lengths, inputs, listed(ignore), group, time)
-    cells = used if len(rows) == len(sheet.cells) else [column.rows(rows) for column in used]
-    cases, truths = (
-        Cases(inputs=cells[: len(inputs)], lengths=lengths, sheet=sheet),
-        cells[len(inputs) :],
-    )
+    cells = [column.rows(rows) for column in used]
+    cases, truths = Cases.of_rows(cells[: len(inputs)], sheet), cells[len(inputs) :]
+    ties = ties_of(sheet, rows, cases.lengths, inputs, listed(ignore), group, time)
     notes = gap_notes(cases.inputs)
     if lines := np.delete(used[0].lines, rows).tolist():
         rows_word = f"{len(lines):,} row{'s' * (len(lines) > 1)}"
@@ -182,38 +184,25 @@ def read_table(
     return data.balanced() if balance else data
 
 
-def _columns_of(
-    inputs: list[Cells], targets: list[Cells], given: Mapping[str, Kind], keep_case: bool
-) -> dict[str, Any]:
-    """Each column's kind and levels, which all the rows decide. Numbers are not yet scaled."""
-    kinds = infer_kinds(inputs + targets, [cells.name for cells in targets], given)
-    sides = [
-        tuple(column_of(c, kinds[c.name], keep_case, as_typed=c.name in given) for c in side)
-        for side in (inputs, targets)
-    ]
-    if len({column.kind == "number" for column in sides[1]}) > 1:
+def _check_trainable(encoding: Encoding, known: list[Cells], rows: int) -> None:
+    if len({column.kind == "number" for column in encoding.targets}) > 1:
         raise InputError("some targets are numbers and some are classes: train a net for each kind")
-    for column, cells in zip(sides[1], targets, strict=True):
+    for column, cells in zip(encoding.targets, known, strict=True):
         check_classes(column, cells)
-    widths, rows = [sum(column.width for column in side) for side in sides], len(inputs[0].values)
-    check_size(widths[0], 0, widths[1])
-    if rows * sum(widths) > MAX_CELLS:
+    inputs, outputs = sum(column.width for column in encoding.inputs), sum(encoding.groups)
+    check_size(inputs, 0, outputs)
+    if rows * (inputs + outputs) > MAX_CELLS:
         raise InputError(
-            f"{rows:,} rows of {sum(widths):,} neurons pass the limit of {MAX_CELLS:,} values: "
-            "use fewer rows, columns or categories"
+            f"{rows:,} rows of {inputs + outputs:,} neurons pass the limit of {MAX_CELLS:,} "
+            "values: use fewer rows, columns or categories"
         )
-    return {"inputs": sides[0], "targets": sides[1]}
 
 
 def gap_notes(inputs: list[Cells]) -> list[str]:
     counts = {cells.name: int(cells.gaps.sum()) for cells in inputs}
     gaps, total = [f"{name} {n:,}" for name, n in counts.items() if n], sum(counts.values())
-    more = ", ..." if len(gaps) > 12 else ""
-    return (
-        [f"{total:,} gap{'s' * (total > 1)} in the inputs: {', '.join(gaps[:12])}{more}"]
-        if gaps
-        else []
-    )
+    shown = ", ".join(gaps[:12]) + (", ..." if len(gaps) > 12 else "")
+    return [f"{total:,} gap{'s' * (total > 1)} in the inputs: {shown}"] if gaps else []
 
 
 def listed(names: Names | Sequence[str | int | None]) -> list[str]:
@@ -247,14 +236,8 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
     is_named = isinstance(source, pd.DataFrame) and set(wanted) <= set(source.columns)
     header = (encoding.header or is_named) if reading.header is None else reading.header
     # With no header, which column is which is not known until they have been counted.
-    sheet = read_sheet(
-        source,
-        wanted,
-        text=text if header or not text else None,
-        header=header,
-        decimal=reading.decimal,
-        usual=encoding.decimal,
-    )
+    typed = text if header or not text else None
+    sheet = read_sheet(source, wanted, 1, header, typed, reading.decimal, encoding.decimal)
     if header:
         if not any(map(sheet.has, wanted)) and not sheet.is_named:
             raise InputError(
@@ -263,10 +246,8 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
             )
         return sheet
     names = _names_by_place(encoding, wanted, sheet)
-    if (
-        reading.header is None
-        and [c.rows(np.array([0])).texts[0] for c in sheet.columns()] == names
-    ):
+    first_row = [cells.rows(np.array([0])).texts[0] for cells in sheet.columns()]
+    if reading.header is None and first_row == names:
         raise InputError(
             f"the first row of {sheet.source} may be a header: pass --header, or --no-header"
         )

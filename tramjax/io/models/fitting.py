@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ from tramjax.io.coding.scores import (
     Marks,
     Rates,
     Score,
-    calibrated_column,
+    calibrated,
     for_each_level,
     probabilities,
 )
@@ -54,12 +54,10 @@ class Fitted:
     @property
     def error(self) -> float:
         """Of the scored answers, in a task's measure: the share wrong, or a mean squared error."""
-        misses = [
-            ((m.said - m.truth) / m.column.scale) ** 2
-            if self.model.encoding.real
-            else m.said != m.truth
-            for m in self.marks
-        ]
+        if self.model.encoding.real:
+            misses = [((m.said - m.truth) / m.column.scale) ** 2 for m in self.marks]
+        else:
+            misses = [m.said != m.truth for m in self.marks]
         return float(np.mean([miss.mean() for miss in misses]))
 
 
@@ -139,8 +137,7 @@ def fit(
             _Calibration.of(data, net, [p for p in unseen if p is not part], True).judge(part)
             for part in scoring
         ]
-        marks = [Marks.joined(column) for column in zip(*parts, strict=True)]
-        how = _in_words(data, len(folds), main)
+        marks, how = _joined(parts), _in_words(data, len(folds), main)
     else:
         marks, how = calibration.judge((seen or choosing)[0]), _in_words(data, 0, main)
     commonest = {
@@ -157,8 +154,7 @@ def fit(
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Calibration:
+class _Calibration(NamedTuple):
     """The net with its decisions moved to where the probabilities say, and their encoding."""
 
     net: Net
@@ -167,30 +163,18 @@ class _Calibration:
     """For each target, what was added to its outputs' scores."""
 
     @classmethod
-    def of(
-        cls, data: Dataset, net: Net, parts: list[list[Marks]], is_held_out: bool
-    ) -> "_Calibration":
-        encoding = data.encoding
-        still = [np.zeros(size, np.float32) for size in encoding.groups]
-        if encoding.real or not parts:
-            return cls(net, encoding, still)
-        marks = [Marks.joined(column) for column in zip(*parts, strict=True)]
-        columns = list(map(calibrated_column, marks, data.rates))
-        count = len(marks[0].truth) * is_held_out
-        shifts = list(map(_shift, marks, columns, data.rates))
+    def of(cls, data: Dataset, net: Net, parts: list[list[Marks]], is_held_out: bool) -> Self:
+        marks = _joined(parts)
+        encoding = calibrated(data.encoding, marks, data.rates, is_held_out)
+        still = cls(net, encoding, [np.zeros(size, np.float32) for size in encoding.groups])
         # A net of logic is fitted exactly, and may be proved right: it is left as it is.
-        may_move = count >= FEWEST_FOR_OFFSETS and not data.is_exact
-        moved = net.shifted(np.concatenate(shifts)) if may_move else None  # type: ignore[arg-type]
-        if moved is not None:
-            columns = [
-                dataclasses.replace(
-                    c,
-                    offsets=tuple((c.offsets - c.sharpness * for_each_level(s[None])[0]).tolist()),
-                )
-                for c, s in zip(columns, shifts, strict=True)
-            ]
-        encoding = dataclasses.replace(encoding, targets=tuple(columns), held_out=count)
-        return cls(net, encoding, still) if moved is None else cls(moved, encoding, shifts)
+        if encoding.real or not parts or encoding.held_out < FEWEST_FOR_OFFSETS or data.is_exact:
+            return still
+        shifts = list(map(_shift, marks, encoding.targets, data.rates))
+        if (moved := net.shifted(np.concatenate(shifts))) is None:  # type: ignore[arg-type]
+            return still
+        columns = tuple(map(_after_shift, encoding.targets, shifts))
+        return cls(moved, dataclasses.replace(encoding, targets=columns), shifts)
 
     def judge(self, marks: list[Marks]) -> list[Marks]:
         """The marks of an uncalibrated net, as they would be with this calibration."""
@@ -203,6 +187,15 @@ class _Calibration:
             chances = probabilities(fields, column)
             judged.append(dataclasses.replace(mark, said=said, fields=fields, chances=chances))
         return judged
+
+
+def _joined(parts: list[list[Marks]]) -> list[Marks]:
+    return [Marks.joined(column) for column in zip(*parts, strict=True)]
+
+
+def _after_shift(column: Column, shift: np.ndarray) -> Column:
+    offsets = column.offsets - column.sharpness * for_each_level(shift[None])[0]
+    return dataclasses.replace(column, offsets=tuple(offsets.tolist()))
 
 
 def _shift(marks: Marks, column: Column, rates: Rates) -> np.ndarray:

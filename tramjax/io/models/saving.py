@@ -18,10 +18,10 @@ from jaxtyping import PyTree
 import tramjax
 from tramjax.errors import InputError
 from tramjax.files import SAVED_NET, PathLike, check_readable, replacing
-from tramjax.io.coding.encoding import LAYOUTS, Encoding
+from tramjax.io.coding.encoding import LAYOUTS, Encoding, with_tuples
 from tramjax.io.coding.pens import PenEncoding
 from tramjax.io.models.model import Model, plain_encoding
-from tramjax.io.models.upgrade import FORMAT_VERSION, upgrade
+from tramjax.io.models.upgrade import FORMAT_VERSION, Arrays, Meta, upgrade
 from tramjax.nets import CellNet, Head
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.flax_cell import check_cell
@@ -31,8 +31,6 @@ from tramjax.traces.trace import Drawn
 MAX_NET_BYTES = 2**30
 _ENCODING = "columns/"
 """The start of the names of an encoding's arrays."""
-
-Meta = dict[str, Any]
 
 
 class CodeError(InputError):
@@ -72,9 +70,7 @@ def save(
         "columns": columns | {"layout": encoding.layout},
         "configuration": configuration or {},
         "seed": None if seed is None else int(seed),
-        "trees": {}
-        if isinstance(net, CellNet)
-        else {n: _outline(n, t) for n, t in weights.items()},
+        "trees": {} if isinstance(net, CellNet) else _outlines(weights),
     }
     if taken := (settings.keys() & meta.keys()) | (weights.keys() & {"meta", "file"}):
         raise InputError(f"a saved net's field can't be called {min(taken)!r}: rename it")
@@ -93,8 +89,9 @@ def load(path: PathLike, cell: Any = None) -> Model:
     A file holds no code. So a net around a Flax `cell` needs that cell again, and a net of your
     own class needs that class to be defined. `cell` may also name either, as `module:Name`.
     """
-    meta, arrays = read_npz(path)
+    meta, arrays = _read_npz(path)
     try:
+        _check_training(meta)
         meta, arrays = upgrade(meta, arrays)
         more = {k.removeprefix(_ENCODING): v for k, v in arrays.items() if k.startswith(_ENCODING)}
         columns = dict(meta["columns"])
@@ -107,7 +104,7 @@ def load(path: PathLike, cell: Any = None) -> Model:
     except CodeError:
         raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(path, error) from None
+        raise _damaged(path, error) from None
     return Model(net=net, encoding=encoding, configuration=meta["configuration"], seed=meta["seed"])
 
 
@@ -137,16 +134,14 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
         )
     kind = KINDS[meta["kind"]]
     fields = dataclasses.fields(kind)
-    settings = {field.name: _hashable(meta[field.name]) for field in fields if field.metadata}
-    settings["head"] = Head(**{name: _hashable(value) for name, value in meta["head"].items()})
+    settings = {field.name: with_tuples(meta[field.name]) for field in fields if field.metadata}
+    settings["head"] = Head(**with_tuples(meta["head"]))
     if kind is CellNet:
         return _around(cell, settings, meta, arrays)
     if cell is not None and not is_net_class(cell):
         raise CodeError(f"this is a net of the kind {kind.kind!r}, which takes no cell")
     trees = {f.name: meta["trees"].get(f.name, f.name) for f in fields if not f.metadata}
-    return kind(
-        **settings, **jax.tree.map(arrays.__getitem__, {k: _hashable(v) for k, v in trees.items()})
-    )
+    return kind(**settings, **jax.tree.map(arrays.__getitem__, with_tuples(trees)))
 
 
 def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array]) -> Net:
@@ -166,37 +161,28 @@ def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array])
     return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], blank)
 
 
-def _outline(name: str, tree: PyTree) -> Any:
-    """A field's dicts and tuples, with each array's name in its place."""
-
-    def is_plain(part: PyTree) -> bool:
-        if isinstance(part, Mapping):
-            return all(isinstance(k, str) and "/" not in k and is_plain(v) for k, v in part.items())
-        return (
-            all(map(is_plain, part))
-            if type(part) in (tuple, list)
-            else jax.tree_util.all_leaves([part]) or part is None
-        )
-
-    if not is_plain(tree):
+def _outlines(fields: dict[str, PyTree]) -> Meta:
+    """The fields' dicts and tuples, with each array's name in its place."""
+    if odd := [name for name, tree in fields.items() if not _is_plain(tree)]:
         raise InputError(
-            f"the field {name!r} can't be saved: use arrays, in tuples or named in dicts"
+            f"the field {odd[0]!r} can't be saved: use arrays, in tuples or named in dicts"
         )
-    return jax.tree.map_with_path(lambda place, _: _name(place), {name: tree})[name]
+    return jax.tree.map_with_path(lambda place, _: _name(place), fields)
+
+
+def _is_plain(tree: PyTree) -> bool:
+    if isinstance(tree, Mapping):
+        return all(isinstance(k, str) and "/" not in k and _is_plain(v) for k, v in tree.items())
+    if type(tree) in (tuple, list):
+        return all(map(_is_plain, tree))
+    return jax.tree_util.all_leaves([tree]) or tree is None
 
 
 def _name(path: PyTree) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def _hashable(value: PyTree) -> PyTree:
-    """JSON gives tuples back as lists."""
-    if isinstance(value, dict):
-        return {name: _hashable(part) for name, part in value.items()}
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
-
-
-def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _read_npz(path: PathLike) -> tuple[Meta, Arrays]:
     check_readable(path, MAX_NET_BYTES)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -206,10 +192,8 @@ def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             arrays = dict(file)
         meta = json.loads(str(arrays.pop("meta")))
         is_newer = meta["format_version"] > FORMAT_VERSION
-        if not is_newer:
-            _check_training(meta)
     except Exception as error:  # zipfile, its codecs and NumPy's header parser share no type
-        raise damaged(path, error) from None
+        raise _damaged(path, error) from None
     if is_newer:
         raise InputError(
             f"{path} has format version {meta['format_version']}, and this tramjax reads up to "
@@ -218,7 +202,7 @@ def read_npz(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return meta, arrays
 
 
-def _check_training(meta: dict[str, Any]) -> None:
+def _check_training(meta: Meta) -> None:
     seed = meta["seed"]
     if seed is not None and not (isinstance(seed, int) and abs(seed) < 2**63):
         raise ValueError(f"its seed is {seed!r}, not a whole number")
@@ -226,7 +210,7 @@ def _check_training(meta: dict[str, Any]) -> None:
         raise ValueError("its configuration is not a table of settings")
 
 
-def damaged(path: PathLike, error: Exception) -> InputError:
+def _damaged(path: PathLike, error: Exception) -> InputError:
     cause = f"no {error} in it" if isinstance(error, KeyError) else str(error)
     return InputError(
         f"{path} is damaged, or is not a tramjax net ({cause}): check the name, or save it again"

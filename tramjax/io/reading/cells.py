@@ -55,9 +55,9 @@ def marks_of(text: str) -> list[Decimal]:
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit of a cell such as `3 kg`. Any other has no unit."""
     match = _WITH_UNIT.fullmatch(text)
-    return (
-        (match[1], match[2]) if match and marks_of(match[1]) and not marks_of(text) else (text, "")
-    )
+    if match and marks_of(match[1]) and not marks_of(text):
+        return match[1], match[2]
+    return text, ""
 
 
 def marks_needed(texts: Iterable[str]) -> set[Decimal]:
@@ -89,12 +89,16 @@ class Cells:
     """The levels that the source lists, none of which is a gap, even if it is called NA."""
 
     @classmethod
-    def of(cls, name: str, values: object, decimal: Decimal = ".") -> Self:
+    def of(cls, name: str, values: object) -> Self:
         """From a list of texts, whose lines are counted from 1."""
         texts = np.asarray(values, object)
-        return cls(name, texts, np.arange(1, len(texts) + 1), decimal)
+        return cls(name, texts, np.arange(1, len(texts) + 1))
 
     def rows(self, which: np.ndarray) -> Self:
+        """By their flags or their places. If those are all, what is known of them is kept."""
+        every = True if which.dtype == bool else np.arange(len(which))
+        if len(which) == len(self.lines) and (which == every).all():
+            return self
         return dataclasses.replace(self, values=self.values[which], lines=self.lines[which])
 
     def marked(self, decimal: Decimal) -> Self:
@@ -106,8 +110,12 @@ class Cells:
 
     @functools.cached_property
     def has_words(self) -> bool:
-        """Whether any cell is neither a number nor a gap."""
-        return self.is_text and bool(np.isnan(self.numbers[~self.gaps]).any())
+        return self.is_text and bool(self.words.any())
+
+    @property
+    def words(self) -> np.ndarray:
+        """Which cells are neither a number nor a gap."""
+        return np.isnan(self.numbers) & ~self.gaps
 
     @property
     def has_percent(self) -> bool:
@@ -187,6 +195,17 @@ class Cells:
         self.refuse(np.isnan(seconds) & ~self.gaps, "is not a date such as 2024-01-31 14:05")
         return seconds
 
+    def times(self) -> np.ndarray:
+        """What orders steps: numbers or, if most of the cells are none, dates in seconds."""
+        self.check_complete()
+        if np.isnan(self.numbers).mean() <= 0.5:
+            return self.finite_numbers()
+        if not self.dates:
+            self.refuse(
+                np.isnan(self.numbers), "is not a number, or a date such as 2024-01-31 14:05"
+            )
+        return self.seconds()
+
     def without(self, unit: str) -> Self:
         """The cells with this unit taken off their ends."""
         if not (unit and self.is_text):
@@ -200,13 +219,17 @@ class Cells:
             more = f" ({bad.sum() - 1} more like it)" if bad.sum() > 1 else ""
             raise InputError(f"{self.first(bad)} {problem}{more}")
 
+    def refuse_stray_words(self, source: str) -> None:
+        if 0 < self.words.mean() < 0.5:
+            raise InputError(f"{source} {self.first(self.words)} is text among numbers: correct it")
+
     def first(self, which: np.ndarray) -> str:
         """The place and the text of the first of these cells."""
         one = self.rows(np.flatnonzero(which)[:1])
         return f"line {one.lines[0]}, column {self.name!r}: {one.distinct[1][0][:40]!r}"
 
     def check_finite(self) -> None:
-        infinite = self.each(_is_infinite) if self.is_text else np.isinf(self.values)
+        infinite = self._are(_INFINITE) if self.is_text else np.isinf(self.values)
         self.refuse(infinite, "is infinite: correct it, or leave the cell empty")
 
     def check_complete(self) -> None:
@@ -224,18 +247,13 @@ class Cells:
             self.check_finite()
             if not gaps:
                 self.check_complete()
-            allowed = self.each(_is_no_number) if self.is_text else self.gaps
+            allowed = self._are(GAPS | _GAPS_AMONG_NUMBERS) if self.is_text else self.gaps
             self.refuse(bad & ~allowed, "is not a number of usable size: correct it")
         return self.numbers
+
+    def _are(self, words: set[str]) -> np.ndarray:
+        return self.each(lambda text: text.casefold() in words)
 
 
 def is_gap(text: str) -> bool:
     return text.casefold() in GAPS
-
-
-def _is_no_number(text: str) -> bool:
-    return is_gap(text) or text.casefold() in _GAPS_AMONG_NUMBERS
-
-
-def _is_infinite(text: str) -> bool:
-    return text.casefold() in _INFINITE

@@ -1,7 +1,6 @@
 """From delimited text to named columns. pandas splits it; we see that no row is lost or shifted."""
 
 import csv
-import dataclasses
 import io
 import itertools
 import re
@@ -45,8 +44,7 @@ class Lines(NamedTuple):
         return cls(list(itertools.compress(lines, kept)), np.flatnonzero(bytearray(kept)) + 1)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Head:
+class Head(NamedTuple):
     """What a file's first lines show."""
 
     separator: str
@@ -90,7 +88,7 @@ def find_head(
     if not header:
         width = max(len(np.trim_zeros(np.array(row) != "", "b")) for row in rows)
         numbered = [str(n + 1) for n in range(width)]
-        return Head(separator=separator, names=numbered, rows=rows, end=0)
+        return Head(separator, numbered, rows, end=0)
     if end == len(lines):
         raise InputError(f"{source} has a header but no rows")
     first, *others = (name.strip() for name in rows[0])
@@ -99,13 +97,7 @@ def find_head(
     if not others and any(marks_of(line) == [","] for line in lines):
         separator = ";"  # in one column, a comma is a decimal mark
     has_row_names = _are_named(rows[1:], len(rows[0]), lines[end - 1 : end + 1], separator)
-    return Head(
-        separator=separator,
-        names=[""] * has_row_names + [first, *others],
-        rows=rows[1:],
-        end=end,
-        has_row_names=has_row_names,
-    )
+    return Head(separator, [""] * has_row_names + [first, *others], rows[1:], end, has_row_names)
 
 
 def _are_named(rows: list[list[str]], width: int, lines: list[str], separator: str) -> bool:
@@ -135,10 +127,11 @@ def _header_among(rows: list[list[str]], wanted: set[str], least_columns: int) -
     for index, row in enumerate(rows):
         if index and filled[index - 1] >= full and _numbers(rows[index - 1]) and _numbers(row):
             continue  # a row of data, below another
-        names = (
-            {fold(row[0].lstrip("#")), *map(fold, row)} if filled[index] >= least_columns else ()
+        names = {fold(row[0].lstrip("#")), *map(fold, row)}
+        merit = (
+            len(wanted & names) if filled[index] >= least_columns else 0,
+            filled[index] >= full,
         )
-        merit = (len(wanted.intersection(names)), filled[index] >= full)
         if merit > best:
             best, place = merit, index
         if best == (len(wanted), True):
@@ -152,9 +145,8 @@ def _numbers(row: list[str]) -> int:
 
 def certain_mark(text: str, head: Head, usual: Decimal | None) -> Decimal | None:
     """The decimal mark, if no cell can mean the other: pandas may then parse the numbers."""
-    has_comma = (_QUOTED_COMMA_IN_NUMBER if head.separator == "," else _COMMA_IN_NUMBER).search(
-        text
-    )
+    comma = _QUOTED_COMMA_IN_NUMBER if head.separator == "," else _COMMA_IN_NUMBER
+    has_comma = comma.search(text)
     if not has_comma and head.separator != ";" and usual != ",":
         return "."
     needed = marks_needed(itertools.islice(itertools.chain(*head.rows), 1000))
@@ -164,14 +156,10 @@ def certain_mark(text: str, head: Head, usual: Decimal | None) -> Decimal | None
 
 
 def read_cells(
-    source: str,
-    lines: Lines,
-    separator: str,
-    names: list[str],
-    numeric: Collection[int],
-    decimal: Decimal,
+    source: str, lines: Lines, head: Head, numeric: Collection[int], decimal: Decimal
 ) -> pd.DataFrame:
     """The cells by line number: text, but for `numeric` columns that hold only numbers and gaps."""
+    separator, names = head.separator, head.names
     check_cells(source, len(lines.texts), len(names))
     try:
         cells = _split(lines.texts, separator, len(names), numeric, decimal)
@@ -194,8 +182,9 @@ def read_cells(
     too_long = cells.pop(len(names)).to_numpy() != ""
     last = cells[max(n for n, name in enumerate(names) if name or not n)]
     ends_early = (last.to_numpy() == "" if last.dtype == object else last.isna()) & is_one_line
-    _check_widths(source, lines, separator, names, starts[too_long], starts[ends_early])
-    return cells.set_axis(lines.numbers[starts]).set_axis(names, axis=1)
+    _check_widths(source, lines, head, starts[too_long], starts[ends_early])
+    cells.index, cells.columns = lines.numbers[starts], names
+    return _tidy(source, cells.iloc[:, 1:] if head.has_row_names else cells)
 
 
 def _split(
@@ -219,7 +208,8 @@ def _split(
     found = {n for n, dtype in enumerate(cells.dtypes) if dtype.kind in "iuf"}
     if len(found) < len(numeric):  # a word further down: keep that column as it was typed
         return _split(lines, separator, width, found, decimal)
-    return cells.set_axis(range(width + 1), axis=1)
+    cells.columns = range(width + 1)
+    return cells
 
 
 def _are_two_rows(first: list[str], second: list[str]) -> bool:
@@ -230,28 +220,39 @@ def _are_two_rows(first: list[str], second: list[str]) -> bool:
 
 
 def _check_widths(
-    source: str, lines: Lines, separator: str, names: list[str], long: np.ndarray, early: np.ndarray
+    source: str, lines: Lines, head: Head, long: np.ndarray, early: np.ndarray
 ) -> None:
     def count(start: int) -> int:
-        return len(lines.texts[start].split(None if separator == " " else separator))
+        return len(lines.texts[start].split(head.separator.strip(" ") or None))
 
     def fault(start: int) -> str:
         row = f"{source} line {lines.numbers[start]} has {count(start)} cells"
-        return f"{row}, but the header has {len(names)} ({listing(names)})"
+        return f"{row}, but the header has {len(head.names)} ({listing(head.names)})"
 
     if len(long):
         raise InputError(
             f"{fault(long[0])}: name every column, and quote cells that hold the separator"
         )
-    named = len(np.trim_zeros(np.array(names) != "", "b"))
+    named = len(np.trim_zeros(np.array(head.names) != "", "b"))
     if (short := next((start for start in early if count(start) < named), None)) is None:
         return
-    if separator == " ":  # spaces can't mark a gap, so any of the cells may be the missing one
+    if head.separator == " ":  # spaces can't mark a gap, so any cell may be the missing one
         raise InputError(f"{fault(short)}: give each column one name, and each row all its cells")
     warn(f"{fault(short)}: its last cells are read as gaps")
 
 
-def repeats_of_header(source: str, cells: pd.DataFrame) -> np.ndarray:
+def _tidy(source: str, cells: pd.DataFrame) -> pd.DataFrame:
+    if (repeats := _repeats_of_header(source, cells)).any():
+        cells = cells[~repeats]
+    if not len(cells):
+        raise InputError(f"{source} has a header but no rows")
+    names = [name or f"column {n + 1}" for n, name in enumerate(cells.columns)]
+    used = [bool(name) or (cells.iloc[:, n] != "").any() for n, name in enumerate(cells.columns)]
+    cells = cells.set_axis(names, axis=1)
+    return cells if all(used) else cells.loc[:, used]
+
+
+def _repeats_of_header(source: str, cells: pd.DataFrame) -> np.ndarray:
     """Which rows are the header again, as where two exports were joined."""
     names: Sequence[str] = cells.columns
     repeats = np.zeros(len(cells), bool)

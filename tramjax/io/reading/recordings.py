@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import dataclasses
-import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,14 +12,13 @@ import pandas as pd
 
 from tramjax.errors import InputError
 from tramjax.files import PathLike, read_text
-from tramjax.io.coding.columns import Column
-from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, parse_number
+from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, parse_number, typed
 from tramjax.io.reading.formats import MAX_TABLE_BYTES, check_cells
-from tramjax.io.reading.sheet import Sheet, in_order
+from tramjax.io.reading.sheet import Cases, Sheet, in_order
 
 LABEL = "label"
 LABELS_NAMES = {"label", "labels", "class", "target", "category"}
-_STAMPED = re.compile(r"\(([^()]*),([^,()]*)\)")
+_STAMPED = re.compile(r"\(([^,()]*),([^,()]*)\)")
 
 
 class _Line(NamedTuple):
@@ -31,18 +29,7 @@ class _Line(NamedTuple):
     """Of each value of each channel, if it has any."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Recordings:
-    """Series as a file has them, with their gaps."""
-
-    channels: list[Cells]
-    """The steps of one series after another."""
-    lengths: np.ndarray
-    sheet: Sheet
-    """A row for each series, with its label if the file has one."""
-
-
-def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = None) -> Recordings:
+def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = None) -> Cases:
     """A file with a line for each series. Lines of exactly `length` cells have no label."""
     numbered = enumerate(read_text(path, MAX_TABLE_BYTES).split("\n"), 1)
     lines = {number: line for number, line in numbered if line.strip(" \t,;")}
@@ -62,11 +49,11 @@ def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = Non
                 f"has {series[0].shape[1]}: give all alike, and end each with its label"
             )
     cells = pd.DataFrame({LABEL: {line.number: line.label for line in records}}, dtype=object)
-    sheet = Sheet(source=str(path), cells=cells, declared={LABEL: classes} if classes else {})
+    sheet = Sheet(source=str(path), cells=cells, declared={LABEL: classes})
     return from_arrays(_by_stamps(path, records, series), sheet)
 
 
-def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Recordings:
+def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Cases:
     """From an array of (steps, channels) for each row of the sheet, which may end in padding."""
     lengths = np.array([len(np.trim_zeros(~np.isnan(x).all(axis=1), "b")) for x in series])
     if not lengths.all():
@@ -76,7 +63,7 @@ def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Recordings:
     values = np.vstack([x[:length] for x, length in zip(series, lengths, strict=True)])
     lines = np.repeat(sheet.cells.index.to_numpy(), lengths)
     channels = [Cells(f"channel {n + 1}", column, lines) for n, column in enumerate(values.T)]
-    return Recordings(channels=channels, lengths=lengths, sheet=sheet)
+    return Cases(inputs=channels, lengths=lengths, sheet=sheet)
 
 
 def _is_marked(text: str) -> bool:
@@ -162,34 +149,32 @@ def _ts(path: PathLike, lines: dict[int, str]) -> tuple[list[_Line], list[str]]:
     folded, records = set(map(fold, classes)), []
     length = said.get("@serieslength", "") if said.get("@equallength") != "false" else ""
     for number in (number for number in lines if number not in tagged):
+        text, place = lines[number], f"{path} line {number}"
         # A time of day has colons too.
-        parts = (
-            re.split(r":(?![^()]*\))", lines[number])
-            if "(" in lines[number]
-            else lines[number].split(":")
-        )
+        parts = re.split(r":(?![^()]*\))", text) if "(" in text else text.split(":")
         label = parts.pop().strip() if has_labels else ""
         if not parts or not (is_gap(label) or not classes or fold(label) in folded):
             raise InputError(
-                f"{path} line {number} must end in a colon and one of the labels that "
-                f"@classLabel lists, not in {label[-20:]!r}"
+                f"{place} must end in a colon and one of the labels that @classLabel lists, not "
+                f"in {label[-20:]!r}"
             )
-        records.append(_ts_line(f"{path} line {number}", _Line(number, label, []), parts, length))
+        records.append(_Line(number, label, *_ts_cells(place, parts, length)))
         if said.get("@dimensions", "").isdecimal() and len(parts) != int(said["@dimensions"]):
             raise InputError(
-                f"{path} line {number} has {len(parts)} channels, and @dimensions says "
+                f"{place} has {len(parts)} channels, and @dimensions says "
                 f"{said['@dimensions']}: the line may have been cut short"
             )
     return records, classes
 
 
-def _ts_line(place: str, line: _Line, parts: list[str], length: str) -> _Line:
+def _ts_cells(place: str, parts: list[str], length: str) -> tuple[list[list[str]], list[list[str]]]:
+    """Each channel's values, and their stamps if they have any."""
     if any("(" in part for part in parts):
         if any(_STAMPED.sub("", part).strip(" \t,?") for part in parts):
             raise InputError(f"{place} must give every value as (time,value), or none")
         pairs = [_STAMPED.findall(part) for part in parts]
         stamps, values = ([[pair[n] for pair in part] for part in pairs] for n in (0, 1))
-        return line._replace(channels=values, stamps=stamps)
+        return values, stamps
     channels = [part.split(",") for part in parts]
     for cells in channels:
         if length.isdecimal() and int(length) not in (0, len(cells)) and cells != ["?"]:
@@ -197,7 +182,7 @@ def _ts_line(place: str, line: _Line, parts: list[str], length: str) -> _Line:
                 f"{place} has a channel of {len(cells):,} values, and @seriesLength says {length}: "
                 "mend the line, or say `@equalLength false`"
             )
-    return line._replace(channels=channels)
+    return channels, []
 
 
 def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> list[np.ndarray]:
@@ -205,45 +190,34 @@ def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> 
 
     If the file's stamps keep a steady beat, a beat that a series lacks is a gap in it.
     """
-    times = {n: _times(path, line) for n, line in enumerate(lines) if any(line.stamps)}
-    if not times:
+    counts = [[len(stamps) for stamps in line.stamps] for line in lines]
+    if not any(map(any, counts)):
         return series
-    clocks = {n: np.unique(np.concatenate(channels)) for n, channels in times.items()}
-    waits = np.concatenate([np.diff(clock) for clock in clocks.values()])
-    beats = waits / waits.min(initial=np.inf)
+    texts = [text.strip(" \t'\"") for line in lines for stamps in line.stamps for text in stamps]
+    owners = np.repeat(np.arange(len(lines)), [sum(each) for each in counts])
+    channels = np.array(
+        [n for each in counts for n, count in enumerate(each) for _ in range(count)]
+    )
+    stamps = Cells("stamp", np.array(texts, object), np.array([n.number for n in lines])[owners])
+    times = stamps.times()
+    if stamps.has_words:
+        stamps.refuse(stamps.words & ("clock" in stamps.dates), "is a time with no date")
+        times = (times - times.min()).round(6)  # counted from 1970, they are no finer than that
+    placed = pd.DataFrame({"series": owners, "channel": channels, "time": times})
+    stamps.refuse(placed.duplicated().to_numpy(), "comes twice in a channel")
+    waits = np.concatenate([np.diff(np.unique(its)) for _, its in placed.groupby("series").time])
+    beat = waits.min(initial=np.inf)
+    beats = waits / beat
     is_steady = np.allclose(beats, beats.round(), atol=0.01) and beats.sum() <= 2 * len(beats)
-    placed = list(series)
-    for n, clock in clocks.items():
-        strides = (
-            np.diff(clock) / waits.min(initial=np.inf) if is_steady else np.ones(len(clock) - 1)
-        )
+    for n, its in placed.groupby("series"):
+        clock, places = np.unique(its.time, return_inverse=True)
+        strides = np.diff(clock) / beat if is_steady else np.ones(len(clock) - 1)
         steps = np.append(0, strides.round().cumsum()).astype(int)
         check_cells(f"{path} line {lines[n].number}", steps[-1] + 1, series[n].shape[1])
-        placed[n] = np.full((steps[-1] + 1, series[n].shape[1]), np.nan)
-        for channel, when in enumerate(times[n]):
-            placed[n][steps[clock.searchsorted(when)], channel] = series[n][: len(when), channel]
-    return placed
-
-
-def _times(path: PathLike, line: _Line) -> list[np.ndarray]:
-    """Each channel's stamps as numbers. Dates count in seconds."""
-    texts = pd.Series(list(itertools.chain(*line.stamps)), dtype=object).str.strip(" \t'\"")
-    times = pd.to_numeric(texts, errors="coerce")
-    if times.isna().all():
-        dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-        times = (dates - dates.min()).dt.total_seconds()
-    channel = np.repeat(np.arange(len(line.stamps)), list(map(len, line.stamps)))
-    for is_bad, problem in (
-        (~np.isfinite(times), "is not a number, or a date such as 2024-01-31 14:05"),
-        (
-            pd.DataFrame({"channel": channel, "time": times}).duplicated(),
-            "comes twice in a channel",
-        ),
-    ):
-        if is_bad.any():
-            stamp = texts[is_bad].iloc[0][:40]
-            raise InputError(f"{path} line {line.number}: the stamp {stamp!r} {problem}")
-    return np.split(times.to_numpy(float), np.cumsum(list(map(len, line.stamps)))[:-1])
+        values = series[n][its.groupby("channel").cumcount(), its.channel]
+        series[n] = np.full((steps[-1] + 1, series[n].shape[1]), np.nan)
+        series[n][steps[places], its.channel] = values
+    return series
 
 
 def _steps(place: str, channels: list[list[str]], decimal: Decimal | None) -> np.ndarray:
@@ -275,16 +249,15 @@ def _numbers(place: str, cells: list[str], decimal: Decimal) -> np.ndarray:
     return numbers
 
 
-def from_wide(sheet: Sheet, steps: Sequence[str]) -> Recordings:
+def from_wide(sheet: Sheet, steps: Sequence[str]) -> Cases:
     """A table with a row for each series, and a column for each step."""
-    mark = sheet.decimal_mark(steps)
-    values = np.column_stack([sheet.column(name, mark).finite_numbers(True) for name in steps])
+    values = np.column_stack([cells.finite_numbers(True) for cells in sheet.marked(steps)])
     return from_arrays(list(values.astype(float)[:, :, None]), sheet)
 
 
 def from_long(
     sheet: Sheet, channels: Sequence[str], placing: Sequence[str], target: str, keep_case: bool
-) -> Recordings:
+) -> Cases:
     """A table with a row for each step. A series' label may be on any or all of its rows."""
     order, lengths = in_order(sheet, placing[0], placing[1], keep_case)
     firsts = order[np.cumsum(lengths) - lengths]
@@ -293,20 +266,17 @@ def from_long(
         labels = sheet.column(target, sheet.decimal or ".").rows(order)
         cells = each.cells.assign(**{labels.name: _one_each(labels, lengths, keep_case)})
         each = dataclasses.replace(each, cells=cells)
-    mark = sheet.decimal_mark(channels)
-    ordered = [sheet.column(name, mark).rows(order) for name in channels]
-    return Recordings(channels=ordered, lengths=lengths, sheet=each)
+    ordered = [cells.rows(order) for cells in sheet.marked(channels)]
+    return Cases(inputs=ordered, lengths=lengths, sheet=each, naming=placing[:1])
 
 
 def _one_each(labels: Cells, lengths: np.ndarray, keep_case: bool) -> np.ndarray:
-    owner, known = np.repeat(np.arange(len(lengths)), lengths), ~labels.gaps
-    naming = Column(name=labels.name, kind="category", keep_case=keep_case, as_typed=True)
-    texts, keys = np.full(len(lengths), "", object), np.full(len(lengths), "", object)
-    texts[owner[known][::-1]] = labels.texts[known][::-1]
-    keys[owner[known][::-1]] = labels.each(naming.key, object)[known][::-1]
+    owners, known = np.repeat(np.arange(len(lengths)), lengths), ~labels.gaps
+    first = pd.Series(labels.texts).where(known).groupby(owners).first().fillna("")
+    keys = labels.each(lambda text: typed(text, keep_case), object)
     labels.refuse(
-        known & (labels.each(naming.key, object) != keys[owner]),
+        known & (keys != np.array([typed(text, keep_case) for text in first], object)[owners]),
         "differs from the label earlier in its series: give each series one, or for a target at "
         "every step use `train sequence`",
     )
-    return texts
+    return first.to_numpy(object)

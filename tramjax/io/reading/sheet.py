@@ -27,13 +27,7 @@ from tramjax.io.reading.cells import (
     typed,
 )
 from tramjax.io.reading.dates import DAY
-from tramjax.io.reading.delimited import (
-    Lines,
-    certain_mark,
-    find_head,
-    read_cells,
-    repeats_of_header,
-)
+from tramjax.io.reading.delimited import Lines, certain_mark, find_head, read_cells
 from tramjax.io.reading.formats import NOT_TEXT, check_cells, read_any
 
 LAST_ROWS = 3
@@ -76,9 +70,10 @@ class Sheet:
     declared: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
     """The columns that the source declares to be categories, and their levels."""
 
-    @property
-    def categorical(self) -> Collection[str]:
-        return self.declared.keys()
+    @classmethod
+    def blank(cls, source: str, count: int) -> Self:
+        """For cases that come from no file."""
+        return cls(source=source, cells=pd.DataFrame(index=range(count)))
 
     def rows(self, which: np.ndarray) -> Self:
         return dataclasses.replace(self, cells=self.cells.iloc[which])
@@ -134,6 +129,11 @@ class Sheet:
             )
         return found[0].marked(decimal)
 
+    def marked(self, names: Sequence[str]) -> list[Cells]:
+        """These columns, with the decimal mark that they show between them."""
+        mark = self.decimal_mark(names)
+        return [self.column(name, mark) for name in names]
+
     def decimal_mark(self, columns: Sequence[str]) -> Decimal:
         """The mark that the columns' numbers show, else the `usual`. If it is in doubt, ask."""
         if self.decimal:
@@ -152,6 +152,23 @@ class Sheet:
                 f"in {doubtful[0]!r}: say which with --decimal"
             )
         return self.usual or "."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cases:
+    """The things to answer, as a file has them: rows, sequences, series or strings."""
+
+    inputs: list[Cells]
+    """The steps of one case after another. A row of a table is a case of one step."""
+    lengths: np.ndarray
+    sheet: Sheet
+    """A row for each answer, in the same order, with the true answers if the file has them."""
+    naming: Sequence[str] = ()
+    """The columns that say what an answer is for."""
+
+    @classmethod
+    def of_rows(cls, inputs: list[Cells], sheet: Sheet) -> Self:
+        return cls(inputs=inputs, lengths=np.ones(len(inputs[0].lines), int), sheet=sheet)
 
 
 def read_sheet(
@@ -200,15 +217,14 @@ def read_sheet(
         del content
         numeric = head.numeric(text) if decimal and text is not None else set()
         body = Lines(filled.texts[head.end :], filled.numbers[head.end :] + shift)
-        cells = read_cells(name, body, head.separator, head.names, numeric, decimal or ".")
-        cells = cells.iloc[:, 1:] if head.has_row_names else cells
+        cells = read_cells(name, body, head, numeric, decimal or ".")
         top = filled.numbers[head.end - 1] + 1 if head.end else 1
         skipped = np.setdiff1d(np.arange(top, filled.numbers[-1]), filled.numbers, True)
         # In one column an empty line is a row. Among several, a row has separators.
         empty = [n for n in skipped if lines[n - 1].strip(" ") or len(head.names) == 1]
         sheet = Sheet(
             source=name,
-            cells=_tidy(name, cells),
+            cells=cells,
             separator=head.separator,
             decimal=decimal,
             empty_lines=[n + shift for n in empty if not lines[n - 1].startswith("#")],
@@ -256,17 +272,6 @@ def _whole_rows(stream: Iterable[bytes], lines: int) -> bytes:
     return bytes(data)
 
 
-def _tidy(source: str, cells: pd.DataFrame) -> pd.DataFrame:
-    if (repeats := repeats_of_header(source, cells)).any():
-        cells = cells[~repeats]
-    if not len(cells):
-        raise InputError(f"{source} has a header but no rows")
-    names = [name or f"column {n + 1}" for n, name in enumerate(cells.columns)]
-    used = [bool(name) or (cells.iloc[:, n] != "").any() for n, name in enumerate(cells.columns)]
-    cells = cells.set_axis(names, axis=1)
-    return cells if all(used) else cells.loc[:, used]
-
-
 def _from_frame(source: str, frame: pd.DataFrame, header: bool, decimal: Decimal | None) -> Sheet:
     check_cells(source, *frame.shape)
     names = [str(name) if header else str(n + 1) for n, name in enumerate(frame.columns)]
@@ -303,7 +308,9 @@ def check_header(source: str, columns: Iterable[Cells], wanted: Sequence[str]) -
             words = set(map(fold, cells.distinct[1])) if cells.is_text else set()
             if fold(cells.name) in words:
                 like += 1
-            elif fold(cells.name) in map(fold, wanted) or all(map(_is_numeric, words)):
+            elif fold(cells.name) in map(fold, wanted) or all(
+                is_gap(word) or marks_of(word) for word in words
+            ):
                 return
             else:
                 unlike += 2 * len(words) <= len(cells.values)
@@ -314,10 +321,6 @@ def check_header(source: str, columns: Iterable[Cells], wanted: Sequence[str]) -
             f"the first row of {source} looks like data, not a header: pass --no-header, which "
             "calls the columns 1, 2, ..., or --header if that row does name them"
         )
-
-
-def _is_numeric(text: str) -> bool:
-    return is_gap(text) or bool(marks_of(text))
 
 
 def refuse_totals(source: str, columns: Sequence[Cells], used: Sequence[Cells]) -> None:
@@ -356,7 +359,7 @@ def in_order(
     sheet: Sheet, id: str, time: str, keep_case: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' positions, sequence by sequence and in time; and each sequence's length."""
-    ids, times = sheet.column(id), sheet.column(time, sheet.decimal_mark([time]))
+    ids, times = sheet.column(id), sheet.marked([time])[0]
     if ids.name == times.name:
         raise InputError("the ID and the time must be different columns")
     ids.check_complete()
@@ -377,13 +380,8 @@ def in_order(
 
 
 def _moments(times: Cells, which: np.ndarray) -> np.ndarray:
-    times.check_complete()
-    if np.isnan(times.numbers).mean() <= 0.5:
-        return times.finite_numbers()
-    if not times.dates:
-        times.refuse(np.isnan(times.numbers), "is not a number, or a date such as 2024-01-31 14:05")
-    seconds = times.seconds()
-    if "clock" not in times.dates:
+    seconds = times.times()
+    if not (times.has_words and "clock" in times.dates):
         return seconds
     # A sequence whose clock runs on down the file, but for falling back at night, passes midnight.
     steps = pd.Series(seconds).groupby(which).diff()

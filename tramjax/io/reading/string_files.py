@@ -22,13 +22,13 @@ LABEL, COLUMN = "label", "string"
 Split = Literal["characters", "spaces"]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class StringFile:
     form: Literal["abbadingo", "lines", "table"]
     sheet: Sheet
     """A row of text for each string, indexed by its line. An unknown label is empty."""
-    column: str = COLUMN
     label_source: str
+    column: str = COLUMN
     declared: tuple[str, ...] = ()
     """The alphabet, where the file declares one."""
 
@@ -68,15 +68,37 @@ class StringFile:
         for row, string in enumerate(strings):
             if not known.issuperset(string):
                 stray = next(symbol for symbol in string if symbol not in known)[:20]
-                raise self.fault(
-                    row, f"the net has no symbol {stray!r}; it has {listing(alphabet)}"
-                )
+                problem = f"the net has no symbol {stray!r}; it has {listing(alphabet)}"
+                raise self.fault(row, problem)
 
     def fault(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.sheet.source} line {self.sheet.cells.index[row]}: {problem}")
 
 
-def is_named_a_table(path: PathLike) -> bool:
+def to_train_on(
+    source: Source, labels: PathLike | None, column: str | None, target: str | None, header: bool
+) -> StringFile:
+    """In the form that the file's name, its first line and these arguments show."""
+    if isinstance(source, pd.DataFrame) or target or column or not header:
+        if labels:
+            raise InputError("--labels is for lines of strings; a table has its labels in --target")
+    elif labels:
+        return from_lines(source, lines_of(source), labels, LABEL)
+    elif not is_table(source):
+        lines = lines_of(source)
+        if sizes := abbadingo_header(lines):
+            return from_abbadingo(source, lines, *sizes, LABEL)
+        if not any(LABEL in line.casefold() for line in lines[:50]):
+            raise InputError(
+                f"{source} line 1 is not Abbadingo's header, which is the number of strings and "
+                "the size of the alphabet. For lines of tokens give their --labels, and for a "
+                "table name its --target"
+            )
+    return from_table(source, column, target or LABEL, header)
+
+
+def is_table(path: PathLike) -> bool:
+    """By its name."""
     return bool(TABLE_SUFFIXES & {suffix.lower() for suffix in Path(path).suffixes})
 
 
@@ -97,7 +119,9 @@ def _is_count(word: str) -> bool:
     return word.isdecimal() and len(word) < 12
 
 
-def from_abbadingo(path: PathLike, lines: Sequence[str], count: int, size: int) -> StringFile:
+def from_abbadingo(
+    path: PathLike, lines: list[str], count: int, size: int, target: str
+) -> StringFile:
     """After the header, each line is a label, a length, and that many symbols."""
     (top, _), *body = [(number, line.split()) for number, line in enumerate(lines, 1) if line]
     if not 1 <= size <= MAX_ALPHABET:
@@ -126,13 +150,14 @@ def from_abbadingo(path: PathLike, lines: Sequence[str], count: int, size: int) 
             f"since line {top} says that the alphabet has {size}"
         )
     rows = {n: (" ".join(words[2:]), "" if words[0] == "-1" else words[0]) for n, words in body}
-    cells = pd.DataFrame(list(rows.values()), list(rows), [COLUMN, LABEL], dtype=object)
-    return StringFile(
-        form="abbadingo",
-        sheet=Sheet(source=str(path), cells=cells),
-        label_source=str(path),
-        declared=numbered if first_seen.keys() <= set(numbered) else (),
-    )
+    declared = numbered if first_seen.keys() <= set(numbered) else ()
+    return StringFile("abbadingo", _sheet(path, rows, target), str(path), declared=declared)
+
+
+def _sheet(path: PathLike, rows: dict[int, tuple[str, str]], target: str) -> Sheet:
+    """From each line's string and label."""
+    cells = pd.DataFrame(list(rows.values()), list(rows), [COLUMN, target], dtype=object)
+    return Sheet(source=str(path), cells=cells)
 
 
 def _problem_in(words: list[str]) -> str | None:
@@ -145,7 +170,9 @@ def _problem_in(words: list[str]) -> str | None:
     return None
 
 
-def from_lines(path: PathLike, lines: list[str], labels: PathLike | None) -> StringFile:
+def from_lines(
+    path: PathLike, lines: list[str], labels: PathLike | None, target: str
+) -> StringFile:
     """Each line is a string, and an empty line is the empty string."""
     known = lines_of(labels) if labels else [""] * len(lines)
     while labels and known and not known[-1]:
@@ -161,10 +188,8 @@ def from_lines(path: PathLike, lines: list[str], labels: PathLike | None) -> Str
         )
     if not lines:
         raise InputError(f"{path} is empty")
-    index = np.arange(1, len(lines) + 1)
-    cells = pd.DataFrame({COLUMN: lines, LABEL: known}, index, dtype=object)
-    sheet = Sheet(source=str(path), cells=cells)
-    return StringFile(form="lines", sheet=sheet, label_source=str(labels))
+    rows = dict(enumerate(zip(lines, known, strict=True), 1))
+    return StringFile("lines", _sheet(path, rows, target), str(labels))
 
 
 def from_table(source: Source, column: str | None, target: str, header: bool) -> StringFile:
@@ -179,6 +204,4 @@ def from_table(source: Source, column: str | None, target: str, header: bool) ->
                 "strings with --column, and that of the labels with --target"
             )
         column = COLUMN if sheet.has(COLUMN) else others[0]
-    return StringFile(
-        form="table", sheet=sheet, column=sheet.find(column), label_source=sheet.source
-    )
+    return StringFile("table", sheet, sheet.source, sheet.find(column))

@@ -1,9 +1,7 @@
 """An SVG file as a tree, within limits; the style of each element; and its attributes' values."""
 
-import gzip
 import math
 import re
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -12,30 +10,17 @@ from xml.parsers import expat
 import svgelements as svg
 
 from tramjax.errors import InputError, warn
+from tramjax.files import read_bytes
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_ELEMENTS = 100_000
 
-INHERITED = (
-    "stroke",
-    "stroke-opacity",
-    "stroke-width",
-    "fill",
-    "fill-opacity",
-    "visibility",
-    "color",
-)
+_PAINTS = ("stroke", "stroke-opacity", "stroke-width", "fill", "fill-opacity", "color")
+_INHERITED = ("visibility", *_PAINTS)
 _LINKS = ("clip-path", "mask")
-_OWN = (
-    "display",
-    "opacity",
-    "font-size",
-    "transform",
-    "transform-origin",
-    "transform-box",
-    *_LINKS,
-)
+_TRANSFORMS = ("transform", "transform-origin", "transform-box")
+_PROPERTIES = ("display", "opacity", "font-size", *_TRANSFORMS, *_LINKS, *_INHERITED)
 _SIMPLE_SELECTOR = re.compile(r"(\*|[\w-]+)?((?:[.#][\w-]+)*)")
 _SVG = ("", "http://www.w3.org/2000/svg")
 NUMBER = r"[+-]?+(?:\d++(?:\.\d*+)?+|\.\d++)(?:[eE][+-]?+\d++)?+"
@@ -51,15 +36,7 @@ Style = dict[str, str]
 
 def parse(path: Path) -> Element:
     """The root. Tags lose the SVG namespace, and `xlink:href` becomes `href`."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".svgz" else open)(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{path} is not a whole .svgz file ({error}): save it as plain SVG"
-        ) from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**20} MB")
+    data = read_bytes(path, MAX_BYTES)
     builder, depth, count = TreeBuilder(), 0, 0
 
     def start(name: str, attributes: Style) -> None:
@@ -129,14 +106,14 @@ class Styles:
     def of(self, element: Element, parent: Style) -> Style:
         names = {"*", element.tag, f"#{element.get('id')}"}
         names |= {f".{name}" for name in element.get("class", "").split()}
-        own = {k: v.strip() for k, v in element.attrib.items() if k in INHERITED + _OWN}
+        own = {k: v.strip() for k, v in element.attrib.items() if k in _PROPERTIES}
         rules = [rule for name in names for rule in self._rules.get(name, ()) if rule[1] <= names]
         for _, _, declared in sorted(rules, key=lambda rule: rule[0]):
             own |= declared
         own |= _declarations(element.get("style", ""))
         # CSS ignores the case of its keywords and units, but not of an ID.
         own = {name: value if name in _LINKS else value.lower() for name, value in own.items()}
-        inherited = {name: value for name, value in parent.items() if name in INHERITED}
+        inherited = {name: value for name, value in parent.items() if name in _INHERITED}
         return inherited | {name: value for name, value in own.items() if value != "inherit"}
 
 
@@ -146,7 +123,7 @@ def _declarations(text: str) -> Style:
     for written, _, value in pairs:
         name = written.strip().lower()
         found["font-size" if name == "font" else name] = value.partition("!")[0].strip()
-    return {name: value for name, value in found.items() if name in INHERITED + _OWN}
+    return {name: value for name, value in found.items() if name in _PROPERTIES}
 
 
 def _tag(name: str) -> str:

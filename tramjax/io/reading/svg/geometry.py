@@ -100,11 +100,9 @@ def _sample(
     """Points after the segment's start. A short line is a pen's own sample, and stays as it is."""
     if len(rough) == 2:
         steps = math.dist(*rough) / step
-        return (
-            np.linspace(rough[0], rough[1], math.ceil(steps) + 1)[1:]
-            if steps > 10 or not steps
-            else rough[1:]
-        )
+        if 0 < steps <= 10:
+            return rough[1:]
+        return np.linspace(rough[0], rough[1], math.ceil(steps) + 1)[1:]
     arc = arc_lengths(rough)
     evenly = np.linspace(0, arc[-1], math.ceil(arc[-1] / step) + 1)[1:]
     if len(evenly) < 2:
@@ -126,15 +124,12 @@ def _segments(element: Element, units: Units) -> list[svg.PathSegment]:
     if element.tag in ("polyline", "polygon"):
         points = element.get("points", "").strip()
         return _path(f"M{points}{'Z' * (element.tag == 'polygon')}") if points else []
-    rx, ry = (
-        (size("r"),) * 2
-        if element.tag == "circle"
-        else (size("rx", size("ry")), size("ry", size("rx")))
-    )
+    x, y = ("r", "r") if element.tag == "circle" else ("rx", "ry")
+    rx, ry = size(x, size(y)), size(y, size(x))
     if element.tag != "rect":
-        return (
-            list(svg.Ellipse(size("cx"), size("cy"), rx, ry).segments()) if min(rx, ry) > 0 else []
-        )
+        if min(rx, ry) <= 0:
+            return []
+        return list(svg.Ellipse(size("cx"), size("cy"), rx, ry).segments())
     box = [size(name) for name in ("x", "y", "width", "height")]
     return list(svg.Rect(*box, rx, ry).segments()) if min(box[2:]) > 0 else []
 

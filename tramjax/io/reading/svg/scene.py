@@ -1,12 +1,12 @@
 """Walking an SVG tree as a browser does, to find what is drawn, and joining that into strokes."""
 
-import dataclasses
 import itertools
 import math
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -33,7 +33,7 @@ from tramjax.traces.curves import is_box
 
 MEETING = 1e-3
 """Ends meet if they are this near, as a share of the drawing's extent."""
-_CONTAINERS = ("svg", "g", "a", "switch", "use")
+_DRAWN = ("svg", "g", "a", "switch", "use", *SHAPES)
 _UNREAD = ("text", "flowRoot", "image", "foreignObject")
 _TRANSFORM = re.compile(
     rf"(?:[\s,]*+(?:matrix|translate[xy]?|scale[xy]?|rotate|skew[xy])\s*+"
@@ -73,16 +73,14 @@ def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool, list
     return _join(pieces), filled, left_out
 
 
-@dataclasses.dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     points: np.ndarray
     pen: str | None
     """The stroke's paint; None for the outline of a shape that is only filled."""
     clipped: bool
 
 
-@dataclasses.dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     matrix: svg.Matrix
     units: Units
     style: Style
@@ -108,9 +106,7 @@ class Scene:
     ) -> Iterator[tuple[Element, _Place]]:
         self._visited += 1
         check_extent(outer.depth, self._visited)
-        drawn = element.tag in _CONTAINERS + SHAPES or (
-            element.tag == "symbol" and user is not None
-        )
+        drawn = element.tag in _DRAWN or (element.tag == "symbol" and user is not None)
         if element.tag in _UNREAD:
             self.unread.add("an image" if element.tag == "image" else "text")
         if not (drawn and _applies(element)):
@@ -130,9 +126,7 @@ class Scene:
         else:
             children = list(element)
             if element.tag == "switch":
-                children = [
-                    c for c in children if c.tag in _CONTAINERS + SHAPES + _UNREAD and _applies(c)
-                ][:1]
+                children = [c for c in children if c.tag in _DRAWN + _UNREAD and _applies(c)][:1]
             for child in children:
                 yield from self._walk(child, place, None)
 
