@@ -125,9 +125,10 @@ class Holdout:
         for _ in range(3 if self.share else 0):  # those that move up may be the last of theirs
             held, turns = holdout.held, holdout.turns.copy()
             for places, owners in levels:
-                lost = ~np.isin(places, places[~held[owners]])
-                needed = owners[lost][np.unique(places[lost], return_index=True)[1]]
-                turns[np.isin(turns, turns[needed])] += len(turns)
+                codes = places + 1  # a level that is unseen has the place -1
+                if (lost := np.bincount(codes, ~held[owners])[codes] == 0).any():
+                    needed = owners[lost][np.unique(places[lost], return_index=True)[1]]
+                    turns[np.isin(turns, turns[needed])] += len(turns)
             if (turns == holdout.turns).all():
                 break
             holdout = dataclasses.replace(holdout, turns=np.unique(turns, return_inverse=True)[1])

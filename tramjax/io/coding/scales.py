@@ -6,6 +6,7 @@ tails also grow as a logarithm. Each rises over the whole of the range trained o
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 import re
@@ -113,15 +114,16 @@ def _known(numbers: np.ndarray) -> np.ndarray:
 
 
 def _decimals(numbers: np.ndarray) -> int:
-    if numbers.dtype.kind != "f":
+    if numbers.dtype.kind != "f" or not len(numbers):
         return 0
-    sample = _sample(numbers)
-    for places in range(MOST_DECIMALS):
-        shifted = sample * np.float64(10**places)
-        slack = 4 * np.finfo(numbers.dtype).eps * np.abs(shifted)
-        if not (np.abs(shifted - np.rint(shifted)) > slack).any():
-            return places
-    return MOST_DECIMALS
+    sample, slack = _sample(numbers), 4 * np.finfo(numbers.dtype).eps
+
+    def need_more(values: np.ndarray, places: int) -> np.ndarray:
+        shifted = values * np.float64(10**places)
+        return abs(shifted - np.rint(shifted)) > slack * abs(shifted)
+
+    enough = (n for n in range(MOST_DECIMALS) if not need_more(sample[0], n))  # a cheap first test
+    return next((n for n in enough if not need_more(sample, n).any()), MOST_DECIMALS)
 
 
 def _sample(values: np.ndarray, count: int = SAMPLE) -> np.ndarray:
@@ -153,11 +155,11 @@ def _fitted(
 ) -> Column:
     if numbers is None or column.kind == "bit":
         return column
-    column = dataclasses.replace(column, decimals=_decimals(numbers))
+    fitted = functools.partial(dataclasses.replace, column, decimals=_decimals(numbers))
     known = _known(numbers[trained])
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     if high - low <= ROUNDING * abs(high):
-        return dataclasses.replace(column, mean=low, low=low, high=high)
+        return fitted(mean=low, low=low, high=high)
     median, spread = _median_and_spread(known, high - low)
     under = over = known[:0]
     if shape != "straight" and max(high - median, median - low) > WILD * spread:
@@ -185,9 +187,7 @@ def _fitted(
     below, above = _tail(line[::-1], under, mean, scale), _tail(line, over, mean, scale)
     corners = _corners([*below[::-1], *line, *above])
     knots = tuple((float(x), float((y - mean) / scale)) for x, y in corners)
-    return dataclasses.replace(
-        column, mean=mean, scale=float(scale), clip=None, knots=knots, low=low, high=high
-    )
+    return fitted(mean=mean, scale=float(scale), clip=None, knots=knots, low=low, high=high)
 
 
 def _median_and_spread(known: np.ndarray, span: float) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from tramjax.io.coding.kinds import is_named_as_id, moments
 from tramjax.io.coding.tables import Names, Request, gap_notes, listed, read_new
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.sheet import Sheet, Source, blocks, in_order
-from tramjax.nets.answers import Head, Prediction, When
+from tramjax.nets.answers import Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import select
 from tramjax.tasks.base import Examples
@@ -46,6 +46,7 @@ SERIES_ARE_BETTER = (
 class StepEncoding(Encoding):
     """Each row is a step of a sequence. In `placing`, "" stands for no ID or no time."""
 
+    placing: tuple[str, ...] = ("id", "time")
     holds: bool = False
     """Whether a gap among numbers repeats the value before it, as a sensor's would."""
 
@@ -91,11 +92,6 @@ class StepEncoding(Encoding):
         super().check(net)
         if len(self.placing) != 2:
             raise InputError("a sequence net must have a place for an ID column and a time column")
-
-    @classmethod
-    def plain(cls, inputs: int, outputs: int, head: Head, bits: bool = False) -> Self:
-        plain = super().plain(inputs, outputs, head, bits)
-        return dataclasses.replace(plain, placing=("id", "time"))
 
     def held(
         self, cells: list[Cells], lengths: np.ndarray, before: Sequence[Cells] = ()

@@ -21,6 +21,8 @@ SEPARATORS = "\t;|, "
 HEADER_WITHIN = 50
 SAMPLE = 12
 """How many of a row's cells are looked at for numbers."""
+FEW_ROWS = 1024
+"""So few are read in one piece, since pandas prepares every column anew for each piece."""
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]\d+)?([eE][+-]?\d+)? *")
 _FILLED = re.compile(r'[^\s,;|"]|(?<!")"(?!")')
 _COMMA_IN_NUMBER = re.compile(r",(?<=\d,)\d")
@@ -204,6 +206,7 @@ def _split(
             skipinitialspace=True,
             skip_blank_lines=False,
             decimal=decimal,
+            low_memory=len(lines) > FEW_ROWS,
         )
     found = {n for n, dtype in enumerate(cells.dtypes) if dtype.kind in "iuf"}
     if len(found) < len(numeric):  # a word further down: keep that column as it was typed
