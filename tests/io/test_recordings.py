@@ -59,6 +59,10 @@ def test_no_series_is_taken_for_a_comment_or_a_header(read, label):
         ("(0.3,2),(0,1),(9.1,3)", [[1], [2], [3]]),
         ("(2024-03-01 00:00,2),(2024-02-29 23:59,1):(2024-03-01T00:00:00,9)", [[1, GAP], [2, 9]]),
         ("(5,1):", [[1, GAP]]),
+        (
+            ",".join(f"(2024-03-01T00:00:00.{ms:03},{ms})" for ms in [*range(300), 500]),
+            [[ms] for ms in range(300)] + [[GAP]] * 200 + [[500]],
+        ),
     ],
 )
 def test_values_are_placed_by_their_stamps(read, line, steps):

@@ -188,9 +188,8 @@ class Dataset:
         count = len(numbers)
         numbers = numbers[padded(count)] if self.pads else numbers
         answers = self._answers_of(numbers)
-        task = self.encoding.task(
-            self.coded_of(numbers), self.targets[answers], self.scored[answers]
-        )
+        coded = self.coded_of(numbers)
+        task = self.encoding.task(coded, self.targets[answers], self.scored[answers])
         if isinstance(task, Patterns) and (self.weights is not None or self.emphasis is not None):
             task = weighted(task, (_or_ones(self.weights) * _or_ones(self.emphasis))[numbers])
         if (units := self.holdout.units) is not None:  # joined pieces take that of their first
@@ -293,7 +292,7 @@ def _strata(
 
 def _clashes(copies: np.ndarray, classes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Pairs of an earlier and a later case that have equal inputs and different classes."""
-    twins = np.unique(copies, return_index=True)[1][copies]
+    twins = np.flatnonzero(~pd.Series(copies).duplicated())[copies]  # numbered as they first come
     later = np.flatnonzero(np.any([places != places[twins] for places, _ in classes], axis=0))
     return np.column_stack([twins[later], later])
 

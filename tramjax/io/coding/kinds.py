@@ -54,9 +54,7 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
     is_few = known.is_text and len(known.distinct[1]) <= FEW_LEVELS
     if known.has_words and cells.dates and not (is_few and (is_target or not _are_dates(cells))):
         if is_target:
-            raise InputError(
-                f"the target {name} holds dates (make them numbers, or see --category)"
-            )
+            raise InputError(f"the target {name} holds dates (give numbers, or see --category)")
         cells.seconds()  # refuses any that is no date
         return "number"
     if not (is_target or known.has_words) and _are_dates(cells):

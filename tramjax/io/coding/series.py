@@ -180,7 +180,8 @@ def read_series(
     if labels.gaps.all():
         raise InputError(f"no series of {cases.sheet.source} has a label")
     known, notes = ~labels.gaps, _notes(cases, labels)
-    channels = [cells.rows(np.repeat(known, cases.lengths)) for cells in cases.inputs]
+    steps = np.repeat(known, cases.lengths)
+    channels = [cells.rows(steps) for cells in cases.inputs]
     cases = Cases(inputs=channels, lengths=cases.lengths[known], sheet=cases.sheet.rows(known))
     labels, ties = labels.rows(known), ties.of_cases(known)
     form = encoding or dataclasses.replace(

@@ -129,11 +129,8 @@ def _header_among(rows: list[list[str]], wanted: set[str], least_columns: int) -
     for index, row in enumerate(rows):
         if index and filled[index - 1] >= full and _numbers(rows[index - 1]) and _numbers(row):
             continue  # a row of data, below another
-        names = {fold(row[0].lstrip("#")), *map(fold, row)}
-        merit = (
-            len(wanted & names) if filled[index] >= least_columns else 0,
-            filled[index] >= full,
-        )
+        names = [row[0].lstrip("#"), *row] if filled[index] >= least_columns else []
+        merit = (len(wanted.intersection(map(fold, names))), filled[index] >= full)
         if merit > best:
             best, place = merit, index
         if best == (len(wanted), True):
