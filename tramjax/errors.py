@@ -5,6 +5,7 @@ import functools
 import numbers
 import pkgutil
 import types
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -17,6 +18,10 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """The input is usable, but probably isn't what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def check_range(name: str, value: object, low: float, high: float = float("inf")) -> None:

@@ -1,7 +1,6 @@
 """Drawings as tasks: what they share, and the task of one unbroken stroke."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self, get_args
 
@@ -11,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.errors import InputError, InputWarning, check_choice, check_range, listing
+from tramjax.errors import InputError, check_choice, check_range, listing, warn
 from tramjax.nets import loop
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
@@ -317,7 +316,7 @@ def prepare(
             f"the stroke ends {gap * scale:.3g} pixels from its start, so a straight line closes "
             "it; for a path that stops at its end, use --motion, or traces.prepare_motion"
         )
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)
     reference = curves.resample(curve, SPACING)
     misfit, mean_misfit = curves.circle_misfit(reference) if len(centre) == 2 else (0, 0)
     sequence = (

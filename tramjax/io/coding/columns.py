@@ -4,12 +4,11 @@ import dataclasses
 import itertools
 import math
 import re
-import warnings
-from typing import Any, Literal, Self, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
-from tramjax.errors import InputError, InputWarning, check_choice, check_range, listing
+from tramjax.errors import InputError, check_choice, check_range, listing, warn
 from tramjax.io.reading.cells import Cells, Decimal, is_gap, parse_number, typed
 from tramjax.io.reading.dates import DAY, Order
 
@@ -70,13 +69,6 @@ class Column:
     """For a class, the factor that turns the outputs' fields into log-odds."""
     offsets: tuple[float, ...] = ()
     """For a class, what is added to each level's log-odds."""
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """From its fields as JSON holds them. One that an older file lacks keeps its default."""
-        column = cls(**{name: _as_tuples(value) for name, value in saved.items()})
-        column.check()
-        return column
 
     @property
     def corners(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -211,11 +203,11 @@ class Column:
             return self._encode_number(cells)
         places = self.places(cells)
         if counts and self.kind == "bit" and (large := cells.numbers > 1).any():
-            _warn(f"column {self.name!r} was 0 or 1 in training: larger values are read as 1")
+            warn(f"column {self.name!r} was 0 or 1 in training: larger values are read as 1")
             places[large] = 1
         if (unseen := places < 0).any():
             texts = dict.fromkeys(cells.rows(unseen).distinct[1])
-            _warn(
+            warn(
                 f"column {self.name!r}: {listing(texts)}, first on line {cells.lines[unseen][0]}, "
                 f"was not seen in training, and is read as none of its levels"
             )
@@ -228,7 +220,7 @@ class Column:
         if (gaps := np.isnan(numbers)).any():
             rows = [np.where(gaps, 0, values) for values in rows]
             if not self.gap_flag:
-                _warn(f"{cells.first(gaps)} is a gap, unlike any in training: the mean stands in")
+                warn(f"{cells.first(gaps)} is a gap, unlike any in training: the mean stands in")
         if self.gap_flag:
             rows.append(np.where(gaps, 1, -1))
         return np.stack(rows) if len(rows) > 1 else rows[0][None]
@@ -243,6 +235,10 @@ class Column:
         """The place of the level that each row of the neurons' values stands for."""
         return values.argmax(axis=1) if self.width > 1 else (values[:, 0] > 0).astype(int)
 
+    def read(self, values: np.ndarray) -> np.ndarray:
+        """As a score compares them: numbers, or places among the levels."""
+        return self.decode(values.astype(float)) if self.kind == "number" else self.chosen(values)
+
     def decode(self, values: np.ndarray) -> np.ndarray:
         """What the neurons' values, a row for each pattern, stand for."""
         if self.kind == "number":
@@ -255,11 +251,3 @@ class Column:
             if are_whole or not self.as_typed:
                 levels = levels.astype(int if are_whole else float)
         return levels[self.chosen(values)]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
-
-
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

@@ -1,14 +1,13 @@
 """The encoding of a net that continues a table: each row is the target of the one before."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, check_range
+from tramjax.errors import InputError, check_range, warn
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.reading.measurements import Measurements, read_measurements
 from tramjax.io.reading.sheet import Source
@@ -123,7 +122,7 @@ class ForecastEncoding(Encoding):
         future = np.array(loop.continuations(net, past, [len(past)], ahead)[0], float)
         if (lost := self.astray(future, past)).any():
             message = f"the forecast diverges at row {lost.argmax() + 1:,}, and is empty from there"
-            warnings.warn(message, InputWarning, stacklevel=3)
+            warn(message)
         future[lost] = np.nan
         return pd.DataFrame(steps.later(ahead) | dict(self.decode(future).items()))
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tramjax.errors import InputError
-from tramjax.io.coding.encoding import Cases, Encoding, Reading
+from tramjax.io.coding.encoding import Cases, Encoding, Reading, with_tuples
 from tramjax.io.reading.sheet import Source
 from tramjax.nets.answers import When
 from tramjax.nets.base import Net
@@ -44,7 +44,6 @@ class PenEncoding(Encoding):
     @classmethod
     def unpacked(cls, saved: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         fields: dict[str, Any] = {name: jnp.asarray(array) for name, array in arrays.items()}
-        fields |= {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
-        fields["centres"] = tuple(map(tuple, fields["centres"]))
+        fields |= with_tuples(saved)
         kind = Repertoire if "outlines" in arrays else Motion if "paths" in arrays else Trace
         return cls(trace=kind(**fields))

@@ -1,7 +1,6 @@
 """A net with its encoding, which answers users' files."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike
 
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 from tramjax.files import PathLike
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
@@ -207,7 +206,7 @@ class Answers:
                 "nothing was held out in training, so these probabilities are only rough: "
                 "train on more rows, and without --validation 0"
             )
-            warnings.warn(message, InputWarning, stacklevel=3)
+            warn(message)
         return named
 
     def chances(self, fields: np.ndarray, column: Column) -> np.ndarray:

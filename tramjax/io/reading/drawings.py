@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, InputWarning, check_range, listing
+from tramjax.errors import InputError, check_range, listing, warn
 from tramjax.files import PathLike, check_readable
 from tramjax.io.reading.cells import Cells, Decimal, fold
 from tramjax.io.reading.measurements import read_measurements
@@ -120,7 +119,7 @@ def read_drawing(
         message = (
             f"the stroke taken looks like a frame, and {path} also holds {' and '.join(left_out)}"
         )
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)
     return Drawing(strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out), axes=axes)
 
 

@@ -3,14 +3,13 @@
 import dataclasses
 import math
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import svgelements as svg
 
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 from tramjax.io.reading.svg.document import NUMBER, Units, length, with_decimals
 from tramjax.traces.curves import arc_lengths
 
@@ -101,11 +100,9 @@ def _sample(
     """Points after the segment's start. A short line is a pen's own sample, and stays as it is."""
     if len(rough) == 2:
         steps = math.dist(*rough) / step
-        return (
-            np.linspace(rough[0], rough[1], math.ceil(steps) + 1)[1:]
-            if steps > 10 or not steps
-            else rough[1:]
-        )
+        if 0 < steps <= 10:
+            return rough[1:]
+        return np.linspace(rough[0], rough[1], math.ceil(steps) + 1)[1:]
     arc = arc_lengths(rough)
     evenly = np.linspace(0, arc[-1], math.ceil(arc[-1] / step) + 1)[1:]
     if len(evenly) < 2:
@@ -127,15 +124,12 @@ def _segments(element: Element, units: Units) -> list[svg.PathSegment]:
     if element.tag in ("polyline", "polygon"):
         points = element.get("points", "").strip()
         return _path(f"M{points}{'Z' * (element.tag == 'polygon')}") if points else []
-    rx, ry = (
-        (size("r"),) * 2
-        if element.tag == "circle"
-        else (size("rx", size("ry")), size("ry", size("rx")))
-    )
+    x, y = ("r", "r") if element.tag == "circle" else ("rx", "ry")
+    rx, ry = size(x, size(y)), size(y, size(x))
     if element.tag != "rect":
-        return (
-            list(svg.Ellipse(size("cx"), size("cy"), rx, ry).segments()) if min(rx, ry) > 0 else []
-        )
+        if min(rx, ry) <= 0:
+            return []
+        return list(svg.Ellipse(size("cx"), size("cy"), rx, ry).segments())
     box = [size(name) for name in ("x", "y", "width", "height")]
     return list(svg.Rect(*box, rx, ry).segments()) if min(box[2:]) > 0 else []
 
@@ -144,8 +138,7 @@ def _path(data: str) -> list[svg.PathSegment]:
     """As a browser does, draw up to the first fault."""
     valid = _VALID_PATH.match(data)[0]  # type: ignore[index]
     if rest := data[len(valid) :].strip(" ,\t\r\n"):
-        message = f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there")
     return list(_Path(with_decimals(valid.strip()))) if valid else []
 
 
