@@ -109,6 +109,7 @@ def test_a_table_that_cannot_be_continued_is_refused(found, table, words):
         ("year,people\n1992,7\n1991,6\n1990,5\n", "people", [5, 6, 7]),
         ("year,month,v\n2001,1,7\n2000,12,6\n2000,11,5\n", "v", [5, 6, 7]),
         ("T,p\n9,1\n7,2\n8,3\n", "T p", [9, 7, 8]),
+        (",0\n0,5\n1,6\n2,7\n", "0", [5, 6, 7]),
         (",v\n0,5\n1,6\n2,7\n", "v", [5, 6, 7]),
         (
             "date,time,v\n2024-01-02,00:00,7\n2024-01-01,22:00,5\n2024-01-01,23:00,6\n",

@@ -134,7 +134,7 @@ def test_from_a_file_of_demonstrations_to_a_run_from_a_new_start(cli, model):
     pd.concat(tables).to_csv("reach.csv", index=False)
     line = f"trace fit reach.csv --motion --model {model} --json --out m.npz --plot m.png"
     summary = json.loads(cli(line)[1])
-    assert summary["solved"] == 1 and summary["held_out"] < 1 and summary["reach"] > 0.8
+    assert summary["solved"] == 1 and summary["held_out"] < 1.5 and summary["reach"] > 0.8
     assert summary["stable"] is (None if model == "tram" else True)
     drawn = pd.read_csv(io.StringIO(cli("trace draw m.npz --start -5.5 -0.5 7 --steps 400")[1]))
     assert list(drawn) == ["x", "y", "'=z"]

@@ -215,9 +215,7 @@ class Fit(Rule[Drawn]):
             drawn = self._lesson(draws.subkey(key, 2 * number), task)
             if drawn.count == 1:  # a second copy, with its own noise, costs next to nothing
                 drawn = jax.tree.map(lambda rows: rows.repeat(2, axis=0), drawn)
-            return drawn.noisy(
-                draws.subkey(key, 2 * number + 1), settings["noise"], task.coordinates
-            )
+            return drawn.noisy(draws.subkey(key, 2 * number + 1), settings["noise"])
 
         def batch(lesson: Lesson) -> Stretches:
             return Stretches(

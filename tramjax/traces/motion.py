@@ -16,7 +16,7 @@ from tramjax.nets.base import Net
 from tramjax.records import static
 from tramjax.traces import curves
 from tramjax.traces.scores import LIMIT, frechet
-from tramjax.traces.trace import WORST, Drawn, Lesson, Names, axes_for, head_weights
+from tramjax.traces.trace import Drawn, Lesson, Names, axes_for, head_weights
 
 MAX_DEMONSTRATIONS = 1000
 FEWEST_ROWS = 5
@@ -31,6 +31,7 @@ RUN = 10
 ARRIVING = 3
 NEAR = 0.05
 """The goal is reached within this distance."""
+GONE = 1e9
 EPISODES = 16
 BEND = 0.6
 """The deviation of an episode's start is up to this, and for a few up to twice as much."""
@@ -116,11 +117,11 @@ class Motion(Drawn):
 
         They are in units of the demonstrations' deviation, with no axis stretched.
         """
+        runs = jnp.nan_to_num(runs, nan=GONE).clip(-GONE, GONE)  # a maximum may skip a NaN
         runs, paths = (a / jnp.float32(self.stretches)[None, None] for a in (runs, paths))
         early, late = jnp.split(runs, [ARRIVING * self.steps], axis=1)
         apart = jax.vmap(lambda run, path: frechet(path, run, whole=True))(early, paths)
-        found = apart, jnp.linalg.norm(late, axis=2).max(axis=1)
-        return jax.tree.map(lambda a: jnp.where(jnp.isnan(a), jnp.inf, a), found)
+        return apart, jnp.linalg.norm(late, axis=2).max(axis=1)
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """The worse of the two `distances` as a share of its limit, over those that are learnt."""
@@ -128,7 +129,7 @@ class Motion(Drawn):
         shares = jnp.where(
             jnp.arange(len(off)) < self.learnt, jnp.maximum(apart / LIMIT, off / NEAR), 0
         )
-        return jnp.minimum(shares.max(), 1000 * WORST)
+        return shares.max()
 
     def write(
         self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None

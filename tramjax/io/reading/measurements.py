@@ -1,6 +1,7 @@
 """Tables of numbers in time order: a series to continue, a cycle, or demonstrations of a motion."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ import pandas as pd
 from tramjax.errors import InputError, check_range, listing
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.kinds import column_of, is_named_as_id
-from tramjax.io.reading.cells import Cells, Decimal, fold, marks_of, split_unit
+from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, split_unit
 from tramjax.io.reading.sheet import Sheet, Source, moments_in, read_sheet, refuse_totals
 from tramjax.traces.curves import MAX_COORDINATES
 
@@ -131,17 +132,23 @@ def _opened(
     if isinstance(source, pd.DataFrame) and isinstance(source.index, pd.DatetimeIndex):
         source = source.rename_axis(source.index.name or "time").reset_index()
 
-    def read(wanted: list[str], header: bool) -> Sheet:
-        return read_sheet(source, wanted, 1, header, (), decimal, usual)
-
-    sheet = read(wanted, header is not False)
+    read = functools.partial(read_sheet, source, wanted, text=(), decimal=decimal, usual=usual)
+    sheet = read(header=header is not False)
+    if sheet.cells.empty:
+        raise InputError(f"{sheet.source} has no rows")
     if header is None and not sheet.is_named:
-        names, top = list(sheet.cells.columns), sheet.rows(np.array([0])).columns()
+        names = list(sheet.cells.columns)
         is_counted = names == [str(n) for n in range(len(names))] and len(names) > 1  # by pandas
-        if all(map(marks_of, names[len(names) > 1 :])) and not is_counted:
-            sheet = read([], False)
-        elif len(names) == 1 and not _holds_numbers(top[0]):  # what came first was a title
-            sheet = read(top[0].distinct[1], True)
+        if is_bare := all(map(marks_of, names[len(names) > 1 :])) and not is_counted:
+            sheet = read(header=False)
+        # A header with one name is taken for a title, and the title of one column for its header.
+        top = [cells.distinct[1][0] for cells in sheet.rows(np.array([0])).columns()]
+        has_name = top[0] == "" if len(top) == 2 else len(top) == 1 and not _is_number(top[0])
+        if (is_bare or len(top) == 1) and has_name and not is_gap(top[-1]) and len(sheet.cells) > 1:
+            cells = sheet.cells.iloc[1:].set_axis(["index", top[-1]][-len(top) :], axis=1)
+            sheet = dataclasses.replace(sheet, cells=cells)
+    empty = [line for line in sheet.empty_lines if line > sheet.cells.index[0]]
+    sheet = dataclasses.replace(sheet, empty_lines=empty)  # in a single column, they are gaps
     return sheet.with_empty_rows() if sheet.cells.shape[1] == 1 else sheet
 
 
@@ -150,7 +157,11 @@ def _holds_numbers(cells: Cells) -> bool:
     if not cells.is_text or cells.gaps.all():
         return not cells.gaps.all()
     known = cells.rows(np.flatnonzero(~cells.gaps)[:200])
-    return bool(known.each(lambda text: bool(marks_of(split_unit(text)[0]))).mean() > 0.5)
+    return bool(known.each(_is_number).mean() > 0.5)
+
+
+def _is_number(text: str) -> bool:
+    return bool(marks_of(split_unit(text)[0]))
 
 
 def _is_clock(cells: Cells, runs: np.ndarray) -> bool:
