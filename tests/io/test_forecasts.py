@@ -126,6 +126,11 @@ def test_what_places_the_rows_orders_them_and_is_not_predicted(tmp_path, text, n
     np.testing.assert_array_equal(steps.values[:3, 0], values)
 
 
+def test_numbers_in_an_unknown_spelling_lose_no_column():
+    with pytest.raises(tj.InputError, match="'5-' is not a number"):
+        read_measurements(pd.DataFrame({"a": [1, 2], "b": ["5-", "6-"]}))
+
+
 def test_too_few_rows_or_too_far_a_horizon_is_refused():
     with pytest.raises(tj.InputError, match="needs 40"):
         tj.io.fit_forecast(sales(30))

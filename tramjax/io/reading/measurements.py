@@ -20,6 +20,7 @@ _CLOCK = re.compile(
     r"(t|(date|time)[ _-]?(time|stamp|step)?|step|frame|sample|period|epoch|sec(ond)?s?)"
     r"([ ._-]*[(\[]?([mun]?s|sec(ond)?s?|min|h|days?|utc)[)\]]?)?"
 )
+_DIGITS = re.compile(r"\W*\d[\d\W]*")
 _RUN = re.compile(r"(demo(nstration)?|stroke|trial|run|episode|trajectory)([ ._-]?(id|no|number))?")
 
 
@@ -157,7 +158,8 @@ def _holds_numbers(cells: Cells) -> bool:
     if not cells.is_text or cells.gaps.all():
         return not cells.gaps.all()
     known = cells.rows(np.flatnonzero(~cells.gaps)[:200])
-    return bool(known.each(_is_number).mean() > 0.5)
+    looks_so = known.each(lambda text: _is_number(text) or bool(_DIGITS.fullmatch(text)))
+    return bool(looks_so.mean() > 0.5) and not (cells.has_words and cells.dates)
 
 
 def _is_number(text: str) -> bool:
