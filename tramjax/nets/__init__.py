@@ -6,7 +6,7 @@ from tramjax.nets.binary import BinaryNet, BoltzmannNet, Trajectory, random_net,
 from tramjax.nets.classic import Elman, Gru, Jordan, Lstm, Mlp, Mtrnn
 from tramjax.nets.flax_cell import CellNet
 from tramjax.nets.leaky import LeakyNet
-from tramjax.nets.rate import RateNet
+from tramjax.nets.rate import EchoNet, RateNet
 from tramjax.nets.series import SeriesNet
 from tramjax.nets.solvers import Settled, Solver, fixed_point
 from tramjax.nets.weights import ContinuousNet, SequenceNet, connectivity, rollout
@@ -16,6 +16,7 @@ __all__ = [
     "BoltzmannNet",
     "CellNet",
     "ContinuousNet",
+    "EchoNet",
     "Elman",
     "Gru",
     "Head",

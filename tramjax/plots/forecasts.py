@@ -6,7 +6,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from tramjax.io.coding.forecasts import Steps
 from tramjax.io.models.forecasting import Forecaster
-from tramjax.plots.style import COLOURS, literal, new_figure
+from tramjax.plots.style import COLOURS, DASHES, literal, new_figure
 
 MOST_PANELS = 6
 NAMES = {"net": "the model", "linear": "linear autoregression", "last": "the last value"}
@@ -20,7 +20,8 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
     _over_truth(left, found.truth, found.forecasts)
     ax = right.subplots()
     for index, (name, errors) in enumerate(found.errors.items()):
-        ax.loglog(errors.where(errors > 0), ".-", ms=3, label=NAMES[name], color=COLOURS[index])
+        style = {"color": COLOURS[index], "ls": DASHES[index], "marker": ".", "ms": 3}
+        ax.loglog(errors.where(errors > 0), label=NAMES[name], **style)
     unit = ", in deviations" if found.truth.shape[1] > 1 else ""
     ax.set(xlabel="rows ahead", ylabel=f"root mean squared error{unit}")
     ax.legend(frameon=False, fontsize="small")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_range, listing, warn
+from tramjax.errors import InputError, check_range, warn
 from tramjax.files import PathLike, check_readable
 from tramjax.io.reading.cells import Cells, Decimal, fold
 from tramjax.io.reading.measurements import read_measurements
@@ -61,7 +61,7 @@ class Drawing:
         outline = ", the outline of a filled shape" if self.filled else ""
         return (
             f"stroke {self.taken} of {len(self.strokes)}{outline}: {len(self.points):,} points, "
-            + listing([f"{name} {axis.min():.4g} to {axis.max():.4g}" for name, axis in spans])
+            + ", ".join(f"{name} {axis.min():.4g} to {axis.max():.4g}" for name, axis in spans)
         )
 
 
