@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import OptimizeResult, minimize
-from scipy.special import log_softmax, softmax
+import scipy  # its parts load on first use, and take a third of a second
 
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Encoding
@@ -139,7 +138,9 @@ def marks_against(
 def probabilities(fields: np.ndarray, column: Column) -> np.ndarray:
     """A column for each level."""
     offsets = np.array(column.offsets or 0.0)
-    return softmax((column.sharpness or 1.0) * for_each_level(fields) + offsets, axis=1)
+    return scipy.special.softmax(
+        (column.sharpness or 1.0) * for_each_level(fields) + offsets, axis=1
+    )
 
 
 def for_each_level(fields: np.ndarray) -> np.ndarray:
@@ -182,16 +183,20 @@ def calibrated_column(marks: Marks, rates: Rates) -> Column:
         return found[1] * logs + found[2:] - rates.favour
 
     def loss(found: np.ndarray) -> tuple[float, np.ndarray]:
-        said = log_softmax(found[0] * seen_fields + offsets_of(found)[present], axis=1)
+        said = scipy.special.log_softmax(
+            found[0] * seen_fields + offsets_of(found)[present], axis=1
+        )
         excess, by_class = weights[:, None] * (np.exp(said) - wanted), np.zeros(len(shares))
         by_class[present] = excess.sum(axis=0)
         pull = OFFSET_PRECISION * found[2:]
         slope = np.array([(excess * seen_fields).sum(), by_class @ logs, *by_class + pull])
         return pull @ found[2:] / 2 - weights @ (wanted * said).sum(axis=1), slope
 
-    def fitted(multiple: float, own: float) -> OptimizeResult:
+    def fitted(multiple: float, own: float) -> "scipy.optimize.OptimizeResult":
         bounds = [(1e-4, 1e4), (-multiple, multiple), *[(-own, own)] * len(shares)]
-        return minimize(loss, np.eye(len(bounds))[0], jac=True, method="L-BFGS-B", bounds=bounds)
+        return scipy.optimize.minimize(
+            loss, np.eye(len(bounds))[0], jac=True, method="L-BFGS-B", bounds=bounds
+        )
 
     best = fitted(0, 0 if count < FEWEST_FOR_OFFSETS else 10)
     if count >= FEWEST_FOR_OFFSETS and (freer := fitted(10, 10)).fun < best.fun - EVIDENCE:
