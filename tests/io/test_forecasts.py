@@ -131,6 +131,21 @@ def test_numbers_in_an_unknown_spelling_lose_no_column():
         read_measurements(pd.DataFrame({"a": [1, 2], "b": ["5-", "6-"]}))
 
 
+def test_a_wild_number_is_a_gap_and_says_so(found):
+    table = sales()
+    table.loc[60, "sold"] = -9999e3
+    assert np.isnan(Steps.of(read_measurements(table)).values).sum() == 1
+    with pytest.warns(tj.InputWarning, match="line 61 of sold"):
+        said = found.model.predict(table, ahead=3)
+    np.testing.assert_allclose(said.sold, sales(ROWS + 3).sold[ROWS:], atol=5)
+
+
+def test_later_times_keep_the_tables_zone():
+    hours = [f"2024-03-01T0{hour}:00+01:00" for hour in range(4)]
+    later = Steps.of(read_measurements(pd.DataFrame({"when": hours, "v": 1.5}))).later(1)
+    assert str(later["when"][0]) == "2024-03-01 04:00:00+01:00"
+
+
 def test_too_few_rows_or_too_far_a_horizon_is_refused():
     with pytest.raises(tj.InputError, match="needs 40"):
         tj.io.fit_forecast(sales(30))

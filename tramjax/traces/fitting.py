@@ -168,6 +168,10 @@ class Fit(Rule[Drawn]):
     def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
         settings = self._settings(task)
         lesson = task.examples(key, settings["look_ahead"], settings["look_ahead_weight"])
+        if self.model == "tram" and task.cues:
+            # Unless they begin off the line, sign neurons find cycles of their own from far starts.
+            off = draws.normal(draws.subkey(key, 0), (lesson.count, task.coordinates))
+            lesson = lesson.replace(inputs=lesson.inputs.at[:, 0, : task.coordinates].add(off))
         return lesson.evened() if self._walks else lesson
 
     def _descent(self, task: Drawn, lesson: Lesson) -> Descent:

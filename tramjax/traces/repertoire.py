@@ -98,9 +98,7 @@ class Repertoire(Drawn):
         shares = jnp.append(head_weights(ahead, weight).repeat(2) / 2, jnp.float32(PEN_WEIGHT))
         scored = np.arange(WINDOW)[None, :, None] >= UNSCORED
         shares = jnp.where(scored, shares[None, None, :] / (len(cues) * (WINDOW - UNSCORED)), 0)
-        # Each stretch begins off the line, or far starts would find cycles of their own.
-        seen = later(0)[..., :2].at[:, 0].add(draws.normal(draws.subkey(key, 0), (len(cues), 2)))
-        inputs = jnp.concatenate([seen, cue_inputs], axis=-1)
+        inputs = jnp.concatenate([later(0)[..., :2], cue_inputs], axis=-1)
         return Lesson.of(inputs, targets, shares, cues=self.cues)
 
     def beginning(self, cue: int) -> tuple[Array, int]:

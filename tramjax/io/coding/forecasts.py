@@ -1,13 +1,14 @@
 """The encoding of a net that continues a table: each row is the target of the one before."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_range, warn
+from tramjax.errors import InputError, check_range, listing, warn
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.reading.measurements import Measurements, read_measurements
 from tramjax.io.reading.sheet import Source
@@ -15,9 +16,11 @@ from tramjax.nets import loop
 from tramjax.nets.answers import When
 from tramjax.nets.base import Net
 
-MAX_ROWS = 200_000
+FEWEST_ROWS, MAX_ROWS = 40, 200_000
 STEADY = 0.9
 """The rows keep a beat if this share of their waits are one beat long."""
+WILD = 20.0
+"""A number is wild if it is beyond the middle 96% of its column by this many times their range."""
 ASTRAY = 3.0
 """A forecast has diverged once it is beyond the numbers so far by this many times their range."""
 
@@ -31,6 +34,8 @@ class Steps:
     """With NaN for a gap, and for a beat that the table lacks."""
     beat: float | None
     """The time between two rows, if that is steady."""
+    wild: tuple[str, ...]
+    """Where the table has numbers such as a sensor's -9999, which are taken as gaps."""
 
     @classmethod
     def of(cls, table: Measurements) -> Self:
@@ -38,12 +43,15 @@ class Steps:
         waits = np.diff(table.times) if table.times is not None else np.zeros(0)
         beats = waits / np.median(waits) if len(waits) else waits
         is_steady = len(beats) and (np.abs(beats - 1) < 0.15).mean() >= STEADY
+        is_wild = _wild(table.values)
+        numbers, lines = np.where(is_wild, np.nan, table.values), table.sheet.cells.index
+        wild = tuple(f"line {lines[r]} of {table.columns[c].name}" for r, c in np.argwhere(is_wild))
         if not is_steady or beats.min() < 0.5 or beats.sum() > 2 * len(beats):
-            return cls(table=table, values=table.values, beat=None)
+            return cls(table=table, values=numbers, beat=None, wild=wild)
         places = np.append(0, beats.round().cumsum()).astype(int)
         values = np.full((places[-1] + 1, len(table.columns)), np.nan)
-        values[places] = table.values
-        return cls(table=table, values=values, beat=float(waits.sum() / places[-1]))
+        values[places] = numbers
+        return cls(table=table, values=values, beat=float(waits.sum() / places[-1]), wild=wild)
 
     def later(self, ahead: int) -> dict[str, Sequence]:
         """The clock's column for so many further rows, if the beat tells it."""
@@ -57,6 +65,8 @@ class Steps:
         if "clock" in clock.dates:
             return {clock.name: pd.to_timedelta(times[-1] + self.beat * counts, unit="s")}
         last = pd.to_datetime(times[-3:], unit="s").round("us")
+        if zone := re.search(r":\d\d[\d.]*(Z|[+-]\d\d:?\d\d)$", clock.texts[-1]):
+            last = last.tz_localize("UTC").tz_convert(pd.Timestamp(f"2000-01-01T00:00{zone[1]}").tz)
         months = round(self.beat / (365.2425 / 12 * 86_400), 1)
         step = pd.Timedelta(seconds=np.median(np.diff(times))).round("us")
         if months >= 1 and months % 1 == 0 and last.is_month_end.all():
@@ -118,6 +128,8 @@ class ForecastEncoding(Encoding):
         """The rows that would follow the table. From where they diverge, they are empty."""
         check_range("ahead", ahead, 1, loop.MAX_STEPS)
         steps = self.past(source, reading)
+        if steps.wild:
+            warn(f"taken as gaps, since they lie far beyond the rest: {listing(steps.wild)}")
         past = held(self.coded(steps.values), [column.name for column in self.inputs])
         future = np.array(loop.continuations(net, past, [len(past)], ahead)[0], float)
         if (lost := self.astray(future, past)).any():
@@ -140,3 +152,15 @@ def held(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
     if (empty := np.isnan(values).all(axis=0)).any():
         raise InputError(f"column {names[empty.argmax()]!r} has no numbers")
     return pd.DataFrame(values).ffill().bfill().to_numpy(np.float32)
+
+
+def _wild(values: np.ndarray) -> np.ndarray:
+    if len(values) < FEWEST_ROWS:
+        return np.zeros(values.shape, bool)
+    table = pd.DataFrame(values)
+    low, high = (
+        table.quantile(0.02, interpolation="higher"),
+        table.quantile(0.98, interpolation="lower"),
+    )
+    reach = WILD * (high - low).where(high > low)
+    return ((table < low - reach) | (table > high + reach)).to_numpy()

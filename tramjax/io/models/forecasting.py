@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range, listing
-from tramjax.io.coding.forecasts import ForecastEncoding, Steps, held
+from tramjax.io.coding.forecasts import FEWEST_ROWS, ForecastEncoding, Steps, held
 from tramjax.io.models.model import Model
 from tramjax.io.reading.cells import Decimal
 from tramjax.io.reading.measurements import read_measurements
@@ -32,7 +32,6 @@ from tramjax.rules.online.force import Force
 from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import train
 
-FEWEST_ROWS = 40
 SHARE = 0.15
 """Of the rows, the latest so many score the net, and as many before them choose it."""
 FEW_ROWS, FEW_FOLDS = 1500, 3
@@ -343,6 +342,8 @@ def _notes(steps: Steps) -> tuple[str, ...]:
         notes.append(f"the rows are put in the order of {table.clock.name!r}{uneven}")
     if missing := len(steps.values) - len(table.values):
         notes.append(f"{missing:,} rows are missing from that order, and count as gaps")
+    if steps.wild:
+        notes.append(f"taken as gaps, since they lie far beyond the rest: {listing(steps.wild)}")
     if gaps := int(np.isnan(steps.values).sum()):
         notes.append(f"{gaps:,} gaps take the number before them, and are not learnt or scored")
     return tuple(notes)
