@@ -216,7 +216,7 @@ def _on_motion(
         distance = tj.traces.held_out_distance(motion, rule, int(runs.seeds[runs.best_index]))
         how = "from the last demonstration, for a twin net that never saw it"
     if distance is not None:
-        share = distance / motion.scales[0]
+        share = distance / motion.deviation
         how = f"a Frechet distance of {distance:.3g} ({share:.2f} deviations) {how}"
     facts = {name: vars(verdict)[name] for name in ("stable", "eigenvalue", "pace")}
     facts |= {"off": _finite(verdict.off), "held_out": distance and _finite(distance)}

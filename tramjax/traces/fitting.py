@@ -42,6 +42,8 @@ SIGN_PRESETS: dict[str, dict[str, Any]] = {
 WALK: dict[str, Any] = {"reach": 0.07, "bar": 0.8, "carry": 2.0, "momentum": 0.6, "ridge": 1e-3}
 """The options of TRAM's procedure for measured sequences, as they suit drawings."""
 WALKS = {"tuned": {"slowest": 3}, "lifts": {"slowest": 2}, "motion": {"slowest": 4, "ridge": 1e-4}}
+SLOW_TO_REST, MORE_REST = ("gru", "lstm", "jordan"), 160
+"""These drift from a motion's goal, unless they learn to stay there for so many more steps."""
 CUE_GAIN = 2.5
 """A sign neuron sees a cue this much larger, so that it can compete with the feedback."""
 
@@ -168,6 +170,8 @@ class Fit(Rule[Drawn]):
     def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
         settings = self._settings(task)
         lesson = task.examples(key, settings["look_ahead"], settings["look_ahead_weight"])
+        if task.preset == "motion" and (self.cell is not None or self.model in SLOW_TO_REST):
+            lesson = lesson.rested(MORE_REST)
         if self.model == "tram" and task.cues:
             # Unless they begin off the line, sign neurons find cycles of their own from far starts.
             off = draws.normal(draws.subkey(key, 0), (lesson.count, task.coordinates))

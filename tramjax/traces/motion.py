@@ -67,6 +67,11 @@ class Motion(Drawn):
     def steps(self) -> int:
         return self.paths.shape[1] - RESTING
 
+    @property
+    def deviation(self) -> float:
+        """The unit of distance: the paths' spread, as if it were all shared between two axes."""
+        return self.scales[0] * math.sqrt(self.coordinates / 2)
+
     def unit(self, cue: int) -> np.ndarray:
         return self.scales[0] / np.array(self.stretches)
 
@@ -115,10 +120,12 @@ class Motion(Drawn):
     def distances(self, runs: Array, paths: Array) -> tuple[Array, Array]:
         """Each run's Frechet distance to its path, and how far it gets from the goal later on.
 
-        They are in units of the demonstrations' deviation, with no axis stretched.
+        They are in units of `deviation`, with no axis stretched.
         """
         runs = jnp.nan_to_num(runs, nan=GONE).clip(-GONE, GONE)  # a maximum may skip a NaN
-        runs, paths = (a / jnp.float32(self.stretches)[None, None] for a in (runs, paths))
+        runs, paths = (
+            a * jnp.float32(self.unit(0) / self.deviation)[None, None] for a in (runs, paths)
+        )
         early, late = jnp.split(runs, [ARRIVING * self.steps], axis=1)
         apart = jax.vmap(lambda run, path: frechet(path, run, whole=True))(early, paths)
         return apart, jnp.linalg.norm(late, axis=2).max(axis=1)
@@ -182,7 +189,7 @@ def prepare_motion(
     spread = np.vstack(given).std(axis=0)
     scale = float(np.sqrt((spread**2).mean()))
     misses = [np.linalg.norm(points[-1] - goal) for points in given]
-    if max(misses) > LIMIT * scale:
+    if max(misses) > LIMIT * scale * math.sqrt(len(goal) / 2):
         raise InputError(
             f"the demonstrations must end at one goal, but number {np.argmax(misses) + 1} ends "
             f"{max(misses):.3g} from their mean end: trim or shift it, or leave it out"

@@ -77,6 +77,12 @@ class Lesson(Sequences):
         targets = self.targets * jnp.sqrt(most / most[..., :1])
         return self.replace(targets=targets, shares=shares, scored=shares[..., 0] > 0)
 
+    def rested(self, steps: int) -> Self:
+        """With so many more steps at zero."""
+        more = (0, 0), (0, steps), (0, 0)
+        inputs, targets = jnp.pad(self.inputs, more), jnp.pad(self.targets, more)
+        return self.of(inputs, targets, jnp.pad(self.shares, more, "edge"), exact=self.exact)
+
     def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
         """The points get noise, and a cue does not."""
         points, cues = jnp.split(self.inputs, [self.widths[0] - self.cues], axis=-1)

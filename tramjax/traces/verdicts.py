@@ -231,7 +231,7 @@ def distances(net: Net, motion: Motion, demonstrations: Sequence[ArrayLike]) -> 
     """The Frechet distance of each demonstration to the net's run from its start, in its units."""
     motion.check_net(net)
     paths = motion.paths_of(demonstrations)
-    return motion.scales[0] * np.asarray(_followed(net, motion, paths[:, 0], paths)[1])
+    return motion.deviation * np.asarray(_followed(net, motion, paths[:, 0], paths)[1])
 
 
 def held_out_distance(motion: Motion, rule: Rule, seed: int = 0) -> float:
@@ -240,7 +240,7 @@ def held_out_distance(motion: Motion, rule: Rule, seed: int = 0) -> float:
     if runs.interrupted:
         raise KeyboardInterrupt
     apart = _followed(runs.best.net, motion, motion.paths[:, 0], motion.paths)[1]
-    return motion.scales[0] * float(apart[-1])
+    return motion.deviation * float(apart[-1])
 
 
 @jax.jit
@@ -250,7 +250,7 @@ def _followed(net: Net, motion: Motion, starts: Array, paths: Array) -> tuple[Ar
 
 
 def judge_motion(net: Net, motion: Motion) -> Arrival:
-    paths, grid, scale = np.asarray(motion.paths), motion.grid, motion.scales[0]
+    paths, grid, scale = np.asarray(motion.paths), motion.grid, motion.deviation
     found = jax.device_get(_followed(net, motion, paths[:, 0], paths))
     runs, apart, off = (part[: int(motion.learnt)] for part in found)
     arrived = int((_followed(net, motion, grid, grid[:, None])[2] < NEAR).sum())
