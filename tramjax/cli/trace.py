@@ -210,7 +210,7 @@ def _on_motion(
     distance, how = None, "none: that needs a second demonstration, or --test"
     if unseen:
         distance = float(tj.traces.distances(runs.best.net, motion, unseen).mean())
-        how = f"as a mean over {len(unseen):,} that it never saw"
+        how = f"as a mean over the {len(unseen):,} in --test"
     elif len(motion.paths) > 1 and not runs.interrupted:
         say("training a twin net, without the last demonstration")
         distance = tj.traces.held_out_distance(motion, rule, int(runs.seeds[runs.best_index]))

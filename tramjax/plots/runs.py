@@ -9,13 +9,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator, PercentFormatter
 
 from tramjax.analysis.statistics import columns_of
 from tramjax.errors import InputError
 from tramjax.nets.binary import Trajectory
 from tramjax.nets.weights import Weights
-from tramjax.plots.style import COLOURS, line_style, literal, new_figure
+from tramjax.plots.style import COLOURS, line_style, literal
 from tramjax.training.driver import Result
 from tramjax.training.seeds import Runs
 
@@ -63,6 +63,7 @@ def success(
         label = f"{literal(name)}: {len(x)} of {count}"
         ax.plot([least, *x, most], shares, drawstyle="steps-post", label=label, **line_style(index))
     ax.set(xscale="log", xlabel=cost.replace("_", " "), ylabel="seeds solved", ylim=(-0.02, 1.02))
+    ax.xaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False, fontsize="small")
 
@@ -71,8 +72,9 @@ def overview(runs: Runs, title: str) -> Figure:
     """Learning curves, success over seeds, and the best net's weights."""
     several = len(runs.seeds) > 1
     panels = 1 + several + isinstance(runs.results.net, Weights)
-    figure = new_figure(4.4 * panels, 3.8)
-    axes = figure.subplots(1, panels, squeeze=False)[0]
+    figure = Figure(figsize=(4.4 * panels, 3.8))  # finding a layout would double the time to draw
+    margins = {"left": 0.17 / panels, "right": 1 - 0.12 / panels, "bottom": 0.16, "top": 0.84}
+    axes = figure.subplots(1, panels, squeeze=False, gridspec_kw=margins | {"wspace": 0.27})[0]
     figure.suptitle(literal(title))
     learning_curves(axes[0], runs.results)
     if several:
