@@ -1,12 +1,13 @@
 """Motions on LASA's handwriting: five demonstrations are learnt, and two are unseen.
 
 `--folder` holds the shapes' .mat files (Khansari-Zadeh and Billard). They are for research only, so
-the picture has figures alone. The defaults were chosen on half of the shapes, by learning three of
+the picture has figures alone. The defaults were chosen on 12 of the shapes, by learning three of
 the first five demonstrations and scoring the other two, with other seeds.
 
 Every method is scored on each tenth point. The DMP needs the extra `rivals`.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,11 @@ from tramjax.traces.curves import paced
 from tramjax.traces.motion import Motion
 from tramjax.traces.scores import frechet
 
-LEARNT, EVERY, WITHIN = 5, 10, 0.2
+LEARNT, EVERY, WITHIN, FIRST_SEED = 5, 10, 0.2, 10
 NETS: dict[str, tuple[dict[str, Any], int]] = {
     "the default, an Elman net": ({}, 3),
-    "no memory (`mlp`)": ({"model": "mlp"}, 1),
     "sign neurons (`--model tram`)": ({"model": "tram"}, 1),
-    "sign neurons, hidden weights untrained": ({"model": "tram", "rate": 0.0}, 1),
+    "sign neurons, hidden weights untrained": ({"model": "tram", "rate": 0.0, "epochs": 100}, 1),
 }
 """Each one's settings of `Fit`, and its number of seeds."""
 
@@ -40,16 +40,13 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
         learnt, unseen = demonstrations[:LEARNT], demonstrations[LEARNT:]
         motion = tj.traces.prepare_motion(learnt)
         for method, (settings, seeds) in list(NETS.items())[: 1 if quick else None]:
-            rule = tj.traces.Fit(epochs=20 if quick else None, **settings)
-            for seed in range(1 if quick else seeds):
+            rule = tj.traces.Fit(**settings | ({"epochs": 20} if quick else {}))
+            for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else seeds)):
                 found = _of_net(motion, rule, seed, unseen)
                 rows.append({"shape": name, "method": method, "seed": seed} | found)
         for method, make in _rivals(quick).items():
             thinned = np.array(learnt)[:, ::EVERY]
-            apart = [
-                frechet(jnp.float32(d[::EVERY]), jnp.float32(make(thinned, d[0])), whole=True)
-                for d in unseen
-            ]
+            apart = [_apart(d[::EVERY], make(thinned, d[0])) for d in unseen]
             rows.append({"shape": name, "method": method, "frechet": float(np.mean(apart))})
     return pd.DataFrame(rows)
 
@@ -72,10 +69,7 @@ def _of_net(motion: Motion, rule: tj.traces.Fit, seed: int, unseen: list[np.ndar
     starts = jnp.vstack([*(motion.from_pixels(d[0]) for d in unseen), motion.grid])
     runs = motion.to_pixels(_runs(bare, net, starts))
     off = np.nan_to_num(np.linalg.norm(runs[:, 300:1001], axis=2), nan=np.inf).max(axis=1)
-    apart = [
-        frechet(jnp.float32(d[::EVERY]), jnp.float32(path[:300]), whole=True)
-        for d, path in zip(unseen, runs, strict=False)
-    ]
+    apart = [_apart(d[::EVERY], path[:300]) for d, path in zip(unseen, runs, strict=False)]
     count = len(unseen)
     return {
         "frechet": np.mean(apart),
@@ -98,8 +92,8 @@ def _rivals(quick: bool) -> dict[str, Callable[[np.ndarray, np.ndarray], np.ndar
         "the nearest one, bent": lambda paths, start: _bent(nearest(paths, start), start),
     }
     primitives = {
-        "a DMP of the mean": lambda paths, start: _dmp(paths.mean(axis=0), start),
-        "a DMP of the nearest": lambda paths, start: _dmp(nearest(paths, start), start),
+        "a DMP of the mean": lambda paths, start: _dmp(paths, start, lambda p, _: p.mean(axis=0)),
+        "a DMP of the nearest": lambda paths, start: _dmp(paths, start, nearest),
     }
     return bent if quick else bent | primitives
 
@@ -108,13 +102,28 @@ def _bent(path: np.ndarray, start: np.ndarray) -> np.ndarray:
     return path + np.outer(np.linspace(1, 0, len(path)), start - path[0])
 
 
-def _dmp(path: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _dmp(paths: np.ndarray, start: np.ndarray, pick: Callable[..., np.ndarray]) -> np.ndarray:
+    """With the settings that best give each learnt demonstration from the other four."""
     from movement_primitives.dmp import DMP
 
-    primitive = DMP(n_dims=2, execution_time=1.0, dt=0.01, n_weights_per_dim=50)
-    primitive.imitate(np.linspace(0, 1, len(path)), path)
-    primitive.configure(start_y=start, goal_y=np.zeros(2))
-    return primitive.open_loop(run_t=3.0)[1]
+    def run(paths: np.ndarray, start: np.ndarray, weights: int, ridge: float) -> np.ndarray:
+        primitive = DMP(2, dt=0.01, n_weights_per_dim=weights, smooth_scaling=True)
+        primitive.imitate(np.linspace(0, 1, paths.shape[1]), pick(paths, start), ridge)
+        primitive.configure(start_y=start, goal_y=np.zeros(2))
+        return primitive.open_loop(run_t=3.0)[1]
+
+    def error(settings: tuple[int, float]) -> float:
+        others = (np.delete(paths, n, axis=0) for n in range(len(paths)))
+        return sum(
+            _apart(p, run(rest, p[0], *settings)) for p, rest in zip(paths, others, strict=True)
+        )
+
+    return run(paths, start, *min(itertools.product((6, 10, 15, 25), (0.0, 1e-6, 1e-3)), key=error))
+
+
+@jax.jit
+def _apart(demonstration: Any, path: Any) -> Any:
+    return frechet(jnp.float32(demonstration), jnp.float32(path), whole=True)
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
@@ -136,7 +145,7 @@ def plot(table: pd.DataFrame) -> Figure:
     means = table.pivot_table("frechet", "shape", "method", sort=False)
     figure = new_figure(11, 4.5)
     ax = figure.subplots()
-    for index, name in enumerate(n for n in means if "untrained" not in n and "mlp" not in n):
+    for index, name in enumerate(n for n in means if "untrained" not in n):
         style = {"color": COLOURS[index], "mfc": None if index == 0 else "none"}
         ax.semilogy(means[name], MARKS[index], label=name.replace("`", ""), **style)
     ax.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])

@@ -14,8 +14,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import charset_normalizer
-
 from tramjax.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,6 +76,8 @@ def opened(file: Path) -> Iterator[io.BufferedIOBase]:
 
 def decoded(data: bytes, path: PathLike) -> str:
     """A file's bytes as text, whose lines end in a line feed."""
+    import charset_normalizer  # only now, since it is slow to import
+
     # One byte is too little to judge by its looks, so the first encoding that fits the whole file
     # wins. Judged by its looks, a small file of UTF-8 with a sign such as ± is taken for cp1252.
     found = charset_normalizer.from_bytes(

@@ -120,6 +120,14 @@ def test_a_table_gives_the_same_motion_in_any_order_and_at_uneven_times(tmp_path
         tj.io.read_motion(pd.DataFrame(rows).drop(columns="Demo"))
 
 
+def test_the_net_that_is_kept_is_never_the_untrained_one():
+    motion, rule = (
+        tj.traces.prepare_motion([reach(0, 30)]),
+        tj.traces.Fit(epochs=2, rate=10.0, hidden=4),
+    )
+    assert tj.train(key(), motion, rule).best_iteration == 2
+
+
 def test_an_open_stroke_is_never_closed_in_silence():
     with pytest.warns(tj.InputWarning, match="prepare_motion"):
         trace = tj.traces.prepare(reach(0)[:, :2])

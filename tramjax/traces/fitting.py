@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "post": {"epochs": 1500, "rate": 3e-4, "noise": 0.0, "look_ahead": ()},
     "tuned": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": LOOK_AHEAD},
     "lifts": {"epochs": 3000, "rate": 1e-2, "noise": 0.12, "look_ahead": (4, 8, 16, 32)},
-    "motion": {"epochs": 2000, "rate": 1e-2, "noise": 0.08, "look_ahead": (4, 8, 16)},
+    "motion": {"epochs": 2500, "rate": 1e-2, "noise": 0.08, "look_ahead": (4, 8, 16)},
 }
 SIGN_PRESETS: dict[str, dict[str, Any]] = {
     "tuned": {"look_ahead": (4, 8, 16, 32, 64)},
@@ -169,13 +169,11 @@ class Fit(Rule[Drawn]):
 
     def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
         settings = self._settings(task)
-        lesson = task.examples(key, settings["look_ahead"], settings["look_ahead_weight"])
+        lesson = task.examples(
+            key, settings["look_ahead"], settings["look_ahead_weight"], signs=self.model == "tram"
+        )
         if task.preset == "motion" and (self.cell is not None or self.model in SLOW_TO_REST):
             lesson = lesson.rested(MORE_REST)
-        if self.model == "tram" and task.cues:
-            # Unless they begin off the line, sign neurons find cycles of their own from far starts.
-            off = draws.normal(draws.subkey(key, 0), (lesson.count, task.coordinates))
-            lesson = lesson.replace(inputs=lesson.inputs.at[:, 0, : task.coordinates].add(off))
         return lesson.evened() if self._walks else lesson
 
     def _descent(self, task: Drawn, lesson: Lesson) -> Descent:

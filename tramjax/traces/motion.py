@@ -32,11 +32,12 @@ ARRIVING = 3
 NEAR = 0.05
 """The goal is reached within this distance."""
 GONE = 1e9
-EPISODES = 16
-BEND = 0.6
-"""The deviation of an episode's start is up to this, and for a few up to twice as much."""
-SHAKE = 0.4
-"""The noise on each fourth episode, which leaves the net no other place to rest."""
+EPISODES, STALLED, SHAKEN = 24, 2, 4
+"""A lesson's episodes, and how many of them are of the two kinds that `examples` describes."""
+BENDS, SIGN_BENDS = (0.6, 2.4), (0.4, 0.4)
+"""The deviation of an episode's start is mostly up to the first, and at most the second."""
+SHAKE, STALL, PULL = 0.4, 1.5, 0.8
+"""The deviations of the shaking and of the stalls; and what a step should leave of a stall."""
 EARLY = 10
 """The first steps weigh up to so much more, or the net would jump from its start to the path."""
 SLIM = 4.0
@@ -86,23 +87,57 @@ class Motion(Drawn):
         check_range("the number of demonstrations", len(self.paths), 2)
         return self.replace(learnt=jnp.int32(len(self.paths) - 1))
 
-    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
-        """Whole demonstrations, each bent so that it begins somewhere else."""
-        first = draws.below(draws.bits(draws.subkey(key, 0), 1)[0], self.learnt)
-        paths = self.paths[(first + np.arange(EPISODES, dtype=np.int32)) % self.learnt]
+    def examples(
+        self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
+    ) -> Lesson:
+        """Whole demonstrations, each bent so that it begins somewhere else.
+
+        A few are shaken hard. A few stall at a random spot, from which the net must in the end make
+        for the goal, so that it has nowhere else to rest. Sign neurons would be lost in all
+        that, and only get starts that are near.
+        """
+        paths, keys = (
+            self._bent(draws.subkey(key, 0), *(SIGN_BENDS if signs else BENDS)),
+            [draws.subkey(key, n) for n in (1, 2, 3)],
+        )
+        steps, heads = np.arange(paths.shape[1]), np.array((1, *ahead))
+        targets = paths[:, np.minimum(steps[:, None] + heads[None], steps[-1])]
+        by_step = jnp.tile(jnp.float32(1 + EARLY * 0.7**steps), (EPISODES, 1))
+
+        seen = paths
+        if not signs:
+            spots = paths[:STALLED, :1] / 2 + STALL * draws.normal(
+                keys[0], paths[:STALLED, :1].shape
+            )
+            halts = draws.below(draws.bits(keys[1], STALLED), jnp.int32(self.steps // 2))
+            has_halted = (steps[None] >= halts[:, None])[..., None]
+            seen = paths.at[:STALLED].set(jnp.where(has_halted, spots, paths[:STALLED]))
+            seen = seen.at[-SHAKEN:].add(SHAKE * draws.normal(keys[2], paths[-SHAKEN:].shape))
+            targets = targets.at[:STALLED].set(
+                spots[:, None] * jnp.float32(PULL**heads)[None, None, :, None]
+            )
+            by_step = by_step.at[:STALLED].set(0.1 * jnp.float32(steps >= self.steps)[None])
+
+        by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
+        shares = by_step[..., None] * by_head[None, None]
+        return Lesson.of(seen, targets.reshape(shares.shape), shares, exact=1)
+
+    def _bent(
+        self, key: PRNGKeyArray, usual: float, most: float
+    ) -> Float[Array, "episodes steps coordinates"]:
+        """From each of some random starts, about the nearest demonstration, moved less and less."""
+        keys, starts = [draws.subkey(key, n) for n in range(4)], self.paths[:, 0]
+        about = starts[draws.below(draws.bits(keys[0], EPISODES), self.learnt)]
+        share = (1 + draws.uniform(keys[1], (EPISODES, 1))) / 2
+        sizes = usual * share + (most - usual) * share**6
+        begins = about + sizes * draws.normal(keys[2], about.shape)
+        gaps = jnp.linalg.norm(begins[:, None] - starts[None], axis=2)
+        gaps += 0.1 * draws.normal(keys[3], gaps.shape)  # so that close neighbours are blended
+        is_learnt = jnp.arange(len(starts))[None] < self.learnt
+        paths = self.paths[jnp.where(is_learnt, gaps, jnp.inf).argmin(axis=1)]
         moves = jnp.linalg.norm(jnp.diff(paths, axis=1, append=paths[:, -1:]), axis=2)
         left = jnp.cumsum(moves[:, ::-1], axis=1)[:, ::-1]
-        share = (1 + draws.uniform(draws.subkey(key, 1), (EPISODES, 1, 1))) / 2
-        shifts = draws.normal(draws.subkey(key, 2), (EPISODES, 1, self.coordinates))
-        paths += BEND * (share + share**6) * shifts * (left / left[:, :1])[..., None]
-
-        steps = np.arange(paths.shape[1])
-        later = np.minimum(steps[:, None] + np.array((1, *ahead))[None], steps[-1])
-        targets = paths[:, later].reshape(EPISODES, len(steps), -1)
-        by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
-        shares = jnp.outer(jnp.float32(1 + EARLY * 0.7**steps), by_head)
-        shaken = paths.at[::4].add(SHAKE * draws.normal(draws.subkey(key, 3), paths[::4].shape))
-        return Lesson.of(shaken, targets, shares[None], exact=1)
+        return paths + (begins - paths[:, 0])[:, None] * (left / left[:, :1])[..., None]
 
     @property
     def grid(self) -> np.ndarray:

@@ -82,7 +82,9 @@ class Repertoire(Drawn):
         for cue in range(self.cues):
             curves.as_curve(np.vstack(self.strokes(cue)))
 
-    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
+    def examples(
+        self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
+    ) -> Lesson:
         """A stretch of each lap, from a random place. The last target is the pen, up or down."""
         cues = np.arange(self.cues).repeat(-(-LEAST_EPISODES // self.cues))
         lengths = self.lengths[cues]
@@ -98,7 +100,10 @@ class Repertoire(Drawn):
         shares = jnp.append(head_weights(ahead, weight).repeat(2) / 2, jnp.float32(PEN_WEIGHT))
         scored = np.arange(WINDOW)[None, :, None] >= UNSCORED
         shares = jnp.where(scored, shares[None, None, :] / (len(cues) * (WINDOW - UNSCORED)), 0)
-        inputs = jnp.concatenate([later(0)[..., :2], cue_inputs], axis=-1)
+        seen = later(0)[..., :2]
+        if signs:  # unless they begin off the line, they find cycles of their own from far starts
+            seen = seen.at[:, 0].add(draws.normal(draws.subkey(key, 0), (len(cues), 2)))
+        inputs = jnp.concatenate([seen, cue_inputs], axis=-1)
         return Lesson.of(inputs, targets, shares, cues=self.cues)
 
     def beginning(self, cue: int) -> tuple[Array, int]:

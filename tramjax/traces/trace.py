@@ -98,6 +98,7 @@ class Drawn(Record):
     """
 
     kind: ClassVar[str] = "traces"
+    family: ClassVar[str] = "traces"
 
     names: tuple[str, ...] = static()
     centres: tuple[tuple[float, ...], ...] = static()
@@ -125,8 +126,13 @@ class Drawn(Record):
         """How many points are learnt."""
         raise NotImplementedError
 
-    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
-        """The targets are the next point, and those `ahead`, which together have this `weight`."""
+    def examples(
+        self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
+    ) -> Lesson:
+        """The targets are the next point, and those `ahead`, which together have this `weight`.
+
+        `signs` says that the lesson is for sign neurons.
+        """
         raise NotImplementedError
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
@@ -249,7 +255,9 @@ class Trace(Drawn):
         first = self.points[0] if start is None else self.from_pixels(start)
         return [self.to_pixels(loop.rollout(net, first, steps or len(self.points))[1:])]
 
-    def examples(self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike) -> Lesson:
+    def examples(
+        self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
+    ) -> Lesson:
         """The whole sequence. Targets past its end have no share."""
         later = np.arange(len(self.points) - 1)[:, None] + np.array((1, *ahead))[None, :]
         known = later < len(self.points)

@@ -125,7 +125,7 @@ def _add_fit(steps: Any) -> None:
         "--epochs",
         type=int,
         metavar="N",
-        help="updates (default: tuned 3,000, post 1,500, motions 2,000, tram 1,000)",
+        help="updates (default: tuned 3,000, post 1,500, motions 2,500, tram 1,000)",
     )
     add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
     add_settings(add, "trace")
