@@ -52,6 +52,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def _over_imports(work: str, line: str, cache: str | None = None) -> Row:
     ours, bare = zip(
-        *((command(line, cache=cache)["wall"], imports()) for _ in range(3)), strict=True
+        *((command(line, cache=cache)["wall"], imports()) for _ in range(7 if cache else 3)),
+        strict=True,
     )
     return row(work, "s", ours, "the imports", bare)

@@ -96,26 +96,21 @@ class Motion(Drawn):
         for the goal, so that it has nowhere else to rest. Sign neurons would be lost in all
         that, and only get starts that are near.
         """
-        paths, keys = (
-            self._bent(draws.subkey(key, 0), *(SIGN_BENDS if signs else BENDS)),
-            [draws.subkey(key, n) for n in (1, 2, 3)],
-        )
+        keys = [draws.subkey(key, n) for n in range(4)]
+        seen = paths = self._bent(keys[0], *(SIGN_BENDS if signs else BENDS))
         steps, heads = np.arange(paths.shape[1]), np.array((1, *ahead))
         targets = paths[:, np.minimum(steps[:, None] + heads[None], steps[-1])]
         by_step = jnp.tile(jnp.float32(1 + EARLY * 0.7**steps), (EPISODES, 1))
 
-        seen = paths
         if not signs:
-            spots = paths[:STALLED, :1] / 2 + STALL * draws.normal(
-                keys[0], paths[:STALLED, :1].shape
-            )
-            halts = draws.below(draws.bits(keys[1], STALLED), jnp.int32(self.steps // 2))
+            middles = paths[:STALLED, :1] / 2
+            spots = middles + STALL * draws.normal(keys[1], middles.shape)
+            halts = draws.below(draws.bits(keys[2], STALLED), jnp.int32(self.steps // 2))
             has_halted = (steps[None] >= halts[:, None])[..., None]
-            seen = paths.at[:STALLED].set(jnp.where(has_halted, spots, paths[:STALLED]))
-            seen = seen.at[-SHAKEN:].add(SHAKE * draws.normal(keys[2], paths[-SHAKEN:].shape))
-            targets = targets.at[:STALLED].set(
-                spots[:, None] * jnp.float32(PULL**heads)[None, None, :, None]
-            )
+            seen = seen.at[:STALLED].set(jnp.where(has_halted, spots, paths[:STALLED]))
+            seen = seen.at[-SHAKEN:].add(SHAKE * draws.normal(keys[3], paths[-SHAKEN:].shape))
+            pulled = spots[:, None] * jnp.float32(PULL**heads)[None, None, :, None]
+            targets = targets.at[:STALLED].set(pulled)
             by_step = by_step.at[:STALLED].set(0.1 * jnp.float32(steps >= self.steps)[None])
 
         by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
