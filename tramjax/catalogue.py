@@ -192,6 +192,11 @@ def _trace(
     return tj.traces.prepare(points, preset=preset, keep_speed=keep_speed)
 
 
+def _motion(*, file: PathLike, **reading: Any) -> Task:
+    found = tj.io.read_motion(file, **reading)
+    return tj.traces.prepare_motion(found.strokes, axes=found.axes, period=found.period)
+
+
 TASKS: dict[str, Callable[..., Any]] = {
     "parity": _parity,
     "teacher": _teacher,
@@ -200,6 +205,7 @@ TASKS: dict[str, Callable[..., Any]] = {
     "series": _series,
     "strings": _strings,
     "trace": _trace,
+    "motion": _motion,
     "add": tj.tasks.add,
     "adding": tj.tasks.adding,
     "copy": tj.tasks.copy,

@@ -109,6 +109,7 @@ def test_a_table_that_cannot_be_continued_is_refused(found, table, words):
         ("year,people\n1992,7\n1991,6\n1990,5\n", "people", [5, 6, 7]),
         ("year,month,v\n2001,1,7\n2000,12,6\n2000,11,5\n", "v", [5, 6, 7]),
         ("T,p\n9,1\n7,2\n8,3\n", "T p", [9, 7, 8]),
+        ("date,v\n20240201,7\n20240130,5\n20240131,6\n", "v", [5, 6, 7]),
         (",0\n0,5\n1,6\n2,7\n", "0", [5, 6, 7]),
         (",v\n0,5\n1,6\n2,7\n", "v", [5, 6, 7]),
         (
@@ -124,6 +125,9 @@ def test_what_places_the_rows_orders_them_and_is_not_predicted(tmp_path, text, n
     steps = Steps.of(read_measurements(tmp_path / "t.csv"))
     assert [column.name for column in steps.table.columns] == names.split()
     np.testing.assert_array_equal(steps.values[:3, 0], values)
+    clock = steps.table.clock.name if steps.table.clock else ""
+    again = read_measurements(tmp_path / "t.csv", columns=names.split(), usual_time=clock)
+    np.testing.assert_array_equal(again.values, steps.table.values)
 
 
 def test_numbers_in_an_unknown_spelling_lose_no_column():

@@ -77,7 +77,7 @@ def test_the_verdict_names_each_fault_of_a_linear_loop(rates, words):
 def test_distances_and_rows_are_in_the_files_own_units_and_time():
     slow = np.outer(0.99 ** np.arange(1000), (800, 0)) + np.array([5, 9])
     motion, net = tj.traces.prepare_motion([slow]), Shrinks(matrix=jnp.eye(2) * 0.99**10)
-    drawn = tj.traces.write(net, motion, steps=999, start=slow[0])[0]
+    drawn = tj.traces.write(net, motion, steps=1000, start=slow[0])[0]
     np.testing.assert_allclose(drawn, slow, atol=1.1)
     beside = slow + np.outer(np.arange(1000) == 500, (0, 40))
     np.testing.assert_allclose(tj.traces.distances(net, motion, [slow, beside]), [0, 40], atol=0.1)

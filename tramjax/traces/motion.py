@@ -171,9 +171,9 @@ class Motion(Drawn):
     def write(
         self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None
     ) -> list[np.ndarray]:
-        """By default for as long as the longest demonstration, and its rest at the goal."""
+        """The start is the first row. By default it lasts the longest demonstration, and a rest."""
         first = self.paths[0, 0] if start is None else self.from_pixels(start)
-        rows = np.arange(1 + (steps or round(self.paths.shape[1] * self.stride))) / self.stride
+        rows = np.arange(steps or round(self.paths.shape[1] * self.stride)) / self.stride
         run = np.asarray(loop.rollout(net, first, math.ceil(rows[-1])))
         return [self.to_pixels(curves.at(rows, np.arange(len(run)), run))]
 

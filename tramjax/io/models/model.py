@@ -107,7 +107,7 @@ class Model:
         return self.encoding.trace
 
     def draw(self, steps: int, start: ArrayLike | None = None) -> np.ndarray:
-        """The `steps` points that follow `start`, by default the drawing's; all in pixels."""
+        """`steps` points from `start`, by default the drawing's, as `traces.write` gives them."""
         if self.trace.cues:
             raise InputError("this model lifts its pen: use traces.write(model.net, model.trace)")
         return write(self.net, self.trace, steps=steps, start=start)[0]

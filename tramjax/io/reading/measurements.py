@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pandas as pd
 from tramjax.errors import InputError, check_range, listing
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.kinds import column_of, is_named_as_id
+from tramjax.io.coding.tables import Names, listed
 from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, split_unit
 from tramjax.io.reading.sheet import Sheet, Source, moments_in, read_sheet, refuse_totals
 from tramjax.traces.curves import MAX_COORDINATES
@@ -48,8 +48,8 @@ class Measurements:
 def read_measurements(
     source: Source | np.ndarray,
     *,
-    columns: Sequence[str] = (),
-    ignore: Sequence[str] = (),
+    columns: Names = (),
+    ignore: Names = (),
     time: str | None = None,
     usual_time: str | None = None,
     in_runs: bool = False,
@@ -62,6 +62,7 @@ def read_measurements(
     With `in_runs`, a column such as `demo` parts the rows. `usual_time` is the `time` if the
     table has it; and "" says that there is none.
     """
+    columns, ignore = listed(columns), listed(ignore)
     sheet = _opened(source, [*columns, *ignore, *filter(None, [time])], decimal, usual, header)
     if time is None and (usual_time == "" or sheet.has(usual_time or "")):
         time = usual_time
@@ -79,15 +80,13 @@ def read_measurements(
     runs = pd.MultiIndex.from_arrays(keys).factorize()[0]
     clocks = [cells for cells in others if _is_clock(cells, runs)]
     calendar = [cells for unit in _CALENDAR for cells in others if fold(cells.name) == unit]
+    clocks.sort(key=lambda cells: "clock" in cells.dates)  # a date comes before its time of day
     clock = next(iter(clocks or calendar[: len(calendar) == 1]), None)
     if time is not None:
         clock = sheet.column(time, sheet.decimal_mark([time])) if time else None
-    times = None if clock is None else moments_in(clock, runs) + 0.0
-    if time is None and times is not None and _repeats(runs, times).any():
-        if len(clocks) == 2 and ["clock" in cells.dates for cells in clocks] == [False, True]:
-            times = times + clocks[1].seconds()  # a date, and beside it the time of day
-        elif not clocks:
-            clock = times = None  # such as the month alone, which comes round again
+    times = None if clock is None else _times(clock, clocks, runs)
+    if time is None and times is not None and not clocks and _repeats(runs, times).any():
+        clock = times = None  # such as the month alone, which comes round again
     if clock is not None and times is not None:
         fix = "give each row its own time" + ", or part the runs by a column `demo`" * in_runs
         clock.refuse(_repeats(runs, times), f"comes twice: {fix}")
@@ -167,14 +166,24 @@ def _is_number(text: str) -> bool:
 
 
 def _is_clock(cells: Cells, runs: np.ndarray) -> bool:
-    """By its dates, or by its name. `T` may be a temperature, unless it is in order."""
+    """By its dates, or by its name. `T` or `period` may be measured, unless it is in order."""
     name = fold(cells.name)
     if cells.dates and (cells.has_words or _CLOCK.fullmatch(name)):
         return True
     if not _CLOCK.fullmatch(name) or not _holds_numbers(cells):
         return False
     rises = pd.Series(cells.numbers).groupby(runs).diff().dropna()
-    return cells.name != "T" or bool((rises > 0).all() or (rises < 0).all())
+    is_time = cells.name == "t" or name.startswith(("time", "date"))
+    return is_time or bool((rises > 0).all() or (rises < 0).all())
+
+
+def _times(clock: Cells, clocks: list[Cells], runs: np.ndarray) -> np.ndarray:
+    """A date may be written as 20240131, and may have the time of day in another column."""
+    if not clock.dates or "clock" in clock.dates:
+        return moments_in(clock, runs) + 0.0
+    clock.check_complete()
+    hours = [cells.seconds() for cells in clocks if "clock" in cells.dates]
+    return clock.seconds() + sum(hours[:1])
 
 
 def _repeats(runs: np.ndarray, times: np.ndarray) -> np.ndarray:
