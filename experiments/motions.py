@@ -25,7 +25,7 @@ from tramjax.traces.curves import paced
 from tramjax.traces.motion import Motion
 from tramjax.traces.scores import frechet
 
-LEARNT, EVERY, WITHIN, FIRST_SEED = 5, 10, 0.2, 10
+LEARNT, EVERY, WITHIN, FIRST_SEED = 5, 10, 0.2, 20
 NETS: dict[str, tuple[dict[str, Any], int]] = {
     "the default, an Elman net": ({}, 3),
     "sign neurons (`--model tram`)": ({"model": "tram"}, 1),

@@ -128,6 +128,13 @@ def test_the_net_that_is_kept_is_never_the_untrained_one():
     assert tj.train(key(), motion, rule).best_iteration == 2
 
 
+def test_the_last_touch_puts_the_rest_at_the_goal():
+    motion = tj.traces.prepare_motion([reach(0, 30)])
+    net = tj.nets.Elman.random(key(), inputs=3, hidden=5, outputs=3)
+    before, after = (n.rollout(np.ones(3), 200)[-1] for n in (net, motion.finished(net)))
+    assert abs(after).max() < 1e-5 < 0.05 < abs(before).max()
+
+
 def test_an_open_stroke_is_never_closed_in_silence():
     with pytest.warns(tj.InputWarning, match="prepare_motion"):
         trace = tj.traces.prepare(reach(0)[:, :2])

@@ -62,6 +62,9 @@ class Layered(Net):
     def drive(self, x: Array) -> PyTree:
         return _dot(x, self.input) + self.bias
 
+    def shifted(self, offsets: Array) -> Self:
+        return self.replace(offset=self.offset + offsets)
+
     def read(self, hidden: Array) -> Scores:
         return _dot(hidden, self.readout) + self.offset
 

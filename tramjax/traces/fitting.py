@@ -14,9 +14,9 @@ from tramjax.errors import InputError, check_settings, listing
 from tramjax.execution import Execution
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.leaky import LeakyNet
-from tramjax.records import static
+from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule, check_fits
-from tramjax.rules.gradient.base import Descent, GradientRule
+from tramjax.rules.gradient.base import Descending, Descent, GradientRule
 from tramjax.rules.gradient.unrolled import Bptt
 from tramjax.rules.tram import Tram
 from tramjax.rules.tram.leaky import SOLVED_BATCHES, Leaky, Stretches, Walking
@@ -49,6 +49,17 @@ CUE_GAIN = 2.5
 
 _UNUSED = {"hidden", "cell", "loss", "noise", "batch", "decay", "restart_after", "mask", "every"}
 _TRAM_USED = {*WALK, "slowest", "rate", "feedback_rate", "output_rate"}
+
+
+class Epochs(Record):
+    """The state of a fit by gradients."""
+
+    descent: Descending
+    age: Array
+
+    @property
+    def net(self) -> Net:
+        return self.descent.net
 
 
 class Fit(Rule[Drawn]):
@@ -122,15 +133,19 @@ class Fit(Rule[Drawn]):
             check_fits(net := net or new, new)
             if self._walks:
                 return Walking.of(jax.tree.map(jnp.float32, net))
-        return self._descent(task, lesson).init(key, lesson, net)
+        return Epochs(descent=self._descent(task, lesson).init(key, lesson, net), age=jnp.int32(0))
 
     def step(self, key: PRNGKeyArray, state: PyTree, task: Drawn) -> tuple[PyTree, Cost]:
         if self._walks:
             return self._walk(key, state, task)
         lesson = self._lesson(draws.subkey(key, 2), task)
         lesson = lesson.noisy(key, self._settings(task)["noise"])
-        state, cost = self._descent(task, lesson).step(key, state, lesson)
-        return state, cost.replace(presentations=lesson.scored.size)
+        descent, cost = self._descent(task, lesson).step(key, state.descent, lesson)
+        is_last = (state.age + 1) % self._settings(task)["epochs"] == 0
+        if task.preset == "motion":
+            descent = descent.replace(net=when(is_last, task.finished, descent.net))
+        cost = cost.replace(presentations=lesson.scored.size)
+        return Epochs(descent=descent, age=state.age + 1), cost
 
     def net(self, state: PyTree) -> Net:
         return state.net
@@ -232,7 +247,8 @@ class Fit(Rule[Drawn]):
             )
 
         def solved(net: LeakyNet) -> LeakyNet:
-            return procedure.solved(net, lambda number: batch(lesson(number)), SOLVED_BATCHES)
+            net = procedure.solved(net, lambda number: batch(lesson(number)), SOLVED_BATCHES)
+            return task.finished(net)
 
         first, epochs = lesson(0), settings["epochs"]
         procedure, age = self._procedure(task, first), state.age % epochs

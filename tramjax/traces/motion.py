@@ -16,7 +16,7 @@ from tramjax.nets.base import Net
 from tramjax.records import static
 from tramjax.traces import curves
 from tramjax.traces.scores import LIMIT, frechet
-from tramjax.traces.trace import Drawn, Lesson, Names, axes_for, head_weights
+from tramjax.traces.trace import AnyNet, Drawn, Lesson, Names, axes_for, head_weights
 
 MAX_DEMONSTRATIONS = 1000
 FEWEST_ROWS = 5
@@ -133,6 +133,12 @@ class Motion(Drawn):
         moves = jnp.linalg.norm(jnp.diff(paths, axis=1, append=paths[:, -1:]), axis=2)
         left = jnp.cumsum(moves[:, ::-1], axis=1)[:, ::-1]
         return paths + (begins - paths[:, 0])[:, None] * (left / left[:, :1])[..., None]
+
+    def finished(self, net: AnyNet) -> AnyNet:
+        """Noise leaves its rest a little off the goal, so what it says there is taken off."""
+        path = jnp.pad(self.paths[0], ((0, ARRIVING * self.steps), (0, 0)))
+        said = net.unroll(path, len(path), net.first_state())[-RESTING:].mean(axis=0)
+        return net.shifted(-said) or net
 
     @property
     def grid(self) -> np.ndarray:

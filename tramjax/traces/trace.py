@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self, get_args
+from typing import ClassVar, Literal, Self, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from tramjax.traces import curves
 from tramjax.traces.scores import LENGTHS, LIMIT, SPACING, Curve, Score, frechet, score
 
 Preset = Literal["tuned", "post"]
+AnyNet = TypeVar("AnyNet", bound=Net)
 Names = str | Sequence[str]
 STEP = 0.3
 MOST_POINTS = 1000
@@ -137,6 +138,10 @@ class Drawn(Record):
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         raise NotImplementedError
+
+    def finished(self, net: AnyNet) -> AnyNet:
+        """The net after a last touch, once it has learnt."""
+        return net
 
     def beginning(self, cue: int) -> tuple[Array, int]:
         """A drawing's first point, and the steps that a net may take to find the drawing."""
