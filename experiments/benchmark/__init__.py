@@ -2,21 +2,11 @@
 
 import pandas as pd
 
-from experiments.benchmark import (
-    commands,
-    fixed_point,
-    growth,
-    learning,
-    online,
-    pytorch,
-    reading,
-    surrogate,
-    tram,
-)
+from experiments.benchmark import fixed_point, growth, learning, online, pytorch, surrogate, tram
 
 
 def run(quick: bool) -> pd.DataFrame:
-    parts = (tram, surrogate, pytorch, fixed_point, commands, reading, learning, growth, online)
+    parts = (tram, surrogate, pytorch, fixed_point, learning, growth, online)
     return pd.DataFrame([row for part in parts for row in part.rows(quick)])
 
 

@@ -253,7 +253,8 @@ class _Pool:
     """All the runs, on the host. Those that are not finished take turns in the devices' lanes."""
 
     def __init__(self, job: _Job, shared: _Shared, seeds: np.ndarray, init: Net | None) -> None:
-        one = jax.eval_shape(lambda: take(_first_runs(job, seeds[:1], init, shared), 0))
+        usual = np.resize(seeds, FIRST_LANES * len(job.devices))  # so that one tracing mostly does
+        one = jax.eval_shape(lambda: take(_first_runs(job, usual, init, shared), 0))
         if _size_of(one) * len(seeds) > MAX_RESULT_BYTES:
             raise InputError(
                 f"{len(seeds):,} results of this size would pass the limit of 4 GB: "

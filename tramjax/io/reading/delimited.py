@@ -178,7 +178,7 @@ def read_cells(
                 f"{source} line {lines.numbers[start]} has a stray quote, which swallows the rows "
                 "below it: remove it"
             )
-    too_long = cells.pop(len(names)).to_numpy() != ""
+    too_long = (cells.pop(len(names)) != "").to_numpy()
     last = cells[max(n for n, name in enumerate(names) if name or not n)]
     ends_early = (last.to_numpy() == "" if last.dtype == object else last.isna()) & is_one_line
     _check_widths(source, lines, head, starts[too_long], starts[ends_early])
@@ -197,7 +197,8 @@ def _split(
             sep=r"\s+" if separator == " " else separator,
             usecols=range(width + 1),
             index_col=False,
-            dtype={str(n): object for n in range(width + 1) if n not in numeric},
+            # With any dtype named, pandas takes twice as long over thousands of columns.
+            dtype={str(n): object for n in range(width) if n not in numeric} or None,
             na_values=dict.fromkeys(map(str, numeric), _GAPS_AMONG_NUMBERS),
             keep_default_na=False,
             skipinitialspace=True,
@@ -205,7 +206,7 @@ def _split(
             decimal=decimal,
             low_memory=len(lines) > FEW_ROWS,
         )
-    found = {n for n, dtype in enumerate(cells.dtypes) if dtype.kind in "iuf"}
+    found = {n for n, dtype in enumerate(cells.dtypes.iloc[:-1]) if dtype.kind in "iuf"}
     if len(found) < len(numeric):  # a word further down: keep that column as it was typed
         return _split(lines, separator, width, found, decimal)
     cells.columns = range(width + 1)

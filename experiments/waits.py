@@ -1,4 +1,4 @@
-"""How long a user waits for a command."""
+"""How long a user waits for a command, or for a table to be read."""
 
 import re
 import tempfile
@@ -9,15 +9,24 @@ import numpy as np
 import pandas as pd
 
 import tramjax as tj
+from experiments import benchmark
+from experiments.benchmark import reading
 from experiments.benchmark.learning import generated
 from experiments.benchmark.measure import Row, command, imports, row
 from experiments.forecasts import lorenz
 from tramjax.traces.curves import paced
 
-MAKEFILE = Path(__file__).parents[2] / "Makefile"
+MAKEFILE = Path(__file__).parents[1] / "Makefile"
 
 
-def rows(quick: bool) -> Iterator[Row]:
+def run(quick: bool) -> pd.DataFrame:
+    return pd.DataFrame([*_commands(quick), *reading.rows(quick)])
+
+
+summary = benchmark.summary
+
+
+def _commands(quick: bool) -> Iterator[Row]:
     yield _over_imports("`tramjax --help`", "--help")
     if quick:
         return
