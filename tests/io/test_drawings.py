@@ -208,7 +208,7 @@ DOUBLING = "".join(
         ('<g transform="matrix3d(1)">' + LINE + "</g>", "a.svg", "transform"),
         ("x,y\n1,2\n", "a.csv", "single point"),
         ("x,y\n1,2\nNaN,3\n", "a.csv", "line 3"),
-        ("a,b\n1,2\n2,3\n", "a.csv", "named x and y"),
+        ("a,b\np,q\nr,s\n", "a.csv", "no column of measured numbers"),
         ("junk", "a.npy", "not a NumPy array"),
     ],
 )

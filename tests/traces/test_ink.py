@@ -76,7 +76,9 @@ def test_the_right_ink_passes_after_two_laps_of_anything_and_only_for_its_own_cu
 
 def test_a_lesson_goes_round_each_lap_and_leaves_the_cue_clean():
     lesson, noisy = jax.device_get(
-        jax.jit(lambda k: (made := TASK.examples(k, (5,), 0.5), made.noisy(k, 1.0)))(key())
+        jax.jit(lambda k: (made := TASK.examples(k, (5,), 0.5, signs=True), made.noisy(k, 1.0)))(
+            key()
+        )
     )
     assert lesson.inputs[:, 0, 2:].sum(axis=0).tolist() == [4, 4]
     for inputs, targets in zip(lesson.inputs, lesson.targets, strict=True):

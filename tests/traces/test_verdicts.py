@@ -1,3 +1,5 @@
+import contextlib
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -78,7 +80,8 @@ def test_a_circle_passes_only_for_a_circle(corners, passes):
 @pytest.mark.parametrize("laps", [0.93, 1, 1.15, 1.5, 2.3])
 def test_a_loop_with_a_gap_or_an_overlap_becomes_whole_laps(laps):
     angle = np.linspace(0, 2 * np.pi * laps, 300)
-    trace = tj.traces.prepare(np.column_stack([np.cos(angle), np.sin(angle)]))
+    with pytest.warns(match="straight line") if laps < 1 else contextlib.nullcontext():
+        trace = tj.traces.prepare(np.column_stack([np.cos(angle), np.sin(angle)]))
     pixels = trace.to_pixels(trace.points)
     turning = np.diff(np.unwrap(np.arctan2(pixels[:, 1], pixels[:, 0])))
     turns = turning.sum() / (2 * np.pi)
@@ -110,5 +113,8 @@ def test_an_overshoot_is_trimmed_but_the_tail_of_a_nine_is_kept():
     trace = tj.traces.prepare(overshot)
     length = len(trace.reference) * 0.1 * trace.scales[0]
     assert length / trace.laps == pytest.approx(200 * np.pi, rel=0.02)
-    trace = tj.traces.prepare(np.vstack([overshot[:101], np.linspace([100, 5], [100, 200], 40)]))
+    with pytest.warns(match="ends 200 pixels from its start"):
+        trace = tj.traces.prepare(
+            np.vstack([overshot[:101], np.linspace([100, 5], [100, 200], 40)])
+        )
     assert trace.to_pixels(trace.reference)[:, 1].max() > 190
