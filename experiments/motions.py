@@ -134,7 +134,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
         if runs.off.isna().all():
             return cells
         return cells | {
-            "furthest from the goal": f"{runs.off.max():.2f}",
+            "furthest from the goal": f"{runs.off.max():.2g}",
             "grid starts that arrive": f"{runs.grid.mean():.1%}",
         }
 
