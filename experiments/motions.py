@@ -149,7 +149,7 @@ def plot(table: pd.DataFrame) -> Figure:
         style = {"color": COLOURS[index], "mfc": None if index == 0 else "none"}
         ax.semilogy(means[name], MARKS[index], label=name.replace("`", ""), **style)
     ax.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
-    ax.set(ylabel="Frechet distance to the unseen demonstrations")
+    ax.set(ylabel="Frechet distance, unseen")
     ax.tick_params("x", rotation=90)
     figure.legend(loc="outside right center", frameon=False)
     return figure
