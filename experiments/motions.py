@@ -40,7 +40,7 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
         learnt, unseen = demonstrations[:LEARNT], demonstrations[LEARNT:]
         motion = tj.traces.prepare_motion(learnt)
         for method, (settings, seeds) in list(NETS.items())[: 1 if quick else None]:
-            rule = tj.traces.Fit(**settings | ({"epochs": 20} if quick else {}))
+            rule = tj.traces.Fit(epochs=20) if quick else tj.traces.Fit(**settings)
             for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else seeds)):
                 found = _of_net(motion, rule, seed, unseen)
                 rows.append({"shape": name, "method": method, "seed": seed} | found)

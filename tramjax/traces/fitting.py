@@ -41,7 +41,11 @@ SIGN_PRESETS: dict[str, dict[str, Any]] = {
 """What the model tram changes in those."""
 WALK: dict[str, Any] = {"reach": 0.07, "bar": 0.8, "carry": 2.0, "momentum": 0.6, "ridge": 1e-3}
 """The options of TRAM's procedure for measured sequences, as they suit drawings."""
-WALKS = {"tuned": {"slowest": 3}, "lifts": {"slowest": 2}, "motion": {"slowest": 4, "ridge": 1e-4}}
+WALKS: dict[str, dict[str, Any]] = {
+    "tuned": {"slowest": 3},
+    "lifts": {"slowest": 2},
+    "motion": {"slowest": 4, "ridge": 1e-4},
+}
 SLOW_TO_REST, MORE_REST = ("gru", "lstm", "jordan"), 160
 """These drift from a motion's goal, unless they learn to stay there for so many more steps."""
 CUE_GAIN = 2.5
