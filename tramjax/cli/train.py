@@ -111,9 +111,8 @@ def _state_of(runs: Runs) -> str:
         done, solved = runs.finished.sum(), runs.results.solved.sum()
         return f"{done} of {len(runs.seeds)} seeds done, {solved} solved"
     best = runs.best  # some rules check their net only now and then
-    return f"iteration {best.iterations}" + f", best error {best.validation_error:.3f}" * int(
-        best.best_iteration > 0
-    )
+    error = f", best error {best.validation_error:.3f}" if best.best_iteration > 0 else ""
+    return f"iteration {best.iterations}{error}"
 
 
 def _summary(runs: Runs) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range, listing, warn
+from tramjax.io.coding.columns import PERIODS
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.reading.measurements import Measurements, read_measurements
 from tramjax.io.reading.sheet import Source
@@ -67,7 +68,7 @@ class Steps:
         last = pd.to_datetime(times[-3:], unit="s").round("us")
         if zone := re.search(r":\d\d[\d.]*(Z|[+-]\d\d:?\d\d)$", clock.texts[-1]):
             last = last.tz_localize("UTC").tz_convert(pd.Timestamp(f"2000-01-01T00:00{zone[1]}").tz)
-        months = round(self.beat / (365.2425 / 12 * 86_400), 1)
+        months = round(self.beat / (PERIODS["year"] / 12), 1)
         step = pd.Timedelta(seconds=np.median(np.diff(times))).round("us")
         if months >= 1 and months % 1 == 0 and last.is_month_end.all():
             step = pd.offsets.MonthEnd(int(months))

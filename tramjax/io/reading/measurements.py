@@ -12,7 +12,7 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.kinds import column_of, is_named_as_id
 from tramjax.io.coding.tables import Names, listed
 from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, split_unit
-from tramjax.io.reading.sheet import Sheet, Source, moments_in, read_sheet, refuse_totals
+from tramjax.io.reading.sheet import Sheet, Source, moments_in, read_sheet, refuse_totals, repeats
 from tramjax.traces.curves import MAX_COORDINATES
 
 _CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute")
@@ -85,11 +85,11 @@ def read_measurements(
     if time is not None:
         clock = sheet.column(time, sheet.decimal_mark([time])) if time else None
     times = None if clock is None else _times(clock, clocks, runs)
-    if time is None and times is not None and not clocks and _repeats(runs, times).any():
+    if time is None and times is not None and not clocks and repeats(runs, times).any():
         clock = times = None  # such as the month alone, which comes round again
     if clock is not None and times is not None:
         fix = "give each row its own time" + ", or part the runs by a column `demo`" * in_runs
-        clock.refuse(_repeats(runs, times), f"comes twice: {fix}")
+        clock.refuse(repeats(runs, times), f"comes twice: {fix}")
     order = np.lexsort([*([times] if times is not None else _by_calendar(calendar)), runs])
 
     placing = [*parting, *clocks, *calendar, *([] if clock is None else [clock])]
@@ -184,10 +184,6 @@ def _times(clock: Cells, clocks: list[Cells], runs: np.ndarray) -> np.ndarray:
     clock.check_complete()
     hours = [cells.seconds() for cells in clocks if "clock" in cells.dates]
     return clock.seconds() + sum(hours[:1])
-
-
-def _repeats(runs: np.ndarray, times: np.ndarray) -> np.ndarray:
-    return pd.DataFrame({"run": runs, "time": times}).duplicated().to_numpy()
 
 
 def _by_calendar(calendar: list[Cells]) -> list[np.ndarray]:

@@ -365,18 +365,21 @@ def in_order(
     ids.check_complete()
     which = pd.factorize(ids.texts)[0]
     moments = moments_in(times, which)
-
-    def repeats(which: np.ndarray) -> np.ndarray:
-        return pd.DataFrame({"id": which, "time": moments}).duplicated().to_numpy()
-
-    times.refuse(repeats(which), "comes twice in one sequence: give each step its own time")
+    times.refuse(
+        repeats(which, moments), "comes twice in one sequence: give each step its own time"
+    )
     merged = pd.factorize(ids.each(lambda text: typed(text, keep_case), object))[0]
     # IDs that differ only in spelling are one sequence, unless they have a time in common.
-    if merged.max() < which.max() and not repeats(merged).any():
+    if merged.max() < which.max() and not repeats(merged, moments).any():
         respelt = pd.Series(which).groupby(merged).transform("first").to_numpy() != which
         warn(f"{ids.first(respelt)} is read as an earlier ID that differs only in spelling")
         which = merged
     return np.lexsort((moments, which)), np.bincount(which)
+
+
+def repeats(which: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The rows whose time has come before in their own sequence."""
+    return pd.DataFrame({"id": which, "time": moments}).duplicated().to_numpy()
 
 
 def moments_in(times: Cells, which: np.ndarray) -> np.ndarray:
