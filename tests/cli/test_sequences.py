@@ -65,3 +65,13 @@ def test_a_sensor_log_is_learnt_scored_and_drawn(cli):
     right, sure = answers.y == labels, answers.filter(like="p_").max(axis=1)
     assert right.mean() > 0.8 and abs(sure.mean() - right.mean()) < 0.05
     assert Path("a.png").exists() and Path("b.png").exists()
+
+
+def test_a_recording_of_each_class_gives_a_net(cli):
+    for name, size in (("quiet", 1), ("loud", 9)):
+        shake = np.random.default_rng(size).normal(0, size, 400)
+        pd.DataFrame({"shake": shake, "y": name}).to_csv(f"{name}.csv", index=False)
+    line = "train sequence quiet.csv loud.csv --target y --hidden 4 --iterations 1 --out net.npz"
+    status, _, err = cli(line)
+    assert status == 0 and "2 recordings" in err
+    assert tj.io.load("net.npz").encoding.targets[0].levels == ("loud", "quiet")

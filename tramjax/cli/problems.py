@@ -34,10 +34,9 @@ def problem_of(args: Namespace, start: "tj.io.Model | None" = None) -> Problem:
         given |= {"hidden": hidden} | ({"horizon": args.horizon} if flags.get("horizon") else {})
     problem = dataclasses.replace(tj.problem(args.task, **given), hidden=hidden)
     if data := problem.data:
-        count = len(data.coded.lengths) if data.follows is None else (~data.follows).sum()
-        noun = data.encoding.noun.removesuffix(
-            "s" * (count == 1 and data.encoding.noun != "series")
-        )
+        count, noun = data.count, data.encoding.noun
+        if count == 1 and noun != "series":
+            noun = noun.removesuffix("s")
         say(f"{problem.name}: {count:,} {noun}")
         for line in (*data.encoding.describe(), *data.notes):
             say(_INDENTED.fill(line))

@@ -144,6 +144,11 @@ class Dataset:
         )
 
     @property
+    def count(self) -> int:
+        """The number of cases, in which the pieces of a recording count as one."""
+        return len(_beginnings(np.arange(len(self.coded.lengths)), self.follows))
+
+    @property
     def is_exact(self) -> bool:
         """Whether it is logic, of which a net should get every answer right."""
         columns = self.encoding.inputs + self.encoding.targets
