@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import hashlib
 import io
 import itertools
 import math
@@ -29,11 +30,12 @@ _FORMULA = re.compile(r"[=@\t\r]|[+-](?!(\d*\.?\d+([eE][+-]?\d+)?|[+-]*)$)")
 
 
 class FileKind(NamedTuple):
-    """What an output is. It may replace a file that opens alike, and no other."""
+    """What an output is. It may replace another file of its kind, and no other."""
 
     what: str
-    opening: bytes
-    """A regular expression, in which a full stop matches any byte."""
+    opening: bytes | None = None
+    """A regular expression for the first bytes of such a file. Users' own text files can open as
+    ours do, so those kinds have none: they are known by the receipt that writing them left."""
 
 
 SAVED_NET = FileKind("a saved net", rb"PK\x03\x04.{26}meta\.npy")
@@ -115,6 +117,24 @@ def picture_format(path: PathLike) -> str:
 def write_text(path: PathLike, text: str, kind: FileKind | None = None) -> None:
     with replacing(path, kind) as scratch:
         scratch.write_text(text, encoding="utf-8")
+    if kind is not None and kind.opening is None:
+        with contextlib.suppress(OSError):  # without a receipt, the file is just never replaced
+            _receipt(path).parent.mkdir(parents=True, exist_ok=True)
+            _receipt(path).write_text(_digest(path))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tramjax"
+
+
+def _receipt(path: PathLike) -> Path:
+    """The file that holds the digest of what was last written to `path`."""
+    return cache_folder() / "written" / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()
+
+
+def _digest(path: PathLike) -> str:
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def write_all(texts: Mapping[Path, str]) -> None:
@@ -176,11 +196,14 @@ def _check_replaceable(path: PathLike, kind: FileKind | None) -> None:
     # Renaming onto a file ignores its permissions, and so does root.
     if not (file.stat().st_mode & 0o222 and os.access(file, os.W_OK)):
         raise InputError(f"can't write {path}: it is write-protected, so name another file")
-    if kind is None:
+    if kind is None or not file.stat().st_size:
         return
-    with file.open("rb") as stream:
-        opening = stream.read(4096)
-    if opening and not re.match(kind.opening, opening, re.DOTALL):
+    if kind.opening is None:
+        is_ours = _receipt(file).is_file() and _receipt(file).read_text() == _digest(file)
+    else:
+        with file.open("rb") as stream:
+            is_ours = bool(re.match(kind.opening, stream.read(4096), re.DOTALL))
+    if not is_ours:
         raise InputError(
             f"{path} is not {kind.what}, and would be overwritten: name another file, or remove it"
         )

@@ -173,3 +173,13 @@ def test_the_models_whose_weights_have_changed_form_run_as_they_did(model):
     drawn = pd.read_csv(FIXTURES / f"lifts-{model}-v2.csv").to_numpy()
     net = tj.io.load(FIXTURES / f"lifts-{model}-v2.npz").net
     np.testing.assert_allclose(net.rollout(drawn[0], 20), drawn, atol=1e-4)
+
+
+def test_a_drawing_replaces_only_what_it_wrote_there_itself(cli):
+    line = ["trace", "draw", str(FIXTURES / "trace-v1.npz"), "--steps", "5", "--out"]
+    assert cli([*line, "pen.csv"])[0] == cli([*line, "pen.csv"])[0] == 0
+    drawn = Path("pen.csv").read_text()
+    for name, text in (("demo.csv", drawn), ("pen.csv", drawn + "1,2\n")):
+        Path(name).write_text(text)
+        status, _, err = cli([*line, name])
+        assert status == 2 and "overwritten" in err and Path(name).read_text() == text

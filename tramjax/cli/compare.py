@@ -14,7 +14,7 @@ from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.files import FileKind, to_csv, write_text
 
-RUNS = FileKind("a table of runs", rb"rule,seed,status,")
+RUNS = FileKind("a table of runs as tramjax left it")
 HISTORY = 100
 
 

@@ -11,6 +11,7 @@ import jax
 import jaxlib.version
 
 from tramjax.errors import InputError, check_range
+from tramjax.files import cache_folder
 
 CACHE_BYTES = 2**28
 CACHE_FAULT = "Error (reading|writing) persistent compilation cache"
@@ -28,9 +29,8 @@ def configure(seeds: int | None = None) -> None:
         with contextlib.suppress(RuntimeError):  # a program that calls main() has started JAX
             jax.config.update("jax_num_cpu_devices", devices)
     if settings["jax_compilation_cache_dir"] is None:
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         with contextlib.suppress(OSError):  # a read-only home only costs time
-            (folder := caches / "tramjax" / "compiled").mkdir(parents=True, exist_ok=True)
+            (folder := cache_folder() / "compiled").mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -1,6 +1,5 @@
 """What a pen drew, as CSV, SVG, PNG or an animated GIF. The pen is up between two strokes."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ SIDE = 480
 MOST_FRAMES = 150
 FRAME_MS, LAST_FRAME_MS = 50, 1500
 INK, TIP = "#0072B2", "#D55E00"
-SVG = FileKind("a picture that tramjax drew", rb"<svg [^>]*class=\"tramjax\"")
+DRAWN = FileKind("a drawing as tramjax left it")
 
 
 def pen_csv(
@@ -42,16 +41,14 @@ def write_pen(path: PathLike, strokes: Sequence[np.ndarray], **columns: Any) -> 
     if suffix not in (".csv", ".svg", ".png", ".gif"):
         raise InputError(f"can't write {path}: end its name in .csv, .svg, .png or .gif")
     if suffix == ".csv":
-        text = pen_csv(strokes, **columns)
-        header = re.escape(text.partition("\n")[0].removeprefix("stroke,").encode())
-        write_text(path, text, FileKind("a pen's points", rb"(stroke,)?%b\n" % header))
+        write_text(path, pen_csv(strokes, **columns), DRAWN)
         return
     if strokes[0].shape[1] != 2:
         raise InputError(
             f"a picture needs two coordinates, not {strokes[0].shape[1]}: write a .csv"
         )
     if suffix == ".svg":
-        write_text(path, _svg(strokes), SVG)
+        write_text(path, _svg(strokes), DRAWN)
         return
     first, *rest = _frames(strokes, MOST_FRAMES if suffix == ".gif" else 1)
     with replacing(path) as scratch:
@@ -78,7 +75,7 @@ def _svg(strokes: Sequence[np.ndarray]) -> str:
     corner = np.where(points.min(axis=0) < 0, points.min(axis=0) - margin, 0)
     width, height = points.max(axis=0) + margin - corner
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="tramjax" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" '
         f'width="{width:.7g}" height="{height:.7g}" '
         f'viewBox="{corner[0]:.7g} {corner[1]:.7g} {width:.7g} {height:.7g}">'
     ]

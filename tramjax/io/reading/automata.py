@@ -16,7 +16,7 @@ from tramjax.tasks.automata import Automaton, one_hot
 MAX_JSON_BYTES = 16 * 2**20
 MAX_DOT_BYTES = 2 * 2**20
 DOT_SUFFIXES = (".dot", ".gv")
-DOT_FILE = FileKind("an automaton that tramjax wrote", rb"digraph automaton \{\r?\nrankdir=LR;")
+DOT_FILE = FileKind("an automaton as tramjax left it")
 
 Attributes = dict[str, str]
 
