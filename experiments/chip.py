@@ -103,7 +103,7 @@ def trained(logs: pd.DataFrame, seed: int, quick: bool = False) -> tj.io.Model:
         logs, "activity", id="recording", time="time", group="person", category="activity"
     )
     rule = tj.rules.Tram(hidden=16, shown=32) if quick else tj.rules.Tram(hidden=16)
-    return tj.io.fit(data, rule, seed=seed, scored=False).model
+    return tj.fit(data, rule, seed=seed, scored=False).model
 
 
 def outputs_only(exported: Exported) -> Exported:

@@ -23,8 +23,8 @@ import tramjax as tj
 from experiments import public, toolchains
 from tramjax.export import checks
 from tramjax.export.rounding import assembled, rounded_rows
-from tramjax.io.models.model import plain_encoding
 from tramjax.io.reading.sheet import read_sheet
+from tramjax.models.model import plain_encoding
 
 SEEDS = 3
 SERIES = "ECG5000"

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from scipy.integrate import solve_ivp
 
 import tramjax as tj
-from tramjax.io.models.forecasting import ECHO, HIDDEN, SHARE, horizons
+from tramjax.models.forecasting import ECHO, HIDDEN, SHARE, horizons
 from tramjax.nets.loop import continuations
 from tramjax.plots.style import COLOURS, new_figure
 

@@ -56,7 +56,7 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> dict[str, list
     }
     return {
         method: [
-            tj.io.fit(table, rule, seed=seed, scored=False).model.predict(test).target
+            tj.fit(table, rule, seed=seed, scored=False).model.predict(test).target
             for seed in range(SEEDS)
         ]
         for method, rule in list(rules.items())[: 1 if quick else None]

@@ -44,7 +44,7 @@ def fitted(name: str, folder: Path) -> dict[str, float]:
         pd.DataFrame(steps).add_prefix("x").assign(target=classes)
         for steps, classes in ((x, labels), (test_x, test_labels))
     )
-    found: Any = tj.io.fit(tj.io.read_series(train, "target")).model.score(test)["target"]
+    found: Any = tj.fit(tj.io.read_series(train, "target")).model.score(test)["target"]
     return {score: found[score] for score in ("accuracy", "calibration_error")}
 
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import tramjax as tj
 from experiments import public
-from tramjax.io.coding.scores import calibration_error
+from tramjax.models.scores import calibration_error
 from tramjax.rules.base import Rule
 from tramjax.tasks.base import Examples
 
@@ -51,7 +51,7 @@ def scored(
         data = tj.io.read_table(train, "target", category=["target"])
         for method, rule, seeds, budget in methods(name, data.task):
             for seed in range(1 if quick else seeds):
-                found = tj.io.fit(data, rule, seed=seed, budget=budget).model.score(test)["target"]
+                found = tj.fit(data, rule, seed=seed, budget=budget).model.score(test)["target"]
                 scores = {score: found[score] for score in ("accuracy", "calibration_error")}
                 rows.append({"table": name, "method": method, "seed": seed} | scores)
                 print(*rows[-1].values(), flush=True)

@@ -5,7 +5,7 @@ import types
 import numpy as np
 
 import tramjax as tj
-from tramjax.io.models import fitting
+from tramjax.models import fitting
 
 
 class Linear(tj.nets.Net):
@@ -48,7 +48,7 @@ def fit_nearest(task):
 
 
 def trained_by(monkeypatch, learner):
-    """Have `io.fit` train with a function from a task to a net. Gives the list of those tasks."""
+    """Have `tj.fit` train with a function from a task to a net. Gives the list of those tasks."""
     given = []
 
     def train_seeds(task, rule, **_):

@@ -44,7 +44,7 @@ def fitted_and_fresh(seed, real):
     rows, each = world(seed, real, ties), 3 if ties else 1
     table = rows(ROWS, each)
     data = tj.io.read_table(table, "y", ignore=["patient"] * (ties == "groups"))
-    return table, tj.io.fit(data), rows(FRESH, 1), ROWS // each
+    return table, tj.fit(data), rows(FRESH, 1), ROWS // each
 
 
 def seeds(quick, count):
@@ -86,7 +86,7 @@ def test_with_no_signal_the_answer_is_the_commonest_class_at_its_rate():
 def test_the_seed_that_is_picked_from_many_is_not_scored_by_the_rows_that_picked_it():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(400, 6))).assign(y=random.choice(["a", "b"], 400))
-    fitted = tj.io.fit(
+    fitted = tj.fit(
         tj.io.read_table(table, "y"),
         tj.rules.Bptt(hidden=8),
         seeds=20,
@@ -97,4 +97,4 @@ def test_the_seed_that_is_picked_from_many_is_not_scored_by_the_rows_that_picked
 
 def test_a_handful_of_rows_is_fitted_exactly():
     fruit = Path(__file__).parent / "io" / "fixtures" / "fruit.csv"
-    assert tj.io.fit(tj.io.read_table(fruit, "kind")).model.score(fruit)["kind"]["accuracy"] == 1
+    assert tj.fit(tj.io.read_table(fruit, "kind")).model.score(fruit)["kind"]["accuracy"] == 1

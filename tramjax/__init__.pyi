@@ -1,7 +1,9 @@
-from . import analysis, export, io, nets, plots, rules, sweeps, tasks, traces, training
+from . import analysis, export, io, models, nets, plots, rules, sweeps, tasks, traces, training
 from .analysis import compare
 from .catalogue import Problem, problem
 from .errors import InputError, InputWarning
+from .files import TextFile
+from .models import fit
 from .records import Record, static, take
 from .training import Budget, Result, Status, train, train_seeds
 
@@ -14,10 +16,13 @@ __all__ = [
     "Record",
     "Result",
     "Status",
+    "TextFile",
     "analysis",
     "compare",
     "export",
+    "fit",
     "io",
+    "models",
     "nets",
     "plots",
     "problem",

@@ -19,7 +19,8 @@ from tramjax.training.driver import TaskSource
 from tramjax.training.seeds import Runs, train_seeds
 
 if TYPE_CHECKING:  # `io` brings pandas, which a task with no file can do without
-    from tramjax.io import Dataset, Fitted, Model
+    from tramjax.io import Dataset
+    from tramjax.models import Fitted, Model
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,11 +48,13 @@ class Problem:
         return None if self.data is None else self.data.validation
 
     def fit(self, rule: Rule, *, seeds: int = 1, **how: Any) -> "Fitted":
-        """As `io.fit`. A task that is no dataset gets no score but its runs' errors."""
+        """As `tj.fit`. A task that is no dataset gets no score but its runs' errors."""
         if self.data is None:
             runs = self.train(rule, seeds=seeds, **how)
-            return tj.io.Fitted(model=self.model_of(runs), runs=runs, interrupted=runs.interrupted)
-        fitted = tj.io.fit(self.data, rule.sized(self.hidden), seeds=seeds, **how)
+            return tj.models.Fitted(
+                model=self.model_of(runs), runs=runs, interrupted=runs.interrupted
+            )
+        fitted = tj.fit(self.data, rule.sized(self.hidden), seeds=seeds, **how)
         model = dataclasses.replace(fitted.model, configuration=self.remembered)
         return dataclasses.replace(fitted, model=model)
 
@@ -63,7 +66,7 @@ class Problem:
 
     def model_of(self, runs: Runs) -> "Model":
         """The best net of `train`, which takes its inputs as they are."""
-        from tramjax.io.models.model import Model, plain_encoding
+        from tramjax.models.model import Model, plain_encoding
 
         net, seed = runs.best.net, int(runs.seeds[runs.best_index])
         encoding = plain_encoding(net, self.bits)
@@ -143,9 +146,8 @@ def _sequence(*, language: str | None = None, **settings: Any) -> Problem:
         source = settings.pop("file")
         data = tj.io.read_sequences(source, **settings)
         names = source if isinstance(source, list | tuple) else [source]
-        return Problem(
-            name=f"{names[0]}" + (len(names) > 1) * f" and {len(names) - 1} more", source=data
-        )
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        return Problem(name=f"{names[0]}{more}", source=data)
     if language is None or given:
         raise InputError("give either --language, or files and a --target")
     settings.pop("encoding", None)  # a language's inputs are always its symbols

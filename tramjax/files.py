@@ -1,6 +1,7 @@
 """Reading a user's file, and writing files whole or not at all, with no harm to other work."""
 
 import contextlib
+import dataclasses
 import gzip
 import hashlib
 import io
@@ -24,9 +25,22 @@ PathLike = str | os.PathLike[str]
 
 BLOCK = 2**20
 GZIPPED = (".gz", ".svgz")
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""What editors and spreadsheets save."""
+UNICODE = ("utf_8", "utf_16")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!(\d*\.?\d+([eE][+-]?\d+)?|[+-]*)$)")
+
+
+@dataclasses.dataclass(frozen=True)
+class TextFile:
+    """A path with the encoding of its text, such as "cp1251". It goes wherever a path does."""
+
+    path: PathLike
+    encoding: str
+    may_be_unicode: bool = False
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    __str__ = __fspath__
 
 
 class FileKind(NamedTuple):
@@ -54,7 +68,7 @@ def check_readable(path: PathLike, most_bytes: int) -> Path:
 
 
 def read_text(path: PathLike, most_bytes: int) -> str:
-    return decoded(read_bytes(path, most_bytes), path)
+    return decoded(read_bytes(path, most_bytes), path)[0]
 
 
 def read_bytes(path: PathLike, most_bytes: int) -> bytes:
@@ -76,23 +90,26 @@ def opened(file: Path) -> Iterator[io.BufferedIOBase]:
         raise InputError(f"{file} can't be unpacked ({error}): compress it again") from None
 
 
-def decoded(data: bytes, path: PathLike) -> str:
-    """A file's bytes as text, whose lines end in a line feed."""
+def decoded(data: bytes, path: PathLike) -> tuple[str, str]:
+    """A file's bytes as text, whose lines end in a line feed; and the name of their encoding."""
     import charset_normalizer  # only now, since it is slow to import
 
+    file = path if isinstance(path, TextFile) else TextFile(path, "cp1252", may_be_unicode=True)
+    encodings = [*UNICODE, file.encoding] if file.may_be_unicode else [file.encoding]
     # One byte is too little to judge by its looks, so the first encoding that fits the whole file
     # wins. Judged by its looks, a small file of UTF-8 with a sign such as ± is taken for cp1252.
     found = charset_normalizer.from_bytes(
         data,
-        cp_isolation=ENCODINGS,
+        cp_isolation=encodings,
         steps=1,
         chunk_size=1,
         threshold=math.inf,
         preemptive_behaviour=False,
     ).best()
     if found is None or "\0" in (text := str(found)):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or cp1252: save it as 'CSV UTF-8'")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        names = " or ".join(encodings).upper().replace("_", "-")
+        raise InputError(f"{path} is not text in {names}: name its --encoding, or save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, found.encoding
 
 
 def to_csv(table: "pd.DataFrame", float_format: str | None = None) -> str:

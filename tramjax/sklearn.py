@@ -14,14 +14,14 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Cases
 from tramjax.io.coding.kinds import column_of, kind_of
-from tramjax.io.coding.scores import values_of
 from tramjax.io.coding.series import SeriesEncoding
 from tramjax.io.coding.tables import RowEncoding
-from tramjax.io.models.fitting import fit
-from tramjax.io.models.model import Answers, Model
 from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.recordings import from_arrays
 from tramjax.io.reading.sheet import Sheet, read_sheet
+from tramjax.models.fitting import fit
+from tramjax.models.model import Answers, Model
+from tramjax.models.scores import values_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -91,7 +91,9 @@ class TramLabeller(ClassifierMixin, TramEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`, calibrated on samples that were held out."""
         answers = self._answers(X)
-        return answers.chances(np.asarray(answers.prediction.scores), self.encoding_.targets[0])
+        return answers.probabilities(
+            np.asarray(answers.prediction.scores), self.encoding_.targets[0]
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Each sample's class: the likeliest, unless `class_weight` favours another."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from tramjax.io.models.model import plain_encoding
+from tramjax.models.model import plain_encoding
 from tramjax.nets import Head, Net, Sizes
 
 

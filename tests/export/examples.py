@@ -29,7 +29,7 @@ def number(name, **more):
 
 BITS = (bit("door"), bit("lamp"), category("mode\n*/", "off", "eco", "full"))
 MIXED = (
-    number("size", gap_flag=True),
+    number("size", gap_flag=True, missing=("-9999",)),
     category("wood", "Éclair", "oak, red", "7", ""),
     number("share", mean=0.4, scale=0.1, percent=True),
     bit("dry"),
@@ -61,6 +61,9 @@ def trained(net, coding):
     familiar = Familiar(
         low=(-2.5,) * width, high=(3,) * width, still=(length // 6,) * width, length=length
     )
+    if isinstance(net, tj.nets.LeakyNet):  # its first input may rest near 0
+        rests = {"rest_low": (-0.1,) + (1,) * (width - 1), "rest_high": (0.1,) + (0,) * (width - 1)}
+        familiar = dataclasses.replace(familiar, **rests) if net.pooling == 2 else familiar
     targets = tuple(
         dataclasses.replace(c, sharpness=0.7, offsets=tuple(np.linspace(-1, 0.5, len(c.levels))))
         for c in coding.targets

@@ -1,6 +1,8 @@
 import csv
 import dataclasses
 import io
+import json
+import re
 import shutil
 import subprocess
 
@@ -18,6 +20,7 @@ from experiments.toolchains import (
     on_host,
     order,
 )
+from tests.export import examples
 from tests.export.examples import HOSTILE, KINDS, exported
 from tramjax.export import c, checks
 
@@ -242,3 +245,45 @@ def test_two_nets_share_an_arduino_library_and_a_sketch_prints_the_answers(tmp_p
         f"{HOSTILE[first.classes.item()]} {first.confidence.item()}%",
         f"{HOSTILE[stuck.classes.item()]} 0% (unfamiliar input)",
     ]
+
+
+def test_the_example_takes_a_missing_value_code_as_a_gap(built):
+    rest = ",7,40%,1,3,20\n"
+    said = [run(built("layered, real") / "example", size + rest) for size in ("", "-9999.0", "-99")]
+    assert said[0].stdout == said[1].stdout != said[2].stdout
+
+
+def test_each_librarys_example_finds_its_own_net(tmp_path):
+    for name, kind in (("pump", "leaky"), ("fan", "series"), ("насос", "layered")):
+        exported(kind).write(tmp_path / name)
+    for folder in tmp_path.iterdir():
+        sketch = (folder / "examples/net_serial/net_serial.ino").read_text()
+        (header,) = re.findall("#include <(.*)>", sketch)
+        others = [f"-I{other}" for other in tmp_path.iterdir() if other != folder]
+        line = ["cc", "-M", *others, f"-I{folder}", "-x", "c", "-"]
+        found = subprocess.check_output(line, input=f"#include <{header}>\n", text=True)
+        assert re.findall(r"\S+/net\.h", found) == [str(folder / "net.h")]
+        assert json.loads((folder / "library.json").read_text())["frameworks"] == "*"
+
+
+@needs_avr
+@pytest.mark.parametrize(("inputs", "hidden", "limit"), [(180, 190, "32,767"), (175, 175, "64 KB")])
+def test_a_net_too_large_for_an_avr_is_a_build_error_there(tmp_path, inputs, hidden, limit):
+    columns = tuple(examples.number(f"x{n}") for n in range(inputs))
+    net = examples.settling(columns, examples.SEVERAL, hidden, feedback=1.0 * (hidden == inputs))
+    tj.export.convert(*net, bits=8).write(tmp_path)
+    line = ["avr-gcc", "-mmcu=atmega2560", "-c", "net.c"]
+    built = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert built.returncode and limit in built.stderr
+    subprocess.run(["cc", *STRICT, "-c", "net.c"], cwd=tmp_path, check=True)
+
+
+def test_on_an_esp8266_every_constant_is_marked_for_flash(tmp_path):
+    exported("layered").write(tmp_path)
+    reads = {"byte": 8, "word": 16, "dword": 32}
+    macros = [f"#define pgm_read_{k}(at) (*(const uint{n}_t *)(at))" for k, n in reads.items()]
+    macros.append('#define PROGMEM __attribute__((section(".irom.text")))')
+    (tmp_path / "pgmspace.h").write_text("\n".join(macros) + "\n")
+    subprocess.run(["cc", "-DESP8266", "-I.", "-c", "net.c"], cwd=tmp_path, check=True)
+    sections = subprocess.check_output(["size", "-A", "net.o"], cwd=tmp_path, text=True)
+    assert ".irom.text" in sections and ".rodata" not in sections

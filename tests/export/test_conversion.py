@@ -212,5 +212,6 @@ def test_a_column_too_large_for_the_raw_scale_gets_its_own_and_spoils_no_other(t
     )
     found = tj.export.convert(*examples.settling(columns, SEVERAL))
     found.write(tmp_path)
-    assert '"hertz" is times 0.1 in place' in (tmp_path / "net.h").read_text()
-    assert found.code([0.003 * found.raw_scale, 4.8e8]).tolist() == [1024, -2048]
+    header = (tmp_path / "net.h").read_text()
+    assert "#define NET_RAW_SCALES {1000000, 0.1}" in header and "NET_RAW_SCALE " not in header
+    assert found.code((found.raw_scale * [0.003, 4.8e9]).round()).tolist() == [1024, -2048]

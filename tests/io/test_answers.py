@@ -13,13 +13,8 @@ from sklearn.linear_model import LogisticRegression
 import tramjax as tj
 from tests.helpers import key, net_of
 from tramjax.io.coding.columns import Column
-from tramjax.io.coding.scores import (
-    Marks,
-    Rates,
-    calibrated_column,
-    calibration_error,
-    probabilities,
-)
+from tramjax.models.calibration import Rates, calibrated_column
+from tramjax.models.scores import Predictions, calibration_error, probabilities_of
 
 PRICES = "price;kind\n12,5;cheap\n80;cheap\n1.800;dear\n2.400,5;dear\n3.100;dear\n"
 
@@ -128,7 +123,7 @@ def test_calibration_finds_the_odds_that_made_the_labels():
     fields, offsets = 20 * random.normal(size=(20_000, 3)), np.array([1.0, 0, -1])
     truth = (0.1 * fields + offsets + random.gumbel(size=fields.shape)).argmax(axis=1)
     column = Column(name="y", kind="category", levels=("a", "b", "c"))
-    marks = Marks(column=column, said=truth, truth=truth, fields=fields)
+    marks = Predictions(column=column, predicted=truth, truth=truth, fields=fields)
     found = calibrated_column(marks, Rates(np.bincount(truth) / len(truth)))
     assert found.sharpness == pytest.approx(0.1, rel=0.03)
     np.testing.assert_allclose(found.offsets, offsets, atol=0.06)
@@ -136,7 +131,9 @@ def test_calibration_finds_the_odds_that_made_the_labels():
     bits = dataclasses.replace(marks, truth=(truth == 0) * 1, fields=lone, weights=weights)
     found = calibrated_column(bits, Rates(np.bincount(bits.truth, weights) / weights.sum()))
     logistic = LogisticRegression().fit(lone, bits.truth, weights)
-    np.testing.assert_allclose(probabilities(lone, found), logistic.predict_proba(lone), atol=2e-3)
+    np.testing.assert_allclose(
+        probabilities_of(lone, found), logistic.predict_proba(lone), atol=2e-3
+    )
 
 
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy():

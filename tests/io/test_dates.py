@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import tramjax as tj
-from tramjax.io.coding.kinds import column_of, infer_kinds, moments
+from tramjax.io.clock import Clock, arrange
+from tramjax.io.coding.kinds import column_of, infer_kinds
 from tramjax.io.reading.cells import Cells
-from tramjax.io.reading.sheet import in_order, read_sheet
+from tramjax.io.reading.sheet import read_sheet
 
 START = datetime.datetime(2023, 11, 5, 0, 15, tzinfo=datetime.UTC)
 MOMENTS = [START + datetime.timedelta(days=11 * n, minutes=157 * n) for n in range(50)]
@@ -27,7 +28,7 @@ def test_spellings(form):
     zone = datetime.timezone(datetime.timedelta(hours=-3.5 * ("%z" in form)))
     cells = cells_of(*(moment.astimezone(zone).strftime(form) for moment in MOMENTS), "NA")
     expected = SECONDS if form in TIMES else SECONDS // 86400 * 86400
-    np.testing.assert_array_equal(moments(cells), [*expected, np.nan])
+    np.testing.assert_array_equal(cells.seconds(), [*expected, np.nan])
     assert infer_kinds([cells], (), {}) == {"day": "number"}
     cycles = ("year", "week", "day") if form in TIMES else ("year", "week")
     assert column_of(cells, "number").cycles == cycles
@@ -40,7 +41,7 @@ def test_real_date_cells(tmp_path, suffix):
         pytest.importorskip("openpyxl" if suffix == ".xlsx" else "pyarrow")
         source = tmp_path / f"t{suffix}"
         (frame.to_excel if suffix == ".xlsx" else frame.to_parquet)(source, index=False)
-    np.testing.assert_array_equal(moments(read_sheet(source, (), text=()).column("day")), SECONDS)
+    np.testing.assert_array_equal(read_sheet(source, (), text=()).column("day").seconds(), SECONDS)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_real_date_cells(tmp_path, suffix):
 )
 def test_what_only_resembles_a_date_is_a_category(texts):
     cells = cells_of(*texts)
-    assert moments(cells) is None and infer_kinds([cells], (), {}) == {"day": "category"}
+    assert not cells.are_dates and infer_kinds([cells], (), {}) == {"day": "category"}
 
 
 @pytest.mark.parametrize(
@@ -90,4 +91,4 @@ def test_a_date_has_a_trend_and_places_and_new_ones_follow_its_order():
 )
 def test_dates_and_clocks_order_steps(times, order):
     sheet = read_sheet(pd.DataFrame({"run": 1, "t": times}), ())
-    assert in_order(sheet, "run", "t")[0].tolist() == order
+    assert arrange(sheet, ["run"], Clock.of(sheet, ["t"])).rows.tolist() == order

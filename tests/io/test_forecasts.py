@@ -1,6 +1,7 @@
 import dataclasses
 import io
 import json
+import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +12,16 @@ import tramjax as tj
 from experiments.forecasts import lorenz
 from tests.helpers import key
 from tramjax.io.coding.forecasts import Steps
-from tramjax.io.models import forecasting
-from tramjax.io.reading.measurements import read_measurements
+from tramjax.io.coding.measurements import read_measurements
+from tramjax.models import forecasting
 from tramjax.nets.loop import continuations
 from tramjax.nets.rate import EchoNet
 
 ROWS = 120
+
+
+def steps_of(source, **flags):
+    return Steps.of(read_measurements(source, tj.io.Flags(**flags), "forecast"))
 
 
 def sales(count=ROWS):
@@ -29,7 +34,6 @@ def sales(count=ROWS):
 def found():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(forecasting, "ECHO", {name: v[:1] for name, v in forecasting.ECHO.items()})
-        patch.setattr(forecasting, "PASSES", 1)
         return tj.io.fit_forecast(sales(), hidden=8)
 
 
@@ -63,11 +67,15 @@ def test_a_trend_with_a_season_is_continued_with_its_dates_and_after_saving(foun
 
 def test_the_baseline_of_the_last_value_is_right_and_the_net_beats_it(found):
     sold, block, ahead = sales().sold.to_numpy(), 18, 6
-    origins = np.arange(ROWS - block, ROWS - ahead + 1)
-    wanted = [np.sqrt(((sold[origins + h] - sold[origins - 1]) ** 2).mean()) for h in range(ahead)]
+    ends = [np.arange(ROWS - block + h, ROWS) for h in range(ahead)]
+    wanted = [np.sqrt(((sold[end] - sold[end - h - 1]) ** 2).mean()) for h, end in enumerate(ends)]
     np.testing.assert_allclose(found.errors["last"], wanted, rtol=1e-4)
     assert (found.errors.net < found.errors["last"] / 20).all() and found.diverged == 0
-    assert set(found.tried.net) == {"linear autoregression", "echo state net", "GRU"}
+    assert set(found.tried.net) == {
+        "linear autoregression",
+        "echo state net",
+        "last season, repeated",
+    }
 
 
 def test_the_rows_that_score_choose_nothing():
@@ -78,12 +86,12 @@ def test_the_rows_that_score_choose_nothing():
     assert not np.allclose(a.errors.net, b.errors.net) and a.errors.net.mean() > 0.6
 
 
-def test_a_forecast_that_diverges_says_so_and_gives_no_numbers(found):
+def test_a_forecast_that_runs_far_warns_and_gives_its_numbers(found):
     net = found.model.net
-    wild = dataclasses.replace(found.model, net=net.replace(direct=1.3 * net.direct))
-    with pytest.warns(tj.InputWarning, match="diverges at row"):
-        said = wild.predict(sales(), ahead=300).sold
-    assert said[:1].notna().all() and said[-100:].isna().all() and said.abs().max() < 4000
+    growing = dataclasses.replace(found.model, net=net.replace(direct=1.3 * net.direct))
+    with pytest.warns(tj.InputWarning, match="far from any number"):
+        said = growing.predict(sales(), ahead=60).sold
+    assert said.notna().all() and said.max() > 10_000 and said.min() >= 0
 
 
 @pytest.mark.parametrize(
@@ -107,11 +115,11 @@ def test_a_table_that_cannot_be_continued_is_refused(found, table, words):
         ("5\n6\n7\n", "1", [5, 6, 7]),
         ("Flow at the weir\n\nflow\n5\n\n7\n", "flow", [5, np.nan, 7]),
         ("year,people\n1992,7\n1991,6\n1990,5\n", "people", [5, 6, 7]),
-        ("year,month,v\n2001,1,7\n2000,12,6\n2000,11,5\n", "v", [5, 6, 7]),
+        ("a,b,v\n2001,1,7\n2000,12,6\n2000,11,5\n", "v", [5, 6, 7]),
         ("T,p\n9,1\n7,2\n8,3\n", "T p", [9, 7, 8]),
-        ("date,v\n20240201,7\n20240130,5\n20240131,6\n", "v", [5, 6, 7]),
-        (",0\n0,5\n1,6\n2,7\n", "0", [5, 6, 7]),
-        (",v\n0,5\n1,6\n2,7\n", "v", [5, 6, 7]),
+        ("date,v\n2024-02-01,7\n2024-01-30,5\n2024-01-31,6\n", "v", [5, 6, 7]),
+        (",0\n0,5\n1,6\n2,7\n3,2\n", "0", [5, 6, 7]),
+        (",v\n0,5\n1,6\n2,7\n3,2\n", "v", [5, 6, 7]),
         (
             "date,time,v\n2024-01-02,00:00,7\n2024-01-01,22:00,5\n2024-01-01,23:00,6\n",
             "v",
@@ -122,32 +130,61 @@ def test_a_table_that_cannot_be_continued_is_refused(found, table, words):
 )
 def test_what_places_the_rows_orders_them_and_is_not_predicted(tmp_path, text, names, values):
     (tmp_path / "t.csv").write_text(text)
-    steps = Steps.of(read_measurements(tmp_path / "t.csv"))
+    steps = steps_of(tmp_path / "t.csv")
     assert [column.name for column in steps.table.columns] == names.split()
     np.testing.assert_array_equal(steps.values[:3, 0], values)
-    clock = steps.table.clock.name if steps.table.clock else ""
-    again = read_measurements(tmp_path / "t.csv", columns=names.split(), usual_time=clock)
-    np.testing.assert_array_equal(again.values, steps.table.values)
+    again = steps_of(tmp_path / "t.csv", columns=names.split())
+    np.testing.assert_array_equal(again.values, steps.values)
 
 
 def test_numbers_in_an_unknown_spelling_lose_no_column():
     with pytest.raises(tj.InputError, match="'5-' is not a number"):
-        read_measurements(pd.DataFrame({"a": [1, 2], "b": ["5-", "6-"]}))
+        steps_of(pd.DataFrame({"a": [1, 2], "b": ["5-", "6-"]}))
 
 
-def test_a_wild_number_is_a_gap_and_says_so(found):
+@pytest.mark.parametrize("code", [-9999, -999])
+def test_codes_are_gaps_however_many_there_are(found, code):
     table = sales()
-    table.loc[60, "sold"] = -9999e3
-    assert np.isnan(Steps.of(read_measurements(table)).values).sum() == 1
-    with pytest.warns(tj.InputWarning, match="line 61 of sold"):
+    table.loc[10:70:10, "sold"] = code
+    assert np.isnan(steps_of(table).values).sum() == 7
+    assert (steps_of(table, missing="none").values == code).sum() == 7
+    with pytest.warns(tj.InputWarning, match="line 11, column 'sold'"):
         said = found.model.predict(table, ahead=3)
     np.testing.assert_allclose(said.sold, sales(ROWS + 3).sold[ROWS:], atol=5)
 
 
-def test_later_times_keep_the_tables_zone():
-    hours = [f"2024-03-01T0{hour}:00+01:00" for hour in range(4)]
-    later = Steps.of(read_measurements(pd.DataFrame({"when": hours, "v": 1.5}))).later(1)
-    assert str(later["when"][0]) == "2024-03-01 04:00:00+01:00"
+def test_a_forecast_starts_after_the_last_value(found):
+    blank = sales(ROWS + 9).assign(sold=sales().sold)
+    pd.testing.assert_frame_equal(*(found.model.predict(t, ahead=4) for t in (blank, sales())))
+
+
+def test_a_real_rise_is_data_and_counts_in_the_error():
+    rate = 3.75 + (np.arange(ROWS) >= ROWS - 7) + np.random.default_rng(0).normal(0, 0.004, ROWS)
+    found = tj.io.fit_forecast(rate, hidden=8)
+    assert found.errors.net.min() > 0.2
+    assert found.model.predict(rate, ahead=1).to_numpy() == pytest.approx(4.75, abs=0.3)
+
+
+def test_counts_never_go_below_zero_but_a_balance_may(found):
+    falling = sales().assign(sold=sales().sold.to_numpy()[::-1] - 960)
+    for table, floor in ((falling.assign(sold=falling.sold.clip(0)), 0), (falling, -np.inf)):
+        net = found.model.net.replace(offset=found.model.net.offset - 0.3)
+        with warnings.catch_warnings(action="ignore"):
+            least = dataclasses.replace(found.model, net=net).predict(table, ahead=9).sold.min()
+        assert least == 0 if floor == 0 else least < 0
+
+
+def test_a_season_too_long_for_the_lags_is_repeated_and_the_search_stops_early():
+    random, day = np.random.default_rng(0), np.arange(1000)
+    sold = 400 + random.normal(0, 5, 1000) + np.tile(random.normal(0, 50, 200), 5)
+    sold[day % 200 == 150] = 3000
+    found = tj.io.fit_forecast(sold, hidden=8)
+    assert found.model.configuration["season"] == 200
+    assert (found.errors.net == found.errors.seasonal).all()
+    assert (found.errors.net < found.errors.linear / 3)[:20].all()
+    assert (found.tried.net == "echo state net").sum() == len(forecasting.ECHO["ridge"])
+    said = found.model.predict(sold, ahead=200).to_numpy()[:, 0]
+    np.testing.assert_allclose(said, sold[-200:], atol=0.01)
 
 
 def test_too_few_rows_or_too_far_a_horizon_is_refused():

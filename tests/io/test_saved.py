@@ -40,7 +40,8 @@ def test_a_version_1_regression_still_predicts():
 @pytest.mark.parametrize(
     "name",
     [f"{name}-v2" for name in ("table", "clipped", "steps", "series", "rival", "cell")]
-    + [f"{name}-v3" for name in ("table", "steps", "series", "strings")],
+    + [f"{name}-v3" for name in ("table", "steps", "series", "strings")]
+    + ["steps-v4"],
 )
 @pytest.mark.filterwarnings("ignore:nothing was held out")
 def test_later_versions_still_answer_as_they_did(name):
@@ -49,6 +50,14 @@ def test_later_versions_still_answer_as_they_did(name):
     saved, rows = tj.io.load(FIXTURES / f"{name}.npz", cell), FIXTURES / f"{name}.csv"
     found = saved.predict(rows, probabilities=True).p_oak
     np.testing.assert_allclose(found, pd.read_csv(rows).chance.dropna(), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["forecast-gru-v3", "forecast-linear-v3", "forecast-v4"])
+def test_a_forecast_still_goes_on_as_it_did(name):
+    wanted = pd.read_csv(FIXTURES / f"{name}.csv", parse_dates=["month"])
+    found = tj.io.load(FIXTURES / f"{name}.npz").predict(FIXTURES / "sold.csv", ahead=8)
+    assert found.month.tolist() == wanted.month.tolist()
+    np.testing.assert_allclose(found.sold, wanted.sold, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tramjax.errors import InputError
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import with_tuples
 from tramjax.io.coding.kinds import column_of, kind_of
-from tramjax.io.coding.scales import scale_channel, scale_table, wild_notes
+from tramjax.io.coding.scales import outlier_notes, scale_channel, scale_table
 from tramjax.io.reading.sheet import read_sheet
 
 
@@ -37,14 +37,16 @@ def fitted(y=None, **inputs):
     count=st.sampled_from([2, 5, 40, 9000]),
     skew=st.floats(0.01, 4),
     zeros=st.sampled_from([0, 0.5, 0.98]),
-    wild=st.lists(st.sampled_from([-9999, 1e12, 3e12, 0.1 + 0.2, 0.3]), max_size=4),
+    outliers=st.lists(st.sampled_from([-9999, 1e12, 3e12, 0.1 + 0.2, 0.3]), max_size=4),
     real=st.booleans(),
 )
 def test_values_trained_on_stay_apart_and_any_other_is_bounded(
-    seed, count, skew, zeros, wild, real
+    seed, count, skew, zeros, outliers, real
 ):
     random = np.random.default_rng(seed)
-    x = np.append(random.lognormal(0, skew, count).round(3) * (random.random(count) > zeros), wild)
+    x = np.append(
+        random.lognormal(0, skew, count).round(3) * (random.random(count) > zeros), outliers
+    )
     column = fitted(random.normal(size=len(x)) if real else None, x=x)[0]
     assert Column(**with_tuples(json.loads(json.dumps(dataclasses.asdict(column))))) == column
     values = np.unique(x.round(3))
@@ -55,16 +57,19 @@ def test_values_trained_on_stay_apart_and_any_other_is_bounded(
 
 
 @pytest.mark.parametrize("real", [False, True])
-@pytest.mark.parametrize("wild", [[1e9], [-9999] * 100, [-9999, 9999], [4e4, 5e5, 6e6]])
-def test_wild_values_set_no_scale_and_are_named(wild, real):
+@pytest.mark.parametrize("outliers", [[1e9], [-9999] * 100, [-9999, 9999], [4e4, 5e5, 6e6]])
+def test_outliers_values_set_no_scale_and_are_named(outliers, real):
     tame = np.random.default_rng(0).normal(50, 10, 500)
-    x, y = np.append(tame, wild), np.append(tame, tame[: len(wild)])
-    channel = scale_channel(*cells_of(x=x), np.ones(len(x), bool))
+    x, y = np.append(tame, outliers), np.append(tame, tame[: len(outliers)])
+    channel = scale_channel(Column(name="x", kind="number"), *cells_of(x=x), np.ones(len(x), bool))
     for column in (fitted(y if real else None, x=x)[0], channel):
         np.testing.assert_allclose(column.coded(tame), (tame - tame.mean()) / tame.std(), atol=1e-9)
         assert np.abs(column.coded(x)).max() < 8
-        assert column.outside(cells_of(x=x)[0]).tolist() == [False] * 500 + [True] * len(wild)
-        assert f"line 501, column 'x': '{wild[0]:.0f}'" in wild_notes([column], cells_of(x=x))[0]
+        assert column.outside(cells_of(x=x)[0]).tolist() == [False] * 500 + [True] * len(outliers)
+        assert (
+            f"line 501, column 'x': '{outliers[0]:.0f}'"
+            in outlier_notes([column], cells_of(x=x))[0]
+        )
 
 
 def test_a_line_decides_whether_the_inputs_of_a_number_are_bent():
@@ -81,7 +86,7 @@ def test_a_slip_in_a_target_is_reined_in_but_many_large_targets_are_not():
     for count, is_reined in ((1, True), (20, False)):
         y = np.where(np.arange(400) < count, 99999, x)
         target = fitted(y, x=x)[1]
-        decoded = target.decode(target.encode_target(cells_of(y=y)[0]).T)
+        decoded = target.decode(target.clipped(target.encode_target(cells_of(y=y)[0])).T)
         np.testing.assert_allclose(decoded[count:], y[count:], atol=1e-9)
         assert decoded[0] < 8 if is_reined else decoded[0] == pytest.approx(99999)
 
@@ -126,7 +131,7 @@ def skewed(name, seed):
 @pytest.mark.parametrize("name", ["twice", "tail", "peaks"])
 def test_a_net_learns_from_rare_large_values(name):
     table, new = tj.io.read_table(skewed(name, 0), "y"), skewed(name, 1)
-    answers = tj.io.fit(table, scored=False).model.predict(new).y
+    answers = tj.fit(table, scored=False).model.predict(new).y
     if name == "twice":
         assert ((answers - new.y) ** 2).mean() < 0.01 * new.y.var()
     else:

@@ -110,14 +110,60 @@ def test_bad_demonstrations_are_refused(given, words):
 def test_a_table_gives_the_same_motion_in_any_order_and_at_uneven_times(tmp_path):
     times = np.array([0, 1, 2, 3, 5, 6, 7, 8]) / 10
     rows = [
-        {"Demo": d, "time (s)": t, "a": t * 10, "b": 1, "note": "x"} for d in "pq" for t in times
+        {"Demo": d, "time (s)": t, "a": 8 - t * 10.5, "b": 1, "note": "x"}
+        for d in "pq"
+        for t in times
     ]
     pd.DataFrame(rows).iloc[::-1].to_csv(tmp_path / "m.csv", sep=";", decimal=",")
     found = tj.io.read_motion(tmp_path / "m.csv")
     assert found.axes == ("a", "b") and found.period == pytest.approx(0.1)
-    np.testing.assert_allclose(found.strokes, 2 * [[[n, 1] for n in range(9)]], atol=1e-9)
-    with pytest.raises(tj.InputError, match=r"comes twice.*`demo`"):
-        tj.io.read_motion(pd.DataFrame(rows).drop(columns="Demo"))
+    np.testing.assert_allclose(
+        found.strokes, 2 * [[[8 - 1.05 * n, 1] for n in range(9)]], atol=1e-9
+    )
+    unnamed = tj.io.read_motion(pd.DataFrame(rows).drop(columns="Demo"))
+    np.testing.assert_allclose(unnamed.strokes, found.strokes, atol=1e-9)
+
+
+def demonstrations():
+    tables = (pd.DataFrame(reach(n), columns=[*"xyz"]).assign(demo=n) for n in (-1, 1, 0))
+    return pd.concat([table.assign(time=table.index / 100) for table in tables], ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.assign(x=table.x.where(table.index != 30, -9999)),
+        lambda table: table.drop(columns="time").rename(columns={"demo": "rep"}),
+        lambda table: table.assign(time=table.time * 1000).rename(columns={"time": "millis"}),
+    ],
+)
+def test_a_code_and_other_names_give_the_same_motion(change):
+    found = tj.io.read_motion(change(demonstrations()))
+    assert found.axes == ("x", "y", "z")
+    np.testing.assert_allclose(found.strokes, [reach(n) for n in (-1, 1, 0)], atol=0.02)
+
+
+@pytest.mark.parametrize(("turn", "words"), [(2 * np.pi, "2 pi"), (360, "360 degrees")])
+def test_an_angle_that_wraps_is_named(turn, words):
+    table = demonstrations()
+    table["z"] = (turn * (0.8 + table.time)) % turn
+    with pytest.raises(tj.InputError, match=f"'z' jumps by about {words}"):
+        tj.io.read_motion(table, columns=[*"xyz"])
+
+
+def test_a_narrow_coordinate_is_judged_against_its_own_spread():
+    left = 0.9 ** np.arange(80)[:, None]
+    motion = tj.traces.prepare_motion([left * [900, 0.7]], axes=["mm", "wrist"])
+    turns, stuck = (Shrinks(matrix=jnp.diag(jnp.float32([0.9, rate]))) for rate in (0.9, 0.999))
+    assert tj.traces.judge(turns, motion).solved
+    assert "failed: 'wrist' strays" in str(tj.traces.judge(stuck, motion))
+
+
+def test_the_verdict_names_a_held_out_distance_over_the_limit(cli):
+    np.save("learnt.npy", reach(0, 30))
+    np.save("unseen.npy", reach(0, 30) + 20 * np.sin(np.linspace(0, np.pi, 30))[:, None])
+    out = cli("trace fit learnt.npy --motion --test unseen.npy --epochs 2 --hidden 4")[1]
+    assert "strays past the limit on a held-out demonstration" in out
 
 
 def test_the_net_that_is_kept_is_never_the_untrained_one():

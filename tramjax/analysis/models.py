@@ -21,9 +21,9 @@ from tramjax.analysis.reachable import attractors
 from tramjax.errors import InputError, listing
 from tramjax.files import PathLike, write_text
 from tramjax.io.coding.encoding import Encoding
-from tramjax.io.models.model import Model
 from tramjax.io.reading.automata import DOT_FILE, DOT_SUFFIXES, read_automaton, to_dot
 from tramjax.io.reading.sheet import Source, read_sheet
+from tramjax.models.model import Model
 from tramjax.nets.base import Net
 from tramjax.nets.stationary import FixedPoints, as_rows, fixed_points, hidden_states
 from tramjax.tasks.automata import Automaton, automaton, one_hot

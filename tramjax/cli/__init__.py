@@ -9,9 +9,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from tramjax.cli.arguments import build_parser
 from tramjax.errors import InputError, InputWarning
+from tramjax.files import TextFile
 
 INTERRUPTED = 130
 
@@ -26,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.path.append("")  # for module:Name, in the current folder
     try:
         args = build_parser().parse_args(argv)
+        _name_encoding(vars(args))
         module, function = args.run.split(".")
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
@@ -43,6 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _name_encoding(flags: dict[str, Any]) -> None:
+    """Hand --encoding to each file of data."""
+    encoding = flags.pop("text_encoding", "")
+    for name in ("file", "labels", "test") if encoding else ():
+        if isinstance(files := flags.get(name), list):
+            flags[name] = [TextFile(file, encoding) for file in files]
+        elif files is not None:
+            flags[name] = TextFile(files, encoding)
 
 
 def _stop_gently() -> None:

@@ -21,7 +21,7 @@ def analyse(args: Namespace) -> None:
         raise tj.InputError(f"an automaton is written as DOT, so end {args.out!r} in .dot")
     inputs = (args.net, args.file, args.against)
     check_outputs(args.out, picture=args.plot, inputs=inputs, kind=DOT_FILE)
-    model = tj.io.load(args.net, cell=args.cell)
+    model = tj.models.load(args.net, cell=args.cell)
     if args.out and not has_automaton(model.net):
         raise tj.InputError("--out saves an automaton, which only a sequence net of signs has")
     found = tj.analysis.analyse(

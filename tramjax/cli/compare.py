@@ -9,7 +9,7 @@ import pandas as pd
 
 import tramjax as tj
 from tramjax.cli.console import draw, progress_bar, say, summary_of
-from tramjax.cli.problems import budget_of, check_outputs, problem_of
+from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.files import FileKind, to_csv, write_text
@@ -20,7 +20,7 @@ HISTORY = 100
 
 def compare(args: Namespace) -> None:
     configure(args.seeds)
-    check_outputs(args.out, kind=RUNS, picture=args.plot, inputs=(getattr(args, "file", None),))
+    check_outputs(args.out, kind=RUNS, picture=args.plot, inputs=files_of(args))
     problem, rules = problem_of(args), _rules(args)
     with progress_bar() as show:
         table = tj.compare(

@@ -4,9 +4,10 @@ import contextlib
 import datetime
 import math
 import sys
+import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -27,6 +28,13 @@ LOG_SECONDS = 5.0
 def say(text: str) -> None:
     with contextlib.suppress(OSError):  # a closed terminal must not lose the net
         print(text, file=sys.stderr)
+
+
+def say_notes(title: str, notes: Iterable[str]) -> None:
+    """How a file was read."""
+    indents: dict[str, Any] = {"initial_indent": "  ", "subsequent_indent": "    "}
+    wrapped = (textwrap.fill(note, 100, break_on_hyphens=False, **indents) for note in notes)
+    say("\n".join([title, *wrapped]))
 
 
 def draw(figure: Any, path: str) -> None:

@@ -12,7 +12,7 @@ from tramjax.export.checks import TOLERANCE
 from tramjax.export.conversion import WHICH_CAN
 from tramjax.export.text import Plan
 from tramjax.io.coding.encoding import Reading
-from tramjax.io.models.saving import CodeError
+from tramjax.models.saving import CodeError
 
 
 def export(args: Namespace) -> None:
@@ -23,7 +23,7 @@ def export(args: Namespace) -> None:
     if (lessons and not args.learn) or (args.learn and args.to != "c"):
         raise tj.InputError("--kept and --longest-lesson need --learn, and that needs --to c")
     try:
-        model = tj.io.load(args.net)
+        model = tj.models.load(args.net)
     except CodeError:
         raise tj.InputError(f"{args.net} holds a net of your own code, and {WHICH_CAN}") from None
     with progress_bar() as show:
@@ -68,6 +68,8 @@ def _sizes(exported: Exported) -> dict[str, str]:
         "flash": f"about {needs.flash_bytes:,} bytes, with the code for an 8-bit AVR",
         "RAM": f"about {needs.ram_bytes:,} bytes: the state, a sample, an answer and the stack",
     }
+    if needs.avr_fault:
+        lines["AVR"] = f"it won't build there: {needs.avr_fault}"
     if learner := exported.learner:
         lines["learner"] = (
             f"about {needs.learner_bytes:,} bytes of RAM with its stack, {needs.kept_bytes:,} for "

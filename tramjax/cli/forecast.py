@@ -6,11 +6,13 @@ from argparse import Namespace
 import numpy as np
 
 import tramjax as tj
-from tramjax.cli.console import draw, listed, progress_bar, say
+from tramjax.cli.console import draw, listed, progress_bar, say, say_notes
 from tramjax.cli.problems import check_outputs
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
-from tramjax.io.models.forecasting import Forecaster, horizons
+from tramjax.models.forecasting import Forecaster, horizons
+
+HEADINGS = ("model", "linear", "last season", "last value")
 
 
 def train(args: Namespace) -> None:
@@ -20,9 +22,9 @@ def train(args: Namespace) -> None:
     settings = {k: v for k, v in flags.items() if v is not None} | parse_settings(args.set)
     if args.rule is None and settings.keys() - {"hidden"}:
         raise tj.InputError("--rate, --cell and --set are a rule's: name one with --rule")
-    names = ("ahead", "seed", "columns", "ignore", "time", "decimal", "header")
+    names = ("ahead", "seed", "columns", "ignore", "time", "missing", "decimal", "header")
     with progress_bar() as show:
-        found = tj.io.fit_forecast(
+        found = tj.models.fit_forecast(
             args.file,
             args.rule and tj.rules.make_rule(args.rule, **settings),
             hidden=None if args.rule else args.hidden,
@@ -30,8 +32,8 @@ def train(args: Namespace) -> None:
             **{name: vars(args)[name] for name in names},
         )
     if args.out:
-        tj.io.save(args.out, found.model)
-    say(f"{args.file}: " + "\n  ".join(found.notes))
+        tj.models.save(args.out, found.model)
+    say_notes(f"{args.file}: {found.notes[0]}", found.notes[1:])
     title = f"{args.file}, {found.model.configuration['net']} {found.model.net.sizes}"
     print(_as_json(found) if args.json else listed(title, _in_words(found)))
     if args.out:
@@ -59,15 +61,14 @@ def _in_words(found: Forecaster) -> dict[str, str]:
         "settings": ", ".join(f"{name} {value:g}" for name, value in chosen.items())
         or "the rule's",
         "tried": "; ".join(f"{name} {number(error)}" for name, error in best.items())
-        + " (errors in deviations, on the rows that chose)",
-        "error": f"the root mean square, in {unit}, on the last {len(found.truth) // 2:,} rows, "
-        f"which chose nothing\n{'ahead':7}{'model':>10}{'linear':>10}{'last value':>12}",
+        + " (errors in deviations, on the validation rows)",
+        "error": f"the root mean square, in {unit}, on a test set of the last "
+        f"{len(found.truth) // 2:,} rows\n{'ahead':7}" + "".join(f"{h:>13}" for h in HEADINGS),
     }
     for ahead in horizons(len(found.errors)):
-        net, linear, last = map(number, found.errors.loc[ahead])
-        lines["error"] += f"\n{ahead:<7}{net:>10}{linear:>10}{last:>12}"
+        cells = (f"{number(error):>13}" for error in found.errors.loc[ahead])
+        lines["error"] += f"\n{ahead:<7}" + "".join(cells)
     if found.diverged:
-        lines["diverged"] = (
-            f"{max(found.diverged, 0.01):.0%} of the model's forecasts of those rows"
-        )
+        share = max(found.diverged, 0.01)
+        lines["warning"] = f"{share:.0%} of its forecasts of those rows go far beyond any number"
     return lines

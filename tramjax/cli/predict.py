@@ -11,8 +11,8 @@ from tramjax.cli.runtime import configure
 from tramjax.files import to_csv
 from tramjax.io.coding.encoding import Reading
 from tramjax.io.coding.forecasts import ForecastEncoding
-from tramjax.io.coding.scores import Marks
-from tramjax.io.models.model import Model
+from tramjax.models.model import Model
+from tramjax.models.scores import Predictions
 
 MOST_SCORED = 2**20
 """Of a longer recording only the start is scored, so that memory stays bounded."""
@@ -22,25 +22,23 @@ def predict(args: Namespace) -> None:
     configure(1)
     reading = Reading(decimal=args.decimal, header=args.header, keep=args.keep, labels=args.labels)
     check_outputs(picture=args.plot, inputs=(args.net, args.file, args.labels))
-    model = tj.io.load(args.net, args.cell)
-    if args.ahead is not None or model.encoding.layout == "forecast":
+    model = tj.models.load(args.net, args.cell)
+    if args.ahead is not None or args.missing or model.encoding.layout == "forecast":
         _look_ahead(model, args)
         return
     if args.plot:
         draw(tj.plots.recording(model, args.file, reading), args.plot)
-    rows = unsettled = unfamiliar = marked = 0
-    marks: dict[str, list[Marks]] = defaultdict(list)
+    rows = unsettled = unfamiliar = scored = 0
+    found: dict[str, list[Predictions]] = defaultdict(list)
     for answers in model.stream(args.file, reading):
         frame = answers.frame(args.probabilities)
         print(to_csv(frame).partition("\n")[2] if rows else to_csv(frame), end="")
-        if marked == rows < MOST_SCORED:
+        if scored == rows < MOST_SCORED:
             try:
-                for mark in answers.marks():
-                    marks[mark.column.name].append(dataclasses.replace(mark, chances=None))
-                marked += len(frame)
-            except (
-                tj.InputError
-            ) as error:  # the answers stand, whatever is wrong with the true ones
+                for one in answers.predictions():
+                    found[one.column.name].append(dataclasses.replace(one, probabilities=None))
+                scored += len(frame)
+            except tj.InputError as error:  # the answers stand, whatever ails the true ones
                 say(f"warning: no score{' from here on' * bool(rows)}, since {error}")
         rows += len(frame)
         unsettled += int((~answers.prediction.stable).sum())
@@ -55,16 +53,20 @@ def predict(args: Namespace) -> None:
             f"warning: {unfamiliar:,} of {rows:,} rows have unfamiliar=True: their inputs are far "
             "outside those trained on, or stand still, so their answers are guesses"
         )
-    scores = {name: Marks.joined(parts).score() for name, parts in marks.items()}
-    within = f" in the first {marked:,} rows" if marked < rows else ""
+    scores = {name: Predictions.joined(parts).score() for name, parts in found.items()}
+    within = f" in the first {scored:,} rows" if scored < rows else ""
     for line, score in zip(in_words(scores), scores.values(), strict=True):
         say(f"score on {score['count']:,} known answers{within}: {line}")
 
 
 def _look_ahead(model: Model, args: Namespace) -> None:
-    options = {name: vars(args)[name] for name in ("decimal", "header", "keep", "probabilities")}
+    options = {
+        name: vars(args)[name] for name in ("decimal", "header", "keep", "probabilities", "missing")
+    }
     rows = model.predict(args.file, ahead=args.ahead, **options)
     print(to_csv(rows, float_format="%.10g"), end="")
     if args.plot and isinstance(model.encoding, ForecastEncoding):
-        past = model.encoding.past(args.file, Reading(decimal=args.decimal, header=args.header))
+        past = model.encoding.past(
+            args.file, Reading(decimal=args.decimal, header=args.header, missing=args.missing)
+        )
         draw(tj.plots.continuation(past, rows, args.file), args.plot)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import textwrap
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,17 +9,15 @@ from typing import Any
 
 import tramjax as tj
 from tramjax.catalogue import Problem
-from tramjax.cli.console import progress_bar, say
+from tramjax.cli.console import progress_bar, say_notes
 from tramjax.errors import imported
 from tramjax.files import SAVED_NET, FileKind, check_writable, picture_format
 from tramjax.training.seeds import Runs
 
-_INDENTED = textwrap.TextWrapper(
-    100, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
-)
+ROLES = ("time", "group")
 
 
-def problem_of(args: Namespace, start: "tj.io.Model | None" = None) -> Problem:
+def problem_of(args: Namespace, start: "tj.models.Model | None" = None) -> Problem:
     """The task that the flags name. `start` is a saved net, whose size and columns it takes on."""
     flags = vars(args)
     hidden = start.net.sizes.hidden if start and args.hidden is None else args.hidden
@@ -37,16 +34,19 @@ def problem_of(args: Namespace, start: "tj.io.Model | None" = None) -> Problem:
         count, noun = data.count, data.encoding.noun
         if count == 1 and noun != "series":
             noun = noun.removesuffix("s")
-        say(f"{problem.name}: {count:,} {noun}")
-        for line in (*data.encoding.describe(), *data.notes):
-            say(_INDENTED.fill(line))
+        lines = [*data.encoding.describe(), *data.notes]
+        if args.task != "strings" and (lacking := [r for r in ROLES if not vars(data.roles)[r]]):
+            lines.append(", ".join(f"no {role} column (--{role} names one)" for role in lacking))
+        say_notes(f"{problem.name}: {count:,} {noun}", lines)
     return problem
 
 
 def files_of(args: Namespace) -> tuple[str | None, ...]:
     """Those that a command reads its data from."""
     named = (vars(args).get(flag) or [] for flag in ("file", "labels", "test"))
-    return tuple(name for names in named for name in ([names] if isinstance(names, str) else names))
+    return tuple(
+        name for names in named for name in (names if isinstance(names, list) else [names])
+    )
 
 
 def budget_of(args: Namespace) -> tj.Budget:

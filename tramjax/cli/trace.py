@@ -9,13 +9,13 @@ import numpy as np
 
 import tramjax as tj
 from tramjax.cli import console
-from tramjax.cli.console import listed, say, timing
+from tramjax.cli.console import listed, say, say_notes, timing
 from tramjax.cli.problems import check_outputs, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.errors import listing
+from tramjax.io.coding.drawings import QUICK_DRAW, Drawing
 from tramjax.io.pens import pen_csv, write_pen
-from tramjax.io.reading.drawings import QUICK_DRAW, Drawing
 from tramjax.traces.curves import SHAPES
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def fit(args: Namespace) -> None:
     net, seed = runs.best.net, int(runs.seeds[runs.best_index])
     if args.out:
         path = spared(args.out, runs.interrupted)
-        tj.io.save_trace(path, net, trace, configuration=settings, seed=seed)
+        tj.models.save_trace(path, net, trace, configuration=settings, seed=seed)
         say(f"saved {path}")
     verdicts = tj.traces.judge_runs(runs, trace)
     summary, verdict = _summary(runs, verdicts) | {"points": trace.steps}, verdicts[runs.best_index]
@@ -71,7 +71,7 @@ def fit(args: Namespace) -> None:
 def draw(args: Namespace) -> None:
     configure(1)
     check_outputs(args.out, inputs=(args.model,), kind=None)
-    saved = tj.io.load(args.model, cell=args.cell)
+    saved = tj.models.load(args.model, cell=args.cell)
     net, trace = saved.net, saved.trace
     strokes = tj.traces.write(net, trace, args.drawing, steps=args.steps, start=args.start)
     if not strokes:
@@ -109,13 +109,15 @@ def _motion(args: Namespace) -> tuple["tj.traces.Motion", list[np.ndarray]]:
         raise tj.InputError("a motion takes one stroke of each picture, and has no --preset post")
     how: Facts = {"decimal": args.decimal, "stroke": args.stroke, "filled": args.filled}
     how |= {"columns": args.columns, "line": args.line and args.line[0]}
+    how |= {"id": args.id, "time": args.time, "missing": args.missing}
     first = tj.io.read_motion(args.file[0], **how)
     how |= {"columns": first.axes or (), "period": first.period}
-    given = first.strokes + [s for f in args.file[1:] for s in tj.io.read_motion(f, **how).strokes]
+    files = [first, *(tj.io.read_motion(file, **how) for file in args.file[1:])]
+    given = [stroke for file in files for stroke in file.strokes]
     motion = tj.traces.prepare_motion(given, axes=first.axes, period=first.period)
     count = f"{len(given):,} demonstration{'s' * (len(given) > 1)}"
-    besides = f"; no coordinate: {listing(first.unread)}" if first.unread else ""
-    say(f"{count} of {listing(motion.axes)}{besides}")
+    notes = dict.fromkeys(note for file in files for note in file.notes)
+    say_notes(f"{count} of {listing(motion.axes)}", notes)
     unseen = tj.io.read_motion(args.test, **how).strokes if args.test else []
     if unseen:
         motion.paths_of(unseen)  # so that a wrong file is refused before the work
@@ -185,7 +187,7 @@ def _drawing(args: Namespace, file: str, line: int | None) -> Drawing:
     elif count > 1 and stroke is None:
         say(f"{place}: took {drawing.describe()} (--stroke N takes another, --stroke all each one)")
     else:
-        say(f"{place}: took {drawing.describe()}")
+        say_notes(f"{place}: took {drawing.describe()}", drawing.notes)
     return drawing
 
 
@@ -220,6 +222,8 @@ def _on_motion(
         how = f"a Frechet distance of {distance:.3g} ({share:.2f} deviations) {how}"
     facts = {name: vars(verdict)[name] for name in ("stable", "eigenvalue", "pace")}
     facts |= {"off": _finite(verdict.off), "held_out": distance and _finite(distance)}
+    if distance is not None and not distance < verdict.goal * motion.deviation:
+        facts["verdict"] = f"{verdict}; but it strays past the limit on a held-out demonstration"
     pace = f"{verdict.pace:.2f} times the demonstrations' time"
     return facts, {"held out": how, "end": verdict.end, "pace": pace}
 

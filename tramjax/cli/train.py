@@ -29,12 +29,14 @@ MOST_SEARCHED = 2000
 """The summary gives up on an automaton past this many states; `analyse` goes further."""
 RARE_CLASSES_MISSED = 0.1
 """The lead of accuracy over balanced accuracy at which --balance is suggested."""
+CLEAR_FALL = 0.03
+"""The loss of accuracy or of R^2 in a second score at which its flag is suggested."""
 
 
 def train(args: Namespace) -> None:
     configure(args.seeds)
     check_outputs(args.out, args.checkpoint, picture=args.plot, inputs=files_of(args))
-    start = tj.io.load(args.init, cell=args.cell) if args.init else None
+    start = tj.models.load(args.init, cell=args.cell) if args.init else None
     problem = problem_of(args, start)
     rule, settings = _rule(args, problem)
     how: dict[str, Any] = {
@@ -53,7 +55,7 @@ def train(args: Namespace) -> None:
         model = dataclasses.replace(fitted.model, configuration=configuration)
         summary["interrupted"] = fitted.interrupted
         if args.out:  # first, since printing fails once the terminal is gone
-            tj.io.save(out := spared(args.out, fitted.interrupted), model)
+            tj.models.save(out := spared(args.out, fitted.interrupted), model)
         if model.net.head.alphabet and tj.analysis.has_automaton(model.net):
             found = tj.analysis.analyse(model, most_states=MOST_SEARCHED)
         summary |= _on_data(problem, fitted, found)
@@ -127,13 +129,15 @@ def _summary(runs: Runs) -> dict[str, Any]:
 
 
 def _on_data(
-    problem: Problem, fitted: "tj.io.Fitted", found: "tj.analysis.Findings | None"
+    problem: Problem, fitted: "tj.models.Fitted", found: "tj.analysis.Findings | None"
 ) -> dict[str, Any]:
     if (data := problem.data) is None:
         return {}
     facts: dict[str, Any] = {
         "scores": fitted.scores,
         "scored": fitted.how,
+        "second_scores": fitted.second_scores,
+        "trained_on": fitted.trained_on,
         "notes": list(data.notes),
     }
     facts["validation_error"] = fitted.error if fitted.is_held_out else None
@@ -180,6 +184,13 @@ def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str
     if (data := problem.data) is None:
         return {}
     lines = {"score": "\n".join([*in_words(summary["scores"]), summary["scored"]])}
+    for column, scores in summary["second_scores"].items():
+        role = dict(data.roles.suspects)[column]
+        where = "on unseen levels of" if role == "group" else "on the latest cases by"
+        lines["score"] += "\n".join([f"\n{where} {column!r}:", *in_words(scores)])
+        if any(_falls(summary["scores"][name], score) for name, score in scores.items()):
+            lines["score"] += f"\nthat is lower: if new cases will be so, pass --{role} {column!r}"
+    lines["learnt"] = summary["trained_on"]
     first: dict[str, float] = next(iter(summary["scores"].values()), {})
     missed = first.get("accuracy", 0) - first.get("balanced_accuracy", 0) > RARE_CLASSES_MISSED
     if missed and data.encoding.when == "settled" and data.emphasis is None:
@@ -193,3 +204,8 @@ def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str
                 f"{summary['states']:,} in the minimal automaton, which `analyse` shows"
             )
     return lines
+
+
+def _falls(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    measure = "accuracy" if "accuracy" in first else "r2"
+    return bool((first[measure] or 0) - (second[measure] or 0) > CLEAR_FALL)

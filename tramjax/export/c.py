@@ -15,9 +15,10 @@ from tramjax.export.integers import MEAN_UNIT, IntegerNet, Member, bits_for
 from tramjax.export.learner import Learner
 from tramjax.export.rounding import trained_length
 from tramjax.files import to_csv
-from tramjax.io.coding.columns import PERIODS, TRUTH, WAVE, Column
+from tramjax.io.coding.columns import TRUTH, WAVE, Column
 from tramjax.io.coding.encoding import Encoding
 from tramjax.io.reading.cells import GAPS
+from tramjax.io.reading.dates import PERIODS
 
 WIDTH = 96
 VECTORS = 32
@@ -26,6 +27,8 @@ PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 5500, "pen": 
 """The code of each part on an ATmega328P, with its share of the compiler's arithmetic."""
 FRAME_BYTES = {32: 60, 64: 100}
 """Of saved registers and return addresses there, by the bits of a sum."""
+AVR_ARRAY, AVR_CONSTANTS = 2**15 - 1, 2**16 - 2**11
+"""The second leaves room for the interrupt vectors, and for Arduino's own tables."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +96,8 @@ class Footprint:
     learner_bytes: int = 0
     """The learner's struct without its kept lessons, and its stack."""
     kept_bytes: int = 0
+    avr_fault: str = ""
+    """Why it is too large for any AVR, if it is."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,11 +145,14 @@ class Program:
         return trained_length(self.encoding)
 
     @property
-    def unscaled(self) -> dict[str, float]:
-        """The columns that are too large for the raw scale, with their own."""
-        numbers = (c for c in self.encoding.inputs if c.kind == "number" and not c.dates)
-        scale = firmware.raw_scale(self.encoding)
-        return {c.name: own for c in numbers if (own := firmware.raw_factor(c, scale)) < scale}
+    def avr_fault(self) -> str:
+        """Why an AVR can't hold the constants, if it can't. Its pointers have 16 bits."""
+        sizes = [table.bytes for table in self.tables.values()]
+        if max(sizes) > AVR_ARRAY:
+            return f"an array has {max(sizes):,} bytes, and the limit on an AVR is {AVR_ARRAY:,}"
+        if sum(sizes) > AVR_CONSTANTS:
+            return f"the constants have {sum(sizes):,} bytes, and an AVR reads only the first 64 KB"
+        return ""
 
     @property
     def odds(self) -> list[firmware.Odds]:
@@ -162,6 +170,8 @@ class Program:
         if limits := self.limits:
             arrays |= {"lowest": np.array(limits.low), "highest": np.array(limits.high)}
             arrays |= {"longest_still": np.array(limits.still)} if any(limits.still) else {}
+            if limits.rest_low and any(limits.still):
+                arrays |= {name: np.array(vars(limits)[name]) for name in ("rest_low", "rest_high")}
         arrays |= {"first_point": self.pen.starts} if self.pen else {}
         arrays |= self.learner.arrays() if self.learner else {}
         return self.weights | {name: _smallest_type(name, array) for name, array in arrays.items()}
@@ -217,12 +227,15 @@ class Program:
             ram_bytes=size_of(self.state) + sample + answer + stack,
             learner_bytes=learner_bytes,
             kept_bytes=kept_bytes,
+            avr_fault=self.avr_fault,
         )
 
 
 def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
     net, encoding, stem = program.net, program.encoding, plan.stem(".h")
     main = plan.common_name("main.c", stem)
+    # Arduino finds a library by a header's name, so each export has one that no other has.
+    own_header = f"tramjax_{plan.library}_{stem}.h"
     array, on = ("raw", "1") if program.coder else ("x", "+1")
     values = program.values(check, stem) | {
         "program": program,
@@ -235,7 +248,8 @@ def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
         "wave": np.column_stack(WAVE).tolist(),
         "mean_unit": MEAN_UNIT,
         "main": main,
-        "library": re.sub(r"\W", "_", plan.folder.resolve().name, flags=re.ASCII).strip("_"),
+        "library": plan.library,
+        "own_header": own_header,
     }
     given, expected = ("", _plotted(program.pen)) if program.pen else _test_vectors(net, encoding)
     sources = {f"{stem}.h": "net.h", f"{stem}.c": f"net_{net.template}.c"}
@@ -243,7 +257,9 @@ def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
         main: f"main_{program.layout}.c",
         plan.common_name("README.md", stem): "README.md",
         f"examples/{stem}_serial/{stem}_serial.ino": "plotter.ino" if program.pen else "sketch.ino",
+        own_header: "library.h",
         "library.properties": "library.properties",
+        "library.json": "library.json",
     }
     sources |= {name: source for name, source in extras.items() if plan.is_free(name)}
     written = {name: plan.filled(f"c/{source}", **values) for name, source in sources.items()}

@@ -22,9 +22,9 @@ from tramjax.files import PathLike
 from tramjax.io.coding.encoding import Encoding, Reading
 from tramjax.io.coding.familiar import ANYTHING
 from tramjax.io.coding.pens import PenEncoding
-from tramjax.io.coding.scores import Score
-from tramjax.io.models.model import Model, plain_encoding
 from tramjax.io.reading.sheet import Source
+from tramjax.models.model import Model, plain_encoding
+from tramjax.models.scores import Score
 from tramjax.nets.base import Net
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.leaky import LeakyNet
@@ -83,9 +83,10 @@ class Exported:
         return Comparison(len(changed), float(changed.mean()), before.scores(), after.scores())
 
     @property
-    def raw_scale(self) -> int:
-        """`NET_RAW_SCALE`: a raw value is the file's, times this."""
-        return firmware.raw_scale(self.encoding)
+    def raw_scale(self) -> float | np.ndarray:
+        """`NET_RAW_SCALE`, by which a file's values become raw ones; or else `NET_RAW_SCALES`."""
+        coder = self._program.coder
+        return 1 if coder is None else coder.scale or np.array(coder.scales)
 
     def code(self, raw: ArrayLike) -> np.ndarray:
         """`net_code`, for a row of raw whole numbers or for each of many."""

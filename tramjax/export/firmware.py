@@ -11,15 +11,18 @@ from jaxtyping import ArrayLike
 
 from tramjax.errors import InputError
 from tramjax.export.integers import LARGEST_INPUT, IntegerNet
-from tramjax.io.coding.columns import MOST_DECIMALS, PERIODS, WAVE, Column
+from tramjax.io.coding.columns import MOST_DECIMALS, WAVE, Column
 from tramjax.io.coding.encoding import Encoding
 from tramjax.io.coding.familiar import Familiar
+from tramjax.io.reading.dates import PERIODS
 from tramjax.traces.orbits import period_of
 from tramjax.traces.trace import Drawn
 
 GAP = -(2**31)
 """The raw value that stands for a missing one."""
 LARGEST_RAW = 2**31 - 1
+MINUTES = 1 / 60
+"""The raw scale of a date, whose number is in seconds."""
 PLACES = 14
 """The binary places of an input while it is being worked out."""
 PIECE = ("piece_start", "piece_base", "piece_slope", "piece_shift")
@@ -41,23 +44,20 @@ def curve(column: Column, unit: int) -> Curve:
     return kept, np.interp(kept, numbers, values)
 
 
-def raw_scale(encoding: Encoding) -> int:
-    """The power of ten that makes the training values whole.
+def raw_scales(encoding: Encoding) -> dict[str, float]:
+    """For each column of numbers, the power of ten that makes its training values whole.
 
-    Where 32 bits can't hold them so, it is lower, but still resolves every column finely.
+    They share one if 32 bits hold them all so. A scale that is lower still resolves finely.
     """
     numbers = [c for c in encoding.inputs if c.kind == "number" and not c.dates]
-    room, places = min(map(_room, numbers), default=0), [0]
+    room, places = min(map(_room, numbers), default=0), {}
     for column in numbers:
         fine = 3 - math.floor(math.log10(column.scale))
         is_known = column.decimals is not None and column.decimals < MOST_DECIMALS
-        places.append(min(column.decimals or 0, max(room, fine)) if is_known else fine)
-    return 10 ** min(max(places), 18)
-
-
-def raw_factor(column: Column, scale: int) -> float:
-    """From a column's numbers to raw values: `scale`, unless they would then pass 32 bits."""
-    return 1 / 60 if column.dates else min(scale, 10.0 ** _room(column))
+        places[column.name] = min(column.decimals or 0, max(room, fine)) if is_known else fine
+    if (shared := min(max([0, *places.values()]), 18)) <= room:
+        return dict.fromkeys(places, 10**shared)
+    return {c.name: 10 ** min(max(places[c.name], 0), _room(c), 18) for c in numbers}
 
 
 def _room(column: Column) -> int:
@@ -68,8 +68,10 @@ def _room(column: Column) -> int:
 class Coder(NamedTuple):
     """`net_code`: for each input, straight pieces that lead from raw whole numbers to its value."""
 
-    scale: int
-    """A raw value is the file's, times this."""
+    scales: list[float]
+    """For each input, a raw value is the file's times this. It is 1 for what is no number."""
+    scale: float | None
+    """The one that all numbers share, if they do."""
     firsts: np.ndarray
     """Each input's first piece, and then the number of pieces."""
     pieces: np.ndarray
@@ -77,11 +79,15 @@ class Coder(NamedTuple):
 
     @classmethod
     def of(cls, encoding: Encoding, unit: int) -> Self:
-        scale = raw_scale(encoding)
-        curves = (one for column in encoding.inputs for one in _curves(column, unit, scale))
+        own = raw_scales(encoding)
+        shared = max(own.values(), default=1) if len(set(own.values())) < 2 else None
+        scales = [1 if k else own.get(c.name, 1) for c in encoding.inputs for k in range(c.width)]
+        curves = (
+            one for c in encoding.inputs for one in _curves(c, unit, own.get(c.name, MINUTES))
+        )
         pieces = [_pieces(raws, values * unit) for raws, values in curves]
         firsts = np.cumsum([0, *(piece.shape[1] for piece in pieces)])
-        return cls(scale, firsts, np.hstack(pieces))
+        return cls(scales, shared, firsts, np.hstack(pieces))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"first_piece": self.firsts} | dict(zip(PIECE, self.pieces, strict=True))
@@ -97,11 +103,11 @@ class Coder(NamedTuple):
         return np.where(raw == GAP, 0, (base + ((raw - start) * slope >> shift)) >> PLACES)
 
 
-def _curves(column: Column, unit: int, scale: int) -> Iterator[Curve]:
+def _curves(column: Column, unit: int, scale: float) -> Iterator[Curve]:
     """From raw values, for each of a column's neurons. `text.legend` says what they are."""
     if column.kind == "number":
         numbers, values = curve(column, unit)
-        yield numbers * raw_factor(column, scale), values
+        yield numbers * scale, values
     for cycle in column.cycles:
         for shift in (0, 0.25):
             yield WAVE[0] * PERIODS[cycle], np.interp((WAVE[0] + shift) % 1, *WAVE)
@@ -167,12 +173,11 @@ def limits_of(net: IntegerNet, encoding: Encoding) -> Familiar | None:
     """What is familiar, in the whole numbers that the net takes."""
     if net.takes_bits or (familiar := encoding.familiar) is None:
         return None
-    low, high = (
-        tuple(np.round(np.multiply(bound, net.unit)).clip(1 - LARGEST_INPUT, LARGEST_INPUT - 1))
-        for bound in (familiar.low, familiar.high)
-    )
+    bounds, most = {}, LARGEST_INPUT - 1
+    for name in ("low", "high", "rest_low", "rest_high"):
+        bounds[name] = tuple(np.multiply(vars(familiar)[name], net.unit).round().clip(-most, most))
     still = tuple(steps if steps <= LONGEST_STILL else 0 for steps in familiar.still)
-    return dataclasses.replace(familiar, low=low, high=high, still=still)
+    return dataclasses.replace(familiar, still=still, **bounds)  # type: ignore[arg-type]
 
 
 class Answer(NamedTuple):

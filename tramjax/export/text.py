@@ -13,8 +13,9 @@ import jinja2
 from tramjax.errors import InputError
 from tramjax.export.integers import IntegerNet
 from tramjax.files import PathLike, write_all
-from tramjax.io.coding.columns import PERIODS, Column
+from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Encoding
+from tramjax.io.reading.dates import PERIODS
 
 MARK = "Written by tramjax export"
 MOST_LINES = 200
@@ -45,6 +46,12 @@ class Plan:
     def module(self) -> str:
         """A name that is never a keyword of Verilog, nor a header of C's."""
         return "net" if self.prefix == "net" else f"{self.prefix}_net"
+
+    @property
+    def library(self) -> str:
+        """The folder's name in ASCII."""
+        name = self.folder.resolve().name.encode("punycode").decode().removesuffix("-")
+        return re.sub(r"\W", "_", name)[:60].strip("_") or "net"
 
     def stem(self, suffix: str) -> str:
         """Of the files' names. If net.h or net.v has this prefix already, it must not go stale."""
@@ -144,6 +151,7 @@ def _neurons(column: Column, on: str) -> list[str]:
             name += f" in minutes since {'midnight' if column.dates == 'clock' else '1970'}"
         elif column.low is not None:
             name += f", which was from {column.low:.9g} to {column.high:.9g} in training"
+        name += "".join(f"; {quoted(code)} stood for a missing value" for code in column.missing)
         return [name, *sorted(2 * cycles, key=cycles.index), *flag]
     if len(column.levels) == 1:
         return [f"never {on}, since {name} had one value"]

@@ -5,15 +5,20 @@ import pandas as pd
 from matplotlib.figure import Figure, FigureBase
 
 from tramjax.io.coding.forecasts import Steps
-from tramjax.io.models.forecasting import Forecaster
+from tramjax.models.forecasting import Forecaster
 from tramjax.plots.style import COLOURS, DASHES, literal, new_figure
 
 MOST_PANELS = 6
-NAMES = {"net": "the model", "linear": "linear autoregression", "last": "the last value"}
+NAMES = {
+    "net": "the model",
+    "linear": "linear autoregression",
+    "seasonal": "the last season",
+    "last": "the last value",
+}
 
 
 def forecast(found: Forecaster, title: str = "") -> Figure:
-    """Forecasts of the rows that chose nothing, over the truth; and the errors by horizon."""
+    """Forecasts of the test rows, over the truth; and the errors by horizon."""
     figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS))
     figure.suptitle(literal(title))
     left, right = np.ravel(figure.subfigures(1, 2, width_ratios=(2.6, 1)))  # type: ignore[arg-type]

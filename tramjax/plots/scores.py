@@ -14,10 +14,10 @@ from tramjax.analysis.models import Findings
 from tramjax.errors import InputError
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Coded, Reading
-from tramjax.io.coding.scores import Marks, values_of
-from tramjax.io.models.fitting import Fitted
-from tramjax.io.models.model import Model
 from tramjax.io.reading.sheet import Source
+from tramjax.models.fitting import Fitted
+from tramjax.models.model import Model
+from tramjax.models.scores import Predictions, values_of
 from tramjax.nets.series import SeriesNet
 from tramjax.plots.nets import findings
 from tramjax.plots.runs import overview
@@ -42,10 +42,10 @@ def training(
         return findings(found, title)
     if data is not None and data.encoding.when == "each step" and not data.is_exact:
         return _held_out_steps(fitted.model, data, title)
-    if data is None or data.encoding.when == "each step" or not fitted.marks:
+    if data is None or data.encoding.when == "each step" or not fitted.predictions:
         return overview(fitted.runs, title)
     if not isinstance(net, SeriesNet):  # only this net has signs to show beside its series
-        return answers(fitted.marks, f"{title}\n{fitted.how}")
+        return answers(fitted.predictions, f"{title}\n{fitted.how}")
     classes = data.encoding.targets[0]
     figure = examples(net, data.coded.each(), classes.chosen(data.targets), classes.levels)
     figure.suptitle(literal(title))
@@ -53,7 +53,7 @@ def training(
 
 
 def _held_out_steps(model: Model, data: Dataset, title: str) -> Figure:
-    held = data.holdout.held
+    held = data.holdout.mask
     numbers = np.flatnonzero(held if held.any() else ~held)
     rows = data.coded.rows_of(numbers)
     truth = np.where(data.scored[rows, None], data.targets[rows], np.nan)
@@ -68,12 +68,12 @@ def recording(model: Model, source: Source, reading: Reading | None = None) -> F
         raise InputError("only a net that answers at each step has a picture of its answers")
     first = next(model.stream(source, reading))
     truth = np.full(first.prediction.scores.shape, np.nan)
-    for marks in first.marks():
-        column = marks.column
-        if column.name == encoding.targets[0].name and marks.places is not None:
-            marks = marks if encoding.real else marks.rows(marks.truth < len(column.levels))
-            coded = column.coded(marks.truth)[None] if encoding.real else column.signs(marks.truth)
-            truth[marks.places[:, 0], : column.width] = coded.T  # type: ignore[index]
+    for found in first.predictions():
+        column = found.column
+        if column.name == encoding.targets[0].name and found.places is not None:
+            found = found if encoding.real else found.rows(found.truth < len(column.levels))
+            coded = column.coded(found.truth)[None] if encoding.real else column.signs(found.truth)
+            truth[found.places[:, 0], : column.width] = coded.T  # type: ignore[index]
     return _along_time(model, encoding.encode(first.cases), truth, first.cases.sheet.source)
 
 
@@ -140,44 +140,52 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     return figure
 
 
-def answers(marks: Sequence[Marks], title: str) -> Figure:
+def answers(found: Sequence[Predictions], title: str) -> Figure:
     """A panel for each target: its confusion matrix, or predicted against true values."""
-    shown = marks[:MOST_PANELS]
-    side = max(5, 0.3 * min(max(len(mark.column.levels) for mark in shown), 30))
+    shown = found[:MOST_PANELS]
+    side = max(5, 0.3 * min(max(len(one.column.levels) for one in shown), 30))
     figure = new_figure(side * len(shown) + 1, side)
     figure.suptitle(literal(title), wrap=True)
-    for ax, mark in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-        (_predicted_against_true if mark.column.kind == "number" else confusion)(ax, mark)
+    for ax, one in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+        (_predicted_against_true if one.column.kind == "number" else confusion)(ax, one)
     return figure
 
 
-def confusion(ax: Axes, marks: Marks) -> None:
-    levels = [literal(level[:20]) for level in marks.column.levels]
+def confusion(ax: Axes, found: Predictions) -> None:
+    levels = [literal(level[:20]) for level in found.column.levels]
     counts = np.zeros((len(levels), len(levels)), int)
-    marks = marks.rows(marks.truth < len(levels))
-    np.add.at(counts, (marks.truth, marks.said), 1)
+    found = found.rows(found.truth < len(levels))
+    np.add.at(counts, (found.truth, found.predicted), 1)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label="share of the true class")
     if len(levels) <= MOST_NUMBERED:
-        for true, said in np.argwhere(counts):
-            colour = "white" if shares[true, said] > 0.6 else "black"
+        for true, predicted in np.argwhere(counts):
+            colour = "white" if shares[true, predicted] > 0.6 else "black"
             size = 11 if len(levels) <= 10 else 7
-            ax.text(said, true, counts[true, said], ha="center", va="center", c=colour, size=size)
+            ax.text(
+                predicted,
+                true,
+                counts[true, predicted],
+                ha="center",
+                va="center",
+                c=colour,
+                size=size,
+            )
     step = -(-len(levels) // 50)
     ticks, are_long = range(0, len(levels), step), sum(map(len, levels)) > 40
     ax.set_xticks(ticks, levels[::step], rotation=90 if are_long else 0)
     ax.set_yticks(ticks, levels[::step])
-    name = literal(marks.column.name)
+    name = literal(found.column.name)
     ax.set(xlabel=f"predicted {name}", ylabel=f"true {name}")
 
 
-def _predicted_against_true(ax: Axes, marks: Marks) -> None:
-    opacity = float(np.clip(200 / len(marks.truth), 0.15, 0.8))
-    ax.scatter(marks.truth, marks.said, s=14, color=COLOURS[0], alpha=opacity, linewidths=0)
-    middle = float(marks.truth.mean())
+def _predicted_against_true(ax: Axes, found: Predictions) -> None:
+    opacity = float(np.clip(200 / len(found.truth), 0.15, 0.8))
+    ax.scatter(found.truth, found.predicted, s=14, color=COLOURS[0], alpha=opacity, linewidths=0)
+    middle = float(found.truth.mean())
     ax.axline((middle, middle), slope=1, color="grey", linewidth=1, label="predicted = true")
-    name = literal(marks.column.name)
+    name = literal(found.column.name)
     ax.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
     ax.set_aspect("equal", adjustable="datalim")
     ax.legend(frameon=False)

@@ -213,6 +213,8 @@ def prepare_motion(
     (3, 5.0)
     """
     given = _checked(demonstrations)
+    for points in given:
+        refuse_wrapped_angles(points, axes_for(points.shape[1], axes))
     lengths = np.array([len(points) for points in given])
     usual = float(np.median(lengths))
     if lengths.max() > LONGEST * usual:
@@ -249,6 +251,20 @@ def prepare_motion(
         stride=stride,
         period=period,
     )
+
+
+def refuse_wrapped_angles(points: np.ndarray, axes: Sequence[str]) -> None:
+    """An angle that passes from pi to -pi has hardly moved, but a net would have to leap."""
+    steps = np.abs(np.diff(points, axis=0))
+    for turn, words in ((2 * np.pi, "2 pi"), (360, "360 degrees")):
+        is_wrap = np.abs(steps - turn) < turn / 5
+        is_wrap &= np.where(is_wrap, 0, steps).max(axis=0, initial=0) < turn / 5
+        if is_wrap.any() and is_wrap.sum() < len(steps) / 5:
+            row, axis = np.argwhere(is_wrap)[0]
+            raise InputError(
+                f"{axes[axis]!r} jumps by about {words} after row {row + 1} of a demonstration, as "
+                "an angle that wraps round does: make it continuous, as numpy.unwrap does"
+            )
 
 
 def _checked(demonstrations: Sequence[ArrayLike] | np.ndarray) -> list[np.ndarray]:

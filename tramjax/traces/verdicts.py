@@ -15,14 +15,18 @@ from tramjax.nets.stationary import MAX_STATE, fixed_points
 from tramjax.records import flattened, take
 from tramjax.rules.base import Rule
 from tramjax.traces.curves import plane_of, resample
-from tramjax.traces.motion import NEAR, RUN, Motion
+from tramjax.traces.motion import ARRIVING, GONE, NEAR, RUN, Motion
 from tramjax.traces.repertoire import Repertoire
-from tramjax.traces.scores import FASTEST, LENGTHS, LIMIT, SLOWEST, InkScore, Score
+from tramjax.traces.scores import FASTEST, LENGTHS, LIMIT, SLOWEST, InkScore, Score, frechet
 from tramjax.traces.trace import Drawn, Trace, prepare
 from tramjax.training.seeds import Runs, train_seeds
 
 GRID = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 4)] * 2), axis=-1).reshape(-1, 2)
 """The starts on which nets are reported. Neither training nor the choice of a seed sees them."""
+OWN_LIMIT = 1.0
+"""Each coordinate of a motion must keep within so many of its own deviations."""
+TREMBLE = 2.0
+"""A coordinate only trembles if its deviation is under this many times that of its steps."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -256,12 +260,14 @@ def judge_motion(net: Net, motion: Motion) -> Arrival:
     arrived = int((_followed(net, motion, grid, grid[:, None])[2] < NEAR).sum())
     pace = float(np.median(_steps_to_near(runs) / _steps_to_near(paths[: len(runs)])))
     eigenvalue, stable = _stability(net, motion) if off.max() < 1e3 else (None, False)
+    axis, share = _worst_coordinate(runs, paths[: len(runs)])
     faults = {
         "it flies off": not off.max() < 1e3,
         f"it stays up to {off.max() * scale:.3g} from the goal": off.max() >= NEAR,
         f"it strays from demonstration {apart.argmax() + 1}, by {apart.max() * scale:.3g}": (
             apart.max() >= LIMIT
         ),
+        f"{motion.axes[axis]!r} strays by {share:.2g} times its own spread": share >= OWN_LIMIT,
         f"it takes {pace:.2g} times as long as the demonstrations": not SLOWEST <= pace <= FASTEST,
         "its end is no stable fixed point": stable is False,
     }
@@ -278,6 +284,24 @@ def judge_motion(net: Net, motion: Motion) -> Arrival:
         eigenvalue=eigenvalue,
         stable=stable,
     )
+
+
+def _worst_coordinate(runs: np.ndarray, paths: np.ndarray) -> tuple[int, float]:
+    """The one with the largest Frechet distance of its own, and that over its own deviation.
+
+    A coordinate that only holds still, or trembles, has no path to follow.
+    """
+    spreads = paths.std(axis=(0, 1))
+    moves = spreads > np.maximum(TREMBLE * np.diff(paths, axis=1).std(axis=(0, 1)), 1e-4)
+    runs = np.nan_to_num(runs[:, : ARRIVING * paths.shape[1]], nan=GONE).clip(-GONE, GONE)
+    shares = np.where(moves, _frechet_by_axis(paths, runs).max(axis=0) / spreads.clip(1e-4), 0)
+    return int(shares.argmax()), float(shares.max())
+
+
+@jax.jit
+@jax.vmap
+def _frechet_by_axis(path: Array, run: Array) -> Array:
+    return jax.vmap(lambda a, b: frechet(a[:, None], b[:, None], whole=True), 1)(path, run)
 
 
 def _steps_to_near(runs: np.ndarray) -> np.ndarray:

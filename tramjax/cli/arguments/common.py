@@ -6,6 +6,9 @@ from typing import Any, NoReturn
 
 from tramjax.errors import InputError
 
+NUMBERED = "whether a row names the columns; without one they are called 1, 2, ..."
+AS_TRAINED = "whether a row names the columns (default: as in training)"
+
 
 class Parser(argparse.ArgumentParser):
     """A parser whose errors are one line."""
@@ -37,13 +40,22 @@ def command(commands: Any, name: str, run: str, summary: str, detail: str, *line
     return parser
 
 
-def add_decimal(add: Any) -> None:
-    add(
-        "--decimal",
-        choices=(".", ","),
-        metavar="MARK",
-        help="'.' or ',', where the numbers leave it open",
-    )
+def add_text(add: Any, header: str | None = None) -> None:
+    """The flags that say how a file's text is read. `header` is the help of that one."""
+    if header is not None:
+        add("--header", action=argparse.BooleanOptionalAction, help=header)
+    add("--decimal", choices=".,", metavar="MARK", help="'.' or ',', where numbers leave it open")
+    add_encoding(add)
+
+
+def add_encoding(add: Any) -> None:
+    meaning = "of the text, such as cp1251 (default: UTF-8, UTF-16 or cp1252)"
+    add("--encoding", dest="text_encoding", metavar="NAME", help=meaning)
+
+
+def add_missing(add: Any, default: str = "those such as -9999 that lie far from the rest") -> None:
+    meaning = f"the values that stand for a gap, or none (default: {default})"
+    add("--missing", nargs="+", action="extend", default=[], metavar="CODE", help=meaning)
 
 
 def add_seeds(add: Any, default: int) -> None:

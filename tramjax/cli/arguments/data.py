@@ -4,11 +4,15 @@ import argparse
 from typing import Any
 
 from tramjax.cli.arguments.common import (
+    AS_TRAINED,
+    NUMBERED,
     Parser,
     add_cell,
-    add_decimal,
+    add_encoding,
+    add_missing,
     add_report,
     add_settings,
+    add_text,
     command,
 )
 
@@ -41,7 +45,7 @@ def _add_table(tasks: Any, verb: str) -> Parser:
     )
     parser.add_argument("file", help=TABLE_FILES)
     _add_columns(parser, required=True)
-    parser.add_argument("--time", metavar="COLUMN", help="hold out the latest rows by this column")
+    parser.add_argument("--time", metavar="COLUMN", help="hold out the latest rows by it; or none")
     parser.add_argument(
         "--balance", action="store_true", help="make rare classes count as much as common ones"
     )
@@ -69,10 +73,8 @@ def _add_sequence(tasks: Any, verb: str) -> Parser:
     )
     add = parser.add_argument
     add("file", nargs="*", default=[], help=TABLE_FILES)
-    add("--id", metavar="COLUMN", help="which recording a row belongs to (default: its file's)")
-    add(
-        "--time", metavar="COLUMN", help="numbers or dates that order the steps (default: the rows)"
-    )
+    add("--id", metavar="COLUMN", help="which recording a row is in, or none (default: inferred)")
+    add("--time", metavar="COLUMN", help="the clock, or none (default: one that counts on)")
     _add_columns(parser, required=False)
     add = parser.add_argument_group("a built-in language").add_argument
     add("--language", metavar="NAME", help="parity, tomita1 to tomita7, recall or flip-flop")
@@ -116,7 +118,7 @@ def add_forecast(tasks: Any) -> None:
         "forecast.train",
         "continue a table of measurements in time order",
         "Every column of numbers is predicted. The latest rows choose among a linear "
-        "autoregression, an echo state net and a GRU, and give the winner's error by horizon.",
+        "autoregression, an echo state net and the last season, and give the winner's error.",
         "train forecast sales.csv --out net.npz --plot forecast.png",
         "predict net.npz sales.csv --ahead 12",
     )
@@ -124,9 +126,9 @@ def add_forecast(tasks: Any) -> None:
     add = parser.add_argument_group("reading the table").add_argument
     add("--columns", help="those to predict (default: all that hold measured numbers)", **_NAMES)
     add("--ignore", help="columns to leave out", **_NAMES)
-    add("--time", metavar="COLUMN", help="what orders the rows (default: dates, or by its name)")
-    _add_header(add, "whether a row names the columns; without one they are called 1, 2, ...")
-    add_decimal(add)
+    add("--time", metavar="COLUMN", help="the clock, or none (default: dates, or a counter)")
+    add_missing(add)
+    add_text(add, NUMBERED)
     add = parser.add_argument_group("the net and the rule").add_argument
     add("--ahead", type=int, metavar="N", help="the horizon to choose and score for")
     add("--rule", help="train by this rule alone; `tramjax rules` lists them. Or module:Name")
@@ -163,14 +165,10 @@ def _add_reading(add: Any) -> None:
         metavar="SHARE",
         help="how much to hold out (default: 0.15, or where there is little, each fifth in turn)",
     )
-    add("--group", metavar="COLUMN", help="hold out whole people, machines or days")
+    add("--group", metavar="COLUMN", help="hold out whole people, machines or days; or none")
     add("--keep-case", action="store_true", help="tell categories apart by letter case")
-    _add_header(add, "whether a row names the columns; without one they are called 1, 2, ...")
-    add_decimal(add)
-
-
-def _add_header(add: Any, meaning: str) -> None:
-    add("--header", action=argparse.BooleanOptionalAction, help=meaning)
+    add_missing(add)
+    add_text(add, NUMBERED)
 
 
 def add_predict(commands: Any) -> None:
@@ -199,9 +197,9 @@ def add_predict(commands: Any) -> None:
         help="draw a recording's first steps, or a forecast: .png, .svg or .pdf",
     )
     add("--labels", metavar="FILE", help="for lines of strings, their true labels")
-    _add_header(add, "whether a row names the columns (default: as in training)")
+    add_missing(add, "as in training; only a forecast takes others")
+    add_text(add, AS_TRAINED)
     add_cell(add)
-    add_decimal(add)
 
 
 STRING_EXAMPLES = {
@@ -241,6 +239,7 @@ def add_strings(tasks: "argparse._SubParsersAction[Parser]", verb: str) -> Parse
         default=True,
         help="whether a table has one; without it the columns are called 1, 2, ...",
     )
+    add_encoding(add)
     add("--validation", type=float, default=0.0, metavar="SHARE", help="to hold out (default none)")
     add = parser.add_argument_group("or random strings of a built-in language").add_argument
     add("--language", metavar="NAME", help="parity, tomita1 to tomita7, or flip-flop")

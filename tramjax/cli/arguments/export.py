@@ -1,9 +1,8 @@
 """The flags of `tramjax export`."""
 
-import argparse
 from typing import Any
 
-from tramjax.cli.arguments.common import add_decimal, command
+from tramjax.cli.arguments.common import AS_TRAINED, add_text, command
 
 
 def add_export(commands: Any) -> None:
@@ -60,9 +59,4 @@ def add_export(commands: Any) -> None:
     add = parser.add_argument_group("comparing the answers before and after").add_argument
     add("--test", metavar="FILE", help="a file such as predict takes")
     add("--labels", metavar="FILE", help="for lines of strings, their true labels")
-    add(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a row names the columns (default: as in training)",
-    )
-    add_decimal(add)
+    add_text(add, AS_TRAINED)

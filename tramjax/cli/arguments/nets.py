@@ -92,7 +92,8 @@ def add_compare(tasks: Any) -> None:
 
 def _end_of_task(parser: Parser) -> dict[str, Any]:
     """Mark the flags so far as the task's own. Those that are given go to the catalogue."""
-    defaults = {action.dest: action.default for action in parser._actions if action.dest != "help"}
+    own = (action for action in parser._actions if action.dest not in ("help", "text_encoding"))
+    defaults = {action.dest: action.default for action in own}
     parser.set_defaults(of_task=defaults)
     return defaults
 

@@ -7,11 +7,12 @@ from typing import Any
 from tramjax.cli.arguments.common import (
     Parser,
     add_cell,
-    add_decimal,
     add_long_run,
+    add_missing,
     add_report,
     add_seeds,
     add_settings,
+    add_text,
     command,
 )
 
@@ -95,11 +96,10 @@ def _add_fit(steps: Any) -> None:
         help="which drawings of an .ndjson file, from 1; several are named STEM-N",
     )
     add = parser.add_argument_group("a path that ends").add_argument
-    add(
-        "--motion",
-        action="store_true",
-        help="keep the timing, and stop at the end; a column `demo` parts the demonstrations",
-    )
+    add("--motion", action="store_true", help="keep the timing, and stop at the end")
+    add("--id", metavar="COLUMN", help="what parts the demonstrations, or none (default: inferred)")
+    add("--time", metavar="COLUMN", help="the clock, or none (default: inferred)")
+    add_missing(add)
     add("--test", metavar="FILE", help="unseen demonstrations (default: a twin net leaves one out)")
     add = parser.add_argument_group("the model and the run").add_argument
     add("--model", choices=MODELS, help="default elman; mlp has no memory; tram is binary")
@@ -147,7 +147,7 @@ def _add_reading(parser: Parser) -> Callable[..., object]:
     )
     reading("--filled", action="store_true", help="take filled shapes' outlines, not stroked lines")
     reading("--columns", nargs="+", default=[], metavar="NAME", help="a table's coordinates")
-    add_decimal(reading)
+    add_text(reading)
     add = parser.add_argument_group("generating a shape").add_argument
     add("--turns", type=float, default=2.5, help="of switch, on each side (default 2.5)")
     add("--wobble", type=float, default=0.03, help="as a share of the radius (default 0.03)")

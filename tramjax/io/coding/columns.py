@@ -10,7 +10,7 @@ import numpy as np
 
 from tramjax.errors import InputError, check_choice, check_range, listing, warn
 from tramjax.io.reading.cells import Cells, Decimal, is_gap, parse_number, typed
-from tramjax.io.reading.dates import DAY, Order
+from tramjax.io.reading.dates import PERIODS, Order
 
 Kind = Literal["bit", "category", "number"]
 Knot = tuple[float, float]
@@ -18,7 +18,6 @@ Key = float | str
 """What the spellings of one level have in common."""
 
 MOST_DECIMALS = 9
-PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 WAVE = np.linspace(0, 1, 13), np.sin(np.linspace(0, 2 * np.pi, 13))
 """The corners of a sine wave of period 1, which is drawn in straight lines for a chip's sake."""
 TRUTH = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
@@ -49,11 +48,13 @@ class Column:
     """Rising pairs of a number and its neuron's value, which is level beyond the ends."""
     low: float | None = None
     high: float | None = None
-    """The range of the numbers trained on, without any wild ones."""
+    """The range of the numbers trained on, without any outliers."""
     decimals: int | None = None
     """How many decimal places they have, up to 9."""
     gap_flag: bool = False
     """Whether a number has a last neuron, which is +1 for a gap and else -1."""
+    missing: tuple[str, ...] = ()
+    """The codes, such as -9999, that stand for a gap."""
     keep_case: bool = False
     as_typed: bool = False
     """Whether levels match by their text, so that 007 is not 7."""
@@ -94,6 +95,7 @@ class Column:
         sizes += (self.low or 0, self.high or 0, *self.offsets, *itertools.chain(*self.knots))
         fewest = {"bit": 2, "category": 1, "number": 0}[self.kind]
         is_text = all(isinstance(text, str) for text in (self.name, self.unit, *self.levels))
+        is_text &= all(isinstance(code, str) for code in self.missing)
         is_finite = all(map(math.isfinite, sizes)) and self.scale > 0
         check_range("a column's decimals", self.decimals, 0, MOST_DECIMALS)
         check_choice("the order of a date", self.dates, get_args(Order))
@@ -136,10 +138,11 @@ class Column:
             keys = (self.key(spelling, cells.decimal) for spelling in spellings)
             return next((known[key] for key in keys if key in known), -1)
 
-        return cells.each(place, int)
+        return cells.blanked(self.missing).each(place, int)
 
     def numbers(self, cells: Cells, gaps: bool = False) -> np.ndarray:
         """The cells of a column of numbers. With `gaps`, a missing one is NaN."""
+        cells = cells.blanked(self.missing)
         if self.dates:
             if not gaps:
                 cells.check_complete()
@@ -171,7 +174,7 @@ class Column:
     def outside(self, cells: Cells, margin: float = 0.0) -> np.ndarray:
         """Which numbers lie beyond the range trained on, by `margin` times its span.
 
-        No date does, since those to come are always later.
+        No date does: a later date is no sign of a wrong unit.
         """
         if self.kind != "number" or self.dates:
             return np.zeros(len(cells.values), bool)
@@ -186,13 +189,14 @@ class Column:
     def encode_target(self, cells: Cells) -> np.ndarray:
         """A row for each neuron, with its value for each cell."""
         if self.kind == "number":
-            numbers = self.numbers(cells)
-            if self.knots:  # a wild value would outweigh all the other rows
-                return self.coded(numbers)[None]
-            return (numbers[None] - np.float64(self.mean)) / self.scale
+            return (self.numbers(cells)[None] - np.float64(self.mean)) / self.scale
         places = self.places(cells)
         cells.refuse(places < 0, f"was not seen in training: use one of {listing(self.levels)}")
         return self.signs(places)
+
+    def clipped(self, values: np.ndarray) -> np.ndarray:
+        """A target's values to train on, in which an outlier doesn't outweigh all the others."""
+        return self.coded(values * self.scale + self.mean) if self.knots else values
 
     def encode_input(self, cells: Cells, counts: bool = False) -> np.ndarray:
         """As `encode_target`, but with an answer for gaps and for unseen levels.

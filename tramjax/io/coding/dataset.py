@@ -3,20 +3,24 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Iterable
 from typing import Self
 
 import jax
 import numpy as np
 import pandas as pd
 
+import tramjax as tj
 from tramjax.errors import InputError, check_range, warn
+from tramjax.io.clock import Clock, changes
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, answered, padded
 from tramjax.io.coding.familiar import Familiar
-from tramjax.io.coding.holdout import Holdout, Ties
-from tramjax.io.coding.scales import wild_notes
-from tramjax.io.coding.scores import Marks, Rates, calibrated, places_of, values_of
+from tramjax.io.coding.holdout import Holdout
+from tramjax.io.coding.scales import outlier_notes
 from tramjax.io.reading.cells import Cells, typed
+from tramjax.io.reading.sheet import Sheet
+from tramjax.io.roles import Roles, Suspect
 from tramjax.nets.base import Net
 from tramjax.tasks.base import Examples
 from tramjax.tasks.patterns import Patterns, weighted
@@ -28,11 +32,13 @@ MOST_CASES = 0.75
 FEW_VALUES = 12
 """A column of numbers with no more values than this counts as one of levels, in that share."""
 FEWEST_SAMPLES = 40
+COPIED_STEPS, COPIED_BITS = 64, 128
+"""Steps that equal a recording's are a copy of them, if they are so many and so informative."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """A user's data, coded. Give it to `io.fit`; or to `train`, as `task` and `validation`."""
+    """A user's data, coded. Give it to `tj.fit`; or to `train`, as `task` and `validation`."""
 
     encoding: Encoding
     coded: Coded
@@ -41,6 +47,11 @@ class Dataset:
     scored: np.ndarray
     """Flags on the answers that are known."""
     holdout: Holdout
+    roles: Roles
+    suspects: dict[Suspect, Holdout]
+    """What would be held out, if each of the roles' suspects had its role."""
+    has_copies: bool
+    """False if most possible rows occur, so that two equal ones don't give each other away."""
     notes: tuple[str, ...] = ()
     """What was missing from the file, or odd in it, in words."""
     weights: np.ndarray | None = None
@@ -63,13 +74,18 @@ class Dataset:
         *,
         is_fitted: bool = False,
         validation: float | None = None,
-        ties: Ties = Ties(),  # noqa: B008
+        roles: Roles = Roles(),  # noqa: B008
+        firsts: Sheet | None = None,
+        by_time: bool = True,
+        times: np.ndarray | None = None,
         follows: np.ndarray | None = None,
         notes: tuple[str, ...] = (),
     ) -> Self:
         """From an encoding whose numbers are yet to be scaled, unless it `is_fitted`.
 
         `truths` has each target column's cells, with a gap for an answer that isn't known.
+        `firsts` has each case's first row, with its group, and the time by which the latest are
+        held out unless `by_time` is false. Pieces of recordings have `times` of their own.
         """
         check_range("validation", validation, 0, 0.9)
         count, (scored, known) = len(cases.lengths), answered(truths)
@@ -95,31 +111,33 @@ class Dataset:
 
         sizes = np.bincount(owners, minlength=count)
         strata = _strata(encoding, known, classes) if has_one_answer else None
-        if ties.group is not None:
-            units = ties.group.each(lambda text: typed(text, False), object)
-            if len(set(units)) < 2:
-                raise InputError(f"column {ties.group.name!r} has one group: none can be held out")
-            basis = f"whole groups of {ties.group.name!r}"
-            holdout = Holdout.of(units, sizes, validation, strata=strata, basis=basis)
-        elif covered >= MOST_CASES and not (is_noisy or encoding.real or validation):
-            holdout = Holdout.of(copies, sizes, 0, basis=f"{covered:.0%} of the possible rows")
-        else:
-            # Where nearly every possible row occurs, a new row is no less a copy than these are.
-            units = np.arange(count) if covered >= MOST_CASES else copies
-            basis = "copies together" if units.max() + 1 < count else ""
-            if follows is not None:
-                basis = "the latest of each class" if classes else "the latest"
-            elif ties.times is not None:
-                basis = f"the latest by {ties.clock!r}"
-            holdout = Holdout.of(
-                units, sizes, validation, strata=strata, times=ties.times, basis=basis
-            )
-        holdout = dataclasses.replace(holdout, in_groups=ties.group is not None)
-        is_shuffled = ties.group is None and ties.times is None
-        holdout = holdout.keeping(classes + levels * is_shuffled)
+        has_copies = covered < MOST_CASES
+
+        def holdout_by(group: str | None, time: tuple[str, ...]) -> Holdout:
+            share, order, basis = validation, None, ""
+            groups = copies if has_copies else np.arange(count)
+            if group and firsts:
+                groups, basis = _groups_in(firsts.column(group)), f"whole groups of {group!r}"
+            elif not (has_copies or is_noisy or encoding.real or validation):
+                share, basis = 0, f"{covered:.0%} of the possible rows"
+            elif times is not None:
+                order, basis = times, "the latest of each class" if classes else "the latest"
+            elif time and firsts:
+                order, basis = Clock.of(firsts, time).times, f"the latest by {time[0]!r}"
+            elif groups.max() + 1 < count:
+                basis = "copies together"
+            holdout = Holdout.of(groups, sizes, share, strata=strata, times=order, basis=basis)
+            holdout = dataclasses.replace(holdout, in_groups=bool(group))
+            return holdout.keeping(classes if group or order is not None else classes + levels)
+
+        holdout = holdout_by(roles.group, roles.time if by_time else ())
+        suspects = {
+            one: holdout_by(one.column, ()) if one.role == "group" else holdout_by(None, one[:1])
+            for one in roles.suspects
+        }
 
         # Folds share one encoding, and so one compiled program. It sees no target's row apart.
-        trained = np.ones(count, bool) if holdout.by_folds else ~holdout.held
+        trained = np.ones(count, bool) if holdout.by_folds else ~holdout.mask
         if not is_fitted:
             encoding = encoding.fitted(cases, truths, trained)
         coded = encoding.encode(cases)
@@ -128,7 +146,7 @@ class Dataset:
             lengths = None if encoding.when == "settled" else whole
             familiar = Familiar.of(coded.values, encoding.inputs, lengths)
             encoding = dataclasses.replace(encoding, familiar=familiar)
-            notes += tuple(wild_notes(encoding.inputs + encoding.targets, cases.inputs + truths))
+            notes += tuple(outlier_notes(encoding.inputs + encoding.targets, cases.inputs + truths))
         targets = np.zeros((len(scored), sum(encoding.groups)), np.float32)
         targets[scored] = np.vstack(list(map(Column.encode_target, encoding.targets, known))).T
         is_sample = is_noisy or (covered < 0.5 and count >= FEWEST_SAMPLES and validation != 0)
@@ -138,7 +156,10 @@ class Dataset:
             targets=targets,
             scored=scored,
             holdout=holdout,
-            notes=notes,
+            roles=roles,
+            suspects=suspects,
+            has_copies=has_copies,
+            notes=(*cases.sheet.notes, *roles.reasons, *notes),
             follows=follows,
             is_logic=encoding.when != "settled" or not is_sample,
         )
@@ -152,28 +173,31 @@ class Dataset:
     def is_exact(self) -> bool:
         """Whether it is logic, of which a net should get every answer right."""
         columns = self.encoding.inputs + self.encoding.targets
+        if self.encoding.when == "each step" and vars(self.task.parts[0])["duration"]:
+            return False
         return self.is_logic and all(column.kind in ("bit", "category") for column in columns)
 
     @functools.cached_property
     def task(self) -> Examples:
         """The cases to train on."""
-        return self.task_of(~self.holdout.held)
+        return self.task_of(~self.holdout.mask)
 
     @functools.cached_property
     def validation(self) -> Examples | None:
         """The cases that are held out, to choose among seeds and iterations."""
-        held = self.holdout.held
-        return self.task_of(held) if self.holdout.sizes[held].any() else None
+        held = self.holdout.mask
+        return self.task_of(held, clips=False) if self.holdout.sizes[held].any() else None
+
+    @functools.cached_property
+    def whole(self) -> Examples:
+        return self.task_of(np.ones(len(self.coded.lengths), bool))
 
     def calibrated(self, net: Net) -> Encoding:
         """The encoding to save with a net that learnt `task`, so that it gives probabilities.
 
         They are fitted to the held-out cases, or if there are none to those trained on.
         """
-        held = self.holdout.held
-        is_held_out = bool(self.holdout.sizes[held].any())
-        marks = self.marks(net, held if is_held_out else ~held)
-        return calibrated(self.encoding, marks, self.rates, is_held_out)
+        return tj.models.calibrated_encoding(self, net)
 
     def balanced(self) -> Self:
         """With weights by which every combination of the targets' classes counts alike."""
@@ -187,57 +211,49 @@ class Dataset:
         lengths = np.add.reduceat(self.coded.lengths[numbers], _beginnings(numbers, self.follows))
         return Coded(self.coded.values[self.coded.rows_of(numbers)], lengths)
 
-    def task_of(self, chosen: np.ndarray) -> Examples:
-        """Of the cases that are flagged."""
+    def task_of(self, chosen: np.ndarray, clips: bool = True) -> Examples:
+        """The task of the flagged cases. To train on, it `clips` the targets' outliers."""
         numbers = np.flatnonzero(chosen)
         count = len(numbers)
         numbers = numbers[padded(count)] if self.pads else numbers
-        answers = self._answers_of(numbers)
+        answers = self.answers_of(numbers)
         coded = self.coded_of(numbers)
-        task = self.encoding.task(coded, self.targets[answers], self.scored[answers])
+        targets = self.targets[answers]
+        if clips and self.encoding.real:
+            parts = [column.clipped(part) for column, part in self.encoding.by_target(targets)]
+            targets = np.hstack(parts, dtype=np.float32)
+        task = self.encoding.task(coded, targets, self.scored[answers])
         if isinstance(task, Patterns) and (self.weights is not None or self.emphasis is not None):
-            task = weighted(task, (_or_ones(self.weights) * _or_ones(self.emphasis))[numbers])
-        if (units := self.holdout.units) is not None:  # joined pieces take that of their first
-            task = task.grouped(jax.device_put(units[numbers[_beginnings(numbers, self.follows)]]))
+            task = weighted(task, (or_ones(self.weights) * or_ones(self.emphasis))[numbers])
+        if (
+            groups := self.holdout.task_groups
+        ) is not None:  # joined pieces take that of their first
+            task = task.grouped(jax.device_put(groups[numbers[_beginnings(numbers, self.follows)]]))
         task = task if self.is_logic else task.replace(discrete=False)
         return task.only(jax.device_put(np.arange(len(numbers)) < count)) if self.pads else task
 
-    def marks(self, net: Net, chosen: np.ndarray) -> list[Marks]:
-        """For each target, the net's answers beside the true ones, on the cases flagged."""
-        # Where cases are few, answering all of them costs less than compiling for each fold.
-        run = np.flatnonzero(chosen | self.holdout.by_folds)
-        prediction = self.encoding.predict(net, self.coded_of(run), jax.random.key(0))
-        answers = self._answers_of(run)
-        counted = self.scored[answers] & np.isin(answers, self._answers_of(np.flatnonzero(chosen)))
-        prediction, answers = jax.tree.map(lambda a: a[counted], prediction), answers[counted]
-        weights = None if self.weights is None else self.weights[answers]
-        places = places_of(answers, prediction, self.encoding)
-        arrays = values_of(prediction, self.encoding), self.targets[answers], prediction.scores
-        mark = functools.partial(Marks, weights=weights, places=places)
-        return [
-            mark(column=column, said=column.read(said), truth=column.read(truth), fields=fields)
-            for (column, said), (_, truth), (_, fields) in zip(
-                *map(self.encoding.by_target, arrays), strict=True
-            )
-        ]
+    def has_seen(self, new: Coded, chosen: np.ndarray) -> np.ndarray:
+        """For each answer to new cases, whether the flagged cases include one with its inputs."""
+        own, is_log = self.coded_of(np.flatnonzero(chosen)), self.encoding.when == "each step"
+        window = COPIED_STEPS if is_log else max(own.lengths.max(), new.lengths.max())
+        own_rows, new_rows = (_row_hashes(coded.values.T) for coded in (own, new))
+        known, asked = (
+            _hashes(own_rows, own.lengths, window),
+            _hashes(new_rows, new.lengths, window),
+        )
+        if not is_log:
+            return np.isin(asked[np.cumsum(new.lengths) - 1], known[np.cumsum(own.lengths) - 1])
+        is_known = np.isin(asked, known)
+        is_whole = np.repeat(np.logical_and.reduceat(is_known, new.firsts), new.lengths)
+        is_known = pd.Series(is_known[::-1]).rolling(window, 1).max().to_numpy()[::-1] > 0
+        # Any two logs share their idle steps, so a stretch must be too improbable to recur.
+        shares = pd.Series(new_rows).map(pd.Series(own_rows).value_counts(normalize=True))
+        bits = -np.log2(shares.fillna(1).to_numpy()) * changes(new_rows) * np.isin(asked, known)
+        stretches = np.cumsum(changes(is_known))
+        return is_whole | (is_known & (np.bincount(stretches, bits)[stretches] > COPIED_BITS))
 
-    @functools.cached_property
-    def rates(self) -> list[Rates]:
-        """For each target."""
-
-        def shares(column: Column, part: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            weights = np.broadcast_to(weights, self.scored.shape)[self.scored]
-            sums = np.bincount(column.chosen(part), weights, len(column.levels))
-            return np.maximum(sums / weights.sum(), 1e-9)
-
-        plain, rates = _or_ones(self.weights), []
-        favoured = plain * _or_ones(self.emphasis)
-        for column, part in self.encoding.by_target(self.targets[self.scored]):
-            true, aimed = shares(column, part, plain), shares(column, part, favoured)
-            rates.append(Rates(true, np.log(aimed / true)))
-        return rates
-
-    def _answers_of(self, cases: np.ndarray) -> np.ndarray:
+    def answers_of(self, cases: np.ndarray) -> np.ndarray:
+        """The rows of `targets` that belong to the cases with these numbers."""
         return self.coded.rows_of(cases) if self.encoding.when == "each step" else cases
 
 
@@ -248,31 +264,50 @@ def _beginnings(numbers: np.ndarray, follows: np.ndarray | None) -> np.ndarray:
     return np.flatnonzero(~follows[numbers] | (np.diff(numbers, prepend=-2) != 1))
 
 
-def _or_ones(weights: np.ndarray | None) -> np.ndarray:
+def or_ones(weights: np.ndarray | None) -> np.ndarray:
     return np.ones(1) if weights is None else weights
+
+
+def _groups_in(cells: Cells) -> np.ndarray:
+    cells.check_complete()
+    groups = cells.each(lambda text: typed(text, False), object)
+    if len(set(groups)) < 2:
+        raise InputError(f"column {cells.name!r} has one group: none can be held out")
+    return groups
 
 
 def _copies(encoding: Encoding, cases: Cases) -> np.ndarray:
     """A number for each case, which those with equal inputs share."""
-    random, keys = np.random.default_rng(0), np.zeros(cases.lengths.sum(), np.uint64)
-    for column, cells in zip(encoding.inputs, cases.inputs, strict=False):
+
+    def values(column: Column, cells: Cells) -> np.ndarray:
         if not cells.is_text:
-            values = cells.values + 0  # -0.0 is 0.0
-        elif column.kind == "number":
-            values = column.numbers(cells, gaps=True) + 0
-        else:
-            has_levels = column.kind in ("bit", "category") and encoding.when != "last step"
-            values = column.places(cells) if has_levels else cells.distinct[0]
+            return cells.values
+        if column.kind == "number":
+            return column.numbers(cells, gaps=True)
+        return cells.distinct[0] if encoding.when == "last step" else column.places(cells)
+
+    rows = _row_hashes(map(values, encoding.inputs, cases.inputs))
+    keys = _hashes(rows, cases.lengths, cases.lengths.max())
+    return pd.factorize(keys[np.cumsum(cases.lengths) - 1])[0]
+
+
+def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
+    random, keys = np.random.default_rng(0), np.zeros(1, np.uint64)
+    for values in columns:
         if values.dtype.kind == "f":  # whole numbers have no low bits, which a product would keep
-            bits = values.astype(float).view(np.uint64)
+            bits = (values + 0).astype(float).view(np.uint64)  # -0.0 is 0.0
             values = bits ^ (bits >> np.uint64(32))
-        keys += values.astype(np.uint64) * (random.integers(2**63, dtype=np.uint64) | np.uint64(1))
-    if encoding.when != "settled":
-        ends = np.cumsum(cases.lengths)
-        times = np.arange(len(keys)) - np.repeat(ends - cases.lengths, cases.lengths)
-        steps = pd.util.hash_array(keys + pd.util.hash_array(times + 1))
-        keys = np.diff(np.cumsum(np.append(np.uint64(0), steps))[np.append(0, ends)])
-    return pd.factorize(keys)[0]
+        keys = keys + values.astype(np.uint64) * (random.integers(2**63, dtype=np.uint64) | 1)
+    return keys
+
+
+def _hashes(keys: np.ndarray, lengths: np.ndarray, window: int) -> np.ndarray:
+    """For each step, a hash of the `window` steps of its case that end there. The span doubles."""
+    steps = np.arange(len(keys)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    for span in 2 ** np.arange(int(window - 1).bit_length()):
+        earlier = pd.util.hash_array(np.roll(keys, span) + np.uint64(span))
+        keys = keys + np.where(steps >= span, earlier, np.uint64(0))
+    return keys
 
 
 def _share_covered(encoding: Encoding, cases: Cases, copies: np.ndarray) -> float:

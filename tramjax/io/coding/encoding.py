@@ -18,7 +18,7 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from tramjax.errors import InputError, check_choice, listing, warn
-from tramjax.files import PathLike
+from tramjax.files import PathLike, TextFile
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.familiar import MARGIN, Familiar
 from tramjax.io.coding.scales import FEWEST_ALIKE, scale_table
@@ -48,6 +48,8 @@ class Reading:
     header: bool | None = None
     keep: Sequence[str] = ()
     labels: PathLike | None = None
+    missing: Sequence[str] = ()
+    """For a forecast, the codes that stand for a gap."""
 
 
 class Coded(NamedTuple):
@@ -80,6 +82,8 @@ class Encoding:
     """For a table with a row for each step, the names of the ID and time columns."""
     decimal: Decimal | None = None
     """The decimal mark of new files whose numbers leave it open."""
+    text_encoding: str | None = None
+    """That of new files which are not Unicode, if it was named in training."""
     header: bool = True
     """Whether new files have a header, unless told otherwise."""
     order: tuple[str, ...] = ()
@@ -100,7 +104,13 @@ class Encoding:
 
     def read(self, source: Source, reading: Reading) -> Cases:
         """The cases of a new file."""
-        raise NotImplementedError
+        raise InputError(f"this model is for {self.noun}: use `predict --ahead` or `trace draw`")
+
+    def encoded(self, source: Source) -> Source:
+        """A new file, with the text encoding of the training file unless it has its own."""
+        if self.text_encoding is None or isinstance(source, pd.DataFrame | TextFile):
+            return source
+        return TextFile(source, self.text_encoding, may_be_unicode=True)
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """With its numbers' scales, which the `trained` cases alone decide."""
@@ -272,7 +282,8 @@ def padded(count: int) -> np.ndarray:
 
 def cells_of(columns: Sequence[Column], sheet: Sheet) -> list[Cells]:
     """A new file's cells for the columns of a trained net."""
-    cells = sheet.marked([column.name for column in columns])
+    marked = sheet.marked([column.name for column in columns])
+    cells = [its.blanked(column.missing) for column, its in zip(columns, marked, strict=True)]
     pairs = zip(columns, cells, strict=True)
     if far := [column.name for column, its in pairs if column.outside(its, MARGIN).mean() > 0.5]:
         warn(f"most values of {listing(far)} lie far from those trained on: check the unit")
@@ -293,6 +304,13 @@ def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarra
     for start in range(0, len(rows), TRANSPOSED_AT_ONCE):  # in blocks that fit the cache
         rows[start : start + TRANSPOSED_AT_ONCE] = values[:, start : start + TRANSPOSED_AT_ONCE].T
     return rows
+
+
+def forward_fill(gaps: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """For each row, the latest of its sequence that is no gap, or else the first such row."""
+    rows, owners = pd.Series(np.arange(len(gaps))), np.repeat(np.arange(len(lengths)), lengths)
+    taken = rows.mask(gaps).groupby(owners).ffill().groupby(owners).bfill()
+    return taken.fillna(rows).to_numpy(int)
 
 
 def answered(truths: Sequence[Cells]) -> tuple[np.ndarray, list[Cells]]:

@@ -15,6 +15,10 @@ GRID = 256
 """Training values count as equal on this grid, which is coarser than an exported net's."""
 SPARE_STEPS = 8
 """A value may last twice as long as any did in training, and this many steps more."""
+RESTING = 0.05
+"""A channel rests at a value, as an ammeter does at 0, if this share of steps stand there."""
+STRAYS = 2
+"""So many outliers at either end of a range don't widen it."""
 ANYTHING = 1e30
 DOUBT = 0.99
 
@@ -27,17 +31,22 @@ class Familiar:
     high: tuple[float, ...]
     still: tuple[int, ...]
     """The most steps for which a value may stay the same. 0 is for ever."""
+    rest_low: tuple[float, ...] = ()
+    rest_high: tuple[float, ...] = ()
+    """The ends of a narrow range in which each may yet stay for ever. Empty if none rests."""
     length: int = 0
     """The steps of a typical sequence or series that was trained on. 0 for rows."""
 
     @classmethod
     def of(cls, values: np.ndarray, columns: Sequence[Column], lengths: np.ndarray | None) -> Self:
         """From the coded training inputs: rows, or the steps of sequences with these `lengths`."""
-        ends = np.array([values.min(axis=0), values.max(axis=0)], float)
         owners = [(column, k) for column in columns for k in range(column.width)]
-        is_measured = np.array([c.kind == "number" and not (k or c.dates) for c, k in owners])
+        is_measured = np.array([c.kind == "number" and not k for c, k in owners])
         bounds = np.tile([[-ANYTHING], [ANYTHING]], len(owners))
+        ends = np.array([values.min(axis=0), values.max(axis=0)], float)
         for j in np.flatnonzero(is_measured):
+            if len(owners[j][0].knots) > 2 and len(values) > 2 * STRAYS:
+                ends[:, j] = np.sort(values[:, j])[[STRAYS, -1 - STRAYS]]
             bounds[:, j] = _bounds(owners[j][0], *ends[:, j])
         low, high = map(tuple, bounds.tolist())
         if lengths is None:
@@ -45,22 +54,32 @@ class Familiar:
         runs = _runs(np.round(values * GRID), np.cumsum(lengths)[:-1])
         # A channel that stood still through a whole sequence is a setting, and no sensor.
         moves = (runs[np.cumsum(lengths) - 1] < np.maximum(lengths, 2)[:, None]).all(axis=0)
-        longest, typical = runs.max(axis=0), int(np.median(lengths))
+        rests = np.array([_rest(*pair) for pair in zip(values.T, runs.T, strict=True)]).T
+        is_resting = (rests[0] <= values) & (values <= rests[1])
+        longest, typical = np.where(is_resting, 1, runs).max(axis=0), int(np.median(lengths))
         # Where sequences are short, one that is still from end to end must yet be caught.
         allowed = np.minimum(2 * longest + SPARE_STEPS, np.maximum(typical - 1, longest))
         still = np.where(moves & is_measured, allowed, 0)
-        return cls(low=low, high=high, still=tuple(still.tolist()), length=typical)
+        found = cls(low=low, high=high, still=tuple(still.tolist()), length=typical)
+        if not is_resting[:, still > 0].any():
+            return found
+        rest_low, rest_high = map(tuple, rests.round(4).tolist())
+        return dataclasses.replace(found, rest_low=rest_low, rest_high=rest_high)
 
     def check(self, inputs: int) -> None:
-        fields = np.array([self.low, self.high, self.still], float)
-        if fields.shape != (3, inputs) or not np.isfinite(fields).all() or self.length < 0:
+        rests = [self.rest_low, self.rest_high] if self.rest_low else []
+        fields = np.array([self.low, self.high, self.still, *rests], float)
+        if fields.shape[1] != inputs or not np.isfinite(fields).all() or self.length < 0:
             raise InputError("the ranges of the inputs make no sense")
 
     def outside(self, x: np.ndarray, starts: np.ndarray | int = 0) -> np.ndarray:
         """Whether each of these coded rows or steps is unfamiliar. Sequences begin at `starts`."""
         unfamiliar = (x < np.array(self.low)) | (x > np.array(self.high))
         if (still := np.array(self.still)).any():
-            unfamiliar |= (still > 0) & (_runs(x, starts) > still)
+            is_stuck = (still > 0) & (_runs(x, starts) > still)
+            if self.rest_low:
+                is_stuck &= (x < np.array(self.rest_low)) | (x > np.array(self.rest_high))
+            unfamiliar |= is_stuck
         return np.asarray(unfamiliar.any(axis=-1))
 
 
@@ -72,6 +91,14 @@ def _bounds(column: Column, least: float, greatest: float) -> tuple[float, float
         low, high = column.coded(np.array([column.low - margin, column.high + margin]))
     low, high = min(low + 1 / GRID, least - 1 / GRID), max(high - 1 / GRID, greatest + 1 / GRID)
     return round(float(low), 4), round(float(high), 4)
+
+
+def _rest(values: np.ndarray, runs: np.ndarray) -> tuple[float, float]:
+    """The range about the value at which a channel mostly stood. It is empty if that was rare."""
+    levels, counts = np.unique(np.round(values[runs > SPARE_STEPS] * GRID), return_counts=True)
+    if counts.max(initial=0) < RESTING * len(values):
+        return 1.0, 0.0
+    return (levels[counts.argmax()] - 1) / GRID, (levels[counts.argmax()] + 1) / GRID
 
 
 def _runs(values: np.ndarray, starts: np.ndarray | int) -> np.ndarray:

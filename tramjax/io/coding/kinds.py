@@ -1,7 +1,6 @@
 """What a column holds, and the coding that it calls for."""
 
 import dataclasses
-import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
@@ -9,17 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, listing, warn
-from tramjax.io.coding.columns import PERIODS, TRUTH, Column, Key, Kind
-from tramjax.io.reading.cells import Cells, fold, is_gap, marks_of, split_unit
+from tramjax.io.coding.columns import TRUTH, Column, Key, Kind
+from tramjax.io.reading.cells import FEW_LEVELS, Cells, fold, is_gap, marks_of, split_unit
+from tramjax.io.reading.dates import PERIODS
+from tramjax.io.roles import is_named
 
 MAX_LEVELS = 256
 MAX_INTEGER_CLASSES = 20
-FEW_LEVELS = 12
-"""So few words are the levels of a category, whatever else they might be."""
-_ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|index|uuid)|[a-z]{6,}id|row[ ._]?(names?|number)|(column|unnamed:) \d+)"
-    r"|.*[a-z]I[dD]"
-)
 
 
 def infer_kinds(
@@ -52,12 +47,12 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
         return "category" if cells.gaps.any() else "bit"
     name, worded = repr(cells.name), np.isnan(known.numbers)
     is_few = known.is_text and len(known.distinct[1]) <= FEW_LEVELS
-    if known.has_words and cells.dates and not (is_few and (is_target or not _are_dates(cells))):
+    if known.has_words and cells.dates and not (is_few and (is_target or not cells.are_dates)):
         if is_target:
             raise InputError(f"the target {name} holds dates (give numbers, or see --category)")
         cells.seconds()  # refuses any that is no date
         return "number"
-    if not (is_target or known.has_words) and _are_dates(cells):
+    if not (is_target or known.has_words) and cells.are_dates:
         return "number"
     if worded.mean() >= 0.5 and (units := _units(known)):
         if len(units) == 1 and not (is_few and is_target):
@@ -66,7 +61,7 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
             raise InputError(f"column {name} mixes the units {listing(units)} (write it in one)")
     if not is_target and (distinct := _count_if_id(known)):
         keep = "; --category keeps it" if distinct <= MAX_LEVELS else ""
-        keep = keep if known.has_words else "; --number keeps it"
+        keep = keep if known.has_words else "; --number keeps it, and --time takes it as the time"
         counts = f"{distinct} values in {len(known.values)} rows"
         raise InputError(f"column {name} looks like an ID ({counts}{keep})")
     if not known.has_words:
@@ -85,25 +80,9 @@ def kind_of(cells: Cells, is_declared_category: bool = False) -> Kind:
     """For the estimators, which take every column that they are given."""
     if is_declared_category:
         return "category"
-    if not cells.has_words or _are_dates(cells) or len(_units(cells)) == 1:
+    if not cells.has_words or cells.are_dates or len(_units(cells)) == 1:
         return "number"
     return "bit" if not cells.gaps.any() and _is_bit(cells) else "category"
-
-
-def moments(cells: Cells) -> np.ndarray | None:
-    """When each row happened, in seconds and with NaN for a gap, if the column says that."""
-    if not _are_dates(cells) or len(cells.dates) > 1:
-        return None
-    seconds = cells.seconds()
-    # Times of day that go up and down are of different days.
-    return None if "clock" in cells.dates and (np.diff(seconds) < 0).any() else seconds
-
-
-def _are_dates(cells: Cells) -> bool:
-    """Whether all are. Numbers such as 20240309 must be too many to be so by chance."""
-    if not any((np.isnan(seconds) == cells.gaps).all() for seconds in cells.dates.values()):
-        return False
-    return len(cells.distinct[1]) > FEW_LEVELS or cells.has_words
 
 
 def _units(cells: Cells) -> list[str]:
@@ -142,20 +121,16 @@ def _is_class(numbers: np.ndarray) -> bool:
     return len(distinct) == 2 or is_close or len(numbers) >= 3 * len(distinct)
 
 
-def is_named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name))
-
-
 def _count_if_id(cells: Cells) -> int:
     """The number of distinct values if they only tell the rows apart, and else 0."""
-    rows, is_named = len(cells.values), is_named_as_id(cells.name)
+    rows, has_name = len(cells.values), is_named(cells, "id")
     if not cells.has_words:
-        may_be = is_named or _may_count(cells.numbers)
+        may_be = has_name or _may_count(cells.numbers)
         return rows if may_be and len(pd.unique(cells.numbers)) == rows else 0
     if np.isnan(cells.numbers).mean() < 0.1:
         return 0  # a few slips among numbers have a message of their own
     distinct = len(set(map(fold, cells.distinct[1])))
-    is_id = distinct > max(rows / 2, FEW_LEVELS) or (distinct == rows and (is_named or rows >= 8))
+    is_id = distinct > max(rows / 2, FEW_LEVELS) or (distinct == rows and (has_name or rows >= 8))
     return distinct if is_id else 0
 
 
@@ -192,7 +167,7 @@ def column_of(cells: Cells, kind: Kind, keep_case: bool = False, as_typed: bool 
 
 def _number(cells: Cells) -> Column:
     column = Column(name=cells.name, kind="number", percent=cells.has_percent)
-    if cells.dates and (cells.has_words or _are_dates(cells)):
+    if cells.dates and (cells.has_words or cells.are_dates):
         cycles = _cycles(cells.seconds()[~cells.gaps])
         column = dataclasses.replace(column, dates=cells.date_order(), cycles=cycles)
     elif cells.has_words and len(units := _units(cells)) == 1:

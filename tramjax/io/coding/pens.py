@@ -6,9 +6,7 @@ from typing import Any, ClassVar, Self
 import jax.numpy as jnp
 import numpy as np
 
-from tramjax.errors import InputError
-from tramjax.io.coding.encoding import Cases, Encoding, Reading, with_tuples
-from tramjax.io.reading.sheet import Source
+from tramjax.io.coding.encoding import Encoding, with_tuples
 from tramjax.nets.answers import When
 from tramjax.nets.base import Net
 from tramjax.traces.motion import Motion
@@ -29,9 +27,6 @@ class PenEncoding(Encoding):
     @property
     def real(self) -> bool:
         return True
-
-    def read(self, source: Source, reading: Reading) -> Cases:
-        raise InputError("this model draws, and reads no file: use `tramjax trace draw`")
 
     def check(self, net: Net) -> None:
         self.trace.check()

@@ -1,7 +1,7 @@
-"""Fitting the coding of numbers: rare large values stay apart, and a wild one sets no scale.
+"""Fitting the coding of numbers: rare large values stay apart, and an outlier sets no scale.
 
-A column takes one of three shapes. A *straight* one is standardised. A *tamed* one is too, but
-without its wild values, which are put just past the others. A *bent* one is tamed, and its long
+A column takes one of three shapes. A *straight* one is standardised. A *robust* one is too, but
+without its outliers, which are put just past the others. A *bent* one is robust, and its long
 tails also grow as a logarithm. Each rises over the whole of the range trained on.
 """
 
@@ -17,18 +17,19 @@ from typing import Literal
 import numpy as np
 
 from tramjax.io.coding.columns import MOST_DECIMALS, Column, Knot
+from tramjax.io.coding.familiar import MARGIN
 from tramjax.io.reading.cells import Cells
 
-Shape = Literal["straight", "tamed", "bent"]
+Shape = Literal["straight", "robust", "bent"]
 Sides = tuple[tuple[Column, ...], tuple[Column, ...]]
 
 SAMPLE = 4096
 """About so many values give a column's median and spread."""
 ROUNDING = 1e-13
 """Values that differ by a smaller share are equal, as are 0.3 and 0.1 + 0.2."""
-WILD = 10
-"""Wild values lie this many times as far from the median as any of the rest."""
-FEWEST_TAME = 16
+OUTLYING = 10
+"""Outliers lie this many times as far from the median as any of the rest."""
+FEWEST_INLIERS = 16
 BEND = 2.0
 """A long tail bends at this many spreads from the median."""
 KNOTS_A_TAIL = 4
@@ -67,7 +68,7 @@ def scale_table(
 
     # A sum of amounts needs straight inputs, and a rate of growth bent ones, so a line decides.
     is_real = targets[0].kind == "number"
-    shapes: tuple[Shape, ...] = ("tamed", "bent", "straight") if is_real else ("bent", "tamed")
+    shapes: tuple[Shape, ...] = ("robust", "bent", "straight") if is_real else ("bent", "robust")
     usual, *others = dict.fromkeys(map(coding, shapes))
     used = {n: numbers for n, numbers in enumerate(x) if numbers is not None}
     rows = _sample(np.flatnonzero(trained & scored), 2 * SAMPLE)
@@ -77,28 +78,31 @@ def scale_table(
 
     def unexplained(sides: Sides) -> float:
         sources = np.nan_to_num([sides[0][n].coded(numbers[rows]) for n, numbers in used.items()])
-        share = _unexplained(sources, np.vstack(list(map(Column.encode_target, sides[1], truths))))
+        pairs = zip(sides[1], truths, strict=True)
+        share = _unexplained(sources, np.vstack([c.clipped(c.encode_target(t)) for c, t in pairs]))
         return 0.9 * share if sides is usual else share
 
     return min([usual, *others], key=unexplained)
 
 
-def scale_channel(cells: Cells, trained: np.ndarray) -> Column:
+def scale_channel(column: Column, cells: Cells, trained: np.ndarray) -> Column:
     """A channel's coding, over all the `trained` steps. Its peaks are its signal, so stay."""
-    column = Column(name=cells.name, kind="number", percent=cells.has_percent)
-    return _fitted(column, _numbers(column, cells), trained, "tamed")
+    column = Column(
+        name=cells.name, kind="number", percent=cells.has_percent, missing=column.missing
+    )
+    return _fitted(column, _numbers(column, cells), trained, "robust")
 
 
-def wild_notes(columns: Sequence[Column], cells: Sequence[Cells]) -> list[str]:
-    """A sentence for each of the first few columns that hold wild values."""
+def outlier_notes(columns: Sequence[Column], cells: Sequence[Cells]) -> list[str]:
+    """A sentence for each of the first few columns that hold outliers."""
     notes = []
     for column, its_cells in zip(columns, cells, strict=True):
-        if len(column.knots) > 2 and (wild := column.outside(its_cells, WILD / 2 - 1)).any():
-            more = f" (and {wild.sum() - 1:,} more)" if wild.sum() > 1 else ""
-            notes.append(
-                f"{its_cells.first(wild)}{more} lies far outside the column's other values, "
-                f"{column.low:.6g} to {column.high:.6g}, and is read as just past them"
+        if len(column.knots) > 2 and (far := column.outside(its_cells, OUTLYING / 2 - 1)).any():
+            span = f"{column.low:.6g} to {column.high:.6g}"
+            words = (
+                f"lies far outside the column's other values, {span}, and is learnt as just past"
             )
+            notes.append(its_cells.remark(far, f"{words} them; --missing names a code for a gap"))
     return notes[:8]
 
 
@@ -132,11 +136,11 @@ def _sample(values: np.ndarray, count: int = SAMPLE) -> np.ndarray:
 
 
 def _target(column: Column, cells: Cells, shape: Shape) -> Column:
-    """Answers are read off the straight line, so knots serve only to rein in wild targets."""
+    """Answers are read off the straight line, so knots serve only to clip outliers in training."""
     if column.kind != "number":
         return column
     numbers, every = column.numbers(cells), np.ones(len(cells.values), bool)
-    fitted = _fitted(column, numbers, every, "tamed" if shape == "bent" else shape)
+    fitted = _fitted(column, numbers, every, "robust" if shape == "bent" else shape)
     if ((numbers < fitted.low) | (numbers > fitted.high)).sum() > max(len(numbers) / 1000, 2):
         fitted = _fitted(column, numbers, every, "straight")  # so many are no slip, but answers
     knots = fitted.knots if len(fitted.knots) > 2 else ()
@@ -162,10 +166,10 @@ def _fitted(
         return fitted(mean=low, low=low, high=high)
     median, spread = _median_and_spread(known, high - low)
     under = over = known[:0]
-    if shape != "straight" and max(high - median, median - low) > WILD * spread:
-        is_wild = _wild(known, median, spread)
-        known, wild = known[~is_wild], known[is_wild]
-        under, over = wild[wild < median], wild[wild > median]
+    if shape != "straight" and max(high - median, median - low) > OUTLYING * spread:
+        is_outlier = _outliers(known, median, spread)
+        known, outliers = known[~is_outlier], known[is_outlier]
+        under, over = outliers[outliers < median], outliers[outliers > median]
         low, high = float(known.min()), float(known.max())
 
     # The knots, in the numbers' own units, from the median outwards on each side.
@@ -199,31 +203,31 @@ def _median_and_spread(known: np.ndarray, span: float) -> tuple[float, float]:
     return median, float(distances[len(distances) // 2]) / 0.6745 if len(distances) else span
 
 
-def _wild(known: np.ndarray, median: float, spread: float) -> np.ndarray:
-    """Which values lie past a wide gap, and are rare or are one code, such as -9999 for none."""
+def _outliers(known: np.ndarray, median: float, spread: float) -> np.ndarray:
+    """Which values lie past a wide gap, and are rare or have only one or two values."""
     distances = np.abs(known - median)
     # The sample shows how far out the first gap might be, and so spares sorting the rest.
     near = np.sort(np.maximum(_sample(distances), spread))
-    start = near[np.append(near[1:] > WILD * near[:-1], True).argmax()]
+    start = near[np.append(near[1:] > OUTLYING * near[:-1], True).argmax()]
     far = np.sort(np.append(distances[distances > start], start))
-    for last in np.flatnonzero(far[1:] > WILD * far[:-1]):
-        is_wild = distances > far[last]
-        count, kinds = is_wild.sum(), len(np.unique(known[is_wild]))
+    for last in np.flatnonzero(far[1:] > OUTLYING * far[:-1]):
+        is_outlier = distances > far[last]
+        count, kinds = is_outlier.sum(), len(np.unique(known[is_outlier]))
         is_rare = count <= len(known) / 100 or kinds <= 2
-        if is_rare and len(known) - count >= FEWEST_TAME:
-            return is_wild
+        if is_rare and len(known) - count >= FEWEST_INLIERS:
+            return is_outlier
     return np.zeros(len(known), bool)
 
 
-def _tail(line: list[Knot], wild: np.ndarray, mean: float, scale: float) -> list[Knot]:
-    """The knots past the last of `line`: at its wild values, or where it stops going on."""
+def _tail(line: list[Knot], outliers: np.ndarray, mean: float, scale: float) -> list[Knot]:
+    """The knots past the last of `line`: at its outliers, or where it stops going on."""
     (inner, inner_value), (end, value) = line[-2:]
     sign = math.copysign(1, end - inner)
-    if len(wild):
-        wild = sign * np.unique(sign * wild)
-        places = wild[np.unique([0, len(wild) // 2, len(wild) - 1])]
-        most = scale * np.array([2, 1, 1][: len(places)])
-        rises = np.minimum(np.abs(np.diff(places, prepend=end)), most)
+    if len(outliers):
+        # The first knot lets a value that is unfamiliar be told from the largest of the others.
+        outliers, edge = sign * np.unique(sign * outliers), end + MARGIN * (end - line[0][0])
+        places = np.append(edge, outliers[np.unique([0, len(outliers) // 2, len(outliers) - 1])])
+        rises = np.minimum(np.abs(np.diff(places, prepend=end)), scale)
         return list(zip(places, value + sign * rises.cumsum(), strict=True))
     # The longer a tail is, the further a new value may pass the largest so far.
     slope, length = (value - inner_value) / (end - inner), abs(value - mean) / scale

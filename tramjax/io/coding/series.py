@@ -3,23 +3,25 @@
 import dataclasses
 import re
 from collections import Counter
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError
 from tramjax.files import PathLike
+from tramjax.io.clock import Clock, arrange, check_constant
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
-from tramjax.io.coding.holdout import Ties, is_named_as_group, ties_of
-from tramjax.io.coding.kinds import column_of, is_named_as_id
+from tramjax.io.coding.kinds import column_of
 from tramjax.io.coding.scales import scale_channel
-from tramjax.io.coding.tables import Names, listed, open_table, read_new
-from tramjax.io.reading.cells import Cells, Decimal
+from tramjax.io.coding.tables import check_start, flags_of, read_new, read_with_roles
+from tramjax.io.missing import find_codes
+from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
-from tramjax.io.reading.sheet import Sheet, Source, in_order
+from tramjax.io.reading.sheet import Sheet, Source
+from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
 from tramjax.tasks.labelled import from_series
@@ -51,7 +53,7 @@ class SeriesEncoding(Encoding):
         target = self.targets[0]
         if self.placing:
             sheet, names = read_new(self, source, reading), [c.name for c in self.inputs]
-            cases = from_long(sheet, names, self.placing, target.name, target.keep_case)
+            cases = _long(sheet, names, self.placing, target.name, target.keep_case)
         elif self.steps:
             columns = tuple(Column(name=name, kind="number") for name in self.steps)
             sheet = read_new(dataclasses.replace(self, inputs=columns), source, reading)
@@ -96,7 +98,7 @@ class SeriesEncoding(Encoding):
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """Each channel has one coding, for all its steps."""
         steps = np.repeat(trained, cases.lengths)
-        channels = tuple(scale_channel(cells, steps) for cells in cases.inputs)
+        channels = tuple(map(scale_channel, self.inputs, cases.inputs, [steps] * len(self.inputs)))
         scaled = dataclasses.replace(self, inputs=channels)
         swings, lengths = scaled._swings(cases), cases.lengths
         return dataclasses.replace(
@@ -109,7 +111,7 @@ class SeriesEncoding(Encoding):
         """A gap repeats the channel's last value, as it can in a stream."""
         pairs = zip(self.inputs, cases.inputs, strict=True)
         values = np.column_stack([c.coded(c.numbers(cells, gaps=True)) for c, cells in pairs])
-        if np.isnan(values).any():
+        if np.isnan(values).any():  # before a channel's first value, its mean stands in
             owner = np.repeat(np.arange(len(cases.lengths)), cases.lengths)
             values = pd.DataFrame(values).groupby(owner).ffill().fillna(0).to_numpy()
         return Coded(values.astype(np.float32), cases.lengths)
@@ -133,15 +135,9 @@ def read_series(
     source: Source,
     target: str | int | None = None,
     *,
-    id: str | int | None = None,
-    time: str | int | None = None,
-    group: str | int | None = None,
-    ignore: Names = (),
     validation: float | None = None,
-    decimal: Decimal | None = None,
-    keep_case: bool = False,
-    header: bool | None = None,
     encoding: Encoding | None = None,
+    **flags: Any,
 ) -> Dataset:
     """Read series that have one label each. They may have gaps, and differ in length.
 
@@ -151,49 +147,56 @@ def read_series(
     Args:
         source: the file, or a DataFrame.
         target: the column of labels. Unless there is an `id`, every other column is a step.
-        id: where a row is one step, the column that says which series it belongs to.
-        time: where a row is one step, the column that orders them. The others are channels.
-        group: the column of people, machines or days, of which whole ones are held out.
-        ignore: columns to leave out.
         validation: the share of series to hold out, as for `read_table`.
-        decimal: the decimal mark, where the numbers leave it open.
-        keep_case: tell labels apart that differ only in letter case.
-        header: whether a table has one, as for `read_table`.
         encoding: a saved net's encoding, to use in place of a new one.
+        flags: those of `Flags`. Where a row is one step, `id` says which series it belongs to,
+            `time` orders them, and the other columns are channels.
     """
-    if (id is None) != (time is None) or (target is None and listed([id, group]) + listed(ignore)):
+    check_start(encoding, SeriesEncoding)
+    given = flags_of(target, flags, "columns", "category", "number")
+    is_table = bool(listed([given.id, given.group]) + listed(given.ignore))
+    if (given.id is not None and given.time is None) or (target is None and is_table):
         raise InputError(
             "a table of series needs a target, and if a row is one step an ID and a time. For "
             "a continuous log with a label at each step, use `train sequence`"
         )
-    if encoding is not None and not isinstance(encoding, SeriesEncoding):
-        raise InputError("this net was not trained on series")
     if target is None:
-        cases, name, ties = from_lines(_path(source), decimal), LABEL, Ties()
+        cases, roles = from_lines(_path(source), given.decimal), Roles(targets=(LABEL,))
         form = SeriesEncoding(length=None if np.ptp(cases.lengths) else int(cases.lengths[0]))
     else:
-        sheet = open_table(source, [str(target)], header, listed([target, id, group]), decimal)
-        name = sheet.find(str(target))
-        placing = [sheet.find(column) for column in listed([id, time])]
-        cases, form, ties = _from_table(sheet, name, placing, listed(ignore), group, keep_case)
-    labels = cases.sheet.column(name, decimal or ".")
+        # Codes are looked for in whole channels, below, and not in the columns of single steps.
+        missing = listed(given.missing) or "none"
+        as_typed = dataclasses.replace(given, missing=missing, category=listed(target))
+        sheet, roles = read_with_roles([source], as_typed, "series", None)
+        cases, form = _from_table(sheet, roles, given)
+    labels = cases.sheet.column(roles.targets[0], given.decimal or ".")
+    codes, notes = find_codes(cases.inputs, listed(given.missing))
+    labels = labels.blanked(listed(given.missing))
     if labels.gaps.all():
         raise InputError(f"no series of {cases.sheet.source} has a label")
-    known, notes = ~labels.gaps, _notes(cases, labels)
-    steps = np.repeat(known, cases.lengths)
-    channels = [cells.rows(steps) for cells in cases.inputs]
+    known, steps = ~labels.gaps, np.repeat(~labels.gaps, cases.lengths)
+    channels = [cells.blanked(codes.get(cells.name, ())).rows(steps) for cells in cases.inputs]
     cases = Cases(inputs=channels, lengths=cases.lengths[known], sheet=cases.sheet.rows(known))
-    labels, ties = labels.rows(known), ties.of_cases(known)
-    form = encoding or dataclasses.replace(
+    columns = (Column(name=c.name, kind="number", missing=codes.get(c.name, ())) for c in channels)
+    form = cast(SeriesEncoding | None, encoding) or dataclasses.replace(
         form,
-        inputs=tuple(column_of(cells, "number") for cells in cases.inputs),
-        targets=(_classes(labels, keep_case),),
-        header=header is not False,
-        decimal=decimal or form.decimal,
+        inputs=tuple(columns),
+        targets=(_classes(labels.rows(known), given.keep_case),),
+        header=given.header is not False,
+        decimal=given.decimal or form.decimal,
+        text_encoding=cases.sheet.named_encoding,
     )
-    cases, is_fitted = form.checked(cases), encoding is not None
     return Dataset.of(
-        form, cases, [labels], is_fitted=is_fitted, validation=validation, ties=ties, notes=notes
+        form,
+        form.checked(cases),
+        [labels.rows(known)],
+        is_fitted=encoding is not None,
+        validation=validation,
+        roles=roles,
+        firsts=cases.sheet,
+        by_time=bool(roles.time)
+        and len(cases.sheet.column(roles.time[0]).distinct[1]) >= FEWEST_TIMES,
+        notes=(*notes, *_notes(cases, labels)),
     )
 
 
@@ -207,51 +210,49 @@ def _path(source: Source) -> PathLike:
     return source
 
 
-def _from_table(
-    sheet: Sheet,
-    target: str,
-    placing: list[str],
-    ignore: list[str],
-    group: str | int | None,
-    keep_case: bool,
-) -> tuple[Cases, SeriesEncoding, Ties]:
-    """The series, an encoding that as yet says only how the table was read, and their ties."""
-    left_out = {target, *placing, *map(sheet.find, ignore + listed([group]))}
-    names = [name for name in sheet.cells.columns.tolist() if name not in left_out]
-    rows, lengths = np.arange(len(sheet.cells)), np.ones(len(sheet.cells), int)
-    if placing:
-        rows, lengths = in_order(sheet, placing[0], placing[1], keep_case)
-    elif _is_log(sheet.column(target), names):
+def _from_table(sheet: Sheet, roles: Roles, flags: Flags) -> tuple[Cases, SeriesEncoding]:
+    """The series, and an encoding that as yet says only how the table was read."""
+    target, names = roles.targets[0], list(roles.inputs)
+    placing = (*roles.recording, *roles.time) if roles.recording else ()
+    if not placing and _is_log(sheet.column(target), names):
         raise InputError(
             f"{sheet.source} looks like a continuous log, with a row for each step: use `tramjax "
             f"train sequence` with --target {target!r}. If its rows are whole series, shuffle them"
         )
-    strays = [] if placing else _strays(names)
-    usual = [name for name in names if name not in strays]
-    ties = ties_of(sheet, rows, lengths, usual, ignore + strays, group, [*placing, None, None][1])
-    found = {ties.clock, ties.group.name if ties.group else None}
-    names = [name for name in names if name not in found and not is_named_as_group(name)]
-    if not names or target in placing:
+    if target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")
-    for cells in (columns := sheet.marked(names)):
-        leave_out = f"pass --ignore {cells.name!r}"
+    columns = sheet.marked(names)
+    strays = [] if placing else _strays(columns)
+    for cells in columns:
+        leave_out = f"pass --ignore {cells.name!r}, or --group {cells.name!r}"
         cells.refuse(cells.words, f"is not a number: correct it, or {leave_out}")
-        if is_named_as_id(cells.name):
-            raise InputError(f"column {cells.name!r} looks like an ID: {leave_out}, or rename it")
-        if cells.name in strays:
-            raise InputError(
-                f"column {cells.name!r} isn't named like the steps, such as {usual[0]!r}: "
-                f"{leave_out} or --group {cells.name!r}, or rename it"
-            )
+        if is_named(cells, "id") or cells.name in strays:
+            raise InputError(f"column {cells.name!r} is unlike the measurements: {leave_out}")
     form = SeriesEncoding(
-        placing=tuple(placing),
+        placing=placing,
         decimal="," if columns[0].decimal == "," else None,
         order=tuple(sheet.cells.columns),
         steps=() if placing else tuple(names),
     )
     if placing:
-        return from_long(sheet, names, placing, target, keep_case), form, ties
-    return from_wide(sheet, names), form, ties
+        return _long(sheet, names, placing, target, flags.keep_case, roles.group), form
+    return from_wide(sheet, names), form
+
+
+def _long(
+    sheet: Sheet,
+    channels: list[str],
+    placing: tuple[str, ...],
+    target: str,
+    keep_case: bool,
+    group: str | None = None,
+) -> Cases:
+    """From a table with a row for each step, whose ID and time are named in `placing`."""
+    order = arrange(sheet, placing[:1], Clock.of(sheet, placing[1:]), keep_case=keep_case)
+    if group:
+        check_constant(sheet.column(group).rows(order.rows), order.starts)
+    cases = from_long(sheet.rows(order.rows), channels, order.lengths, target, keep_case)
+    return dataclasses.replace(cases, naming=placing[:1])
 
 
 def _is_log(labels: Cells, names: list[str]) -> bool:
@@ -261,12 +262,18 @@ def _is_log(labels: Cells, names: list[str]) -> bool:
     return is_narrow and len(labels.values) >= max(500, 20 * spells)
 
 
-def _strays(names: list[str]) -> list[str]:
-    """Where most columns are numbered alike, as t1, t2, t3 are, those that are not."""
-    stems = [re.sub(r"[-+]?\d[\d.,]*", "#", name) for name in names]
-    (stem, count), *_ = Counter(stems).most_common(1) or [("", 0)]
-    is_numbered = "#" in stem and count >= 3 and 2 * count > len(names)
-    return [name for name, its in zip(names, stems, strict=True) if is_numbered and "#" not in its]
+def _strays(columns: list[Cells]) -> list[str]:
+    """The columns of a wide table that may be no steps, by their values or by their names."""
+    are_whole = [cells.are_whole for cells in columns]
+    stems = [re.sub(r"[-+]?\d[\d.,]*", "#", cells.name) for cells in columns]
+    stem, count = Counter(stems).most_common(1)[0]
+    is_numbered = "#" in stem and count >= 3 and 2 * count > len(columns)
+    return [
+        cells.name
+        for cells, its, is_whole in zip(columns, stems, are_whole, strict=True)
+        if (is_numbered and "#" not in its)
+        or (is_whole and 4 * sum(are_whole) < len(columns) and len(cells.distinct[1]) > 2)
+    ]
 
 
 def _classes(labels: Cells, keep_case: bool) -> Column:

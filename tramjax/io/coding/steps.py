@@ -1,11 +1,9 @@
 """Recordings: tables in which each row is a step of a sequence, and gets an answer."""
 
 import dataclasses
-import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,31 +12,49 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError
+from tramjax.io.clock import Arrangement, Clock, arrange, check_constant
 from tramjax.io.coding.dataset import Dataset
-from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, answered, cells_of
-from tramjax.io.coding.holdout import SHARE, Ties, is_named_as_group, ties_of
-from tramjax.io.coding.kinds import is_named_as_id, moments
-from tramjax.io.coding.tables import Names, Request, gap_notes, listed, read_new
-from tramjax.io.reading.cells import Cells, Decimal
-from tramjax.io.reading.sheet import Sheet, Source, blocks, in_order
+from tramjax.io.coding.encoding import (
+    Cases,
+    Coded,
+    Encoding,
+    Reading,
+    answered,
+    cells_of,
+    forward_fill,
+)
+from tramjax.io.coding.holdout import SHARE
+from tramjax.io.coding.tables import (
+    check_start,
+    flags_of,
+    gap_notes,
+    new_encoding,
+    read_new,
+    read_with_roles,
+)
+from tramjax.io.reading.cells import Cells
+from tramjax.io.reading.sheet import Sheet, Source, blocks
+from tramjax.io.roles import FEWEST_TIMES, Names
 from tramjax.nets.answers import Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import select
 from tramjax.tasks.base import Examples
-from tramjax.tasks.stepwise import from_rows
+from tramjax.tasks.stepwise import from_rows, label_duration
 
 STEPS_AT_ONCE = 2048
 FEWEST_WHOLE = 6
 """If each class is in so many recordings, whole ones are held out. Else they are cut in time."""
 PIECES, SHORTEST_PIECE = 100, 20
-FIRST_ROWS = 5000
-"""They show whether a column of text is a clock."""
-_RUN_NAME = re.compile(r"(run|trial|sequence|episode|experiment|file)([ ._-]?(no|number))?", re.I)
-_CLOCK_NAME = re.compile(r"t|(date)?[ ._-]?time(stamp)?([ ._-]?[(\[]?[mun]?s(ec)?[)\]]?)?", re.I)
+OVERLAP = 100
+"""So many rows of the block before show whether a recording goes on in this one."""
 
 SERIES_ARE_BETTER = (
     "each sequence has a single label. `tramjax train series`, with the same --id, --time and "
     "--target, is made for that, and usually does much better"
+)
+BITS_ARE_MEASURED = (
+    "the labels last for long, and the inputs don't determine them, so the inputs are learnt as "
+    "measurements, and not as an automaton's symbols"
 )
 
 
@@ -49,28 +65,31 @@ class StepEncoding(Encoding):
     placing: tuple[str, ...] = ("id", "time")
     holds: bool = False
     """Whether a gap among numbers repeats the value before it, as a sensor's would."""
+    may_reorder: bool = True
+    """Whether rows that are out of order are put in the order of the time column."""
 
     layout: ClassVar[str] = "steps"
     noun: ClassVar[str] = "recordings"
     when: ClassVar[When] = "each step"
 
     def read(self, source: Source, reading: Reading) -> Cases:
-        return self._cases(read_new(self, source, reading), ())
+        sheet = read_new(self, source, reading)
+        return self._cases(sheet, self._arranged(sheet), ())
 
     def stream(
         self, net: Net, source: Source, reading: Reading, key: PRNGKeyArray
     ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
         """A block at a time, unless the rows must first be sorted."""
-        state, done, name, before = net.first_state(), 0, None, list[Cells]()
+        state, done, before = net.first_state(), 0, list[Cells]()
         tail = np.zeros((0, net.sizes.inputs), np.float32)
-        sheets = self._sheets(source, reading)
-        if any(self.placing) and not _are_in_order(self._sheets(source, reading), *self.placing):
-            sheets = iter([read_new(self, source, reading)])
-        for sheet in sheets:
-            names = _names(sheet, self.placing[0])
-            if names[0] != name:
+        parts = self._blocks(source, reading)
+        if any(self.placing) and not self._is_in_order(source, reading):
+            sheet = read_new(self, source, reading)
+            parts = iter([(sheet, self._arranged(sheet))])
+        for sheet, order in parts:
+            if order.starts[0]:
                 done, tail, before = 0, tail[:0], []
-            cases = self._cases(sheet, before)
+            cases = self._cases(sheet, order, before)
             coded = self.encode(cases)
             state, prediction = _run(net, state, coded, done)
             # Whether a sensor is stuck depends on the steps before this block too.
@@ -79,7 +98,7 @@ class StepEncoding(Encoding):
             flags = self.unfamiliar(longer)
             yield cases, prediction, None if flags is None else flags[len(tail) :]
             watched = max(self.familiar.still) + 1 if self.familiar else 1
-            name, tail = names[-1], longer.values[-min(watched, lengths[-1]) :]
+            tail = longer.values[-min(watched, lengths[-1]) :]
             done = int(prediction.steps[-1])
             before = [cells.rows(np.array([-1])) for cells in cases.inputs]
 
@@ -90,34 +109,60 @@ class StepEncoding(Encoding):
 
     def check(self, net: Net) -> None:
         super().check(net)
-        if len(self.placing) != 2:
+        if len(self.placing) < 2:
             raise InputError("a sequence net must have a place for an ID column and a time column")
 
-    def held(
+    def filled(
         self, cells: list[Cells], lengths: np.ndarray, before: Sequence[Cells] = ()
     ) -> list[Cells]:
         """The inputs' cells with their numbers' gaps filled. `before` has the row before them."""
-        filled, owners = list(cells), np.repeat(np.arange(len(lengths)), lengths)
+        filled = list(cells)
         for n, (column, its) in enumerate(zip(self.inputs, cells, strict=True)):
             if not (self.holds and column.kind == "number" and its.gaps.any()):
                 continue
             if before and its.gaps[0]:
                 its = dataclasses.replace(its, values=np.append(before[n].texts, its.texts[1:]))
-            steps = pd.Series(np.arange(len(owners)))
-            taken = steps.mask(its.gaps).groupby(owners).ffill().groupby(owners).bfill()
-            filled[n] = dataclasses.replace(its, values=its.values[taken.fillna(steps).astype(int)])
+            filled[n] = dataclasses.replace(its, values=its.values[forward_fill(its.gaps, lengths)])
         return filled
 
-    def _sheets(self, source: Source, reading: Reading) -> Iterator[Sheet]:
-        header = self.header if reading.header is None else reading.header
-        for block in blocks(source, [column.name for column in self.inputs], header):
-            yield read_new(self, block, reading)
+    def _placing(self, sheet: Sheet) -> list[list[str]]:
+        """The ID column and the columns of the time, each if the sheet has it."""
+        parts = list(self.placing[:1]), list(self.placing[1:])
+        return [names if all(map(sheet.has, names)) else [] for names in parts]
 
-    def _cases(self, sheet: Sheet, before: Sequence[Cells]) -> Cases:
-        naming = [name for name in self.placing if name and sheet.has(name)]
-        id, time = (name if name in naming else "" for name in self.placing)
-        sheet, lengths = _ordered(sheet, id, time)
-        cells = self.held(cells_of(self.inputs, sheet), lengths, before)
+    def _arranged(self, sheet: Sheet) -> Arrangement:
+        id, time = self._placing(sheet)
+        clock = Clock.of(sheet, time) if time else None
+        return arrange(sheet, id, clock, cuts=True, may_reorder=self.may_reorder)
+
+    def _blocks(self, source: Source, reading: Reading) -> Iterator[tuple[Sheet, Arrangement]]:
+        """Each block and its order, in which rows of the block before have negative numbers."""
+        header, last = self.header if reading.header is None else reading.header, list[Sheet]()
+        for block in blocks(source, [column.name for column in self.inputs], header):
+            sheet = read_new(self, block, reading)
+            both = dataclasses.replace(Sheet.joined([*last, sheet]), file_numbers=None)
+            order, earlier = self._arranged(both), len(both.cells) - len(sheet.cells)
+            yield sheet, Arrangement(order.rows[earlier:] - earlier, order.starts[earlier:])
+            last = [sheet.rows(np.arange(len(sheet.cells))[-OVERLAP:])]
+
+    def _is_in_order(self, source: Source, reading: Reading) -> bool:
+        """Whether each recording's rows lie together, and in their order."""
+        latest, ended = None, set[str]()
+        for sheet, order in self._blocks(source, reading):
+            id, time = self._placing(sheet)
+            if (order.rows != np.arange(len(order.rows))).any():
+                return False
+            if id and time:
+                names = pd.unique(sheet.column(id[0]).texts)
+                if ended & (set(names) - {latest if names[0] == latest else None}):
+                    return False
+                latest, ended = names[-1], ended | set(names)
+        return True
+
+    def _cases(self, sheet: Sheet, order: Arrangement, before: Sequence[Cells]) -> Cases:
+        naming = [name for names in self._placing(sheet) for name in names]
+        sheet, lengths = sheet.rows(order.rows), order.lengths
+        cells = self.filled(cells_of(self.inputs, sheet), lengths, before)
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
 
 
@@ -154,98 +199,79 @@ def read_sequences(
     source: Source | Sequence[Source],
     target: Names,
     *,
-    id: str | int | None = None,
-    time: str | int | None = None,
-    group: str | int | None = None,
-    ignore: Names = (),
-    category: Names = (),
-    number: Names = (),
     validation: float | None = None,
-    decimal: Decimal | None = None,
-    keep_case: bool = False,
-    header: bool | None = None,
     encoding: Encoding | None = None,
+    **flags: Any,
 ) -> Dataset:
     """Read recordings, from one table or a list of them. A step may have no target.
 
-    Args:
-        source: tables with a row for each step. The other arguments are as for `read_table`.
-        target: the columns to predict at each step.
-        id: the column that says which recording a row belongs to. By default a table is one
-            recording, which a change of `group`, or of a column such as `run`, cuts in two.
-        time: the column that orders the steps. By default the rows are in order, and a column
-            that only counts them is no input.
-        group: the column of people, machines or days, of which whole ones are held out.
+    A recording ends with its file, where its clock starts again or jumps, and where a column that
+    names the recordings changes. The arguments are as for `read_table`, and `flags` may have `id`.
     """
     sources = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
-    request = Request(
-        listed(target), listed(category), listed(number), decimal, keep_case, header, encoding
-    )
-    aside = listed([id, time, group]) + listed(ignore)
-    sheets = [request.opened(each, StepEncoding, listed([id, group]), aside) for each in sources]
-    if not sheets:
+    if not sources:
         raise InputError("give at least one file")
-    first = sheets[0]
-    inputs, targets = request.columns(first, aside)
-    loose = [first.column(name) for name in inputs if name not in request.category + request.number]
-    if encoding is not None:  # it has chosen its inputs, and may know what parts the recordings
-        loose = [first.column(name) for name in encoding.placing[:1] if name and first.has(name)]
-    markers = [c for c in loose if id is None and _marks_recordings(c)]
-    clocks = [c.name for c in loose if time is None and _is_clock(c)]
-    parting = listed([id] if id is not None else [group, *(c.name for c in markers)])
-    parting = sorted(map(first.find, parting), key=lambda name: -_changes(first.column(name)).sum())
-    placing = ([*parting, ""][0], "" if time is None else first.find(str(time)))
-    left_out = [*clocks, *(cells.name for cells in markers)]
-
-    ordered = [_ordered(sheet, *placing, parting[1:], keep_case) for sheet in sheets]
-    sheet = _joined([part for part, _ in ordered], inputs + targets + listed([group]))
-    lengths = np.concatenate([lengths for _, lengths in ordered])
-    ignored = [name for name in listed(ignore) + left_out if sheet.has(name)]
-    ties = ties_of(sheet, np.arange(len(sheet.cells)), lengths, inputs, ignored, group, time)
-    if ties.group is not None and encoding is None and len(inputs) > 1:
-        left_out.append(ties.group.name)
-    inputs = [name for name in inputs if name not in left_out]
-    if not inputs:
-        raise InputError(f"{sheet.source} has no column of inputs: to keep one, pass --number")
-    used = sheet.marked(inputs + targets)
-    cells, truths = used[: len(inputs)], used[len(inputs) :]
+    check_start(encoding, StepEncoding)
+    given = flags_of(target, flags, "columns")
+    sheet, roles = read_with_roles(sources, given, "log", encoding)
+    clock = Clock.of(sheet, roles.time) if roles.time else None
+    parting = [*roles.recording, *([roles.group] if roles.group and given.id is None else [])]
+    order = arrange(
+        sheet, parting, clock, cuts=True, may_reorder=roles.may_reorder, keep_case=given.keep_case
+    )
+    sheet, lengths = sheet.rows(order.rows), order.lengths
+    if roles.group:
+        check_constant(sheet.column(roles.group), order.starts)
+    used = sheet.marked(roles.inputs + roles.targets)
+    cells, truths = used[: len(roles.inputs)], used[len(roles.inputs) :]
     scored, known = answered(truths)
     if not scored.any():
         raise InputError(f"no row of {sheet.source} has a target")
-    coding = request.encoding_of(StepEncoding, sheet, cells, known)
-    assert isinstance(coding, StepEncoding)
-    if encoding is None:
+    if isinstance(encoding, StepEncoding):
+        coding = encoding
+    else:
+        coding = new_encoding(StepEncoding, sheet, given, roles, cells + known)
         plain = tuple(dataclasses.replace(column, gap_flag=False) for column in coding.inputs)
         coding = dataclasses.replace(coding, inputs=plain, holds=True)
-    notes = [f"{len(scored):,} steps, of which {scored.sum():,} have a target", *gap_notes(cells)]
-    if placers := ", ".join(dict.fromkeys(left_out)):
-        notes.append(f"no input, since it only places the rows: {placers}")
+    notes = [*order.notes, f"{len(scored):,} steps, of which {scored.sum():,} have a target"]
+    notes += gap_notes(cells)
 
-    cases = Cases(inputs=coding.held(cells, lengths), lengths=lengths, sheet=sheet)
+    cases = Cases(inputs=coding.filled(cells, lengths), lengths=lengths, sheet=sheet)
     owners = np.repeat(np.arange(len(lengths)), lengths)[scored]
     classes = np.zeros(len(owners), int) if coding.real else coding.targets[0].places(known[0])
     pairs = pd.DataFrame({"class": classes, "recording": owners}).drop_duplicates()
     is_measured = any(column.kind == "number" for column in coding.inputs + coding.targets)
-    follows = None
+    if not is_measured:
+        labels = np.column_stack([c.places(t) for c, t in zip(coding.targets, known, strict=True)])
+        is_measured = label_duration(coding.encode(cases).values, labels, scored, lengths) > 0
+        notes += [BITS_ARE_MEASURED] * is_measured
+    follows = times = None
     if (
         is_measured
-        and ties.group is None
+        and roles.group is None
         and validation != 0
         and pairs["class"].value_counts().min() < FEWEST_WHOLE
         and lengths.max() >= 10 * SHORTEST_PIECE
     ):
-        pieces, follows, ties = _cut(lengths, scored, classes)
+        pieces, follows, times = _cut(lengths, scored, classes)
         cases = dataclasses.replace(cases, lengths=pieces)
         validation = SHARE if validation is None else validation
-    elif not coding.real and len(targets) == 1 and 1 < len(pairs) == len(lengths) < len(scored):
+    elif not coding.real and len(truths) == 1 and 1 < len(pairs) == len(lengths) < len(scored):
         notes.append(SERIES_ARE_BETTER)
+    # Whole recordings are held out by their time only if it runs on from one to the next.
+    begun = np.unique(order.times[order.starts]) if order.times is not None else ()
+    is_dated = roles.may_reorder and len(begun) >= max(FEWEST_TIMES, len(lengths) / 2)
+    placing = ([*parting, ""][0], *(roles.time or [""]))
     return Dataset.of(
-        dataclasses.replace(coding, placing=placing),
+        dataclasses.replace(coding, placing=placing, may_reorder=roles.may_reorder),
         cases,
         truths,
         is_fitted=encoding is not None,
         validation=validation,
-        ties=ties,
+        roles=roles,
+        firsts=sheet.rows(np.cumsum(cases.lengths) - cases.lengths),
+        by_time=is_dated,
+        times=times,
         follows=follows,
         notes=tuple(notes),
     )
@@ -253,7 +279,7 @@ def read_sequences(
 
 def _cut(
     lengths: np.ndarray, scored: np.ndarray, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Ties]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pieces' lengths, flags on those that go on from the one before, and their order in time.
 
     A piece's time is its rank among those where its class is commonest. So the latest of each
@@ -268,96 +294,4 @@ def _cut(
     # A rare class takes any piece in which it is much commoner than elsewhere.
     kinds = np.where(counts.any(axis=1), (counts / counts.sum(axis=0).clip(1)).argmax(axis=1), -1)
     kinds = pd.Series(kinds).replace(-1, np.nan).bfill().fillna(-1)
-    return pieces, follows, Ties(times=kinds.groupby(kinds).rank("first", pct=True).to_numpy())
-
-
-def _ordered(
-    sheet: Sheet, id: str, time: str, also: Sequence[str] = (), keep_case: bool = False
-) -> tuple[Sheet, np.ndarray]:
-    """The rows, recording by recording, and each one's length.
-
-    With no time, a recording ends where its ID changes, or any column that `also` parts them.
-    """
-    count = len(sheet.cells)
-    changes = [_changes(sheet.column(name)) for name in [id, *also] if name]
-    begins = np.any([np.arange(count) == 0, *changes], axis=0)
-    if not time and (4 * begins.sum() <= count or not id):
-        return sheet, np.diff(np.flatnonzero(begins), append=count)
-    # Rows with a time may be in any order, and without one the recordings' rows take turns.
-    stand_ins = {" ID": np.zeros(count, int), " time": np.arange(count)}
-    placed = dataclasses.replace(sheet, cells=sheet.cells.assign(**stand_ins))
-    rows, lengths = in_order(placed, id or " ID", time or " time", keep_case)
-    return sheet.rows(rows), lengths
-
-
-def _are_in_order(sheets: Iterator[Sheet], id: str, time: str) -> bool:
-    """Whether each recording's rows lie together, and in their order."""
-    first = list(itertools.islice(sheets, 2))
-    name, latest, ended = np.array([None]), -np.inf, set[str]()
-    for sheet in itertools.chain(first, sheets) if len(first) > 1 else ():
-        names, times = _names(sheet, id), np.asarray(sheet.cells.index, float)
-        goes_on = names == np.append(name, names[:-1])
-        if time and sheet.has(time):
-            times, begun = sheet.marked([time])[0].times(), names[~goes_on].tolist()
-            if len({*begun} - ended) < len(begun):
-                return False
-            ended.update(begun)
-        elif 4 * (~goes_on).sum() > len(names):
-            return False
-        if not (np.diff(times, prepend=latest) > 0)[goes_on].all():
-            return False
-        name, latest = names[-1:], times[-1]
-    return True
-
-
-def _names(sheet: Sheet, id: str) -> np.ndarray:
-    """Each row's recording."""
-    return sheet.column(id).texts if id and sheet.has(id) else np.full(len(sheet.cells), "", object)
-
-
-def _changes(cells: Cells) -> np.ndarray:
-    return np.diff(pd.factorize(cells.values)[0], prepend=0) != 0
-
-
-def _marks_recordings(cells: Cells) -> bool:
-    """Whether it is named like a run or a person, and stays the same for long."""
-    is_run = _RUN_NAME.fullmatch(cells.name)
-    if not (is_run or is_named_as_group(cells.name) or is_named_as_id(cells.name)):
-        return False
-    spells, values = 1 + _changes(cells).sum(), len(pd.unique(cells.values))
-    # A value that comes back is a sensor's, unless it numbers each person's runs anew.
-    return 4 * spells <= len(cells.values) and bool(spells == values or (is_run and values > 2))
-
-
-def _is_clock(cells: Cells) -> bool:
-    """Whether it only counts the steps. A clock that shows them to be out of order is an error."""
-    cells = cells.rows(np.arange(len(cells.values))[:FIRST_ROWS]) if cells.is_text else cells
-    dates = moments(cells)
-    rises = np.diff(cells.numbers + 0.0 if dates is None else dates)
-    if dates is None and not _CLOCK_NAME.fullmatch(cells.name):
-        return len(rises) >= SHORTEST_PIECE and (rises > 0).mean() > 0.98
-    if len(rises) and (rises < 0).mean() > 0.02:
-        raise InputError(
-            f"the rows aren't in the order of {cells.name!r}: pass --time {cells.name!r} to sort "
-            "them, with --id if there are several recordings; or --number if it is an input"
-        )
-    return True
-
-
-def _joined(sheets: list[Sheet], needed: list[str]) -> Sheet:
-    """One after another, with the columns that they all have."""
-    first = sheets[0]
-    if len(sheets) == 1:
-        return first
-    names = [n for n in first.cells.columns if n in needed or all(s.has(n) for s in sheets)]
-    columns = {}
-    for name in dict.fromkeys([*names, *map(first.find, needed)]):
-        parts = [sheet.column(name, sheet.decimal or ".") for sheet in sheets]
-        are_numbers = not any(cells.is_text for cells in parts)
-        if name in needed and not are_numbers and not all(cells.is_text for cells in parts):
-            for sheet, cells in zip(sheets, parts, strict=True):
-                cells.refuse_stray_words(sheet.source)
-        columns[name] = np.concatenate([c.values if are_numbers else c.texts for c in parts])
-    cells = pd.DataFrame(columns, np.concatenate([sheet.cells.index for sheet in sheets]))
-    source = f"{first.source} and {len(sheets) - 1} more"
-    return dataclasses.replace(first, source=source, cells=cells)
+    return pieces, follows, kinds.groupby(kinds).rank("first", pct=True).to_numpy()

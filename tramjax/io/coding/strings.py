@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import SIGNS, Cases, Coded, Encoding, Reading
 from tramjax.io.coding.kinds import column_of, infer_kinds
+from tramjax.io.coding.tables import check_start
 from tramjax.io.reading import string_files as files
 from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.sheet import Sheet, Source
@@ -114,8 +115,7 @@ def read_strings(
         encoding: a saved net's, whose symbols and labels are then kept.
     """
     check_choice("split", split, ("characters", "spaces"))
-    if encoding is not None and not isinstance(encoding, StringEncoding):
-        raise InputError("the starting net was not trained on strings")
+    check_start(encoding, StringEncoding)
     file = files.to_train_on(source, labels, column, target, header)
     cells = file.sheet.column(target or LABEL)
     if cells.name == file.column:
@@ -126,12 +126,13 @@ def read_strings(
     # Rows with no label go first, or a remark under a table would add to the alphabet.
     file, cells = dataclasses.replace(file, sheet=file.sheet.rows(known)), cells.rows(known)
     strings, split = file.split(split)
-    coding = encoding or StringEncoding(
+    coding = cast(StringEncoding | None, encoding) or StringEncoding(
         inputs=_symbols(file.declared or _alphabet(file, strings)),
         targets=(_label_column(cells, file.label_source),),
         form=file.form,
         column=file.column,
         header=header,
+        text_encoding=file.sheet.named_encoding,
         order=tuple(file.sheet.cells),
     )
     file.check_symbols(strings, coding.alphabet)

@@ -1,29 +1,27 @@
 """Tables, whose rows are cases of their own, and what other forms share of reading one."""
 
 import dataclasses
-import itertools
-import math
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_choice, listing
-from tramjax.io.coding.columns import Kind
+from tramjax.errors import InputError, check_choice, field_types, listing
+from tramjax.io.coding.columns import Column, Kind
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, cells_of
-from tramjax.io.coding.holdout import ties_of
 from tramjax.io.coding.kinds import column_of, infer_kinds
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.formats import MAX_CELLS
 from tramjax.io.reading.sheet import Sheet, Source, check_header, read_sheet, refuse_totals
+from tramjax.io.roles import Flags, Form, Names, Roles, infer_roles, listed
 from tramjax.nets.answers import When
 from tramjax.nets.base import MAX_INPUTS, check_size
 from tramjax.tasks.base import Examples
 from tramjax.tasks.patterns import from_codes
 
-Names = str | int | Sequence[str | int]
+EncodingT = TypeVar("EncodingT", bound=Encoding)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,143 +40,141 @@ class RowEncoding(Encoding):
         return from_codes(coded.values, targets, self.groups, self.real)
 
 
-class Request(NamedTuple):
-    """What the user has said of a table's columns, as in `read_table`."""
-
-    targets: list[str]
-    category: list[str]
-    number: list[str]
-    decimal: Decimal | None
-    keep_case: bool
-    header: bool | None
-    encoding: Encoding | None
-
-    def opened(
-        self, source: Source, form: type[Encoding], text: list[str], aside: list[str]
-    ) -> Sheet:
-        """The sheet, in which the columns in `text` are as they were typed."""
-        saved = self.encoding
-        if saved is not None and saved.layout != form.layout:
-            raise InputError(f"the starting net reads {saved.noun}, and not {form.noun}")
-        levelled = [c.name for c in saved.inputs + saved.targets if c.levels] if saved else []
-        sheet = open_table(
-            source,
-            self.targets,
-            saved.header if saved and self.header is None else self.header,
-            [*self.category, *text, *levelled],
-            self.decimal,
-            saved.decimal if saved else None,
-            most_columns=MAX_INPUTS + len(self.targets + aside),
+def flags_of(target: Names | None, given: Mapping[str, Any], *lacking: str) -> Flags:
+    """A reader's keywords, as flags. It has no use for the `lacking` ones."""
+    known = [name for name in field_types(Flags) if name not in ("target", *lacking)]
+    if unknown := given.keys() - set(known):
+        raise InputError(
+            f"there is no option {listing(unknown)} here, but only {listing(known, 20)}"
         )
-        used = sheet.marked(list(itertools.chain(*self.columns(sheet, aside))))
-        refuse_totals(sheet.source, sheet.columns(used[0].decimal), used)
-        return sheet
+    return Flags(target=listed(target), **given)
 
-    def columns(self, sheet: Sheet, aside: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The sheet's own names for the input columns and the target columns."""
-        targets = list(dict.fromkeys(map(sheet.find, self.targets)))
-        if self.encoding is not None:
-            saved = [sheet.find(column.name) for column in self.encoding.targets]
-            if set(saved) != set(targets):
-                raise InputError(
-                    f"the starting net predicts {', '.join(saved)}: give that as the target"
-                )
-            return [sheet.find(column.name) for column in self.encoding.inputs], saved
-        left_out = {*targets, *map(sheet.find, aside)}
-        inputs = [name for name in sheet.cells.columns.tolist() if name not in left_out]
-        if not (inputs and targets and len(sheet.cells)):
-            raise InputError(
-                f"{sheet.source} needs a row, a target column and at least one other column"
-            )
-        check_size(len(inputs), 0, len(targets))
-        return inputs, targets
 
-    def encoding_of(
-        self, form: type[Encoding], sheet: Sheet, inputs: list[Cells], known: list[Cells]
-    ) -> Encoding:
-        """The saved encoding, or a new one whose numbers are not yet scaled."""
-        for cells in known:
-            cells.check_complete()
-        given: dict[str, Kind] = {
-            sheet.find(name): "category" for name in (*sheet.declared, *self.category)
-        }
-        given |= {sheet.find(name): "number" for name in self.number}
-        if self.encoding is not None:
-            return self.encoding
-        kinds = infer_kinds(inputs + known, [cells.name for cells in known], given)
-        coded = [
-            column_of(c, kinds[c.name], self.keep_case, c.name in given) for c in inputs + known
-        ]
-        encoding = form(
-            inputs=tuple(coded[: len(inputs)]),
-            targets=tuple(coded[len(inputs) :]),
-            decimal=self.decimal or ("," if inputs[0].decimal == "," else None),
-            header=self.header is not False,
-            order=tuple(sheet.cells.columns),
-        )
-        _check_trainable(encoding, known, len(inputs[0].values))
-        return encoding
+def read_with_roles(
+    sources: Sequence[Source], flags: Flags, form: Form, saved: Encoding | None
+) -> tuple[Sheet, Roles]:
+    """Tables as one sheet, with gaps for their missing-value codes; and its columns' roles.
+
+    A `saved` encoding has chosen the inputs and their codes already.
+    """
+    columns = saved.inputs + saved.targets if saved else ()
+    if saved:
+        header = saved.header if flags.header is None else flags.header
+        names = [column.name for column in saved.inputs]
+        flags = dataclasses.replace(flags, columns=names, header=header)
+    usual = saved.decimal if saved else None
+    sheets = [_opened(source, flags, columns, usual) for source in sources]
+    ignored = set(map(sheets[0].find, listed(flags.ignore)))
+    used = [name for name in sheets[0].cells.columns if name not in ignored]
+    sheet = Sheet.joined(sheets, used)
+    roles = infer_roles(sheet, flags, form)
+    if saved:
+        if {sheet.find(column.name) for column in saved.targets} != set(roles.targets):
+            own = ", ".join(column.name for column in saved.targets)
+            raise InputError(f"the starting net predicts {own}: give that as the target")
+        targets = tuple(sheet.find(column.name) for column in saved.targets)
+        codes = {sheet.find(c.name): c.missing for c in columns if c.missing}
+        roles = dataclasses.replace(roles, targets=targets, missing=codes)
+    if not roles.inputs:
+        raise InputError(f"{sheet.source} has no column of inputs. {'. '.join(roles.reasons)}")
+    return sheet.with_codes(roles.missing, roles.classes), roles
+
+
+def _opened(source: Source, flags: Flags, saved: Sequence[Column], usual: Decimal | None) -> Sheet:
+    """One table to train on. Its header is checked, unless the user has vouched for it."""
+    check_choice("header", flags.header, (True, False))
+    targets = listed(flags.target)
+    aside = [*listed([flags.id, flags.time, flags.group]), *listed(flags.ignore)]
+    text = [*listed(flags.category), *listed([flags.id, flags.group])]
+    text += [column.name for column in saved if column.levels]
+    most = MAX_INPUTS + len(targets + aside)
+    sheet = read_sheet(
+        source, targets, 2, flags.header is not False, text, flags.decimal, usual, most
+    )
+    if flags.header is None and not sheet.is_named:
+        check_header(sheet.source, sheet.columns(), targets)
+    left_out = {sheet.find(name) for name in aside if sheet.has(name)}
+    names = [name for name in sheet.cells.columns.tolist() if name not in left_out]
+    if not (list(map(sheet.find, targets)) and len(names) > len(targets) and len(sheet.cells)):
+        raise InputError(f"{sheet.source} needs a row, a target column and at least one other")
+    used = sheet.marked(listed(flags.columns) or names)
+    refuse_totals(sheet.source, sheet.columns(used[0].decimal), used)
+    return sheet
+
+
+def check_start(saved: Encoding | None, form: type[Encoding]) -> None:
+    if isinstance(saved, str):
+        raise InputError(f"`encoding` is a saved net's: for text, pass TextFile(path, {saved!r})")
+    if saved is not None and saved.layout != form.layout:
+        raise InputError(f"the starting net reads {saved.noun}, and not {form.noun}")
+
+
+def new_encoding(
+    form: type[EncodingT], sheet: Sheet, flags: Flags, roles: Roles, cells: list[Cells]
+) -> EncodingT:
+    """An encoding whose numbers are not yet scaled. `cells` has the inputs, then the targets."""
+    inputs, known = cells[: len(roles.inputs)], cells[len(roles.inputs) :]
+    check_size(len(inputs), 0, len(known))
+    for column in known:
+        column.check_complete()
+    categories = (*sheet.declared, *listed(flags.category))
+    given: dict[str, Kind] = {sheet.find(name): "category" for name in categories}
+    given |= {sheet.find(name): "number" for name in listed(flags.number)}
+    kinds = infer_kinds(cells, roles.targets, given)
+    coded = [column_of(c, kinds[c.name], flags.keep_case, c.name in given) for c in cells]
+    coded = [dataclasses.replace(c, missing=roles.missing.get(c.name, ())) for c in coded]
+    encoding = form(
+        inputs=tuple(coded[: len(inputs)]),
+        targets=tuple(coded[len(inputs) :]),
+        decimal=flags.decimal or ("," if inputs[0].decimal == "," else None),
+        text_encoding=sheet.named_encoding,
+        header=flags.header is not False,
+        order=tuple(sheet.cells.columns),
+    )
+    _check_trainable(encoding, known, len(inputs[0].values))
+    return encoding
 
 
 def read_table(
     source: Source,
     target: Names,
     *,
-    time: str | int | None = None,
-    group: str | int | None = None,
-    ignore: Names = (),
-    category: Names = (),
-    number: Names = (),
     validation: float | None = None,
-    decimal: Decimal | None = None,
-    keep_case: bool = False,
-    header: bool | None = None,
     balance: bool = False,
     encoding: Encoding | None = None,
+    **flags: Any,
 ) -> Dataset:
     """Read a DataFrame, or a file: delimited text (also as .gz), .xlsx, .parquet or .arff.
 
     Args:
         source: the table.
         target: the columns to predict. All others are inputs. Rows with no target are left out.
-        time: the column that orders the rows, of which the latest are then held out.
-        group: the column of people, machines or days, of which whole ones are held out.
-        ignore: columns to leave out.
-        category: columns to read as categories, with their levels as they were typed.
-        number: columns to read as numbers, whatever they look like.
         validation: the share to hold out, always in the same way. By default it is 0.15, or where
             cases are few `fit` scores by folds.
-        decimal: the decimal mark, where the numbers leave it open.
-        keep_case: tell categories apart that differ only in letter case.
-        header: whether a row names the columns. If False, they are called 1, 2, ... By default
-            there must be one, and it must not look like data.
         balance: weigh the rows so that every class counts the same.
         encoding: a saved net's encoding, to use in place of a new one.
+        flags: those of `Flags`, such as `time`, `group`, `ignore` and `missing`.
     """
-    request = Request(
-        listed(target), listed(category), listed(number), decimal, keep_case, header, encoding
-    )
-    aside = listed([time, group]) + listed(ignore)
-    sheet = request.opened(source, RowEncoding, listed([group]), aside)
-    inputs, targets = request.columns(sheet, aside)
-    used = sheet.marked(inputs + targets)
-    rows = np.flatnonzero(~np.any([cells.gaps for cells in used[len(inputs) :]], axis=0))
-    if not len(rows):
+    check_start(encoding, RowEncoding)
+    given = flags_of(target, flags, "id", "columns")
+    sheet, roles = read_with_roles([source], given, "table", encoding)
+    used, count = sheet.marked(roles.inputs + roles.targets), len(roles.inputs)
+    is_known = ~np.any([cells.gaps for cells in used[count:]], axis=0)
+    if not is_known.any():
         raise InputError(f"no row of {sheet.source} has a target")
-    cells = [column.rows(rows) for column in used]
-    cases, truths = Cases.of_rows(cells[: len(inputs)], sheet), cells[len(inputs) :]
-    ties = ties_of(sheet, rows, cases.lengths, inputs, listed(ignore), group, time)
-    notes = gap_notes(cases.inputs)
-    if lines := np.delete(used[0].lines, rows).tolist():
+    cells = [column.rows(is_known) for column in used]
+    notes = gap_notes(cells[:count])
+    if lines := used[0].lines[~is_known].tolist():
         rows_word = f"{len(lines):,} row{'s' * (len(lines) > 1)}"
         notes.append(f"{rows_word} with no target left out: line {listing(lines)}")
     data = Dataset.of(
-        request.encoding_of(RowEncoding, sheet, cases.inputs, truths),
-        cases,
-        truths,
+        encoding or new_encoding(RowEncoding, sheet, given, roles, cells),
+        Cases.of_rows(cells[:count], sheet),
+        cells[count:],
         is_fitted=encoding is not None,
         validation=validation,
-        ties=ties,
+        roles=roles,
+        firsts=sheet.rows(is_known) if lines else sheet,
         notes=tuple(notes),
     )
     return data.balanced() if balance else data
@@ -205,28 +201,6 @@ def gap_notes(inputs: list[Cells]) -> list[str]:
     return [f"{total:,} gap{'s' * (total > 1)} in the inputs: {shown}"] if gaps else []
 
 
-def listed(names: Names | Sequence[str | int | None]) -> list[str]:
-    """Names as text, since a DataFrame's or a grid's may be numbers. None is left out."""
-    return [str(name) for name in np.array(names, object).ravel() if name is not None]
-
-
-def open_table(
-    source: Source,
-    wanted: list[str],
-    header: bool | None,
-    text: list[str],
-    decimal: Decimal | None,
-    usual: Decimal | None = None,
-    most_columns: float = math.inf,
-) -> Sheet:
-    """The sheet to train on, whose header is checked unless the user has vouched for it."""
-    check_choice("header", header, (True, False))
-    sheet = read_sheet(source, wanted, 2, header is not False, text, decimal, usual, most_columns)
-    if header is None and not sheet.is_named:
-        check_header(sheet.source, sheet.columns(), wanted)
-    return sheet
-
-
 def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
     """A table with the net's inputs, read as the one that it was trained on."""
     placing = [name for name in encoding.placing if name]
@@ -242,7 +216,7 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
         if not any(map(sheet.has, wanted)) and not sheet.is_named:
             raise InputError(
                 f"{sheet.source} has no column {wanted[0]!r}; it has "
-                f"{listing(sheet.cells.columns)}. If it has no header, pass --no-header"
+                f"{listing(sheet.cells.columns)}. See --no-header and --encoding"
             )
         return sheet
     names = _names_by_place(encoding, wanted, sheet)

@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.io.reading.dates import SAMPLE, Order, readings
+from tramjax.io.reading.dates import SAMPLE, Order, is_evenly_spaced, readings
 
 Decimal = Literal[".", ","]
 
+FEW_LEVELS = 12
+"""So few values are the levels of a category, whatever else they might be."""
+_DIGITS = re.compile(r"\W*\d[\d\W]*")
 _DECORATION = re.compile(r"[$£¥\u20a0-\u20c0%]|(?<=\d)[\s'\u2019](?=\d{3})")
 _WITH_UNIT = re.compile(r"(.{0,30}?\d)\s*((?:[^\W\d_]|°)(?:[^\W\d_]|[°/. ]){0,11}[23]?)")
 _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0")
@@ -58,6 +61,11 @@ def split_unit(text: str) -> tuple[str, str]:
     if match and marks_of(match[1]) and not marks_of(text):
         return match[1], match[2]
     return text, ""
+
+
+def is_quantity(text: str) -> bool:
+    """Whether it is a number, with or without a unit."""
+    return bool(marks_of(split_unit(text)[0]))
 
 
 def marks_needed(texts: Iterable[str]) -> set[Decimal]:
@@ -117,6 +125,12 @@ class Cells:
         """Which cells are neither a number nor a gap."""
         return np.isnan(self.numbers) & ~self.gaps
 
+    @functools.cached_property
+    def are_whole(self) -> bool:
+        """Whether no cell is a number with a fraction. The first few mostly show one that is."""
+        parts = (self.numbers[:SAMPLE], self.numbers) if self.numbers.dtype.kind == "f" else ()
+        return not any((numbers > np.floor(numbers)).any() for numbers in parts)
+
     @property
     def has_percent(self) -> bool:
         return self.is_text and any("%" in text for text in self.distinct[1])
@@ -167,8 +181,10 @@ class Cells:
     @functools.cached_property
     def dates(self) -> dict[Order, np.ndarray]:
         """Each cell's seconds since 1970, in every order that would do. Empty for other columns."""
-        if not self.is_text and not 19000101 <= np.fmin.reduce(self.values[:SAMPLE]) < 21000101:
-            return {}
+        if not self.is_text:  # numbers may be written as 20240131 or 202401
+            least = np.fmin.reduce(self.values[:SAMPLE])
+            if not (19000101 <= least < 21000101 or 190001 <= least < 210001):
+                return {}
         codes, texts = self.distinct
         known = [code for code, text in enumerate(texts) if not is_gap(text)]
         found = readings([texts[code] for code in known])
@@ -177,11 +193,30 @@ class Cells:
             for order, seconds in found.items()
         }
 
+    @functools.cached_property
+    def are_dates(self) -> bool:
+        """Whether all are. Numbers such as 20240309 must be too many to be so by chance."""
+        if not any((np.isnan(seconds) == self.gaps).all() for seconds in self.dates.values()):
+            return False
+        return len(self.distinct[1]) > FEW_LEVELS or self.has_words
+
+    @functools.cached_property
+    def holds_numbers(self) -> bool:
+        """Whether most cells do, so that a slip among them is an error, and loses no column."""
+        if not self.is_text or self.gaps.all():
+            return not self.gaps.all()
+        known = self.rows(np.flatnonzero(~self.gaps)[:200])
+        looks_so = known.each(lambda text: is_quantity(text) or bool(_DIGITS.fullmatch(text)))
+        return bool(looks_so.mean() > 0.5) and not (self.has_words and self.dates)
+
     def date_order(self, usual: Order | None = None) -> Order:
-        """The order that the dates show, else the `usual`. If it is in doubt, say so."""
+        """The `usual` order if it suits the dates, else the one in which they are evenly spaced."""
         if usual is not None and usual in self.dates:
             return usual
         if len(self.dates) > 1:
+            even = [order for order, seconds in self.dates.items() if is_evenly_spaced(seconds)]
+            if len(even) == 1:
+                return even[0]
             one, other = list(self.dates.values())[:2]
             raise InputError(
                 f"{self.first(np.abs(one - other) > 0)} leaves the day and the month in doubt, and "
@@ -195,16 +230,18 @@ class Cells:
         self.refuse(np.isnan(seconds) & ~self.gaps, "is not a date such as 2024-01-31 14:05")
         return seconds
 
-    def times(self) -> np.ndarray:
-        """What orders steps: numbers or, if most of the cells are none, dates in seconds."""
-        self.check_complete()
-        if np.isnan(self.numbers).mean() <= 0.5:
-            return self.finite_numbers()
-        if not self.dates:
-            self.refuse(
-                np.isnan(self.numbers), "is not a number, or a date such as 2024-01-31 14:05"
-            )
-        return self.seconds()
+    def matches(self, codes: Collection[str]) -> np.ndarray:
+        """Which cells are one of these codes, as a number or as a word."""
+        flags = np.isin(self.numbers, [parse_number(code, ".") for code in codes])
+        words = set(map(fold, codes))
+        return flags | self.each(lambda text: fold(text) in words) if self.is_text else flags
+
+    def blanked(self, codes: Collection[str]) -> Self:
+        """With gaps in place of these missing-value codes."""
+        if not (codes and (flags := self.matches(codes)).any()):
+            return self
+        gap = "" if self.is_text else np.nan
+        return dataclasses.replace(self, values=np.where(flags, gap, self.values))
 
     def without(self, unit: str) -> Self:
         """The cells with this unit taken off their ends."""
@@ -216,8 +253,12 @@ class Cells:
     def refuse(self, bad: np.ndarray, problem: str) -> None:
         """Name the first bad cell, if there is one."""
         if bad.any():
-            more = f" ({bad.sum() - 1} more like it)" if bad.sum() > 1 else ""
-            raise InputError(f"{self.first(bad)} {problem}{more}")
+            raise InputError(self.remark(bad, problem))
+
+    def remark(self, which: np.ndarray, words: str) -> str:
+        """The first of these cells, then the words, and then how many more there are."""
+        more = f" ({which.sum() - 1:,} more like it)" if which.sum() > 1 else ""
+        return f"{self.first(which)} {words}".rstrip() + more
 
     def refuse_stray_words(self, source: str) -> None:
         if 0 < self.words.mean() < 0.5:
@@ -248,7 +289,9 @@ class Cells:
             if not gaps:
                 self.check_complete()
             allowed = self._are(GAPS | _GAPS_AMONG_NUMBERS) if self.is_text else self.gaps
-            self.refuse(bad & ~allowed, "is not a number of usable size: correct it")
+            self.refuse(
+                bad & ~allowed, "is not a number of usable size: correct it, or --ignore the column"
+            )
         return self.numbers
 
     def _are(self, words: set[str]) -> np.ndarray:

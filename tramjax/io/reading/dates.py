@@ -1,5 +1,6 @@
 """Dates and times of day, as spreadsheets write them, in seconds since 1970."""
 
+import datetime
 import functools
 import re
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ Order = Literal["plain", "dmy", "mdy", "ymd", "clock"]
 """That of day, month and year in 01/02/03. A plain date leaves no doubt, and a clock has none."""
 
 DAY = 86_400.0
+PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 SAMPLE = 20
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -36,6 +38,11 @@ _PLAIN_DAYS = [
         rf"{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}",
         rf"{_NAME}(?:-|,? (?=\d{{4}})){_YEAR}",
         r"(?P<m>\d\d?)/(?P<y>(?:19|20)\d\d)",
+        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)",
+        r"(?P<y>\d{4})(?:[/m]|-m|[-/ ](?=[a-z]))(?P<m>\d\d?|[a-z]{3,9})",
+        r"(?P<y>\d{4})[-/ ]?q(?P<q>[1-4])",
+        r"q(?P<q>[1-4])[-/ ]?(?P<y>\d{4})",
+        r"(?P<y>\d{4})[-/ ]?w(?P<w>\d\d?)",
     )
 ]
 _OPEN_DAY = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d\d|\d{4})(?!\d)")
@@ -95,12 +102,31 @@ def _iso_day(text: str, order: Order) -> str:
         parts = match.groupdict()
     else:
         return ""
-    year, month, day = int(parts["y"]), parts["m"].lower(), int(parts.get("d", 1))
+    year, day = int(parts["y"]), int(parts.get("d", 1))
     if len(parts["y"]) <= 2:
         year += 2000 if year < 69 else 1900  # as POSIX has it
-    named = (n + 1 for n, name in enumerate(_MONTHS) if name.startswith(month))
-    number = int(month) if month.isdigit() else next(named, 0)
-    return f"{year:04}-{number:02}-{day:02}" if 1 <= number <= 12 and day <= 31 else ""
+    try:  # a quarter or a week stands for its first day
+        if "w" in parts:
+            return datetime.date.fromisocalendar(year, int(parts["w"]), 1).isoformat()
+        month = 3 * int(parts["q"]) - 2 if "q" in parts else int(month_number(parts["m"]))
+    except ValueError:
+        return ""
+    return f"{year:04}-{month:02}-{day:02}" if 1 <= month <= 12 and day <= 31 else ""
+
+
+def month_number(text: str) -> float:
+    """That of 3, Mar or March, and also of the quarter Q3. It is NaN for other text."""
+    word = text.lower().removesuffix(".")
+    if re.fullmatch(r"q?\d\d?", word):
+        return int(word.lstrip("q"))
+    named = (n for n, name in enumerate(_MONTHS, 1) if len(word) > 2 and name.startswith(word))
+    return next(named, np.nan)
+
+
+def is_evenly_spaced(seconds: np.ndarray) -> bool:
+    """Whether there are enough dates to tell, and no wait between them is far from the usual."""
+    waits = np.diff(np.unique(seconds[np.isfinite(seconds)]))
+    return len(waits) >= 7 and bool(np.abs(np.log(waits / np.median(waits))).max() < np.log(8))
 
 
 def _duration(text: str) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.files import PathLike, check_readable, read_text
+from tramjax.files import PathLike, check_readable, decoded, read_bytes
 from tramjax.io.reading.cells import Decimal
 
 MAX_TABLE_BYTES = 2**30
@@ -23,19 +23,20 @@ def check_cells(source: PathLike, rows: int, columns: int) -> None:
         raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells")
 
 
-def read_any(path: PathLike, decimal: Decimal | None) -> str | pd.DataFrame:
-    """A table with its columns' names; or text, in which the header is still to be found."""
+def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFrame, str]:
+    """A table with its columns' names, or text in which to find them; and the text's encoding."""
     file = check_readable(path, MAX_TABLE_BYTES)
     suffix = file.suffix.lower()
     if suffix in UNREAD:
         raise InputError(f"{path} can't be read: save the table as .csv or .xlsx")
     try:
         if suffix == ".xlsx":
-            return _workbook(file, decimal or ".")
+            return _workbook(file, decimal or "."), "utf_8"
         if suffix in (".parquet", ".pq"):
-            return _parquet(file)
+            return _parquet(file), "utf_8"
         if suffix == ".arff":
-            return _arff(file)
+            text, encoding = decoded(read_bytes(path, MAX_TABLE_BYTES), path)
+            return _arff(file, text), encoding
     except ImportError:
         raise InputError(
             f"reading {suffix} files needs an extra: install tramjax[formats], or save as CSV"
@@ -46,7 +47,7 @@ def read_any(path: PathLike, decimal: Decimal | None) -> str | pd.DataFrame:
         raise InputError(
             f"{path} can't be read as {suffix} ({error or type(error).__name__}): save it as CSV"
         ) from None
-    return read_text(path, MAX_TABLE_BYTES)
+    return decoded(read_bytes(path, MAX_TABLE_BYTES), path)
 
 
 def _workbook(file: Path, decimal: Decimal) -> str:
@@ -71,10 +72,9 @@ def _parquet(file: Path) -> pd.DataFrame:
     return frame.reset_index(named) if named else frame
 
 
-def _arff(file: Path) -> pd.DataFrame:
+def _arff(file: Path, text: str) -> pd.DataFrame:
     import arff
 
-    text = read_text(file, MAX_TABLE_BYTES)
     width = len(_ATTRIBUTE.findall(text))
     check_cells(file, text.count("\n") - width, width)  # sparse rows grow as they are read
     # The library would cut the fraction off an integer's 1.5, as Weka doesn't, and has no dates.

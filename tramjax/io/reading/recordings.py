@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError
-from tramjax.files import PathLike, read_text
+from tramjax.files import PathLike, decoded, read_bytes
 from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, parse_number, typed
 from tramjax.io.reading.formats import MAX_TABLE_BYTES, check_cells
-from tramjax.io.reading.sheet import Cases, Sheet, in_order
+from tramjax.io.reading.sheet import Cases, Sheet
 
 LABEL = "label"
 LABELS_NAMES = {"label", "labels", "class", "target", "category"}
@@ -31,7 +31,8 @@ class _Line(NamedTuple):
 
 def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = None) -> Cases:
     """A file with a line for each series. Lines of exactly `length` cells have no label."""
-    numbered = enumerate(read_text(path, MAX_TABLE_BYTES).split("\n"), 1)
+    text, encoding = decoded(read_bytes(path, MAX_TABLE_BYTES), path)
+    numbered = enumerate(text.split("\n"), 1)
     lines = {number: line for number, line in numbered if line.strip(" \t,;")}
     unmarked = {number: line for number, line in lines.items() if not _is_marked(line)}
     if next(iter(unmarked.values()), "").lstrip().startswith("@"):
@@ -49,7 +50,7 @@ def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = Non
                 f"has {series[0].shape[1]}: give all alike, and end each with its label"
             )
     cells = pd.DataFrame({LABEL: {line.number: line.label for line in records}}, dtype=object)
-    sheet = Sheet(source=str(path), cells=cells, declared={LABEL: classes})
+    sheet = Sheet(source=str(path), cells=cells, declared={LABEL: classes}, text_encoding=encoding)
     return from_arrays(_by_stamps(path, records, series), sheet)
 
 
@@ -199,7 +200,8 @@ def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> 
         [n for each in counts for n, count in enumerate(each) for _ in range(count)]
     )
     stamps = Cells("stamp", np.array(texts, object), np.array([n.number for n in lines])[owners])
-    times = stamps.times()
+    stamps.check_complete()
+    times = stamps.seconds() if stamps.words.mean() > 0.5 else stamps.finite_numbers()
     if stamps.has_words:
         stamps.refuse(stamps.words & ("clock" in stamps.dates), "is a time with no date")
         times = (times - times.min()).round(6)  # counted from 1970, they are no finer than that
@@ -256,18 +258,15 @@ def from_wide(sheet: Sheet, steps: Sequence[str]) -> Cases:
 
 
 def from_long(
-    sheet: Sheet, channels: Sequence[str], placing: Sequence[str], target: str, keep_case: bool
+    sheet: Sheet, channels: Sequence[str], lengths: np.ndarray, target: str, keep_case: bool
 ) -> Cases:
-    """A table with a row for each step. A series' label may be on any or all of its rows."""
-    order, lengths = in_order(sheet, placing[0], placing[1], keep_case)
-    firsts = order[np.cumsum(lengths) - lengths]
-    each = sheet.rows(firsts)
+    """A table with a row for each step, in order. A series' label may be on any of its rows."""
+    each = sheet.rows(np.cumsum(lengths) - lengths)
     if sheet.has(target):
-        labels = sheet.column(target, sheet.decimal or ".").rows(order)
+        labels = sheet.column(target, sheet.decimal or ".")
         cells = each.cells.assign(**{labels.name: _one_each(labels, lengths, keep_case)})
         each = dataclasses.replace(each, cells=cells)
-    ordered = [cells.rows(order) for cells in sheet.marked(channels)]
-    return Cases(inputs=ordered, lengths=lengths, sheet=each, naming=placing[:1])
+    return Cases(inputs=sheet.marked(channels), lengths=lengths, sheet=each)
 
 
 def _one_each(labels: Cells, lengths: np.ndarray, keep_case: bool) -> np.ndarray:

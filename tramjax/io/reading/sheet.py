@@ -14,8 +14,8 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_choice, listing, warn
-from tramjax.files import PathLike, check_readable, decoded, opened
+from tramjax.errors import InputError, check_choice, listing
+from tramjax.files import UNICODE, PathLike, check_readable, decoded, opened
 from tramjax.io.reading.cells import (
     Cells,
     Decimal,
@@ -24,9 +24,7 @@ from tramjax.io.reading.cells import (
     marks_needed,
     marks_of,
     split_unit,
-    typed,
 )
-from tramjax.io.reading.dates import DAY
 from tramjax.io.reading.delimited import Lines, certain_mark, find_head, read_cells
 from tramjax.io.reading.formats import NOT_TEXT, check_cells, read_any
 
@@ -69,14 +67,64 @@ class Sheet:
     """Whether the source declares its columns' names, as a DataFrame does."""
     declared: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
     """The columns that the source declares to be categories, and their levels."""
+    text_encoding: str = "utf_8"
+    file_numbers: np.ndarray | None = None
+    """Of each row, where several files were joined."""
 
     @classmethod
     def blank(cls, source: str, count: int) -> Self:
         """For cases that come from no file."""
         return cls(source=source, cells=pd.DataFrame(index=range(count)))
 
+    @classmethod
+    def joined(cls, sheets: Sequence[Self], needed: Sequence[str] = ()) -> Self:
+        """One after another, with the columns that they all have. They must have the `needed`."""
+        first, columns = sheets[0], {}
+        if len(sheets) == 1:
+            return first
+        shared = [name for name in first.cells.columns if all(s.has(name) for s in sheets)]
+        for name in dict.fromkeys([*shared, *map(first.find, needed)]):
+            parts = [sheet.column(name, sheet.decimal or ".") for sheet in sheets]
+            are_numbers = not any(cells.is_text for cells in parts)
+            if name in needed and not are_numbers and not all(cells.is_text for cells in parts):
+                for sheet, cells in zip(sheets, parts, strict=True):
+                    cells.refuse_stray_words(sheet.source)
+            columns[name] = np.concatenate([c.values if are_numbers else c.texts for c in parts])
+        return dataclasses.replace(
+            first,
+            source=f"{first.source} and {len(sheets) - 1} more",
+            cells=pd.DataFrame(columns, np.concatenate([sheet.cells.index for sheet in sheets])),
+            file_numbers=np.repeat(range(len(sheets)), [len(sheet.cells) for sheet in sheets]),
+        )
+
+    @property
+    def files(self) -> np.ndarray:
+        """The number of each row's file."""
+        return np.zeros(len(self.cells), int) if self.file_numbers is None else self.file_numbers
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        note = f"the text is read as {self.text_encoding}; if it looks garbled, name its --encoding"
+        return () if self.text_encoding == "utf_8" else (note,)
+
+    @property
+    def named_encoding(self) -> str | None:
+        """The text's encoding, unless it is one that would be tried in any case."""
+        return None if self.text_encoding in (*UNICODE, "cp1252") else self.text_encoding
+
     def rows(self, which: np.ndarray) -> Self:
-        return dataclasses.replace(self, cells=self.cells.iloc[which])
+        files = None if self.file_numbers is None else self.file_numbers[which]
+        return dataclasses.replace(self, cells=self.cells.iloc[which], file_numbers=files)
+
+    def with_codes(
+        self, missing: Mapping[str, Collection[str]], classes: Mapping[str, str]
+    ) -> Self:
+        """With gaps for the `missing` codes, and levels for the words in `classes`."""
+        if not (missing or classes):
+            return self
+        columns = {c.name: c.blanked(missing[c.name]).values for c in self.marked(list(missing))}
+        declared = {**self.declared, **{name: [word] for name, word in classes.items()}}
+        return dataclasses.replace(self, cells=self.cells.assign(**columns), declared=declared)
 
     def with_empty_rows(self) -> Self:
         """Its empty rows as rows of gaps, so that answers line up with the file's rows."""
@@ -198,12 +246,13 @@ def read_sheet(
     """
     check_choice("decimal", decimal, (".", ","))
     content: str | pd.DataFrame
+    name, shift, encoding = "the table", 0, "utf_8"
     if isinstance(source, Excerpt):
         name, content, shift = source
     elif isinstance(source, pd.DataFrame):
-        name, content, shift = "the table", source, 0
+        content = source
     else:
-        name, content, shift = str(source), read_any(source, decimal), 0
+        name, (content, encoding) = str(source), read_any(source, decimal)
     if isinstance(content, pd.DataFrame):
         sheet = _from_frame(name, content, header, decimal)
     else:
@@ -229,7 +278,7 @@ def read_sheet(
             decimal=decimal,
             empty_lines=[n + shift for n in empty if not lines[n - 1].startswith("#")],
         )
-    sheet = dataclasses.replace(sheet, usual=usual)
+    sheet = dataclasses.replace(sheet, usual=usual, text_encoding=encoding)
     return sheet.as_text() if text is None else sheet
 
 
@@ -248,7 +297,7 @@ def blocks(
             return
         stream.seek(0)
         while data := _whole_rows(stream, lines):
-            text = decoded(data, name)
+            text = decoded(data, source)[0]
             filled = Lines.of(text.split("\n"), comments=not header)
             if top is None:
                 end = find_head(name, filled.texts, wanted, 1, header).end
@@ -293,6 +342,8 @@ def _from_frame(source: str, frame: pd.DataFrame, header: bool, decimal: Decimal
 
 def _plain(column: pd.Series) -> np.ndarray:
     """Numbers with NaN for a gap, or texts with "" for one."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
     return np.where(column.isna(), "", column.astype(str).to_numpy(object))
@@ -353,41 +404,3 @@ def _ends_in_sums(columns: Sequence[Cells]) -> bool:
 
     sums = (is_sum(cells) for cells in columns if np.isfinite(cells.numbers[-1]))
     return next(sums, False) and all(sums)
-
-
-def in_order(
-    sheet: Sheet, id: str, time: str, keep_case: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' positions, sequence by sequence and in time; and each sequence's length."""
-    ids, times = sheet.column(id), sheet.marked([time])[0]
-    if ids.name == times.name:
-        raise InputError("the ID and the time must be different columns")
-    ids.check_complete()
-    which = pd.factorize(ids.texts)[0]
-    moments = moments_in(times, which)
-    times.refuse(
-        repeats(which, moments), "comes twice in one sequence: give each step its own time"
-    )
-    merged = pd.factorize(ids.each(lambda text: typed(text, keep_case), object))[0]
-    # IDs that differ only in spelling are one sequence, unless they have a time in common.
-    if merged.max() < which.max() and not repeats(merged, moments).any():
-        respelt = pd.Series(which).groupby(merged).transform("first").to_numpy() != which
-        warn(f"{ids.first(respelt)} is read as an earlier ID that differs only in spelling")
-        which = merged
-    return np.lexsort((moments, which)), np.bincount(which)
-
-
-def repeats(which: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """The rows whose time has come before in their own sequence."""
-    return pd.DataFrame({"id": which, "time": moments}).duplicated().to_numpy()
-
-
-def moments_in(times: Cells, which: np.ndarray) -> np.ndarray:
-    seconds = times.times()
-    if not (times.has_words and "clock" in times.dates):
-        return seconds
-    # A sequence whose clock runs on down the file, but for falling back at night, passes midnight.
-    steps = pd.Series(seconds).groupby(which).diff()
-    is_new_day = steps < -DAY / 2
-    runs_on = ((steps < 0) == is_new_day).groupby(which).transform("all")
-    return seconds + DAY * (is_new_day & runs_on).groupby(which).cumsum().to_numpy()

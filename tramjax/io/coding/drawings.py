@@ -13,13 +13,16 @@ import pandas as pd
 
 from tramjax.errors import InputError, check_range, warn
 from tramjax.files import PathLike, check_readable
+from tramjax.io.coding.measurements import read_measurements
+from tramjax.io.coding.tables import flags_of
 from tramjax.io.reading.cells import Cells, Decimal, fold
-from tramjax.io.reading.measurements import read_measurements
 from tramjax.io.reading.sheet import Sheet, Source, read_sheet
 from tramjax.io.reading.svg.document import MAX_BYTES
 from tramjax.io.reading.svg.geometry import check_points
 from tramjax.io.reading.svg.scene import read_strokes
+from tramjax.io.roles import Flags, listed
 from tramjax.traces.curves import arc_lengths, as_curve, at, is_box, paced, strokes_of
+from tramjax.traces.motion import refuse_wrapped_angles
 from tramjax.traces.trace import axes_for
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -45,6 +48,8 @@ class Drawing:
     """The names of a table's coordinates."""
     period: float | None = None
     """The time between two rows of a motion, if its table has a column of times."""
+    notes: tuple[str, ...] = ()
+    """How a table was read."""
 
     @property
     def left_out(self) -> float:
@@ -87,8 +92,8 @@ def read_drawing(
         columns: a table's coordinates. By default they are x and y, if it has those and no z; and
             else all its columns of numbers, but for a time.
     """
-    path = Path(path)
-    suffix = path.suffix.lower()
+    source, path = path, Path(path)
+    suffix, notes = path.suffix.lower(), tuple[str, ...]()
     if suffix not in QUICK_DRAW:
         check_readable(path, MAX_BYTES)
         if line is not None:
@@ -107,7 +112,7 @@ def read_drawing(
     elif suffix == ".npy":
         strokes, filled = _from_numpy(path), False
     elif suffix in TABLES:
-        (strokes, axes), filled = _from_table(path, columns, decimal), False
+        (strokes, axes, notes), filled = _from_table(source, columns, decimal), False
     else:
         strokes, filled, left_out = read_strokes(path, filled)
     check_points(sum(map(len, strokes)))
@@ -120,41 +125,48 @@ def read_drawing(
             f"the stroke taken looks like a frame, and {path} also holds {' and '.join(left_out)}"
         )
         warn(message)
-    return Drawing(strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out), axes=axes)
+    return Drawing(
+        strokes=strokes, taken=taken, filled=filled, unread=tuple(left_out), axes=axes, notes=notes
+    )
 
 
 def read_motion(
     source: Source,
     *,
-    columns: Sequence[str] = (),
-    decimal: Decimal | None = None,
     period: float | None = None,
-    **picking: Any,
+    stroke: int | None = None,
+    filled: bool = False,
+    line: int | None = None,
+    **flags: Any,
 ) -> Drawing:
     """Demonstrations for `traces.prepare_motion`, as strokes whose rows are evenly spaced in time.
 
-    In a table, a column `demo` parts them, a column of times sets their pace, and every other
-    column of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing,
-    so the stroke that `read_drawing` takes, by its other arguments, starts and stops smoothly.
+    In a table, a column such as `demo` parts them, a clock sets their pace, and every other column
+    of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing, so the
+    stroke that `read_drawing` takes, by `stroke`, `filled` and `line`, starts and stops smoothly.
 
     Args:
         source: a file or a DataFrame.
-        columns: the coordinates, where they aren't all of those.
-        decimal: the decimal mark, where the numbers leave it open.
         period: the time between the rows that come back; by default the table's usual one.
+        flags: those of `Flags`, such as `columns`, `time`, `id` and `missing`.
     """
+    given = flags_of(None, flags, "group", "category", "number")
     suffix = ".csv" if isinstance(source, pd.DataFrame) else Path(source).suffix.lower()
     if suffix not in TABLES:
-        drawing = read_drawing(source, columns=columns, **picking)
+        columns = listed(given.columns)
+        drawing = read_drawing(source, stroke=stroke, filled=filled, line=line, columns=columns)
         if suffix == ".npy":
             return drawing
         return dataclasses.replace(drawing, strokes=[paced(drawing.points)], taken=0)
-    table = read_measurements(source, columns=columns, decimal=decimal, in_runs=True)
-    times = table.each(np.arange(len(table.runs)) if table.times is None else table.times)
-    waits = np.concatenate([np.diff(clock) for clock in times])
-    beat = (period if table.times is not None else 1) or float(
-        np.median(waits) if len(waits) else 1
+    table = read_measurements(source, given, "motion")
+    axes, is_timed = tuple(column.name for column in table.columns), table.order.times is not None
+    times = table.each(
+        np.arange(len(table.values)) if table.order.times is None else table.order.times
     )
+    waits = np.concatenate([np.diff(clock) for clock in times])
+    beat = (period if is_timed else 1) or float(waits.sum() and np.median(waits[waits > 0])) or 1
+    if (waits <= 0).any():
+        raise InputError(f"{table.sheet.source} needs a later time in each row, or --time none")
     check_points(round(waits.sum() / beat))
     strokes = []
     for number, (clock, rows) in enumerate(zip(times, table.each(table.values), strict=True), 1):
@@ -165,14 +177,11 @@ def read_motion(
                 "them in, or name the coordinates with --columns"
             )
         clock, rows = clock[is_whole], rows[is_whole]
+        refuse_wrapped_angles(rows, axes)
         places = np.linspace(clock[0], clock[-1], round((clock[-1] - clock[0]) / beat) + 1)
         strokes.append(at(places, clock, rows))
     return Drawing(
-        strokes=strokes,
-        taken=0,
-        unread=table.left_out,
-        axes=tuple(column.name for column in table.columns),
-        period=None if table.times is None else beat,
+        strokes=strokes, taken=0, axes=axes, period=beat if is_timed else None, notes=table.notes
     )
 
 
@@ -197,17 +206,19 @@ def _from_numpy(path: Path) -> list[np.ndarray]:
 
 
 def _from_table(
-    path: Path, columns: Sequence[str], decimal: Decimal | None
-) -> tuple[list[np.ndarray], tuple[str, ...] | None]:
-    """The strokes, and the names of their coordinates."""
+    path: PathLike, columns: Sequence[str], decimal: Decimal | None
+) -> tuple[list[np.ndarray], tuple[str, ...] | None, tuple[str, ...]]:
+    """The strokes, the names of their coordinates, and notes on how the table was read."""
     sheet = read_sheet(path, columns or ("x", "y", "stroke"), text=["stroke"], decimal=decimal)
     if columns or sheet.has("z") or not (sheet.has("x") and sheet.has("y")):
-        table = read_measurements(path, columns=columns, decimal=decimal, in_runs=True)
+        table = read_measurements(
+            path, Flags(columns=columns, decimal=decimal, missing="none"), "motion"
+        )
         axes = [column.name for column in table.columns]
         for name in axes:
             table.sheet.column(name).check_complete()
-        return table.each(table.values), None if axes[0] == "1" else tuple(axes)
-    return _pen_strokes(sheet), None
+        return table.each(table.values), None if axes[0] == "1" else tuple(axes), table.notes
+    return _pen_strokes(sheet), None, sheet.notes
 
 
 def _pen_strokes(sheet: Sheet) -> list[np.ndarray]:

@@ -16,20 +16,21 @@ from tramjax.io.coding.encoding import Cases, Encoding, Reading
 from tramjax.io.coding.familiar import doubted
 from tramjax.io.coding.forecasts import ForecastEncoding
 from tramjax.io.coding.pens import PenEncoding
-from tramjax.io.coding.scores import (
-    Marks,
-    Score,
-    marks_against,
-    places_of,
-    probabilities,
-    values_of,
-)
 from tramjax.io.coding.series import SeriesEncoding
 from tramjax.io.coding.steps import StepEncoding
 from tramjax.io.coding.strings import StringEncoding
-from tramjax.io.coding.tables import Names, RowEncoding, listed
+from tramjax.io.coding.tables import RowEncoding
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.sheet import Source
+from tramjax.io.roles import Names, listed
+from tramjax.models.scores import (
+    Predictions,
+    Score,
+    places_of,
+    predictions_against,
+    probabilities_of,
+    values_of,
+)
 from tramjax.nets.answers import Prediction, Settling
 from tramjax.nets.base import Net
 from tramjax.traces.trace import Drawn, write
@@ -54,6 +55,7 @@ class Model:
         keep: Names = (),
         probabilities: bool = False,
         ahead: int | None = None,
+        missing: Names = (),
     ) -> pd.DataFrame:
         """The target columns, `stable` and `steps` for each row, series or string, in order.
 
@@ -67,15 +69,18 @@ class Model:
             probabilities: add a column `p_LEVEL` for each class.
             ahead: for a model from `fit_forecast`, which gives the rows that would follow the
                 table, how many; by default as many as it was chosen for.
+            missing: for such a model, the missing-value codes, in place of those of training.
         """
-        reading = Reading(decimal=decimal, header=header, keep=listed(keep))
+        reading = Reading(
+            decimal=decimal, header=header, keep=listed(keep), missing=listed(missing)
+        )
         if isinstance(self.encoding, ForecastEncoding):
             if keep or probabilities:
                 raise InputError("a forecast has no probabilities, and no rows of yours to keep")
             ahead = self.encoding.ahead if ahead is None else ahead
-            return self.encoding.continued(self.net, table, reading, ahead)
-        if ahead is not None:
-            raise InputError("only a net from `train forecast` can look ahead")
+            return self.encoding.continued(self.net, self.encoding.past(table, reading), ahead)
+        if ahead is not None or reading.missing:
+            raise InputError("only a net from `train forecast` can look ahead, or take new codes")
         answers = self.answers(table, reading).frame(probabilities)
         if isinstance(table, pd.DataFrame) and len(table) == len(answers):
             return answers.set_axis(table.index)
@@ -115,7 +120,9 @@ class Model:
     def answers(self, source: Source, reading: Reading | None = None) -> "Answers":
         """What `predict` and `score` are both made from."""
         reading = self._checked(reading)
-        return self.answers_to(self.encoding.read(source, reading), reading.keep)
+        return self.answers_to(
+            self.encoding.read(self.encoding.encoded(source), reading), reading.keep
+        )
 
     def answers_to(self, cases: Cases, keep: Sequence[str] = ()) -> "Answers":
         coded = self.encoding.encode(cases)
@@ -125,7 +132,9 @@ class Model:
     def stream(self, source: Source, reading: Reading | None = None) -> Iterator["Answers"]:
         """`answers` in parts, so that a recording of any length needs the same memory."""
         reading, key, done = self._checked(reading), jax.random.key(self.seed or 0), 0
-        for cases, prediction, flags in self.encoding.stream(self.net, source, reading, key):
+        for cases, prediction, flags in self.encoding.stream(
+            self.net, self.encoding.encoded(source), reading, key
+        ):
             yield Answers(self.encoding, cases, prediction, flags, reading.keep, done)
             done += len(cases.sheet.cells)
 
@@ -199,7 +208,7 @@ class Answers:
                     "Python save it with encoding=table.calibrated(net)"
                 )
             prefix = "p_" if len(encoding.targets) == 1 else f"p_{column.name}_"
-            shares = self.chances(fields, column).T
+            shares = self.probabilities(fields, column).T
             named += zip((prefix + level for level in column.levels), shares, strict=True)
         if not encoding.held_out:
             message = (
@@ -209,26 +218,26 @@ class Answers:
             warn(message)
         return named
 
-    def chances(self, fields: np.ndarray, column: Column) -> np.ndarray:
+    def probabilities(self, fields: np.ndarray, column: Column) -> np.ndarray:
         """Each level's probability. The net knows nothing of input that is unfamiliar."""
-        shares = probabilities(fields, column)
+        shares = probabilities_of(fields, column)
         return shares if self.unfamiliar is None else doubted(shares, self.unfamiliar)
 
-    def marks(self) -> list[Marks]:
-        """For each target whose true answers the file has."""
+    def predictions(self, chosen: np.ndarray | None = None) -> list[Predictions]:
+        """For each target whose true answers the file has, in all the rows or the `chosen`."""
         arrays = values_of(self.prediction, self.encoding), np.asarray(self.prediction.scores)
         places = places_of(self.earlier + np.arange(len(arrays[0])), self.prediction, self.encoding)
-        marks = [
-            marks_against(self._truth(column.name), column, values, fields, places)
+        found = [
+            predictions_against(self._truth(column.name), column, values, fields, places, chosen)
             for (column, values), (_, fields) in zip(
                 *map(self.encoding.by_target, arrays), strict=True
             )
             if self.cases.sheet.has(column.name)
         ]
-        return [mark for mark in marks if len(mark.truth)]
+        return [one for one in found if len(one.truth)]
 
     def scores(self) -> dict[str, Score]:
-        return {marks.column.name: marks.score() for marks in self.marks()}
+        return {one.column.name: one.score() for one in self.predictions()}
 
     def _truth(self, name: str) -> Cells:
         sheet = self.cases.sheet

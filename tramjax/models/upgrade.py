@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Meta = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -15,7 +15,7 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
     A column or an encoding that lacks a newer field takes its default, which is the old behaviour.
     """
-    if meta["format_version"] == FORMAT_VERSION:
+    if meta["format_version"] >= 3:  # version 4 only added fields
         return meta, arrays
     if meta["kind"] == "trace":
         return _of_trace(meta, arrays)

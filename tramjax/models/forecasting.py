@@ -1,7 +1,8 @@
 """From a table in time order to a model that continues it, and how far that can be trusted.
 
-The latest rows are held out. Their earlier part chooses among the candidates, and the rest scores
-the winner beside two baselines. The model is then fitted again, to all the rows.
+The latest rows are held out. Their earlier part is a validation set, which chooses among the
+candidates, and the rest is a test set, which scores the winner beside three baselines.
+The model is then fitted again, to all the rows.
 """
 
 import dataclasses
@@ -16,18 +17,17 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range, listing
-from tramjax.io.coding.forecasts import FEWEST_ROWS, ForecastEncoding, Steps, held
-from tramjax.io.models.model import Model
-from tramjax.io.reading.cells import Decimal
-from tramjax.io.reading.measurements import read_measurements
+from tramjax.io.coding.forecasts import ForecastEncoding, Steps
+from tramjax.io.coding.measurements import read_measurements
+from tramjax.io.coding.tables import flags_of
 from tramjax.io.reading.sheet import Source
+from tramjax.io.roles import SHORTEST_SERIES, Flags, listed
+from tramjax.models.model import Model
 from tramjax.nets import loop
 from tramjax.nets.answers import Head
 from tramjax.nets.base import MAX_NEURONS, Net
-from tramjax.nets.classic import Gru
 from tramjax.nets.rate import EchoNet
 from tramjax.rules.base import Budget, Rule
-from tramjax.rules.gradient.unrolled import Bptt
 from tramjax.rules.online.force import Force
 from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import train
@@ -38,13 +38,17 @@ FEW_ROWS, FEW_FOLDS = 1500, 3
 """A short table's nets are chosen on several stretches, each forecast from the rows before it."""
 MOST_SEARCHED = 10_000
 """Candidates learn at most so many rows."""
-FURTHEST, ORIGINS = 256, 96
+FURTHEST = 256
+ORIGINS, TEST_ORIGINS = 96, 512
+"""Forecasts begin at up to so many of the validation rows, and of the test rows."""
 HIDDEN = 300
 LAGS = (1, 2, 3, 4, 6, 9, 13, 18, 25, 37, 53, 75, 105, 169)
 MOST_TAPPED = 256
 TAP_GAIN = 100.0
 MARGIN = 0.9
 """A net is chosen only if its error is under this share of the linear one's, whose luck is less."""
+LONGEST_SEASON, MOST_REMEMBERED = 400, 4096
+"""The most rows in a season, and the most numbers in all its rows."""
 WINDOW, WINDOWS, PASSES = 64, 512, 60
 """Any rule but the ridge learns this many stretches of the rows, of this length, so often."""
 
@@ -71,15 +75,15 @@ class Forecaster:
 
     model: Model
     errors: pd.DataFrame
-    """The root mean squared error on the rows that chose nothing, with a row for each horizon: of
-    the `net`, of the best `linear` autoregression, and of repeating the `last` value. It is in the
-    column's unit, or for several columns in deviations; and infinite once a forecast diverges."""
+    """The root mean squared error on the test rows, with a row for each horizon: of the `net`, of
+    the best `linear` autoregression, of repeating the last season (`seasonal`), and of repeating
+    the `last` value. It is in the column's unit, or for several columns in deviations."""
     diverged: float
-    """The share of the forecasts of those rows that did."""
+    """The share of the net's forecasts of those rows that went far beyond any number so far."""
     tried: pd.DataFrame
-    """Each candidate, with its error on the rows that chose: a geometric mean over horizons."""
+    """Each candidate, with its error on the validation rows: a geometric mean over horizons."""
     truth: pd.DataFrame
-    """The rows that chose nothing, and as many before them, by their numbers."""
+    """The test rows, and as many before them, by their numbers."""
     forecasts: dict[str, list[pd.DataFrame]]
     """Some forecasts of those rows, by the `net` and by the `linear` baseline."""
     notes: tuple[str, ...]
@@ -93,79 +97,72 @@ def fit_forecast(
     ahead: int | None = None,
     hidden: int | None = None,
     seed: int = 0,
-    columns: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    time: str | None = None,
-    decimal: Decimal | None = None,
-    header: bool | None = None,
     progress: Callable[[float, str], None] | None = None,
+    **flags: Any,
 ) -> Forecaster:
     """Learn to continue a table of measurements, for `model.predict(table, ahead=N)`.
 
     Args:
         source: a file, a DataFrame or an array, with a row for each step.
-        rule: one that takes real sequences. By default the held-out rows choose among a linear
-            autoregression and an echo state net, both fitted by `Force`, and a GRU under `Bptt`.
+        rule: one that takes real sequences. By default the validation rows choose among a linear
+            autoregression, an echo state net, and repeating the last season.
         ahead: how many rows ahead to choose and score for; by default a third of those that score.
         hidden: the echo state net's neurons, by default 300; or those of the `rule`.
         seed: of the random weights.
-        columns: those to predict; by default all that hold numbers and don't place the rows.
-        ignore: columns to leave out.
-        time: the column that orders the rows; by default one of dates, or one named like a time.
-        decimal: the decimal mark, where the numbers leave it open.
-        header: whether a row names the columns; by default, unless the first holds numbers.
         progress: is told the share of the work that is done, and a remark.
+        flags: those of `Flags`, such as `columns`, `ignore`, `time` and `missing`.
     """
     check_range("hidden", hidden, 1, MAX_NEURONS // 2)
     check_range("seed", seed, 0, 2**31 - 1)
-    table = read_measurements(
-        source, columns=columns, ignore=ignore, time=time, decimal=decimal, header=header
-    )
+    given = flags_of(None, flags, "id", "group", "category", "number")
+    table = read_measurements(source, given, "forecast")
     steps = Steps.of(table)
     count = len(steps.values)
-    if (whole := int(np.isfinite(steps.values).all(axis=1).sum())) < max(FEWEST_ROWS, count / 2):
+    if (whole := int(np.isfinite(steps.values).all(axis=1).sum())) < max(
+        SHORTEST_SERIES, count / 2
+    ):
         raise InputError(
             f"{table.sheet.source} has {whole:,} rows with no gap, of {count:,}, and a forecast "
-            f"needs {FEWEST_ROWS} and at least half: if a column is mostly empty, --ignore it"
+            f"needs {SHORTEST_SERIES} and at least half: if a column is mostly empty, --ignore it"
         )
     block = round(SHARE * count)
     if ahead is not None and not 1 <= ahead <= block:
         raise InputError(f"ahead must be from 1 to {block:,}, the rows that are held out to score")
     ahead = ahead or min(block // 3, FURTHEST)
-    encoding = _encoding(steps, count - 2 * block, ahead)
-    study = _Study(encoding, encoding.coded(steps.values), block, seed, progress)
+    encoding = _encoding(steps, given, count - 2 * block, ahead)
+    study = _Study(encoding, steps.values, block, seed, progress)
 
-    linear = study.searched(study.linear, LINEAR)
+    linear, seasonal = study.searched(study.linear, LINEAR), study.seasonal()
     if rule is None:
+        best = min(linear, seasonal, key=study.error)
         echo = functools.partial(study.echo, hidden or HIDDEN, int(linear.settings["lags"]))
-        gru = study.by_rule("GRU", Bptt(cell=Gru, hidden=32, batch=16, rate=0.01))
-        rivals = [study.searched(echo, ECHO | {"lags": (linear.settings["lags"], 1)}), gru]
-        best = min(rivals, key=study.error)
-        best = best if study.error(best) < MARGIN * study.error(linear) else linear
+        net = study.searched(echo, ECHO | {"lags": (linear.settings["lags"], 1)}, study.error(best))
+        best = net if study.error(net) < MARGIN * study.error(best) else best
     else:
         best = study.by_rule(type(rule).__name__, rule.sized(hidden))
 
-    origins = _origins(count - block, count, ahead)
+    origins = np.unique(np.linspace(count - block, count - 1, TEST_ORIGINS).astype(int))
     futures = {
         name: study.forecasts(candidate, count - block, origins)
-        for name, candidate in (("net", best), ("linear", linear))
+        for name, candidate in (("net", best), ("linear", linear), ("seasonal", seasonal))
     }
     futures["last"] = study.rows[origins - 1, None].repeat(ahead, axis=1)
     unit = encoding.inputs[0].scale if len(encoding.inputs) == 1 else 1
     errors = {n: unit * np.sqrt(study.squares([(f, origins)], count)) for n, f in futures.items()}
-    shown = np.unique(np.searchsorted(origins, range(count - block, origins[-1] + 1, ahead)))
+    shown = np.unique(np.searchsorted(origins, range(count - block, count - ahead + 1, ahead)))
 
     def frame(coded: np.ndarray, first: int) -> pd.DataFrame:
         rows = encoding.decode(np.where(np.isfinite(coded), coded, np.nan).astype(float))
         return rows.set_axis(first + 1 + np.arange(len(rows)))
 
     settings = {"task": "forecast", "net": best.name} | best.settings
-    net = best.fit(count)
-    encoding = dataclasses.replace(encoding, memory=_memory(net, study.rows))
+    final = best.fit(count)
+    memory = int(best.settings.get("season", 0)) or _memory(final, study.rows)
+    encoding = dataclasses.replace(encoding, memory=memory)
     return Forecaster(
-        model=Model(net=net, encoding=encoding, configuration=settings, seed=seed),
+        model=Model(net=final, encoding=encoding, configuration=settings, seed=seed),
         errors=pd.DataFrame(errors, pd.RangeIndex(1, ahead + 1, name="ahead")),
-        diverged=float(np.isinf(futures["net"]).any(axis=(1, 2)).mean()),
+        diverged=float(encoding.astray(futures["net"], study.rows).any(axis=1).mean()),
         tried=pd.DataFrame([{"net": n, **dict(s), "error": e} for (n, s), e in study.seen.items()]),
         truth=frame(study.truth[-2 * block :], count - 2 * block),
         forecasts={n: [frame(futures[n][k], origins[k]) for k in shown] for n in ("net", "linear")},
@@ -174,18 +171,19 @@ def fit_forecast(
 
 
 class _Study:
-    """The rows, in deviations, and the candidates' errors on those that choose."""
+    """The rows, in deviations, and the candidates' errors on the validation rows."""
 
     def __init__(
         self,
         encoding: ForecastEncoding,
-        truth: np.ndarray,
+        values: np.ndarray,
         block: int,
         seed: int,
         progress: Callable[[float, str], None] | None,
     ) -> None:
-        self.encoding, self.truth, self.progress = encoding, truth, progress
-        self.rows = held(truth, [column.name for column in encoding.inputs])
+        self.encoding, self.progress, truth = encoding, progress, encoding.coded(values)
+        self.truth, self.rows = truth, encoding.filled(values)
+        self.floors = encoding.coded(encoding.floors(values[:-block])[None])[0]
         self.key, self.seen = jax.random.key(seed), dict[tuple[str, tuple], float]()
         folds = FEW_FOLDS if len(truth) < FEW_ROWS else 1
         span = block if folds == 1 else block * 3 // 4
@@ -204,6 +202,19 @@ class _Study:
         fit = functools.partial(self._solved, hidden, taps, settings)
         return Candidate("echo state net", settings, fit)
 
+    def seasonal(self) -> Candidate:
+        """Its season is the shortest lag at which the rows repeat about as well as at any."""
+        rows, width = self.rows[: self.edges[-1]][-MOST_SEARCHED:], self.rows.shape[1]
+        lags = range(1, min(self.edges[0], LONGEST_SEASON, MOST_REMEMBERED // width) + 1)
+        errors = np.array([np.mean((rows[lag:] - rows[:-lag]) ** 2) for lag in lags])
+        dips = 1 + np.flatnonzero((errors[1:-1] < errors[:-2]) & (errors[1:-1] <= errors[2:]))
+        near = dips[errors[dips] * MARGIN <= errors[dips].min(initial=np.inf)]
+        season = lags[near[0]] if len(near) else 1
+        net = self._net(0, season, {})
+        direct = np.eye(width, season * width, (season - 1) * width, np.float32)
+        net = net.replace(direct=jnp.asarray(direct))
+        return Candidate("last season, repeated", {"season": season}, lambda _: net)
+
     def by_rule(self, name: str, rule: Rule) -> Candidate:
         def fit(rows: int) -> Net:
             length = min(WINDOW, self.edges[0] // 2)
@@ -214,11 +225,18 @@ class _Study:
 
         return Candidate(name, {}, fit)
 
-    def searched(self, make: Callable[..., Candidate], grid: dict[str, Any]) -> Candidate:
-        """The best that is found by changing one setting at a time, twice over."""
+    def searched(
+        self, make: Callable[..., Candidate], grid: dict[str, Any], rival: float = np.inf
+    ) -> Candidate:
+        """The best that is found by changing one setting at a time, twice over.
+
+        The search stops as soon as a setting's best value leaves it behind the `rival`'s error.
+        """
         best = {name: values[0] for name, values in grid.items()}
         for name in [*grid, *grid]:
             best = min((best | {name: v} for v in grid[name]), key=lambda s: self.error(make(**s)))
+            if self.error(make(**best)) >= rival:
+                break
         return make(**best)
 
     def error(self, candidate: Candidate) -> float:
@@ -236,11 +254,10 @@ class _Study:
         return self.seen[name]
 
     def forecasts(self, candidate: Candidate, learnt: int, origins: np.ndarray) -> np.ndarray:
-        """From each origin, by a net that has `learnt` so many rows. They diverge to infinity."""
+        """From each origin, by a net that has `learnt` so many rows."""
         net, skipped = candidate.fit(learnt), max(learnt - MOST_SEARCHED, 0)
         found = loop.continuations(net, self.rows[skipped:], origins - skipped, self.encoding.ahead)
-        is_lost = self.encoding.astray(np.asarray(found), self.rows)
-        return np.where(is_lost[..., None], np.inf, found)
+        return np.maximum(np.where(np.isfinite(found), found, np.inf).astype(float), self.floors)
 
     def squares(self, folds: list[tuple[np.ndarray, np.ndarray]], end: int) -> np.ndarray:
         """The mean squared error at each horizon, on the numbers that are known before `end`."""
@@ -251,11 +268,9 @@ class _Study:
         sums = np.where(is_known, (futures - truth) ** 2, 0).sum(axis=(0, 2))
         return sums / np.where(is_known.any(axis=(0, 2)), is_known.sum(axis=(0, 2)), np.nan)
 
-    def _solved(self, hidden: int, taps: int, settings: dict[str, float], rows: int) -> Net:
-        """An echo state net whose outputs are found by ridge regression, and read `lags` taps."""
-        lags, ridge = settings["lags"], settings["ridge"]
+    def _net(self, hidden: int, taps: int, settings: dict[str, float]) -> EchoNet:
         width = self.rows.shape[1]
-        net = EchoNet.random(
+        return EchoNet.random(
             self.key,
             inputs=width,
             hidden=hidden,
@@ -266,6 +281,10 @@ class _Study:
             recurrent_scale=settings.get("recurrent_scale", 0) * (3 / max(hidden, 1)) ** 0.5,
             head=Head("each step", (1,) * width, real=True),
         )
+
+    def _solved(self, hidden: int, taps: int, settings: dict[str, float], rows: int) -> Net:
+        """An echo state net whose outputs are found by ridge regression, and read `lags` taps."""
+        lags, ridge, net = settings["lags"], settings["ridge"], self._net(hidden, taps, settings)
         net = net.replace(gains=jnp.float32(TAP_GAIN * (np.arange(taps) < lags)))
         # All the tasks have one shape, and so share their compiled code.
         length = min(len(self.rows) - 1, MOST_SEARCHED)
@@ -308,12 +327,7 @@ def horizons(ahead: int) -> list[int]:
     return sorted({ahead, *(2**power for power in range(ahead.bit_length()))})
 
 
-def _origins(first: int, end: int, ahead: int) -> np.ndarray:
-    """Rows from which a whole forecast can be checked."""
-    return np.unique(np.linspace(first, end - ahead, ORIGINS).astype(int))
-
-
-def _encoding(steps: Steps, learnt: int, ahead: int) -> ForecastEncoding:
+def _encoding(steps: Steps, flags: Flags, learnt: int, ahead: int) -> ForecastEncoding:
     table, columns = steps.table, []
     for column, numbers in zip(table.columns, steps.values.T, strict=True):
         known = numbers[np.isfinite(numbers)]
@@ -325,25 +339,27 @@ def _encoding(steps: Steps, learnt: int, ahead: int) -> ForecastEncoding:
     return ForecastEncoding(
         inputs=tuple(columns),
         targets=tuple(columns),
-        placing=("" if table.clock is None else table.clock.name,),
+        placing=(
+            table.roles.time[0] if len(table.roles.time) == 1 else "none" * (flags.time == "none"),
+        ),
         decimal=table.sheet.decimal,
+        text_encoding=table.sheet.named_encoding,
+        missing=tuple(listed(flags.missing)),
         ahead=ahead,
-        beat=steps.beat,
+        beat=steps.beat.length if steps.beat else None,
     )
 
 
 def _notes(steps: Steps) -> tuple[str, ...]:
     table = steps.table
     notes = [f"{len(table.values):,} rows of {listing(column.name for column in table.columns)}"]
-    if table.left_out:
-        notes.append(f"not predicted, as words or as places in time: {listing(table.left_out)}")
-    if table.clock is not None:
-        uneven = ", whose steps are uneven, and are all taken as one" * (steps.beat is None)
-        notes.append(f"the rows are put in the order of {table.clock.name!r}{uneven}")
+    notes += table.notes
+    if table.clock is None:
+        notes.append("time: none is found, so the rows are taken in order (--time names a column)")
+    elif steps.beat is None:
+        notes.append("the steps in time are uneven, and are all taken as one")
     if missing := len(steps.values) - len(table.values):
         notes.append(f"{missing:,} rows are missing from that order, and count as gaps")
-    if steps.wild:
-        notes.append(f"taken as gaps, since they lie far beyond the rest: {listing(steps.wild)}")
     if gaps := int(np.isnan(steps.values).sum()):
         notes.append(f"{gaps:,} gaps take the number before them, and are not learnt or scored")
     return tuple(notes)

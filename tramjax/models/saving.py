@@ -20,8 +20,8 @@ from tramjax.errors import InputError
 from tramjax.files import SAVED_NET, PathLike, check_readable, replacing
 from tramjax.io.coding.encoding import LAYOUTS, Encoding, with_tuples
 from tramjax.io.coding.pens import PenEncoding
-from tramjax.io.models.model import Model, plain_encoding
-from tramjax.io.models.upgrade import FORMAT_VERSION, Arrays, Meta, upgrade
+from tramjax.models.model import Model, plain_encoding
+from tramjax.models.upgrade import FORMAT_VERSION, Arrays, Meta, upgrade
 from tramjax.nets import CellNet, Head
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.flax_cell import check_cell

@@ -1,0 +1,372 @@
+"""The clock of a table. It orders the rows, shows holes and restarts, and can be continued."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tramjax.errors import warn
+from tramjax.io.reading.cells import Cells, typed
+from tramjax.io.reading.dates import DAY, PERIODS, month_number
+from tramjax.io.reading.sheet import Sheet
+
+NEARLY_ALL = 0.9
+HOLE = 10
+"""A wait of this many usual steps, forwards or back, ends a recording."""
+TWO_RATES = 1.5
+"""The ratio of the longest to the shortest mean step at which a log is said to change its rate."""
+FEWEST_UNEVEN = 20
+SHORTEST_RUN = 4
+"""Where an ID changes more often than this, the recordings' rows take turns."""
+HOUR, MONTH = DAY / 24, PERIODS["year"] / 12
+YEARS, SERIAL_DAYS, SERIAL_ORIGIN = (1500, 2200), (25_569, 73_050), "1899-12-30"
+DATE_RANGES = (YEARS, SERIAL_DAYS, (5e8, 4.2e9), (5e11, 4.2e12))
+"""Of numbers that may be dates: years, a spreadsheet's days, and Unix time in s and in ms."""
+FINER_UNITS = {
+    "year": {"month": (1, 10, 12), "quarter": (1, 4, 4), "week": (1, 50, 53)},
+    "month": {"day": (1, 28, 31)},
+    "day": {"hour": (0, 12, 23)},
+    "hour": {"minute": (0, 30, 59)},
+}
+"""Each has a least value, one that it must reach if the coarser unit changes, and a greatest."""
+
+
+class Trend(NamedTuple):
+    """How a column of numbers moves, if it moves one way."""
+
+    rises: bool
+    is_even: bool
+    restarts: np.ndarray
+    """Flags on the rows at which it starts again."""
+
+
+def trend_of(numbers: np.ndarray, starts: np.ndarray, is_expected: bool = False) -> Trend | None:
+    """None unless the numbers move one way within the recordings that begin at `starts`.
+
+    A few uneven steps may do so by chance, so they count only if that `is_expected`.
+    """
+    early = np.diff(numbers[:256] + 0.0)[~starts[1:256]]
+    if 2 * min((early > 0).sum(), (early < 0).sum()) > max((early > 0).sum(), (early < 0).sum()):
+        return None  # most columns show at once that they go both ways
+    steps = np.where(starts[1:], 0, np.nan_to_num(np.diff(numbers + 0.0)))
+    if len(moves := steps[steps != 0]) < 2:
+        return None
+    rises, usual = np.median(moves) > 0, np.median(np.abs(moves))
+    steps = steps if rises else -steps
+    restarts = steps < -2.5 * usual
+    if (steps < 0).sum() - restarts.sum() > len(moves) / 50 or restarts.sum() > len(moves) / 4:
+        return None
+    # Sums over an eighth of a recording are even despite jitter, repeats and a few holes.
+    plain = steps[~(starts[1:] | restarts | (steps > HOLE * usual))]
+    length = len(steps) / (starts.sum() + restarts.sum())
+    sums = pd.Series(plain).rolling(max(round(length / 8), round(len(plain) / len(moves)), 1)).sum()
+    slack = max(sums.median() / 4, 1.01 * usual if len(plain) > 2 * len(moves) else 0)
+    is_even = (abs(sums.dropna() - sums.median()) <= slack).mean() >= 0.8
+    is_exact = np.isclose(abs(moves), usual, 0.01, 0).mean() > NEARLY_ALL and len(moves) > 2
+    is_telling = len(moves) >= FEWEST_UNEVEN or is_exact or is_expected
+    if not is_telling or (restarts.any() and not is_even):
+        return None
+    return Trend(bool(rises), bool(is_even), np.append(False, restarts))
+
+
+def may_be_dates(numbers: np.ndarray, ranges: Sequence[Sequence[float]] = DATE_RANGES) -> bool:
+    least, most = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    return any(low <= least and most <= high for low, high in ranges)
+
+
+def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
+    """The columns that spell a date between them, each with its unit. Their values show which."""
+    dated = [cells for cells in columns if cells.are_dates]
+    days = [cells.name for cells in dated if "clock" not in cells.dates]
+    hours = [cells.name for cells in dated if "clock" in cells.dates]
+    if dated:
+        return dict.fromkeys(days[:1] + hours[:1], "date")
+    for year in (cells for cells in columns if _spans(cells, YEARS)):
+        units, unit, key = {year.name: "year"}, "year", year.numbers + 0.0
+        while unit in FINER_UNITS and len(np.unique(key)) < len(key):
+            readings = [
+                (_order_of(100 * key + _ordinals(cells)), _ordinals(cells).max() / high, finer, n)
+                for n, cells in enumerate(columns)
+                for finer, (low, reach, high) in FINER_UNITS[unit].items()
+                if cells.name not in units and _spans(cells, (low, high))
+                if _ordinals(cells).max() >= reach or not np.ptp(key)
+            ]
+            if not readings or max(readings)[0] < NEARLY_ALL:
+                break
+            *_, unit, place = max(readings)
+            units[columns[place].name], key = unit, 100 * key + _ordinals(columns[place])
+        if len(units) > 1:
+            return units
+    return {}
+
+
+def _ordinals(cells: Cells) -> np.ndarray:
+    """Numbers, such as those of March and of Q3."""
+    return cells.each(month_number, float) if cells.has_words else cells.numbers
+
+
+def _spans(cells: Cells, ends: Sequence[float]) -> bool:
+    numbers = _ordinals(cells)
+    return bool(may_be_dates(numbers, [ends]) and not (numbers % 1).any())
+
+
+def _order_of(key: np.ndarray) -> float:
+    """The share of its changes that go one way. A key that never repeats needs no order."""
+    steps = np.diff(key)
+    share = max((steps > 0).sum(), (steps < 0).sum()) / max(np.count_nonzero(steps), 1)
+    return max(share, NEARLY_ALL * (len(np.unique(key)) == len(key)))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Clock:
+    cells: Cells
+    """Its first column."""
+    units: dict[str, str]
+    """As `calendar_of` gives them, or empty for a single column."""
+    times: np.ndarray
+    """Dates in seconds since 1970, or else the column's own numbers."""
+    kind: Literal["date", "time of day", "number"]
+
+    @classmethod
+    def of(cls, sheet: Sheet, names: Sequence[str]) -> Self:
+        first, *others = sheet.marked(names)
+        units = calendar_of([first, *others]) if others else {}
+        made = functools.partial(cls, cells=first, units=units, kind="date")
+        if "year" in units.values():
+            parts = {units[c.name]: _ordinals(c) for c in (first, *others) if c.name in units}
+            return made(times=_seconds_of(parts))
+        if not (first.are_dates or first.words.mean() > 0.5):
+            return made(times=first.finite_numbers(gaps=True) + 0.0, kind="number")
+        if "clock" in first.dates:
+            return made(times=first.seconds(), kind="time of day")
+        # Within one day it is of no account which number is the month.
+        steps = [np.diff(seconds) for seconds in first.dates.values()]
+        is_moot = steps and np.array_equal(steps[0], steps[-1], equal_nan=True)
+        seconds = first.seconds(next(iter(first.dates)) if is_moot else None)
+        if not re.search(r"\d{4}", first.texts[0]):
+            seconds = _in_one_century(seconds)
+        return made(times=seconds + sum(cells.seconds() for cells in others))
+
+    def rows(self, which: np.ndarray) -> Self:
+        return dataclasses.replace(self, cells=self.cells.rows(which), times=self.times[which])
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether it holds the whole numbers by which spreadsheets count days."""
+        return self.kind == "number" and _spans(self.cells, SERIAL_DAYS)
+
+    def dates(self, times: np.ndarray) -> pd.DatetimeIndex:
+        if self.is_serial:
+            return pd.to_datetime(times, unit="D", origin=SERIAL_ORIGIN)
+        return pd.DatetimeIndex(np.round(times * 1e6).astype("datetime64[us]"))
+
+    def beat(self, times: np.ndarray) -> "Beat | None":
+        """That of these of its times, which are in order. None if their steps are uneven."""
+        if len(times) < 2:
+            return None
+        ticks, step = times, np.median(np.diff(times))
+        if self.kind == "date" or self.is_serial:
+            ticks, step = _by_calendar(self.dates(times))
+        beats = np.diff(ticks) / np.median(np.diff(ticks))
+        is_whole = np.abs(beats - beats.round()) < 0.15
+        if is_whole.mean() < NEARLY_ALL or beats.min() < 0.5 or beats.sum() > 2 * len(beats):
+            return None
+        places = np.append(0, beats.round().cumsum()).astype(int)
+        return Beat(places, float(np.ptp(times) / places[-1]), step)
+
+    def following(self, beat: "Beat", count: int) -> dict[str, np.ndarray | pd.Index]:
+        """Its columns, for so many rows after its last."""
+        name, last = self.cells.name, self.times[-1:]
+        if not isinstance(beat.step, pd.offsets.BaseOffset | pd.Timedelta):
+            later = last + beat.length * np.arange(1, count + 1)
+            if self.kind == "time of day":
+                return {name: pd.to_timedelta(later, unit="s")}
+            return {name: later.round(10) if (later % 1).any() else later.astype(int)}
+        dates = pd.date_range(self.dates(last)[0], periods=count + 1, freq=beat.step, unit="us")[1:]
+        if self.is_serial:
+            return {name: (dates - pd.Timestamp(SERIAL_ORIGIN)).days}
+        if "year" in self.units.values():
+            parts = dates.isocalendar() if "week" in self.units.values() else dates
+            return {name: np.asarray(getattr(parts, unit)) for name, unit in self.units.items()}
+        if zone := re.search(r":\d\d[\d.]*(Z|[+-]\d\d:?\d\d)$", self.cells.texts[-1]):
+            dates = dates.tz_localize("UTC").tz_convert(pd.Timestamp(f"2000-01-01T00{zone[1]}").tz)
+        return {name: dates}
+
+
+class Beat(NamedTuple):
+    places: np.ndarray
+    """Each row's number of beats after the first. A beat that has no row is a hole."""
+    length: float
+    """The mean time between two beats."""
+    step: "float | pd.Timedelta | pd.offsets.BaseOffset"
+
+
+def _by_calendar(dates: pd.DatetimeIndex) -> tuple[np.ndarray, "pd.offsets.BaseOffset"]:
+    """The dates counted in months, working days or seconds; and the step from one to the next."""
+    waits = (dates[1:] - dates[:-1]).total_seconds().to_numpy()
+    usual, open_days = np.median(waits), np.isin(range(7), dates.day_of_week)
+    months = round(usual / MONTH)
+    if months and abs(usual / MONTH - months) < 0.06 * months and np.ptp(waits):
+        anchored = (pd.offsets.MonthEnd, pd.offsets.BMonthEnd, pd.offsets.BMonthBegin)
+        fitting = (kind(months) for kind in anchored if all(map(kind().is_on_offset, dates)))
+        return dates.to_period("M").asi8, next(fitting, pd.DateOffset(months=months))
+    if usual == DAY and not open_days.all() and (dates[-1] - dates[0]).days >= 14:
+        days = dates.to_numpy().astype("datetime64[D]")
+        step = pd.offsets.CustomBusinessDay(weekmask=open_days.astype(int).tolist())
+        return np.busday_count(days[0], days, open_days), step
+    return np.append(0, waits.cumsum()), pd.Timedelta(seconds=usual).round("us")
+
+
+def _seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
+    """From a date's numbers, by their units. A week is ISO's, and stands for its Monday."""
+    months = 12 * (parts["year"] - 1970) + parts.get("month", 3 * parts.get("quarter", 1) - 2) - 1
+    days = months.astype(int).astype("datetime64[M]").astype("datetime64[D]").astype(int)
+    if "week" in parts:  # the first week holds 4 January, and 1970 began on a Thursday
+        days = days + 3 - (days + 6) % 7 + 7 * (parts["week"] - 1)
+    hours = 24.0 * (days + parts.get("day", 1) - 1) + parts.get("hour", 0)
+    return HOUR * hours + 60.0 * parts.get("minute", 0)
+
+
+def _in_one_century(seconds: np.ndarray) -> np.ndarray:
+    """Years of two digits, put as close together as they can be, and so as to end before 2050."""
+    dates = pd.to_datetime(seconds, unit="s")
+    years = np.unique(dates.year.dropna())
+    last = years[np.diff(years, append=years[0] + 100).argmax()]
+    last -= 100 * (last >= 2050)
+    earlier = (dates - pd.DateOffset(years=100) - pd.Timestamp(0)).total_seconds()
+    return np.where(dates.year > last, earlier, seconds)
+
+
+class Arrangement(NamedTuple):
+    """A table's rows, recording by recording, and within each in order of time."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    """Flags on those of `rows` that begin a recording."""
+    times: np.ndarray | None = None
+    """Of `rows`. They run on past midnight, and past the end of summer time."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(np.union1d(0, np.flatnonzero(self.starts)), append=len(self.rows))
+
+
+def arrange(
+    sheet: Sheet,
+    recording: Sequence[str],
+    clock: Clock | None,
+    *,
+    cuts: bool = False,
+    may_reorder: bool = True,
+    keep_case: bool = False,
+) -> Arrangement:
+    """Put the rows in order, by the columns that name their `recording` and by their `clock`.
+
+    With `cuts`, a recording also ends where the clock starts again or jumps, and rows that are
+    nearly all in order stay as they are. Otherwise a time may come only once in a recording.
+    """
+    owners = _owners(sheet, recording, clock, keep_case)
+    rows = np.argsort(owners, kind="stable")
+    starts = changes(owners[rows])
+    if clock is None:
+        return Arrangement(rows, starts)
+    name, notes = repr(clock.cells.name), []
+    steps = _steps(clock.times[rows], starts)
+    if may_reorder and (steps < 0).sum() > NEARLY_ALL * np.count_nonzero(steps):
+        rows = np.lexsort((-np.arange(len(rows)), owners))
+        notes.append(f"the rows run backwards in {name}, and are reversed")
+    times = _running_on(clock.rows(rows), starts)
+    steps = _steps(times, starts)
+    is_anew = times <= times[starts][np.cumsum(starts) - 1]
+    is_disordered = ((steps < 0) & ~is_anew).sum() > (1 - NEARLY_ALL) * np.count_nonzero(steps)
+    is_disordered |= (steps < 0).mean() > 1 / SHORTEST_RUN
+    if cuts and not is_disordered:
+        breaks, more = _breaks(clock.rows(rows), steps, is_anew)
+        return Arrangement(rows, starts | breaks, times, (*notes, *more))
+    if not may_reorder:
+        return Arrangement(rows, starts)
+    clock.cells.check_complete()
+    if (steps < 0).any():
+        order = np.lexsort((times, owners[rows]))
+        rows, times = rows[order], times[order]
+        notes.append(f"the rows are sorted by {name}")
+    is_repeat = (_steps(times, starts) == 0) & ~starts
+    fix = "give each row its own time, or part the recordings with --id"
+    clock.cells.rows(rows).refuse(is_repeat, f"comes twice in one sequence: {fix}")
+    return Arrangement(rows, starts, times, tuple(notes))
+
+
+def changes(values: np.ndarray) -> np.ndarray:
+    """Flags on the first row, and on those that differ from the one before."""
+    return np.diff(pd.factorize(values)[0], prepend=-2) != 0
+
+
+def check_constant(group: Cells, starts: np.ndarray) -> None:
+    group.refuse(changes(group.values) & ~starts, "differs from the group earlier in its sequence")
+
+
+def _steps(times: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.where(starts, 0, np.nan_to_num(np.diff(times, prepend=times[0])))
+
+
+def _owners(
+    sheet: Sheet, recording: Sequence[str], clock: Clock | None, keep_case: bool
+) -> np.ndarray:
+    """The number of each row's recording."""
+    owners = sheet.files
+    for ids in map(sheet.column, recording):
+        ids.check_complete()
+        exact = ids.distinct[0]
+        merged = pd.factorize(ids.each(lambda text: typed(text, keep_case), object))[0]
+        # IDs that differ only in spelling are one recording, unless they have a time in common.
+        if clock is not None and merged.max() < exact.max():
+            if pd.MultiIndex.from_arrays([owners, merged, clock.times]).has_duplicates:
+                merged = exact
+            elif (respelt := exact != pd.Series(exact).groupby(merged).transform("first")).any():
+                first = ids.first(respelt.to_numpy())
+                warn(f"{first} is read as an earlier ID that differs only in spelling")
+        owners = pd.factorize(owners * len(merged) + merged)[0]
+    if clock is None and SHORTEST_RUN * changes(owners).sum() <= len(owners):
+        return np.cumsum(changes(owners))
+    return owners
+
+
+def _running_on(clock: Clock, starts: np.ndarray) -> np.ndarray:
+    """The times, with what they lose at midnight or at the end of summer time put back."""
+    times = pd.Series(clock.times).ffill().bfill().to_numpy()
+    steps = _steps(times, starts)
+    lost = np.zeros_like(steps)
+    if clock.kind == "time of day" and (steps[steps < 0] < -DAY / 2).all():
+        lost = DAY * (steps < 0)
+    elif clock.kind == "date" and 0 < (usual := np.median(steps)) <= HOUR:
+        is_set_back = (np.abs(steps - usual + HOUR) < usual / 2) & (times % DAY <= 3 * HOUR)
+        lost = HOUR * (is_set_back & ~starts)
+    return times + pd.Series(lost).groupby(np.cumsum(starts)).cumsum().to_numpy()
+
+
+def _breaks(clock: Clock, steps: np.ndarray, is_anew: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Flags on the rows at which the clock starts again or jumps, and notes on what it does."""
+    if not (steps > 0).any():
+        return steps < 0, []
+    far = HOLE * max(np.median(steps[steps > 0]), np.quantile(steps, 0.95, method="lower"))
+    restarts, holes = (steps < -far) | ((steps < 0) & is_anew), steps > far
+    findings = {
+        "starts the clock again, and so a new recording": restarts,
+        "follows a hole in time, and so begins a new recording": holes,
+        "is a little out of order, and is left in its place": (steps < 0) & ~restarts,
+    }
+    notes = [clock.cells.remark(flags, words) for words, flags in findings.items() if flags.any()]
+    plain = steps[~(restarts | holes)]
+    parts = np.array_split(plain, np.clip(np.count_nonzero(plain) // 50, 1, 20))
+    means = [part.mean() for part in parts]
+    if max(means) > TWO_RATES * min(means):
+        notes.append(
+            f"the rate of the rows changes: {clock.cells.name!r} has steps from {min(means):.3g} "
+            f"to {max(means):.3g}, and the net takes them all as equal, so resample to one rate"
+        )
+    return restarts | holes, notes

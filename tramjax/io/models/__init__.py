@@ -1,1 +1,0 @@
-"""A net with its encoding: fitting, scoring and saving it."""
