@@ -2,12 +2,15 @@
 
 import argparse
 import textwrap
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tramjax.errors import InputError
 
-NUMBERED = "whether a row names the columns; without one they are called 1, 2, ..."
-AS_TRAINED = "whether a row names the columns (default: as in training)"
+Add = Callable[..., None]
+NUMBERS: dict[str, type] = dict.fromkeys(("N", "S", "I", "STEPS"), int)
+NUMBERS |= dict.fromkeys(("X", "ETA", "SHARE", "SECONDS"), float)
+"""The types of the values that go by these names. Any other is text."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,87 +43,87 @@ def command(commands: Any, name: str, run: str, summary: str, detail: str, *line
     return parser
 
 
-def add_text(add: Any, header: str | None = None) -> None:
-    """The flags that say how a file's text is read. `header` is the help of that one."""
-    if header is not None:
-        add("--header", action=argparse.BooleanOptionalAction, help=header)
-    add("--decimal", choices=".,", metavar="MARK", help="'.' or ',', where numbers leave it open")
+def flags(parser: Parser, title: str | None = None) -> Add:
+    """A function that adds a flag, under this title, from its usage and its help.
+
+    `--seeds N` takes a value, whose type `NUMBERS` gives, and `--ignore COLUMN...` takes several.
+    A flag with no value is a switch, unless it has choices. A default is added to the help.
+    """
+    group = parser.add_argument_group(title) if title else parser
+
+    def add(usage: str, meaning: str, **settings: Any) -> None:
+        name, _, value = usage.removesuffix("...").partition(" ")
+        if settings.get("default") is not None:
+            meaning += " (default %(default)s)"
+        if value:
+            settings = {"metavar": value, "type": NUMBERS.get(value)} | settings
+        elif name.startswith("--") and "choices" not in settings:
+            settings.setdefault("action", "store_true")
+        if usage.endswith("..."):
+            settings |= {"nargs": "+", "action": "extend", "default": []}
+        group.add_argument(name, help=meaning, **settings)
+
+    return add
+
+
+def add_header(add: Add, unless: str = "without one they are called 1, 2, ...", **how: Any) -> None:
+    meaning = f"whether a row names the columns; {unless}"
+    add("--header", meaning, action=argparse.BooleanOptionalAction, **how)
+
+
+def add_text(add: Add) -> None:
+    add("--decimal MARK", "'.' or ',', where the numbers leave it open", choices=(".", ","))
     add_encoding(add)
 
 
-def add_encoding(add: Any) -> None:
+def add_encoding(add: Add) -> None:
     meaning = "of the text, such as cp1251 (default: UTF-8, UTF-16 or cp1252)"
-    add("--encoding", dest="text_encoding", metavar="NAME", help=meaning)
+    add("--encoding NAME", meaning, dest="text_encoding")
 
 
-def add_missing(add: Any, default: str = "those such as -9999 that lie far from the rest") -> None:
-    meaning = f"the values that stand for a gap, or none (default: {default})"
-    add("--missing", nargs="+", action="extend", default=[], metavar="CODE", help=meaning)
+def add_missing(add: Add, default: str = "those such as -9999 that lie far from the rest") -> None:
+    add("--missing CODE...", f"the values that stand for a gap, or none (default: {default})")
 
 
-def add_seeds(add: Any, default: int) -> None:
-    add(
-        "--seeds", type=int, default=default, metavar="N", help=f"how many runs (default {default})"
-    )
-    add("--seed", type=int, default=0, metavar="S", help="the first run's seed (default 0)")
+def add_new_file(add: Add) -> None:
+    """The flags of a file that a trained net is to read."""
+    add("--labels FILE", "for lines of strings, their true labels")
+    add_header(add, "by default, as in training")
+    add_text(add)
 
 
-def add_budget(add: Any) -> None:
-    add(
-        "--iterations",
-        type=int,
-        metavar="N",
-        help="give up after this many (default: the rule's choice)",
-    )
-    add("--presentations", type=float, metavar="N", help="give up after showing this many patterns")
-    add(
-        "--patience",
-        type=int,
-        metavar="N",
-        help="give up after this many iterations with no better net",
-    )
+def add_seeds(add: Add, default: int) -> None:
+    add("--seeds N", "how many runs", default=default)
+    add("--seed S", "the first run's seed", default=0)
 
 
-def add_report(add: Any) -> None:
-    add("--plot", metavar="FILE.png", help="draw the result (.png, .svg or .pdf)")
-    add("--json", action="store_true", help="print the summary as one JSON object")
+def add_budget(add: Add) -> None:
+    add("--iterations N", "give up after this many (default: the rule's choice)")
+    add("--presentations N", "give up after showing this many patterns", type=float)
+    add("--patience N", "give up after this many iterations with no better net")
 
 
-def add_settings(add: Any, explained_by: str) -> None:
-    add("--rate", type=float, metavar="ETA", help="the learning rate")
-    add(
-        "--set",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=VALUE",
-        help=f"any other option; `tramjax rules {explained_by}` explains them",
-    )
+def add_report(add: Add) -> None:
+    add("--plot FILE.png", "draw the result (.png, .svg or .pdf)")
+    add("--json", "print the summary as one JSON object")
 
 
-def add_execution(add: Any) -> None:
-    add(
-        "--execution",
-        choices=("one-kernel", "per-seed", "lock-step"),
-        help="how seeds are batched on a CPU; another form may round sums otherwise",
-    )
+def add_settings(add: Add, explained_by: str) -> None:
+    add_cell(add)
+    add("--rate ETA", "the learning rate")
+    add("--set NAME=VALUE...", f"any other option; `tramjax rules {explained_by}` explains them")
 
 
-def add_cell(add: Any) -> None:
-    add("--cell", metavar="MODULE:NAME", help="a Flax cell, or its class: flax.linen:GRUCell")
+def add_execution(add: Add) -> None:
+    meaning = "how seeds are batched on a CPU; another form may round sums otherwise"
+    add("--execution", meaning, choices=("one-kernel", "per-seed", "lock-step"))
 
 
-def add_long_run(add: Any) -> None:
-    add("--checkpoint", metavar="FILE", help="keep the runs here; the same command goes on from it")
-    add(
-        "--checkpoint-seconds",
-        type=float,
-        default=60,
-        metavar="S",
-        help="how often to write it (default 60)",
-    )
-    add(
-        "--callback",
-        metavar="MODULE:NAME",
-        help="a function of the runs so far and the share done, for logging",
-    )
+def add_cell(add: Add) -> None:
+    add("--cell MODULE:NAME", "a Flax cell, or its class: flax.linen:GRUCell")
+
+
+def add_long_run(add: Add) -> None:
+    add("--checkpoint FILE", "keep the runs here; the same command goes on from it")
+    add("--checkpoint-seconds SECONDS", "how often to write it", default=60)
+    add("--callback MODULE:NAME", "a function of the runs so far and the share done, for logging")

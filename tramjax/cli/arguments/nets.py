@@ -2,92 +2,62 @@
 
 from typing import Any
 
-from tramjax.cli.arguments.common import (
-    Parser,
-    add_budget,
-    add_cell,
-    add_execution,
-    add_long_run,
-    add_report,
-    add_seeds,
-    add_settings,
-    command,
-)
+from tramjax.cli.arguments import common
+from tramjax.cli.arguments.common import Add, Parser, command, flags
 from tramjax.cli.arguments.data import add_data_tasks, add_delay, add_forecast
+
+EXAMPLES = {
+    "train": (
+        "train parity --inputs 6 --hidden 3 --seeds 100 --preset paper",
+        "train teacher --inputs 8 --hidden 3 --outputs 1 --seeds 50",
+    ),
+    "compare": (
+        "compare parity --inputs 4 --hidden 4 --rules tram rbp bptt",
+        "compare teacher --rules tram tram:preset=paper rbp:rate=0.1",
+    ),
+}
 
 
 def add_train(tasks: Any) -> None:
-    for parser in (
-        _add_parity(
-            tasks, "train.train", "train parity --inputs 6 --hidden 3 --seeds 100 --preset paper"
-        ),
-        _add_teacher(
-            tasks, "train.train", "train teacher --inputs 8 --hidden 3 --outputs 1 --seeds 50"
-        ),
-        *add_data_tasks(tasks, "train"),
-    ):
+    for parser in (*_add_logic_tasks(tasks, "train"), *add_data_tasks(tasks, "train")):
         if "file" in _end_of_task(parser):
-            parser.add_argument("--test", metavar="FILE", help="score the net on this file")
-        add = parser.add_argument_group("the net and the rule").add_argument
-        add(
-            "--rule",
-            default="tram",
-            help="the learning rule (default tram); `tramjax rules` lists them. Or module:Name",
-        )
+            flags(parser)("--test FILE", "score the net on this file")
+        add = flags(parser, "the net and the rule")
+        add("--rule RULE", "one that `tramjax rules` lists, or module:Name", default="tram")
         _add_size(add)
-        add(
-            "--connectivity",
-            choices=("recurrent", "cascade", "layered"),
-            help="hold other weights at zero",
-        )
-        add(
-            "--horizon",
-            type=int,
-            metavar="STEPS",
-            help="the most steps that a pattern may take to settle",
-        )
-        add_cell(add)
-        add_settings(add, "RULE")
-        add("--init", metavar="NET.npz", help="start from this net")
-        add = parser.add_argument_group(
-            "the run (Ctrl-C ends it, and keeps the best net)"
-        ).add_argument
-        add_seeds(add, 1)
-        add_budget(add)
-        add_execution(add)
-        add_long_run(add)
-        add = parser.add_argument_group("output").add_argument
-        add("--out", metavar="NET.npz", help="save the best net")
-        add_report(add)
+        kinds = ("recurrent", "cascade", "layered")
+        add("--connectivity", "hold other weights at zero", choices=kinds)
+        add("--horizon STEPS", "the most steps that a pattern may take to settle")
+        common.add_settings(add, "RULE")
+        add("--init NET.npz", "start from this net")
+        add = flags(parser, "the run (Ctrl-C ends it, and keeps the best net)")
+        common.add_seeds(add, 1)
+        common.add_budget(add)
+        common.add_execution(add)
+        common.add_long_run(add)
+        add = flags(parser, "output")
+        add("--out NET.npz", "save the best net")
+        common.add_report(add)
     add_forecast(tasks)
 
 
 def add_compare(tasks: Any) -> None:
-    run = "compare.compare"
-    for parser in (
-        _add_parity(tasks, run, "compare parity --inputs 4 --hidden 4 --rules tram rbp bptt"),
-        _add_teacher(tasks, run, "compare teacher --rules tram tram:preset=paper rbp:rate=0.1"),
-        *add_data_tasks(tasks, "compare"),
-    ):
+    for parser in (*_add_logic_tasks(tasks, "compare"), *add_data_tasks(tasks, "compare")):
         _end_of_task(parser)
-        add = parser.add_argument_group(
-            "the comparison",
+        parser.description = (
+            f"{parser.description}\n\n"
             "Every rule gets the same seeds and budget: by default the presentations of\n"
             "5,000 passes over the patterns (sequences: 3,000; tables of samples: 150).\n"
-            "Long streams get an equal number of iterations.",
-        ).add_argument
-        add(
-            "--rules",
-            nargs="+",
-            default=["tram", "bptt", "straight-through"],
-            metavar="RULE",
-            help="from `tramjax rules`, with any settings as RULE:NAME=VALUE,NAME=VALUE",
+            "Long streams get an equal number of iterations."
         )
+        add = flags(parser, "the comparison")
+        meaning = "from `tramjax rules`, with any settings as RULE:NAME=VALUE,NAME=VALUE"
+        add("--rules RULE", meaning, nargs="+", default=["tram", "bptt", "straight-through"])
         _add_size(add)
-        add_seeds(add, 20)
-        add_budget(add)
-        add("--out", metavar="RUNS.csv", help="save a row for each rule and seed")
-        add_report(add)
+        common.add_seeds(add, 20)
+        common.add_budget(add)
+        add("--out RUNS.csv", "save a row for each rule and seed")
+        common.add_report(add)
 
 
 def _end_of_task(parser: Parser) -> dict[str, Any]:
@@ -98,49 +68,37 @@ def _end_of_task(parser: Parser) -> dict[str, Any]:
     return defaults
 
 
-def _add_size(add: Any) -> None:
-    add("--hidden", type=int, metavar="N", help="hidden neurons (default: by the task's size)")
+def _add_size(add: Add) -> None:
+    add("--hidden N", "hidden neurons (default: by the task's size)")
     add(
         "--preset",
+        "TRAM at its best (default); as near to the paper as its text allows; or with the leaky "
+        "recurrent net, on series and bits too",
         choices=("tuned", "paper", "recurrent"),
-        help="TRAM at its best (default); as near to the paper as its text allows; or with the "
-        "leaky recurrent net, on series and bits too",
     )
 
 
-def _add_parity(tasks: Any, run: str, *examples: str) -> Parser:
-    parser = command(
+def _add_logic_tasks(tasks: Any, verb: str) -> list[Parser]:
+    parity = command(
         tasks,
         "parity",
-        run,
+        f"{verb}.{verb}",
         "tell whether an even number of N bits are on",
         "A net solves it when, for all 2^N inputs, its whole state settles with the right output.",
-        *examples,
+        EXAMPLES[verb][0],
     )
-    _add_bits(parser)
-    return parser
-
-
-def _add_teacher(tasks: Any, run: str, *examples: str) -> Parser:
-    parser = command(
+    teacher = command(
         tasks,
         "teacher",
-        run,
+        f"{verb}.{verb}",
         "imitate a random net of the same shape",
         "Each seed draws its own teacher, and learns those inputs on which the teacher settles.",
-        *examples,
+        EXAMPLES[verb][1],
     )
-    _add_bits(parser)
-    parser.add_argument(
-        "--outputs", type=int, default=1, metavar="N", help="output neurons (default 1)"
-    )
-    return parser
-
-
-def _add_bits(parser: Parser) -> None:
-    parser.add_argument(
-        "--inputs", type=int, default=4, metavar="N", help="input bits, 1 to 16 (default 4)"
-    )
+    for parser in (parity, teacher):
+        flags(parser)("--inputs N", "input bits, 1 to 16", default=4)
+    flags(teacher)("--outputs N", "output neurons", default=1)
+    return [parity, teacher]
 
 
 def add_analyse(commands: Any) -> None:
@@ -157,25 +115,15 @@ def add_analyse(commands: Any) -> None:
         "analyse net.npz",
         "analyse net.npz --against tomita4 --plot automaton.png",
     )
-    add = parser.add_argument
-    add("net", help="a net saved by train --out")
-    add_cell(add)
-    add("file", nargs="?", help="a table of inputs (default: all of them, or the mean row)")
-    add(
-        "--against",
-        metavar="NAME",
-        help="a language, or an automaton's .dot or .json file (default: what it learnt)",
-    )
+    add = flags(parser)
+    add("net", "a net saved by train --out")
+    common.add_cell(add)
+    add("file", "a table of inputs (default: all of them, or the mean row)", nargs="?")
+    add("--against NAME", "a language, or a .dot or .json automaton (default: what it learnt)")
     add_delay(add)
-    add(
-        "--most-states",
-        type=int,
-        default=20_000,
-        metavar="N",
-        help="give up past this many (default 20,000)",
-    )
-    add("--out", metavar="AUTOMATON.dot", help="save the minimal automaton, for Graphviz or AALpy")
-    add_report(add)
+    add("--most-states N", "give up past this many", default=20_000)
+    add("--out AUTOMATON.dot", "save the minimal automaton, for Graphviz or AALpy")
+    common.add_report(add)
 
 
 EXAMPLE = """
@@ -201,13 +149,13 @@ def add_sweep(commands: Any) -> None:
         "sweep grid.toml --out study",
     )
     parser.epilog = f"{parser.epilog}{EXAMPLE}"
-    add = parser.add_argument
-    add("grid", help="a TOML file")
-    add("--out", metavar="FOLDER", help="default: the file's name, ending in .sweep")
-    add("--json", action="store_true", help="print a JSON list, with a summary of each cell")
-    add_execution(add)
-    add = parser.add_argument_group("several processes, each running this command").add_argument
-    add("--distributed", action="store_true", help="let JAX find the cluster: Slurm, a TPU pod")
-    add("--coordinator", metavar="HOST:PORT", help="or say where process 0 listens")
-    add("--processes", type=int, metavar="N", help="how many there are")
-    add("--process", type=int, metavar="I", help="which one this is, from 0")
+    add = flags(parser)
+    add("grid", "a TOML file")
+    add("--out FOLDER", "default: the file's name, ending in .sweep")
+    add("--json", "print a JSON list, with a summary of each cell")
+    common.add_execution(add)
+    add = flags(parser, "several processes, each running this command")
+    add("--distributed", "let JAX find the cluster: Slurm, a TPU pod")
+    add("--coordinator HOST:PORT", "or say where process 0 listens")
+    add("--processes N", "how many there are")
+    add("--process I", "which one this is, from 0")

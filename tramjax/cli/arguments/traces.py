@@ -1,20 +1,10 @@
 """The flags of `trace`."""
 
 from argparse import ArgumentTypeError
-from collections.abc import Callable
 from typing import Any
 
-from tramjax.cli.arguments.common import (
-    Parser,
-    add_cell,
-    add_long_run,
-    add_missing,
-    add_report,
-    add_seeds,
-    add_settings,
-    add_text,
-    command,
-)
+from tramjax.cli.arguments import common
+from tramjax.cli.arguments.common import Add, Parser, command, flags
 
 MODELS = ("elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram")
 _FILE = "an SVG, .ndjson, CSV or .npy file; or a generated shape: circle, triangle, eight, switch"
@@ -30,10 +20,8 @@ def add_trace(steps: Any) -> None:
         "It says on stderr which stroke `trace fit` would take.",
         "trace points drawing.svg > points.csv",
     )
-    points.add_argument("file", help=_FILE)
-    _add_reading(points)(
-        "--line", type=int, metavar="N", help="which drawing of an .ndjson file, from 1"
-    )
+    flags(points)("file", _FILE)
+    _add_reading(points)("--line N", "which drawing of an .ndjson file, from 1")
     _add_fit(steps)
     draw = command(
         steps,
@@ -46,30 +34,14 @@ def add_trace(steps: Any) -> None:
         "trace draw reach.npz --start 0.4 -0.1 0.2",
         "trace draw letters.npz --drawing T R A M --out word.svg",
     )
-    add = draw.add_argument
-    add("model", help="a model saved by trace fit --out")
-    add(
-        "--drawing",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="which to draw, side by side (default: all); a word that is no name is spelt out",
-    )
-    add(
-        "--steps",
-        type=int,
-        metavar="N",
-        help="for each drawing, or the rows of a motion (default: as many as it learnt)",
-    )
-    add_cell(add)
-    add(
-        "--start",
-        type=float,
-        nargs="+",
-        metavar="X",
-        help="a number for each coordinate, in the file's units (default: its start)",
-    )
-    add("--out", metavar="PEN", help="a .csv, .svg, .png or .gif file (default: CSV on stdout)")
+    add = flags(draw)
+    add("model", "a model saved by trace fit --out")
+    which = "which to draw, side by side (default: all); a word that is no name is spelt out"
+    add("--drawing NAME", which, nargs="+", action="extend")
+    add("--steps N", "for each drawing, or the rows of a motion (default: as many as it learnt)")
+    common.add_cell(add)
+    add("--start X", "each coordinate, in the file's units (default: its start)", nargs="+")
+    add("--out PEN", "a .csv, .svg, .png or .gif file (default: CSV on stdout)")
 
 
 def _add_fit(steps: Any) -> None:
@@ -86,72 +58,41 @@ def _add_fit(steps: Any) -> None:
         "trace fit cat.ndjson --line 3 --stroke all",
         "trace fit switch --preset post --epochs 4200 --seeds 8",
     )
-    parser.add_argument("file", nargs="+", help=f"{_FILE}. A drawing's name is its file's stem")
-    _add_reading(parser)(
-        "--line",
-        type=int,
-        nargs="+",
-        action="extend",
-        metavar="N",
-        help="which drawings of an .ndjson file, from 1; several are named STEM-N",
-    )
-    add = parser.add_argument_group("a path that ends").add_argument
-    add("--motion", action="store_true", help="keep the timing, and stop at the end")
-    add("--id", metavar="COLUMN", help="what parts the demonstrations, or none (default: inferred)")
-    add("--time", metavar="COLUMN", help="the clock, or none (default: inferred)")
-    add_missing(add)
-    add("--test", metavar="FILE", help="unseen demonstrations (default: a twin net leaves one out)")
-    add = parser.add_argument_group("the model and the run").add_argument
-    add("--model", choices=MODELS, help="default elman; mlp has no memory; tram is binary")
-    add_cell(add)
-    add(
-        "--rule",
-        metavar="NAME",
-        help="by default bptt, and tram for --model tram; see `tramjax rules`",
-    )
-    add(
-        "--preset",
-        choices=("tuned", "post"),
-        default="tuned",
-        help="our recipe (default), or the Elman post's",
-    )
-    add(
-        "--hidden",
-        type=int,
-        metavar="N",
-        help="hidden units (default 50; with pen lifts or motions, about 64 and up; tram: twice)",
-    )
-    add(
-        "--epochs",
-        type=int,
-        metavar="N",
-        help="updates (default: tuned 3,000, post 1,500, motions 2,500, tram 1,000)",
-    )
-    add("--keep-speed", action="store_true", help="keep the pen's speed; don't resample evenly")
-    add_settings(add, "trace")
-    add_seeds(add, 1)
-    add_long_run(add)
-    add = parser.add_argument_group("output").add_argument
-    add("--out", metavar="MODEL.npz", help="save the best model")
-    add_report(add)
+    flags(parser)("file", f"{_FILE}. A drawing's name is its file's stem", nargs="+")
+    which = "which drawings of an .ndjson file, from 1; several are named STEM-N"
+    _add_reading(parser)("--line N", which, nargs="+", action="extend")
+    add = flags(parser, "a path that ends")
+    add("--motion", "keep the timing, and stop at the end")
+    add("--id COLUMN", "what parts the demonstrations, or none (default: inferred)")
+    add("--time COLUMN", "the clock, or none (default: inferred)")
+    common.add_missing(add)
+    add("--test FILE", "unseen demonstrations (default: a twin net leaves one out)")
+    add = flags(parser, "the model and the run")
+    add("--model", "default elman; mlp has no memory; tram is binary", choices=MODELS)
+    add("--rule NAME", "by default bptt, and tram for --model tram; see `tramjax rules`")
+    add("--preset", "our recipe, or the Elman post's", choices=("tuned", "post"), default="tuned")
+    add("--hidden N", "default 50; with pen lifts or motions, about 64 and up; tram: twice that")
+    add("--epochs N", "updates (default: tuned 3,000, post 1,500, motions 2,500, tram 1,000)")
+    add("--keep-speed", "keep the pen's speed; don't resample evenly")
+    common.add_settings(add, "trace")
+    common.add_seeds(add, 1)
+    common.add_long_run(add)
+    add = flags(parser, "output")
+    add("--out MODEL.npz", "save the best model")
+    common.add_report(add)
 
 
-def _add_reading(parser: Parser) -> Callable[..., object]:
+def _add_reading(parser: Parser) -> Add:
     """Returns what adds another flag to those for reading a file."""
-    reading = parser.add_argument_group("reading a file").add_argument
-    reading(
-        "--stroke",
-        type=_stroke,
-        metavar="N|all",
-        help="which one, from 0 (default: the longest); or all, with the pen up between them",
-    )
-    reading("--filled", action="store_true", help="take filled shapes' outlines, not stroked lines")
-    reading("--columns", nargs="+", default=[], metavar="NAME", help="a table's coordinates")
-    add_text(reading)
-    add = parser.add_argument_group("generating a shape").add_argument
-    add("--turns", type=float, default=2.5, help="of switch, on each side (default 2.5)")
-    add("--wobble", type=float, default=0.03, help="as a share of the radius (default 0.03)")
-    add("--shape-seed", type=int, default=0, metavar="S", help="of the wobble (default 0)")
+    reading, add = flags(parser, "reading a file"), flags(parser, "generating a shape")
+    which = "which one, from 0 (default: the longest); or all, with the pen up between them"
+    reading("--stroke N|all", which, type=_stroke)
+    reading("--filled", "take filled shapes' outlines, not stroked lines")
+    reading("--columns NAME...", "a table's coordinates")
+    common.add_text(reading)
+    add("--turns X", "of switch, on each side", default=2.5)
+    add("--wobble SHARE", "as a share of the radius", default=0.03)
+    add("--shape-seed S", "of the wobble", default=0)
     return reading
 
 
