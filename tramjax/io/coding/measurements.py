@@ -15,6 +15,8 @@ from tramjax.io.reading.sheet import Sheet, Source, read_sheet, refuse_totals
 from tramjax.io.roles import Flags, Form, Roles, infer_roles, listed
 from tramjax.traces.curves import MAX_COORDINATES
 
+DATED_INDEX = pd.DatetimeIndex | pd.PeriodIndex
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Measurements:
@@ -52,7 +54,8 @@ def read_measurements(
     sheet = _opened(source, wanted, flags.decimal, usual_decimal, flags.header)
     if usual_time == "none" or sheet.has(usual_time):
         flags = dataclasses.replace(flags, time=usual_time)
-    numeric = [cells.name for cells in sheet.columns() if cells.holds_numbers]
+    ignored = set(map(sheet.find, listed(flags.ignore)))
+    numeric = [c.name for c in sheet.columns() if c.name not in ignored and c.holds_numbers]
     used = sheet.marked(listed(flags.columns) or numeric)
     refuse_totals(sheet.source, sheet.columns(used[0].decimal if used else "."), used)
     roles = infer_roles(sheet, flags, form)
@@ -99,9 +102,7 @@ def _opened(
         if np.ndim(source) not in (1, 2):
             raise InputError(f"measurements need a row for each step, not {np.shape(source)}")
         source, header = pd.DataFrame(source), getattr(source, "name", None) is not None
-    if isinstance(source, pd.DataFrame) and isinstance(
-        source.index, pd.DatetimeIndex | pd.PeriodIndex
-    ):
+    if isinstance(source, pd.DataFrame) and isinstance(source.index, DATED_INDEX):
         source = source.rename_axis(source.index.name or "time").reset_index()
 
     read = functools.partial(read_sheet, source, wanted, text=(), decimal=decimal, usual=usual)

@@ -83,7 +83,8 @@ class StepEncoding(Encoding):
         state, done, before = net.first_state(), 0, list[Cells]()
         tail = np.zeros((0, net.sizes.inputs), np.float32)
         parts = self._blocks(source, reading)
-        if any(self.placing) and not self._is_in_order(source, reading):
+        may_move = self.placing[0] or (self.placing[1] and self.may_reorder)
+        if may_move and not self._is_in_order(source, reading):
             sheet = read_new(self, source, reading)
             parts = iter([(sheet, self._arranged(sheet))])
         for sheet, order in parts:

@@ -44,9 +44,7 @@ def flags_of(target: Names | None, given: Mapping[str, Any], *lacking: str) -> F
     """A reader's keywords, as flags. It has no use for the `lacking` ones."""
     known = [name for name in field_types(Flags) if name not in ("target", *lacking)]
     if unknown := given.keys() - set(known):
-        raise InputError(
-            f"there is no option {listing(unknown)} here, but only {listing(known, 20)}"
-        )
+        raise InputError(f"there is no option {listing(unknown)}; it takes {', '.join(known)}")
     return Flags(target=listed(target), **given)
 
 
@@ -231,11 +229,11 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
 def _names_by_place(encoding: Encoding, wanted: list[str], sheet: Sheet) -> list[str]:
     """The training file's columns: all of them, all but the targets, or only those needed."""
     targets, order = {column.name for column in encoding.targets}, encoding.order or wanted
-    needed = set(wanted)
-    layouts = (order, [n for n in order if n not in targets], [n for n in order if n in needed])
-    for names in layouts:
+    inputs = {column.name for column in encoding.inputs}
+    for kept in (set(order), set(order) - targets, set(wanted), inputs):
+        names = [name for name in order if name in kept]
         if len(names) == sheet.cells.shape[1]:
-            return list(names)
+            return names
     raise InputError(
         f"{sheet.source} has {sheet.cells.shape[1]} columns and no header, so it must have the "
         f"{len(order)} that the net was trained on ({listing(order)}), with or without the targets"
