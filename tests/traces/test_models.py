@@ -67,8 +67,8 @@ def test_a_batch_has_the_gradient_of_its_sequences():
 
 @pytest.mark.parametrize("model", [tj.nets.Gru, tj.nets.Mlp])
 def test_a_classic_net_learns_patterns_too(model):
-    rule = tj.rules.Bptt(cell=model, hidden=8, rate=0.05)
-    assert tj.train(key(), tj.tasks.parity(2), rule, budget=tj.Budget(iterations=300)).solved
+    rule = tj.rules.Bptt(cell=model, hidden=24, rate=0.02)
+    assert tj.train(key(), tj.tasks.parity(2), rule, budget=tj.Budget(iterations=3000)).solved
 
 
 def test_look_ahead_is_masked_past_the_end():

@@ -65,9 +65,10 @@ def test_only_the_cpu_form_is_tagged():
 
 
 def test_a_split_run_equals_the_unbroken_one():
-    whole = run(1, history=6)
+    rule = RULE.replace(hidden=1)  # too few to end early
+    whole = run(1, rule, history=6)
     assert whole.iterations == 12
-    assert_same(run(1, resume=run(1, iterations=5, history=6)), whole)
+    assert_same(run(1, rule, resume=run(1, rule, iterations=5, history=6)), whole)
 
 
 def test_x64_changes_nothing():
