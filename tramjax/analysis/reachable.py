@@ -124,21 +124,8 @@ def search(
             choices = np.broadcast_to(symbols, (len(states), *symbols.shape))
 
 
-def while_settling(
-    advance: Advance, start: np.ndarray, inputs: np.ndarray, horizon: int
-) -> Steps | None:
-    """Under each of `inputs`, from the start to the horizon. None if there are too many."""
-    return _joined(search(advance, start, inputs, None, horizon + 1))
-
-
-def along_strings(
-    advance: Advance, start: np.ndarray, symbols: np.ndarray, opening: np.ndarray
-) -> Steps | None:
-    """Over all strings that begin with one of `opening`. None if there are too many."""
-    return _joined(search(advance, start, opening, symbols))
-
-
-def _joined(batches: Iterable[Steps]) -> Steps | None:
+def joined(batches: Iterable[Steps]) -> Steps | None:
+    """All the steps of a search. None if there are too many."""
     taken, count = [], 0
     for steps in batches:
         taken.append(steps)

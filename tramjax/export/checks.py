@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from tramjax.analysis import reachable
+from tramjax.analysis.reachable import MOST_VALUES, Steps, first_signs, joined, search, stepping
 from tramjax.export.firmware import Pen
 from tramjax.export.integers import IntegerNet, answered
 from tramjax.export.rounding import trained_length
@@ -138,9 +138,9 @@ def by_proof(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarr
 
 def _together(
     net: Net, integer: IntegerNet, encoding: Encoding, symbols: np.ndarray
-) -> reachable.Steps | None:
+) -> Steps | None:
     """Run the two side by side. When no new pair of states turns up, all strings are covered."""
-    original, start = reachable.stepping(net), reachable.first_signs(net)
+    original, start = stepping(net), first_signs(net)
 
     def advance(pair: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         state, scores = original(pair[:, : len(start)], x)
@@ -148,7 +148,7 @@ def _together(
         return np.hstack([state, integer_state]), np.hstack([scores, integer_scores])
 
     starts = np.append(start, integer.first_state())
-    return reachable.along_strings(advance, starts, symbols, opening(encoding, symbols))
+    return joined(search(advance, starts, opening(encoding, symbols), symbols))
 
 
 def opening(encoding: Encoding, symbols: np.ndarray) -> np.ndarray:
@@ -162,7 +162,7 @@ def every_input(encoding: Encoding) -> np.ndarray | None:
         return 2 * np.eye(len(encoding.inputs), dtype=np.int8) - 1
     sizes = [len(column.levels) for column in encoding.inputs]
     count, width = math.prod(sizes), sum(column.width for column in encoding.inputs)
-    if count > MOST_INPUTS or count * width > reachable.MOST_VALUES:
+    if count > MOST_INPUTS or count * width > MOST_VALUES:
         return None
     places = np.arange(count)[:, None] // np.cumprod([1, *sizes[:-1]]) % sizes
     return np.vstack(list(map(Column.signs, encoding.inputs, places.T))).T

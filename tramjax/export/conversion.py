@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike
 
-from tramjax.analysis import reachable
+from tramjax.analysis.reachable import Steps, first_signs, joined, search, stepping
 from tramjax.errors import InputError, check_choice, check_range, warn
 from tramjax.export import c, checks, firmware, rounding, text, verilog
 from tramjax.export.checks import Check
@@ -255,8 +255,8 @@ def _from_bits(
     return integer, checks.by_proof(net, integer, encoding, inputs)
 
 
-def _steps(net: Weights, encoding: Encoding, inputs: np.ndarray) -> reachable.Steps | None:
-    advance, start = reachable.stepping(net), reachable.first_signs(net).astype(np.int8)
+def _steps(net: Weights, encoding: Encoding, inputs: np.ndarray) -> Steps | None:
+    advance, start = stepping(net), first_signs(net).astype(np.int8)
     if net.head.settles:
-        return reachable.while_settling(advance, start, inputs, net.settings()["horizon"])
-    return reachable.along_strings(advance, start, inputs, checks.opening(encoding, inputs))
+        return joined(search(advance, start, inputs, None, net.settings()["horizon"] + 1))
+    return joined(search(advance, start, checks.opening(encoding, inputs), inputs))
