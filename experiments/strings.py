@@ -59,17 +59,19 @@ def trial(
     budget: tj.Budget | None = None,
 ) -> Row:
     """Train a net of sign neurons. If `plain`, as on any sequences, by the walk back of Eq. 23."""
-    task: tj.tasks.Sequences = task_of(train, truth)
+    strings = task_of(train, truth)
+    task: tj.tasks.Sequences = strings
     if plain:
         task = tj.tasks.Sequences(**{k: v for k, v in vars(task).items() if k != "alphabet"})
     began = time.process_time()
     result = jax.block_until_ready(tj.train(jax.random.key(seed), task, rule, budget=budget))
     seconds = time.process_time() - began
-    machine = tj.analysis.automaton_of(result.net, labelled=True, most_states=10**6)
+    net = result.net.replace(head=result.net.head._replace(alphabet=strings.alphabet))
+    machine = tj.analysis.automaton_of(net, most_states=10**6)
     assert machine is not None
     return {
         "seed": seed,
-        "proved": tj.analysis.prove(result.net, truth, labelled=True).proved,
+        "proved": tj.analysis.prove(net, truth).proved,
         "fitted": 1 - float(result.error),
         "accuracy": accuracy(machine, test),
         "states": len(machine.transitions),

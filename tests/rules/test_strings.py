@@ -19,6 +19,10 @@ def random_table(seed, classes):
     return Machine(moves=moves.astype(np.int32), labels=labels.astype(np.int32))
 
 
+def of_strings(net):
+    return net.replace(head=net.head._replace(alphabet=("0", "1", "2")))
+
+
 def end_of(table, string, state=None):
     state = table.moves[-1, 0] if state is None else state
     for symbol in string:
@@ -70,7 +74,7 @@ def test_a_tables_net_gives_its_labels_and_its_size_is_the_fewest_states(seed, c
         said = fields.argmax() if classes > 2 else fields[0] > 0
         assert said == table.labels[end_of(table, string)]
     futures = {tuple(table.labels[end_of(table, s + t)] for t in STRINGS) for s in STRINGS}
-    found = tj.analysis.automaton_of(net, labelled=True, groups=(net.outputs,))
+    found = tj.analysis.automaton_of(of_strings(net))
     assert int(size) == len(found.transitions) == len(futures)
 
 
@@ -80,7 +84,7 @@ def test_the_empty_string_counts_in_a_proof():
     net = net_and_size(jax.tree.map(np.int32, table), 1)[0]
     nothing = tj.tasks.Automaton.accepting([(0, 0, 0)], [], 2 * np.eye(3) - 1)
     assert tj.analysis.prove(net, nothing).proved
-    assert tj.analysis.prove(net, nothing, labelled=True).counterexample == ()
+    assert tj.analysis.prove(of_strings(net), nothing).counterexample == ()
 
 
 def test_memory_follows_the_number_of_symbols():

@@ -33,25 +33,17 @@ def has_automaton(net: object) -> bool:
     return isinstance(net, Net) and net.finite and not (net.head.settles or net.head.real)
 
 
-def prove(
-    net: Net,
-    automaton: Automaton,
-    *,
-    labelled: bool | None = None,
-    groups: tuple[int, ...] | None = None,
-    most_states: int = MOST_STATES,
-) -> Proof:
+def prove(net: Net, automaton: Automaton, *, most_states: int = MOST_STATES) -> Proof:
     """Whether the net gives the automaton's outputs after every string.
 
     The two are run together, breadth first. They have finitely many pairs of states, so when no new
     pair turns up, all strings are covered. Past `most_states` pairs the answer is "not proved".
 
     If the net's head has an alphabet, the automaton's symbol k is the alphabet's symbol k, and the
-    empty string counts. Any other net answers only after a symbol. `labelled` (whether it is a net
-    of strings) and `groups` overrule the head.
+    empty string counts. Any other net answers only after a symbol.
     """
     check_range("most_states", most_states, 1, 10**7)
-    step, inputs, start, first_answer = _about_to_read(net, automaton.symbols, labelled, groups)
+    step, inputs, start, first_answer = _about_to_read(net, automaton.symbols)
     moves, wanted = np.array(automaton.transitions), np.array(automaton.outputs)
     if wanted.shape[1] != net.sizes.outputs:
         raise InputError(
@@ -110,21 +102,15 @@ def proved_runs(
 
 
 def automaton_of(
-    net: Net,
-    symbols: Symbols | None = None,
-    *,
-    labelled: bool | None = None,
-    groups: tuple[int, ...] | None = None,
-    most_states: int = MOST_STATES,
+    net: Net, symbols: Symbols | None = None, *, most_states: int = MOST_STATES
 ) -> Automaton | None:
     """The minimal automaton that the net computes; None if it reaches over `most_states` states.
 
     If the net's head has an alphabet, those are the symbols, and state 0 has the empty string's
-    label. For any other net, `symbols` are its inputs for each symbol: by default -1 and +1. The
-    other arguments are as for `prove`.
+    label. For any other net, `symbols` are its inputs for each symbol: by default -1 and +1.
     """
     check_range("most_states", most_states, 1, 10**7)
-    step, inputs, start, first_answer = _about_to_read(net, symbols, labelled, groups)
+    step, inputs, start, first_answer = _about_to_read(net, symbols)
 
     def answering(states: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An answer may depend on the last symbol too, so it is made a part of the state."""
@@ -166,15 +152,14 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 
 
 def _about_to_read(
-    net: Net, symbols: Symbols | None, labelled: bool | None, groups: tuple[int, ...] | None
+    net: Net, symbols: Symbols | None
 ) -> tuple[Advance, np.ndarray, np.ndarray, np.ndarray]:
     """The net's step, the symbols' inputs, its state before a string, and its answer there or 0."""
     if not has_automaton(net):
         raise InputError("only a sequence net with binary neurons and outputs has an automaton")
-    net = net.replace(head=net.head._replace(groups=tuple(groups or net.head.groups)))
     net.check()
     width, _, outputs = net.sizes
-    labelled = bool(net.head.alphabet) if labelled is None else labelled
+    labelled = bool(net.head.alphabet)
     if labelled:
         symbols = one_hot(width if symbols is None else len(symbols))
     inputs = np.array(BITS if symbols is None else symbols, float)
