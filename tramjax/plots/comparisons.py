@@ -57,8 +57,7 @@ def curves(
 
 def comparison(table: pd.DataFrame, title: str) -> Figure:
     """Success against each measure of cost; or where no seed is solved, the held-out error."""
-    figure = new_figure(14, 4.2)
-    figure.suptitle(literal(title))
+    figure = new_figure(14, 4.2, title)
     draw = success if table.solved.any() or "history" not in table else curves
     costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")
     for ax, cost in zip(figure.subplots(1, 3, sharey=True), costs, strict=True):

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from tramjax.io.coding.forecasts import Steps
 from tramjax.models.forecasting import Forecaster
-from tramjax.plots.style import COLOURS, DASHES, literal, new_figure
+from tramjax.plots.style import COLOURS, DASHES, literal, new_figure, shared_legend
 
 MOST_PANELS = 6
 NAMES = {
@@ -19,8 +19,7 @@ NAMES = {
 
 def forecast(found: Forecaster, title: str = "") -> Figure:
     """Forecasts of the test rows, over the truth; and the errors by horizon."""
-    figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS))
-    figure.suptitle(literal(title))
+    figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS), title)
     left, right = np.ravel(figure.subfigures(1, 2, width_ratios=(2.6, 1)))  # type: ignore[arg-type]
     _over_truth(left, found.truth, found.forecasts)
     ax = right.subplots()
@@ -38,8 +37,7 @@ def continuation(past: Steps, rows: pd.DataFrame, title: str = "") -> Figure:
     names, count = [column.name for column in past.table.columns], len(past.values)
     truth = pd.DataFrame(past.values, 1 + np.arange(count), names).tail(max(3 * len(rows), 50))
     future = rows.iloc[:, -len(names) :].set_axis(count + 1 + np.arange(len(rows)))
-    figure = new_figure(10, 3 + 0.8 * min(len(names), MOST_PANELS))
-    figure.suptitle(literal(title))
+    figure = new_figure(10, 3 + 0.8 * min(len(names), MOST_PANELS), title)
     _over_truth(figure, truth, {"net": [future]})
     return figure
 
@@ -57,6 +55,4 @@ def _over_truth(
             lines[0].set_label(NAMES[kind])
         ax.set_ylabel(literal(name))
     panels[-1].set_xlabel("row; a dot begins each forecast")
-    figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
+    shared_legend(ax, "lower", 3)

@@ -84,8 +84,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     coded = Coded(coded.values[: ends[-1]], np.diff(ends, prepend=0))
     given = values_of(encoding.predict(net, coded, None), encoding)[:, : column.width]
     truth, has_states = truth[: ends[-1], : column.width], hasattr(net, "states")
-    figure = new_figure(12, 7 if has_states else 4.5)
-    figure.suptitle(literal(title))
+    figure = new_figure(12, 7 if has_states else 4.5, title)
     heights = [2, 2 if encoding.real else 1, 3][: 2 + has_states]
     signal, labels, *neurons = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     firsts = np.cumsum([0, *(c.width for c in encoding.inputs)])
@@ -144,8 +143,7 @@ def answers(found: Sequence[Predictions], title: str) -> Figure:
     """A panel for each target: its confusion matrix, or predicted against true values."""
     shown = found[:MOST_PANELS]
     side = max(5, 0.3 * min(max(len(one.column.levels) for one in shown), 30))
-    figure = new_figure(side * len(shown) + 1, side)
-    figure.suptitle(literal(title), wrap=True)
+    figure = new_figure(side * len(shown) + 1, side, title)
     for ax, one in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
         (_predicted_against_true if one.column.kind == "number" else confusion)(ax, one)
     return figure

@@ -25,16 +25,20 @@ def literal(text: object) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
-def new_figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained")
+def new_figure(width: float, height: float, title: str = "") -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    if title:
+        figure.suptitle(literal(title), wrap=True)
+    return figure
 
 
-def shared_legend(ax: Axes) -> None:
-    """Make this panel's legend the one legend of its figure."""
+def shared_legend(ax: Axes, side: str = "right", columns: int = 1) -> None:
+    """Make this panel's legend the one legend of its figure, on its `right` or `lower` side."""
     ax.legend().remove()
     figure: Any = ax.figure
     figure.legends.clear()
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    place = f"outside {side} center"
+    figure.legend(*ax.get_legend_handles_labels(), loc=place, ncols=columns, frameon=False)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:

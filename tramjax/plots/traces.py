@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from tramjax.errors import InputError
 from tramjax.nets.base import Net
-from tramjax.plots.style import COLOURS, literal, new_figure
+from tramjax.plots.style import COLOURS, literal, new_figure, shared_legend
 from tramjax.traces.motion import ARRIVING, Motion
 from tramjax.traces.orbits import Cycle
 from tramjax.traces.repertoire import JUDGED_LAPS, Repertoire
@@ -41,8 +41,7 @@ def _paths(
     task: Drawn, given: np.ndarray, runs: np.ndarray, ticks: tuple[float, str], title: str
 ) -> Figure:
     """In space, and each coordinate in time. The first runs begin where the given paths do."""
-    figure = new_figure(12, 5.5)
-    figure.suptitle(literal(title), wrap=True)
+    figure = new_figure(12, 5.5, title)
     given, runs = task.to_pixels(given), task.to_pixels(np.nan_to_num(runs).clip(-20, 20))
     names, own = [literal(name) for name in task.axes], runs[: len(given)]
     left, right = np.ravel(figure.subfigures(1, 2))  # type: ignore[arg-type]
@@ -101,8 +100,7 @@ def starts(ax: Axes, trace: Trace, net: Net) -> None:
 
 def overview(trace: Trace, net: Net, title: str) -> Figure:
     """The drawing, the net's rollout, and the grid of starts."""
-    figure = new_figure(12, 4.2)
-    figure.suptitle(literal(title))
+    figure = new_figure(12, 4.2, title)
     axes = figure.subplots(1, 3, sharey=True)
     rollout(axes[0], trace)
     rollout(axes[1], trace, trace.rollout(net, trace.points[0]))
@@ -112,9 +110,7 @@ def overview(trace: Trace, net: Net, title: str) -> Figure:
     ):
         ax.set_title(name, fontsize="medium")
         ax.label_outer()
-    figure.legend(
-        *axes[2].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
-    )
+    shared_legend(axes[2], "lower", 4)
     return figure
 
 
@@ -142,7 +138,7 @@ def sheet(repertoire: Repertoire, net: Net, title: str, verdict: Verdict) -> Fig
         ax.set_title(literal(outcome), fontsize="medium")
     figure.supxlabel("x, pixels", fontsize="medium")
     figure.supylabel("y, pixels", fontsize="medium")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    shared_legend(axes[0])
     return figure
 
 
@@ -175,6 +171,5 @@ def _components(ax: Axes, name: str, runs: dict[int, np.ndarray]) -> None:
 def _panels(count: int, title: str) -> tuple[Figure, list[Axes]]:
     columns = min(count, math.ceil(math.sqrt(1.8 * count)))
     rows, side = math.ceil(count / columns), max(2.0, 6 / columns)
-    figure = new_figure(side * columns + 1.5, side * rows + 1)
-    figure.suptitle(literal(title), wrap=True)
+    figure = new_figure(side * columns + 1.5, side * rows + 1, title)
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
