@@ -71,10 +71,11 @@ def run(
     compiled = set()
     for done, index in enumerate(waiting):
         block = blocks[index]
+        words = " ".join(str(value) for name, value in block.labels.items() if name != "cell")
 
-        def show(share: float, done: int = done, block: _Block = block) -> None:
+        def show(share: float, done: int = done, words: str = words) -> None:
             if progress is not None:
-                progress((done + share) / len(waiting), _in_words(block))
+                progress((done + share) / len(waiting), words)
 
         show(0)
         # Another run on this folder may have done the block since.
@@ -86,7 +87,7 @@ def run(
     table = _joined(
         [{"labels": b.labels, "columns": c} for b, c in zip(blocks, found, strict=True)]
     )
-    on_first(lambda: _write_table(folder, table))
+    on_first(lambda: write_text(folder / TABLE, to_csv(table)))
     return table
 
 
@@ -100,7 +101,7 @@ def _blocks(cell: Cell, folder: Path) -> Iterator[_Block]:
     size = BLOCK_SEEDS if jax.default_backend() == "cpu" else ACCELERATOR_BLOCK_SEEDS
     for done in range(0, cell.seeds, size):
         part = dataclasses.replace(cell, seed=cell.seed + done, seeds=min(size, cell.seeds - done))
-        path = _block_path(folder, name, part.seed, part.seeds)
+        path = folder / "cells" / f"{name}-{part.seed}-{part.seeds}.json"
         yield _Block(cell=part, labels=labels, path=path, failure=failure)
 
 
@@ -127,7 +128,8 @@ def _run(
     if failures := [part["failure"] for part in parts if part["failure"]]:
         return failed_rows(block.cell, failures[0]).to_dict("list")
     columns = pd.concat(pd.DataFrame(p["columns"]) for p in parts if p["columns"]).to_dict("list")
-    on_first(lambda: _write_block(block.path, block.labels, columns))
+    saved = {"format_version": FORMAT_VERSION, "labels": block.labels, "columns": columns}
+    on_first(lambda: write_text(block.path, json.dumps(saved)))
     return columns
 
 
@@ -141,10 +143,6 @@ def _failure(error: Exception) -> str:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
     ]
     return f"{type(error).__name__}: {text}{''.join(places[-1:])}"
-
-
-def _in_words(block: _Block) -> str:
-    return " ".join(str(value) for name, value in block.labels.items() if name != "cell")
 
 
 def my_share(seed: int, seeds: int) -> tuple[int, int]:
@@ -189,15 +187,6 @@ def _prepare(folder: Path) -> None:
     check_writable(folder / TABLE)
 
 
-def _block_path(folder: Path, fingerprint: str, seed: int, seeds: int) -> Path:
-    return folder / "cells" / f"{fingerprint}-{seed}-{seeds}.json"
-
-
-def _write_block(path: Path, labels: dict[str, str], columns: dict[str, list]) -> None:
-    block = {"format_version": FORMAT_VERSION, "labels": labels, "columns": columns}
-    write_text(path, json.dumps(block))
-
-
 def _read_block(path: Path) -> dict:
     try:
         block = json.loads(path.read_bytes())
@@ -217,10 +206,6 @@ def _joined(blocks: list[dict]) -> pd.DataFrame:
     labels = dict.fromkeys(name for block in blocks for name in block["labels"])
     labels["cell"] = labels.pop("cell")
     return table[[*labels, *table.columns.drop(list(labels))]]
-
-
-def _write_table(folder: Path, table: pd.DataFrame) -> None:
-    write_text(folder / TABLE, to_csv(table))
 
 
 def load(folder: PathLike) -> pd.DataFrame:
