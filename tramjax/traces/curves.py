@@ -190,14 +190,10 @@ def shape(
     else:
         lap = np.column_stack([np.sin(angle), np.cos(angle)])
     points = resample(np.tile(lap, (laps or (6 if name == "switch" else 10), 1)), 0.04)
-    return 250 + 100 * wobbled(points, wobble, seed) * (1, -1)
-
-
-def wobbled(points: np.ndarray, size: float, seed: int) -> np.ndarray:
-    """Eight slow waves in each axis."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(seed)  # the wobble is eight slow waves in each axis
     pace, phase = random.uniform(0.2, 1.6, (8, 1, 2)), random.uniform(0, 2 * np.pi, (8, 1, 2))
-    return points + size / 2 * np.sin(pace * arc_lengths(points)[:, None] + phase).sum(axis=0)
+    points += wobble / 2 * np.sin(pace * arc_lengths(points)[:, None] + phase).sum(axis=0)
+    return 250 + 100 * points * (1, -1)
 
 
 def _switch(turns: float) -> np.ndarray:
