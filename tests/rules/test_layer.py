@@ -171,7 +171,7 @@ def noisy_rows(count, seed):
 
 @pytest.mark.parametrize("copies", [1, 4])
 def test_a_noisy_table_is_learnt_as_well_as_by_logistic_regression(copies):
-    (x, y, _), (fresh, truth, _) = noisy_rows(1600 if copies == 1 else 3200, 0), noisy_rows(20_000, 1)
+    (x, y, _), (fresh, truth, _) = noisy_rows(1600 * copies, 0), noisy_rows(20_000, 1)
     task = from_codes(np.tile(x, (copies, 1)), np.tile(2 * y - 1, copies)[:, None], (1,))
     ours, trusting = (
         np.mean(
