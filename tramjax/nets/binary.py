@@ -40,17 +40,11 @@ class BinaryNet(Weights):
     """The most steps that a pattern may take to settle."""
 
     kind: ClassVar[str] = "binary"
+    finite: ClassVar[bool] = True
+    dtype: ClassVar[DTypeLike] = jnp.float32
 
     def __post_init__(self) -> None:
         check_range("horizon", self.horizon, 1, MAX_HORIZON)
-
-    @property
-    def finite(self) -> bool:
-        return True
-
-    @property
-    def dtype(self) -> DTypeLike:
-        return jnp.float32
 
     def answer(self, x: Array, start: State | None, length: Array | None) -> Prediction:
         if not self.head.settles:

@@ -62,6 +62,7 @@ class LeakyNet(Net):
     """The steps between two taps."""
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "leaky"
+    smooth: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_range("slowest", self.slowest, 0, MAX_SHIFT)
@@ -138,10 +139,6 @@ class LeakyNet(Net):
     def pool(self) -> Float[Array, ""]:
         """The share of the way that a mean moves to its neuron's state."""
         return 1 / jnp.float32(1 << lax.stop_gradient(self.pooling).astype(jnp.int32))
-
-    @property
-    def smooth(self) -> bool:
-        return False
 
     def first_state(self) -> Leaking:
         zeros = jnp.zeros(self.hidden, jnp.float32)

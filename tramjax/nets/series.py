@@ -49,10 +49,7 @@ class SeriesNet(Net):
     """The steps between two taps. Neuron j has `spacings[j % len(spacings)]`."""
     head: Head = static(default=Head("last step"))
     kind: ClassVar[str] = "series"
-
-    @property
-    def smooth(self) -> bool:
-        return False
+    smooth: ClassVar[bool] = False
 
     @property
     def hidden(self) -> int:

@@ -33,14 +33,11 @@ class Strings(Sequences):
 
     alphabet: tuple[str, ...] = static(default=())
     when: ClassVar[When] = "last step"
+    kind: ClassVar[str] = "strings"
 
     @property
     def head(self) -> Head:
         return super().head._replace(alphabet=self.alphabet)
-
-    @property
-    def kind(self) -> str:
-        return "strings"
 
     @property
     def enough_hidden(self) -> int:
@@ -158,18 +155,9 @@ class Series(Sequences):
 
     when: ClassVar[When] = "last step"
     one_target: ClassVar[bool] = True
-
-    @property
-    def kind(self) -> str:
-        return "series"
-
-    @property
-    def family(self) -> Family:
-        return "samples"
-
-    @property
-    def enough_hidden(self) -> int:
-        return MOST_HIDDEN
+    kind: ClassVar[str] = "series"
+    family: ClassVar[Family] = "samples"
+    enough_hidden: ClassVar[int] = MOST_HIDDEN
 
 
 def series(

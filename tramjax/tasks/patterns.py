@@ -284,18 +284,9 @@ class Memories(Patterns):
     """Which starts are their patterns themselves."""
     flips: int = static()
     """How many bits of the other starts are wrong."""
-
-    @property
-    def kind(self) -> str:
-        return "memories"
-
-    @property
-    def family(self) -> Family:
-        return "memories"
-
-    @property
-    def enough_hidden(self) -> int:
-        return 0
+    kind: ClassVar[str] = "memories"
+    family: ClassVar[Family] = "memories"
+    enough_hidden: ClassVar[int] = 0
 
     def answers(self, net: Net, key: PRNGKeyArray | None) -> tuple[Prediction, Array, Array]:
         return net.predict(self.inputs, start=self.starts), self.targets, self.counts

@@ -45,6 +45,7 @@ class Sequences(Examples):
     for real targets, and 0 for sequences of bits, pulses or symbols."""
     one_target: ClassVar[bool] = False
     """Whether `targets` has one step, which holds for all."""
+    family: ClassVar[Family] = "sequences"
 
     @property
     def measured(self) -> bool:
@@ -58,10 +59,6 @@ class Sequences(Examples):
     @property
     def mask(self) -> Bool[Array, " sequences"]:
         return self.scored.any(axis=1)
-
-    @property
-    def family(self) -> Family:
-        return "sequences"
 
     @property
     def enough_hidden(self) -> int:

@@ -104,14 +104,11 @@ class Probabilities(Sequences):
     """
 
     error_is_loss: ClassVar[bool] = True
+    enough_hidden: ClassVar[int] = 32
 
     @property
     def kind(self) -> str:
         return super().kind if self.real else "probabilities"
-
-    @property
-    def enough_hidden(self) -> int:
-        return 32
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """In nats for each step and output. A real score is clipped to within 0.001 of 0 and 1."""
