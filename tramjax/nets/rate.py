@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import matvec
-from tramjax.errors import InputError, check_choice, check_range
+from tramjax.errors import check_choice, check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
 from tramjax.nets.weights import ACTIVATIONS, Activation
@@ -89,11 +89,6 @@ class RateNet(Net):
 
     def with_readout(self, weights: Array, bias: Array) -> Self:
         return self.replace(readout=weights, offset=bias)
-
-    def masked(self, mask: Array | None) -> Self:
-        if mask is not None:
-            raise InputError("a rate net is fully connected, so it takes no mask")
-        return self
 
 
 class EchoNet(RateNet):

@@ -135,9 +135,6 @@ class Force(Rule[Examples]):
             weights = solve_triangular(root[:, : len(root)], root[:, len(root) :]).T
         return _fitted(net, weights, root), cost.replace(updates=updates)
 
-    def net(self, state: Fitted) -> Net:
-        return state.net
-
     def refusal(self, task: Task) -> str | None:
         if task.kind == "probabilities":
             return "it fits scores to their targets, and these are logits: give the task real=True"

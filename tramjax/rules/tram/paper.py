@@ -25,7 +25,6 @@ from tramjax.arrays import (
     with_row_if,
 )
 from tramjax.errors import check_settings
-from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import (
     HORIZON,
@@ -39,7 +38,7 @@ from tramjax.nets.binary import (
 )
 from tramjax.nets.weights import Mask
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, check_stored, fastest_form
+from tramjax.rules.base import Budget, Cost, check_stored
 from tramjax.rules.tram.procedure import (
     Attempts,
     Fitted,
@@ -137,9 +136,6 @@ class Paper(Attempts[Patterns], Options):
 
     def budget(self, task: Patterns) -> Budget:
         return Budget(iterations=500)
-
-    def execution(self, task: Patterns) -> Execution:
-        return fastest_form(task, self.hidden)
 
     def begin(self, key: PRNGKeyArray, task: Patterns, net: Net | None) -> Fitted[BinaryNet]:
         """Initialization."""

@@ -13,7 +13,7 @@ from tramjax.nets.base import MAX_NEURONS, Net, sign
 from tramjax.nets.binary import on_grid
 from tramjax.nets.weights import Mask, Weights
 from tramjax.records import Record, select, static
-from tramjax.rules.base import Cost, Rule, TaskT, check_fits, sizes_for
+from tramjax.rules.base import Cost, Rule, TaskT, check_fits, fastest_form, sizes_for
 from tramjax.rules.wrappers import Composed, Noise, Restarts, shrunk
 from tramjax.tasks.base import Examples
 
@@ -165,6 +165,9 @@ class Attempts(Procedure[TaskT], Restarting[TaskT]):
 
     def chain(self, task: TaskT) -> Rule:
         return Restarts(rule=self.attempt(), after=self.restart_after)
+
+    def execution(self, task: Any) -> Execution:
+        return fastest_form(task, self.hidden)
 
     def attempt(self) -> Rule:
         rule = super().attempt()

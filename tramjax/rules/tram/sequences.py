@@ -14,12 +14,11 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import matvec, repeat, row, tally, with_row
-from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import on_grid
 from tramjax.nets.weights import SequenceNet, Weights
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule, fastest_form, weight_count
+from tramjax.rules.base import Budget, Cost, Rule, weight_count
 from tramjax.rules.tram.paper import Paper
 from tramjax.rules.tram.procedure import (
     Attempts,
@@ -81,9 +80,6 @@ class Stepwise(Attempts[Sequences]):
         steps = sum(part.scored.size for part in task.parts) / task.count
         share = min(1, 16 / steps) * min(1, 128 / weight_count(task, self.hidden))
         return Budget(iterations=20_000, presentations=max(2e6 * share, FEWEST_PASSES * task.count))
-
-    def execution(self, task: Sequences) -> Execution:
-        return fastest_form(task, self.hidden)
 
     def chain(self, task: Sequences) -> Rule:
         if self.first_error is not None:
