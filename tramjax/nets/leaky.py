@@ -14,6 +14,7 @@ from tramjax.arrays import matvec
 from tramjax.errors import InputError, check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import MAX_NEURONS, Net, Scores, Sizes, check_size, sign, soft_sign
+from tramjax.nets.stationary import hidden_states
 from tramjax.records import Record, static
 
 MAX_SHIFT = 12
@@ -163,12 +164,7 @@ class LeakyNet(Net):
     @jax.jit
     def states(self, inputs: Array) -> Float[Array, "steps hidden"]:
         """Each neuron's state at each step of one sequence."""
-
-        def step(state: Leaking, x: Array) -> tuple[Leaking, Array]:
-            state = self.advance(state, x)[0]
-            return state, sign(state.fields)
-
-        return lax.scan(step, self.first_state(), jnp.float32(inputs))[1]
+        return sign(hidden_states(self, jnp.float32(inputs)).fields)
 
     def map_weights(self, function: Callable[..., Array], *others: Self) -> Self:
         fixed = {"centre": self.centre, "whitening": self.whitening, "pooling": self.pooling}

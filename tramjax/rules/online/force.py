@@ -10,7 +10,6 @@ After any step, the weights are those of ridge regression on all the steps so fa
 root of P (Potter's form), since in float32 P itself soon ceases to be positive.
 """
 
-import copy
 from typing import ClassVar, Protocol, Self, cast
 
 import jax
@@ -25,7 +24,7 @@ from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
 from tramjax.rules.base import Budget, Cost, Rule, check_fits, check_stored
-from tramjax.rules.defaults import DEFAULTS, chosen, stream_passes
+from tramjax.rules.defaults import DEFAULTS, chosen, filled, stream_passes
 from tramjax.rules.gradient.base import CellRule, cost_of
 from tramjax.rules.gradient.unrolled import each_example
 from tramjax.rules.online.loop import Window, over_windows
@@ -82,10 +81,8 @@ class Force(Rule[Examples]):
 
     def options(self, task: Examples) -> Self:
         """The rule, with every setting that it takes filled in."""
-        filled, tuned = copy.copy(self), DEFAULTS["streams"]["force"]
-        names = [name for name in tuned if self.cell is None or name == "ridge"]
-        vars(filled).update({name: tuned[name] for name in names if vars(self)[name] is None})
-        return filled
+        tuned = DEFAULTS["streams"]["force"]
+        return filled(self, tuned if self.cell is None else {"ridge": tuned["ridge"]})
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Fitted:
         rule = self.options(task)
