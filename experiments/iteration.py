@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 import tramjax as tj
 from tramjax.plots.style import new_figure
 from tramjax.rules import tram
+from tramjax.tasks.base import is_right
 
 HIDDEN = 4
 STAGES = {
@@ -30,7 +31,7 @@ def run(quick: bool) -> pd.DataFrame:
         modified, _, _ = tram.define_targets(key, net, task, options)
         fitted, _ = tram.fit_weights(key, net, task, modified, options)
         paths = {"actual": settle_all(net, task.inputs), "placed": placed, "modified": modified}
-        put_right = wrong & task.right(fitted.predict(task.inputs))
+        put_right = wrong & is_right(fitted.predict(task.inputs), task.targets, task.head)
         return paths | {"after": settle_all(fitted, task.inputs)}, put_right
 
     for seed in range(1000):

@@ -55,10 +55,6 @@ class Layered(Net):
     def sizes(self) -> Sizes:
         return Sizes(self.input.shape[-2], *self.readout.shape[-2:])
 
-    @property
-    def hidden(self) -> int:
-        return self.sizes.hidden
-
     def drive(self, x: Array) -> PyTree:
         return _dot(x, self.input) + self.bias
 
@@ -138,7 +134,7 @@ class Recurrent(Layered):
         return super().shapes(inputs, hidden, outputs) | own
 
     def first_state(self) -> Array:
-        return jnp.zeros(self.memories * self.hidden, jnp.float32)
+        return jnp.zeros(self.memories * self.sizes.hidden, jnp.float32)
 
     def drive(self, x: Array) -> Array:
         return super().drive(x) + self.recurrent_bias

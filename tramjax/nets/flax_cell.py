@@ -67,14 +67,6 @@ class CellNet(Net):
     def sizes(self) -> Sizes:
         return Sizes(self.inputs, *self.params["readout"]["kernel"].shape[-2:])
 
-    @property
-    def hidden(self) -> int:
-        return self.sizes.hidden
-
-    @property
-    def outputs(self) -> int:
-        return self.sizes.outputs
-
     def first_state(self) -> PyTree:
         carry = _carry(self.cell, jnp.zeros(_calling(self.cell, self.inputs).shape))
         x = jnp.zeros(self.inputs, jnp.float32)
@@ -109,12 +101,13 @@ class CellNet(Net):
 
     def settings(self) -> dict[str, Any]:
         """A file holds no code, so it has only a reminder of the cell."""
-        reminder = {"cell": type(self.cell).__name__, "hidden": self.hidden}
-        return super().settings() | reminder | {"outputs": self.outputs}
+        reminder = {"cell": type(self.cell).__name__, "hidden": self.sizes.hidden}
+        return super().settings() | reminder | {"outputs": self.sizes.outputs}
 
     def check(self) -> None:
+        inputs, _, outputs = self.sizes
         new = jax.eval_shape(
-            lambda key: self.random(key, cell=self.cell, inputs=self.inputs, outputs=self.outputs),
+            lambda key: self.random(key, cell=self.cell, inputs=inputs, outputs=outputs),
             jax.random.key(0),
         )
         shapes = [jax.tree.map(jnp.shape, (net.params, net.constants)) for net in (self, new)]

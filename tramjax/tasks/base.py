@@ -179,6 +179,7 @@ class Examples(Record):
 
 
 def is_right(prediction: Prediction, targets: Array, head: Head) -> Array:
+    """Which answers settled, with every bit right and each class's field the largest."""
     return prediction.stable & (head.read(prediction) == targets).all(axis=-1)
 
 

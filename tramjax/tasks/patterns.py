@@ -19,7 +19,7 @@ from tramjax.nets.answers import Prediction, When
 from tramjax.nets.base import MAX_NEURONS, Net, as_inputs, check_size
 from tramjax.nets.binary import HORIZON, BinaryNet, random_net
 from tramjax.records import static
-from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family, is_right
+from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family
 
 MAX_BITS = 16
 PARITY_SWEEPS = {2: 4, 3: 6, 4: 7, 5: 10, 6: 20}
@@ -80,10 +80,6 @@ class Patterns(Examples):
 
     def only(self, kept: Array) -> Self:
         return self.replace(mask=self.mask & kept)
-
-    def right(self, prediction: Prediction) -> Bool[Array, " patterns"]:
-        """Which patterns settled, with every bit right and each class's field the largest."""
-        return is_right(prediction, self.targets, self.head)
 
     def answers(self, net: Net, key: PRNGKeyArray | None) -> tuple[Prediction, Array, Array]:
         return net.predict(self.inputs, key), self.targets, self.counts
