@@ -50,12 +50,15 @@ def feed_back(
     return _feed_back(net, (net.first_state(), point), jnp.asarray(cues, jnp.int32))
 
 
+@jax.jit(static_argnums=2)
 def rollout(
     net: "Net", start: ArrayLike, steps: int, cue: ArrayLike = 0
 ) -> Float[Array, "steps+1 coordinates"]:
     """`start`, and the points that follow it under one cue."""
     check_range("steps", steps, 0, MAX_STEPS)
-    return _rollout(net, jnp.asarray(start, jnp.float32), steps, cue)
+    first = jnp.asarray(start, jnp.float32)
+    # A kernel can't be empty, so it takes one step too many.
+    return jnp.vstack([first, feed_back(net, first, jnp.full(steps + 1, cue))[:-1, :-1]])
 
 
 @jax.jit
@@ -93,12 +96,6 @@ def as_kernel(loop: Callable[..., Tree], *args: Any) -> Tree:
         return results, jax.tree.map(lambda _: True, results)
 
     return alone(*args)
-
-
-@jax.jit(static_argnums=2)
-def _rollout(net: "Net", start: Array, steps: int, cue: ArrayLike) -> Array:
-    # A kernel can't be empty, so it takes one step too many.
-    return jnp.vstack([start, feed_back(net, start, jnp.full(steps + 1, cue))[:-1, :-1]])
 
 
 @jax.jit

@@ -248,6 +248,7 @@ def imitate(net: BinaryNet) -> Patterns:
     )
 
 
+@jax.jit(static_argnames=("inputs", "hidden", "outputs", "horizon"))
 def teacher(
     key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int = 1, horizon: int = HORIZON
 ) -> Patterns:
@@ -255,11 +256,7 @@ def teacher(
 
     `functools.partial(teacher, inputs=8, hidden=3)`.
     """
-    return _teacher(key, inputs, hidden, outputs, horizon)
 
-
-@jax.jit(static_argnums=(1, 2, 3, 4))
-def _teacher(key: PRNGKeyArray, inputs: int, hidden: int, outputs: int, horizon: int) -> Patterns:
     def draw(key: PRNGKeyArray) -> Patterns:
         return imitate(
             teacher_net(key, inputs=inputs, hidden=hidden, outputs=outputs, horizon=horizon)
