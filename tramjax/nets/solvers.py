@@ -167,7 +167,8 @@ def fixed_point(
     >>> round(float(jax.grad(lambda c: fixed_point(half, c, jnp.zeros(())).state)(1.0)), 3)
     2.0
     """
-    check_backward(backward, terms)
+    check_choice("backward", backward, get_args(Backward))
+    check_range("terms", terms, 1, MAX_STEPS)
     vector, restore = flattened(conformed(guess, jax.eval_shape(lambda: f(params, guess))))
     # Tracing the map turns all that it closes over into arguments, as a derivative rule needs.
     traced = jax.make_jaxpr(lambda z: flattened(f(params, restore(z)))[0])(vector)
@@ -179,11 +180,6 @@ def fixed_point(
     if backward == "dense":
         _refuse_large_dense(vector.size)(lax.stop_gradient(settled.state))
     return settled.replace(state=restore(settled.state))
-
-
-def check_backward(backward: Backward, terms: int) -> None:
-    check_choice("backward", backward, get_args(Backward))
-    check_range("terms", terms, 1, MAX_STEPS)
 
 
 def check_dense(patterns: int, neurons: int) -> None:

@@ -120,7 +120,7 @@ def arrays(
         raise InputError(f"input row {bad} holds NaN or infinity: fill it in or drop the row")
     coded, groups = coded_targets(y.reshape(len(y), -1), classes, real)
     if not real:
-        warn_of_contradictions(x, coded, np.arange(len(x)), "rows")
+        _warn_of_contradictions(x, coded)
     return weighted(from_codes(x, coded, groups, real), weights)
 
 
@@ -185,18 +185,16 @@ def _bits(targets: np.ndarray, classes: int | None) -> np.ndarray:
     return np.where(targets > 0, 1, -1)
 
 
-def warn_of_contradictions(
-    inputs: np.ndarray, targets: np.ndarray, names: np.ndarray, noun: str
-) -> None:
+def _warn_of_contradictions(inputs: np.ndarray, targets: np.ndarray) -> None:
     """Warn of patterns that repeat an earlier one's inputs with other targets."""
     _, first, which = np.unique(inputs, axis=0, return_index=True, return_inverse=True)
     twin = first[which.ravel()]
     clashes = np.flatnonzero((targets != targets[twin]).any(axis=1))
     if clashes.size:
-        pairs = ", ".join(f"{names[twin[i]]} and {names[i]}" for i in clashes[:3])
+        pairs = ", ".join(f"{twin[i]} and {i}" for i in clashes[:3])
         more = f" (and {clashes.size - 3} more)" if clashes.size > 3 else ""
         warnings.warn(
-            f"{noun} {pairs}{more} have equal inputs but different targets: no net can fit both",
+            f"rows {pairs}{more} have equal inputs but different targets: no net can fit both",
             InputWarning,
             stacklevel=3,
         )

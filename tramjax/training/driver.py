@@ -156,8 +156,9 @@ def train(
         raise InputError("train takes one key: for several, use jax.vmap or train_seeds")
     task = task_of(key, task)
     rule = checked_rule(rule, task, init if resume is None else resume.net)
-    if resume is not None:
-        check_resumed(rule, resume.net)
+    hidden = vars(rule).get("hidden")
+    if resume is not None and hidden is not None and hidden != (has := resume.net.sizes.hidden):
+        raise InputError(f"the run has {has} hidden neurons, and can't be resumed with {hidden}")
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
     return _train(key, task, strong(rule), budget, validation, init, resume, history, execution)
@@ -398,13 +399,6 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
     if hasattr(net, "net"):
         raise InputError(f"a run starts from a net, not a {type(net).__name__}: pass its `.net`")
     return rule.sized(net.sizes.hidden if isinstance(net, Net) else None)
-
-
-def check_resumed(rule: Rule, net: Net) -> None:
-    if (hidden := vars(rule).get("hidden")) is not None and hidden != net.sizes.hidden:
-        raise InputError(
-            f"the run has {net.sizes.hidden} hidden neurons, and can't be resumed with {hidden}"
-        )
 
 
 def checked_step(rule: Rule, key: jax.Array, state: PyTree, task: Task) -> tuple[PyTree, Cost]:

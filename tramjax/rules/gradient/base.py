@@ -314,7 +314,9 @@ class Descent(Rule[Examples]):
         return self.rule.constrain(learnt)
 
     def _optimiser(self) -> PyTree:
-        return _made(self.rule.optimiser, self.rule.rate)
+        import optax
+
+        return optax.with_extra_args_support(_factory(self.rule.optimiser)(self.rule.rate))
 
     def _given_settings(self, task: Examples) -> dict[str, object]:
         """A starting net keeps its settings, but for those that the rule was given."""
@@ -369,12 +371,6 @@ def _checked(optimiser: str | Factory, rate: float | None) -> str | Factory:
             raise InputError("this optimiser looks at its rate, so vmap can't vary that") from None
         return _AtRate(factory, float(rate))
     return optimiser
-
-
-def _made(optimiser: str | Factory, rate: float | None) -> PyTree:
-    import optax
-
-    return optax.with_extra_args_support(_factory(optimiser)(rate))
 
 
 def _first_moments(optimiser: PyTree, net: Net) -> PyTree:
