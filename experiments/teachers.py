@@ -11,7 +11,7 @@ import pandas as pd
 import tramjax as tj
 from experiments.cells import TEACHER_INPUTS, Shape, paper_cell, sized, sizes, task_of
 from experiments.study import summed_up, sweep
-from tramjax.tasks.patterns import all_inputs
+from tramjax.tasks.patterns import all_inputs, teacher_net
 
 SEEDS = 200
 
@@ -33,7 +33,7 @@ def imitated(name: str, families: Sequence[str], iterations: int, quick: bool) -
 
 def answers(shape: Shape, seeds: int, horizon: int = 16) -> Any:
     """The predictions, on all inputs, of the teachers that seeds 0, 1, ... train on."""
-    draw = functools.partial(tj.tasks.teacher_net, **sizes(shape), horizon=horizon)
+    draw = functools.partial(teacher_net, **sizes(shape), horizon=horizon)
 
     def one(seed: jax.Array) -> Any:
         net: Any = tj.training.task_of(jax.random.key(seed), draw)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ import pytest
 import tramjax as tj
 from tests import oracle
 from tests.helpers import key, net_of
+from tramjax.tasks.patterns import imitate, teacher_net
 
 
 def test_parity_is_on_for_an_even_count():
@@ -13,8 +14,8 @@ def test_parity_is_on_for_an_even_count():
 
 
 def test_a_teacher_keeps_the_inputs_on_which_it_settles():
-    net = tj.tasks.teacher_net(key(3), inputs=5, hidden=4, outputs=2)
-    task = tj.tasks.imitate(net)
+    net = teacher_net(key(3), inputs=5, hidden=4, outputs=2)
+    task = imitate(net)
     assert task.mask.tolist() == [oracle.Net(net).settle(x)[1] for x in np.array(task.inputs)]
     assert 0 < task.mask.sum() < 32 and task.error(net) == 0
 

@@ -8,7 +8,7 @@ from tramjax.nets.flax_cell import CellNet
 from tramjax.nets.leaky import LeakyNet
 from tramjax.nets.rate import EchoNet, RateNet
 from tramjax.nets.series import SeriesNet
-from tramjax.nets.solvers import Settled, Solver, fixed_point
+from tramjax.nets.solvers import Solver, fixed_point
 from tramjax.nets.weights import ContinuousNet, SequenceNet, connectivity, rollout
 
 __all__ = [
@@ -30,7 +30,6 @@ __all__ = [
     "RateNet",
     "SequenceNet",
     "SeriesNet",
-    "Settled",
     "Settling",
     "Sizes",
     "Solver",

@@ -1,7 +1,6 @@
 """TRAM's stages, each a pure function. The manual maps them to the paper."""
 
 from tramjax.rules.tram.paper import (
-    Flips,
     Options,
     define_stable_state,
     define_targets,
@@ -19,7 +18,6 @@ from tramjax.rules.tram.paper import (
 from tramjax.rules.tram.rule import Tram
 
 __all__ = [
-    "Flips",
     "Options",
     "Tram",
     "define_stable_state",
