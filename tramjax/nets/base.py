@@ -145,7 +145,7 @@ class Net(Record):
 
     def rollout(self, start: ArrayLike, steps: int) -> Float[Array, "steps+1 coordinates"]:
         """`start`, and then each step's first outputs, which are fed back as the next inputs."""
-        return loop.rollout(self, start, steps)
+        return loop.rollout(self, jnp.asarray(start, jnp.float32), steps)
 
     def solver(self) -> Solver:
         """How the net looks for a stable state."""
