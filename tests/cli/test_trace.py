@@ -109,7 +109,7 @@ def strokes_in(text):
 def test_two_drawings_with_lifts_from_files_to_a_word(cli):
     Path("=.svg").write_text(svg("M10 30H90", "M10 70H90"))
     Path("I.ndjson").write_text('{"drawing": []}\n{"drawing": [[[5, 5], [10, 90]]]}')
-    fit = "trace fit =.svg I.ndjson --line 2 --stroke all --hidden 24 --epochs 2000 --seeds 12"
+    fit = "trace fit =.svg I.ndjson --line 2 --stroke all --model gru --hidden 24 --epochs 1200"
     status, out, _ = cli(f"{fit} --json --out m.npz --plot p.png --checkpoint c.npz")
     each = json.loads(out)["drawings"]
     assert status == 0 and {n: d["solved"] for n, d in each.items()} == {"=": True, "I": True}

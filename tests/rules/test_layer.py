@@ -130,11 +130,11 @@ def test_ridge_regression_matches_least_squares():
 
 
 def test_hidden_neurons_learn_a_real_target_that_no_line_gives():
-    x = np.random.default_rng(0).normal(size=(600, 4))
+    x = np.random.default_rng(0).normal(size=(1400, 4))
     y = abs(x[:, :1] - x[:, 1:2]) + x[:, 2:3]
-    task = from_codes(x[:400], y[:400], (1,), real=True)
-    nets = [trained(Tram(hidden=8, reach=reach), task, 12).net for reach in (0.2, 0.0)]
-    learnt, frozen = (np.mean((table_scores(net, x[400:]) - y[400:]) ** 2) for net in nets)
+    task = from_codes(x[:1200], y[:1200], (1,), real=True)
+    nets = [trained(Tram(hidden=16, reach=reach), task, 36).net for reach in (0.2, 0.0)]
+    learnt, frozen = (np.mean((table_scores(net, x[1200:]) - y[1200:]) ** 2) for net in nets)
     assert learnt < 0.5 * frozen
 
 
@@ -215,12 +215,12 @@ def test_whole_units_are_held_out_and_one_at_least(units):
 
 def test_series_of_many_channels_with_no_signal_get_the_commonest_class():
     """The first iteration judges the net, and its whitening is no wider for more channels."""
-    x = np.random.default_rng(0).normal(size=(300, 8, 200)).astype("f")
-    task = tj.tasks.series(x[:200], np.arange(200) % 8 == 0)
+    x = np.random.default_rng(0).normal(size=(900, 8, 200)).astype("f")
+    task = tj.tasks.series(x[:800], np.arange(800) % 8 == 0)
     rule = Tram(hidden=16, directions=4, shown=256)
     state = trained(rule, task, 2)
     assert state.whitening.axes.shape == (4, 12, 12) and state.net.channels == 200
-    assert state.blend.gain < 0.5 and (state.net.predict(x[200:]).scores < 0).all()
+    assert state.blend.gain < 0.5 and (state.net.predict(x[800:]).scores < 0).all()
 
 
 def test_classes_too_rare_to_be_held_out_are_no_sign_of_noise():

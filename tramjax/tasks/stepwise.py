@@ -22,8 +22,6 @@ SPREAD = 4
 """A bucket's longest sequence is under this many times its shortest."""
 FEW_STEPS = 2**16
 """Padding costs less than compiling for several shapes, up to this many steps in all."""
-SHORTEST_SPELL, LONG_LOG = 32, 200
-"""The steps of a label, and of a recording with one label, that no automaton is likely to have."""
 
 
 class Sequences(Examples):
@@ -161,12 +159,17 @@ def from_rows(
     lengths: np.ndarray,
     groups: Sequence[int],
     real: bool,
+    measured: bool = False,
 ) -> Sequences:
-    """From coded rows, one sequence after another. `targets` has only the scored rows."""
+    """From coded rows, one sequence after another. `targets` has only the scored rows.
+
+    Inputs of -1, 0 and 1 are symbols, unless they are said to be `measured`.
+    """
     if not scored.any():
         raise InputError("no step has a target")
-    discrete = bool(np.isin(inputs, (-1, 1)).all())
-    duration = 1 if real else label_duration(inputs, targets, scored, lengths)
+    discrete, duration = bool(np.isin(inputs, (-1, 1)).all()), int(real)
+    if not real and (measured or not np.isin(inputs, (-1, 0, 1)).all()):
+        duration = label_duration(targets, scored, lengths)
     settings = {"groups": tuple(groups), "discrete": discrete, "real": real, "duration": duration}
     return padded(Sequences, inputs, targets, scored, lengths, **settings)
 
@@ -228,27 +231,12 @@ def longest(task: Examples) -> int:
     return max(part.inputs.shape[1] for part in task.parts)
 
 
-def label_duration(
-    inputs: np.ndarray, targets: np.ndarray, scored: np.ndarray, lengths: np.ndarray
-) -> int:
-    """`Sequences.duration`: the lower quartile of the spells with one label, or 0 for logic.
-
-    Bits are measurements too, as from a motion detector, if their labels last for long and the
-    same input after the same label is not always followed by the same label.
-    """
+def label_duration(targets: np.ndarray, scored: np.ndarray, lengths: np.ndarray) -> int:
+    """The lower quartile of the spells with one label, so that short events aren't overlooked."""
     steps, owners = np.flatnonzero(scored), np.repeat(np.arange(len(lengths)), lengths)[scored]
-    goes_on = np.diff(owners) == 0
-    ends = np.flatnonzero((targets[1:] != targets[:-1]).any(axis=1) | ~goes_on)
-    usual = np.quantile(steps[np.append(ends, -1)] - steps[np.append(0, ends + 1)] + 1, 0.25)
-    if np.isin(inputs, (-1, 0, 1)).all():
-        if usual < SHORTEST_SPELL:
-            return 0
-        causes = np.hstack([inputs[scored][1:], targets[:-1]])[goes_on]
-        outcomes = np.unique(np.hstack([causes, targets[1:][goes_on]]), axis=0)
-        is_one_label_each = goes_on[ends].sum() == 0 and len(lengths) <= len(steps) / LONG_LOG
-        if len(outcomes) == len(np.unique(causes, axis=0)) and not is_one_label_each:
-            return 0
-    return 2 ** int(np.ceil(np.log2(usual)))
+    ends = np.flatnonzero((targets[1:] != targets[:-1]).any(axis=1) | (np.diff(owners) != 0))
+    spells = steps[np.append(ends, -1)] - steps[np.append(0, ends + 1)] + 1
+    return 2 ** int(np.ceil(np.log2(np.quantile(spells, 0.25))))
 
 
 NEAR = 0.2

@@ -173,7 +173,7 @@ class Dataset:
     def is_exact(self) -> bool:
         """Whether it is logic, of which a net should get every answer right."""
         columns = self.encoding.inputs + self.encoding.targets
-        if self.encoding.when == "each step" and vars(self.task.parts[0])["duration"]:
+        if vars(self.encoding).get("measured"):
             return False
         return self.is_logic and all(column.kind in ("bit", "category") for column in columns)
 

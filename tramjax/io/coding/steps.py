@@ -34,7 +34,7 @@ from tramjax.io.coding.tables import (
 )
 from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.sheet import Sheet, Source, blocks
-from tramjax.io.roles import FEWEST_TIMES, Names
+from tramjax.io.roles import FEWEST_TIMES, Names, listed
 from tramjax.nets.answers import Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import select
@@ -45,6 +45,7 @@ STEPS_AT_ONCE = 2048
 FEWEST_WHOLE = 6
 """If each class is in so many recordings, whole ones are held out. Else they are cut in time."""
 PIECES, SHORTEST_PIECE = 100, 20
+SHORT_SPELL, LONG_LOG = 32, 200
 OVERLAP = 100
 """So many rows of the block before show whether a recording goes on in this one."""
 
@@ -54,7 +55,7 @@ SERIES_ARE_BETTER = (
 )
 BITS_ARE_MEASURED = (
     "the labels last for long, and the inputs don't determine them, so the inputs are learnt as "
-    "measurements, and not as an automaton's symbols"
+    "measurements, and not as symbols (--category COLUMN says that they are)"
 )
 
 
@@ -67,6 +68,8 @@ class StepEncoding(Encoding):
     """Whether a gap among numbers repeats the value before it, as a sensor's would."""
     may_reorder: bool = True
     """Whether rows that are out of order are put in the order of the time column."""
+    measured: bool = False
+    """Whether inputs that are all bits or categories are yet a sensor's, and no automaton's."""
 
     layout: ClassVar[str] = "steps"
     noun: ClassVar[str] = "recordings"
@@ -104,9 +107,8 @@ class StepEncoding(Encoding):
             before = [cells.rows(np.array([-1])) for cells in cases.inputs]
 
     def task(self, coded: Coded, targets: np.ndarray, scored: np.ndarray) -> Examples:
-        return from_rows(
-            coded.values, targets[scored], scored, coded.lengths, self.groups, self.real
-        )
+        rows = coded.values, targets[scored], scored, coded.lengths
+        return from_rows(*rows, self.groups, self.real, self.measured)
 
     def check(self, net: Net) -> None:
         super().check(net)
@@ -242,17 +244,18 @@ def read_sequences(
     classes = np.zeros(len(owners), int) if coding.real else coding.targets[0].places(known[0])
     pairs = pd.DataFrame({"class": classes, "recording": owners}).drop_duplicates()
     is_measured = any(column.kind == "number" for column in coding.inputs + coding.targets)
-    if not is_measured:
-        labels = np.column_stack([c.places(t) for c, t in zip(coding.targets, known, strict=True)])
-        is_measured = label_duration(coding.encode(cases).values, labels, scored, lengths) > 0
-        notes += [BITS_ARE_MEASURED] * is_measured
+    if not is_measured and not listed(given.category):
+        is_measured = _are_measured(coding.encode(cases), classes, scored)
+        coding = dataclasses.replace(coding, measured=is_measured)
+    if coding.measured:
+        notes.append(BITS_ARE_MEASURED)
     follows = times = None
     if (
         is_measured
         and roles.group is None
         and validation != 0
         and pairs["class"].value_counts().min() < FEWEST_WHOLE
-        and lengths.max() >= 10 * SHORTEST_PIECE
+        and lengths.max() >= LONG_LOG
     ):
         pieces, follows, times = _cut(lengths, scored, classes)
         cases = dataclasses.replace(cases, lengths=pieces)
@@ -276,6 +279,17 @@ def read_sequences(
         follows=follows,
         notes=tuple(notes),
     )
+
+
+def _are_measured(coded: Coded, classes: np.ndarray, scored: np.ndarray) -> bool:
+    """Whether labels last for long, and don't follow from the input and the label before."""
+    if label_duration(classes[:, None], scored, coded.lengths) <= SHORT_SPELL:
+        return False
+    goes_on = np.diff(np.repeat(np.arange(len(coded.lengths)), coded.lengths)[scored]) == 0
+    if not np.diff(classes)[goes_on].any():  # each recording has one label
+        return bool(np.median(coded.lengths) >= LONG_LOG)
+    steps = pd.DataFrame(np.column_stack([coded.values[scored][1:], classes[:-1]])[goes_on])
+    return bool(steps.duplicated().sum() > steps.assign(to=classes[1:][goes_on]).duplicated().sum())
 
 
 def _cut(
