@@ -147,3 +147,13 @@ def test_a_column_that_was_only_seen_to_rise_never_sorts_a_new_log():
     for temp in (SHAKE, 30 - STEP / 200):
         cases = encoding.read(LOG.assign(temp=temp), Reading())
         assert cases.inputs[0].numbers.tolist() == SHAKE.tolist() and len(cases.lengths) == 1
+
+
+def test_a_slip_among_dates_is_named_and_loses_no_order():
+    days = pd.date_range("2021-01-01", periods=COUNT).strftime("%Y-%m-%d").tolist()
+    with pytest.raises(tj.InputError, match="'see note' is not a date"):
+        steps_of(pd.DataFrame({"k": [*days[:9], "see note", *days[10:]], "v": VALUES})[::-1])
+    footed = pd.DataFrame({"k": [*days, "end"], "a": [*VALUES, None], "y": [*VALUES, None]})
+    assert tj.io.read_table(footed, "y").holdout.in_time
+    serial = pd.DataFrame({"k": 44197 + STEP[:COUNT], "a": VALUES, "y": VALUES})
+    assert tj.io.read_table(serial, "y").holdout.in_time

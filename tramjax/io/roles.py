@@ -427,8 +427,10 @@ class _Inference:
             is_like = trend or cells.are_dates or _are_serial_days(cells)
             if not is_like or len(cells.distinct[1]) < FEWEST_TIMES:
                 continue
-            if "clock" in cells.dates and (np.diff(cells.seconds()) < 0).any():
+            if "clock" in cells.dates and (np.diff(cells.dates["clock"]) < 0).any():
                 continue  # times of day that go up and down are of different days
+            if cells.name in self.ignored and cells.are_dates and not _are_plain_dates(cells):
+                continue
             has_name = is_named(cells, "time") and not (trend and trend.restarts.any())
             if has_name or _is_dated(cells):
                 return self._take(
@@ -498,6 +500,12 @@ def _is_dated(cells: Cells) -> bool:
         return cells.are_dates
     trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0, is_expected=True)
     return trend is not None and trend.is_even
+
+
+def _are_plain_dates(cells: Cells) -> bool:
+    """Whether they have one reading, and no slip."""
+    first, *others = cells.dates.values()
+    return not others and bool((np.isnan(first) == cells.gaps).all())
 
 
 def _are_serial_days(cells: Cells) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_choice, field_types, listing
+from tramjax.io.clock import may_be_dates
 from tramjax.io.coding.columns import Column, Kind
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, cells_of
@@ -15,7 +16,7 @@ from tramjax.io.coding.kinds import column_of, infer_kinds
 from tramjax.io.reading.cells import Cells, Decimal
 from tramjax.io.reading.formats import MAX_CELLS
 from tramjax.io.reading.sheet import Sheet, Source, check_header, read_sheet, refuse_totals
-from tramjax.io.roles import Flags, Form, Names, Roles, infer_roles, listed
+from tramjax.io.roles import Flags, Form, Names, Roles, infer_roles, is_named, listed
 from tramjax.nets.answers import When
 from tramjax.nets.base import MAX_INPUTS, check_size
 from tramjax.tasks.base import Examples
@@ -118,6 +119,9 @@ def new_encoding(
     categories = (*sheet.declared, *listed(flags.category))
     given: dict[str, Kind] = {sheet.find(name): "category" for name in categories}
     given |= {sheet.find(name): "number" for name in listed(flags.number)}
+    for column in (c for c in inputs if c.name in roles.time and not is_named(c, "id")):
+        if may_be_dates(column.numbers):  # days may come one to a row, as IDs do
+            given.setdefault(column.name, "number")
     kinds = infer_kinds(cells, roles.targets, given)
     coded = [column_of(c, kinds[c.name], flags.keep_case, c.name in given) for c in cells]
     coded = [dataclasses.replace(c, missing=roles.missing.get(c.name, ())) for c in coded]

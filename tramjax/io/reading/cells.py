@@ -195,10 +195,16 @@ class Cells:
 
     @functools.cached_property
     def are_dates(self) -> bool:
-        """Whether all are. Numbers such as 20240309 must be too many to be so by chance."""
-        if not any((np.isnan(seconds) == self.gaps).all() for seconds in self.dates.values()):
+        """Whether most words are, so that a slip among them is an error; or else all numbers.
+
+        Numbers such as 20240309 must be too many to be so by chance.
+        """
+        if not self.dates:
             return False
-        return len(self.distinct[1]) > FEW_LEVELS or self.has_words
+        is_many = len(self.distinct[1]) > FEW_LEVELS
+        if any((np.isnan(seconds) == self.gaps).all() for seconds in self.dates.values()):
+            return is_many or self.has_words
+        return is_many and self.words.mean() > 0.5
 
     @functools.cached_property
     def holds_numbers(self) -> bool:
