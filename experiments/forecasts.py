@@ -72,7 +72,7 @@ def run(quick: bool) -> pd.DataFrame:
             origins = np.unique(np.linspace(count, len(series) - steps, 40).astype(int))
             truth = series[origins[:, None] + np.arange(steps)]
             rule = tj.rules.Force(every=0) if quick else None
-            model = tj.io.fit_forecast(series[:count], rule, seed=seed).model
+            model = tj.models.fit_forecast(series[:count], rule, seed=seed).model
             methods: dict[str, Method] = {"tramjax": functools.partial(_ours, model)}
             if not quick:
                 methods["reservoirpy"] = _reservoir(series[:count], seed, PLAIN)

@@ -44,6 +44,13 @@ def _commands(quick: bool) -> Iterator[Row]:
         yield _over_imports(
             "a first `train sequence`, 20,000 steps", f"train sequence {folder}/log.csv --target y"
         )
+        days, noise = np.arange(400), np.random.default_rng(0).normal(0, 4, 400)
+        sold = 200 + 0.3 * days + 40 * np.sin(2 * np.pi * days / 7) + noise
+        sales = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=400), "sold": sold})
+        sales.to_csv(f"{folder}/sales.csv", index=False)
+        yield _over_imports(
+            "a first `train forecast`, 400 rows", f"train forecast {folder}/sales.csv"
+        )
         np.savetxt(f"{folder}/lorenz.txt", lorenz(0, 5000))
         yield _over_imports(
             "a first `train forecast`, 5,000 rows", f"train forecast {folder}/lorenz.txt"

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # its parts load on first use
 
 from tramjax.errors import InputError, listing
 from tramjax.io.clock import (
@@ -224,7 +225,7 @@ class _Inference:
 
     def _why_recordings(self, cells: Cells, parents: np.ndarray, restarts: np.ndarray) -> str:
         """The reason for which this column names the recordings, or "" if it doesn't."""
-        begins, levels = changes(cells.values), len(cells.distinct[1])
+        begins, levels = changes(cells.values), cells.levels
         runs = np.diff(np.flatnonzero(begins), append=len(begins))
         is_aligned = levels > 1 and not (begins & ~restarts).any()
         if is_aligned and (levels == len(runs) or self.form != "log"):
@@ -252,7 +253,7 @@ class _Inference:
 
     def _is_no_slow_clock(self, cells: Cells, begins: np.ndarray, runs: np.ndarray) -> bool:
         """Whether a log's column whose values never come back names recordings."""
-        levels, run = len(cells.distinct[1]), np.median(runs)
+        levels, run = cells.levels, np.median(runs)
         if len(runs) == 2 and runs.min() >= LONG_RUN:
             raise _ask(
                 cells, "changes only once", id="names two recordings", category="is an input"
@@ -303,7 +304,7 @@ class _Inference:
                 raise _ask(cells, "counts, but out of order", time="is the time", ignore="is an ID")
             return is_shuffled
         is_slow = LONG_RUN * changes(cells.values).sum() <= len(self.rows)
-        if is_slow and len(cells.distinct[1]) < FEWEST_TIMES:
+        if is_slow and cells.levels < FEWEST_TIMES:
             return False
         if self.form == "log" or is_named(cells, "time"):
             return True
@@ -353,7 +354,7 @@ class _Inference:
         if pd.MultiIndex.from_arrays(keys).duplicated().mean() < 1 / 3:
             return
         for cells in (self.sheet.column(n).rows(self.rows) for n in [*self.free, *self.ignored]):
-            is_key = _are_labels(cells) and 1 < len(cells.distinct[1]) <= len(self.rows) / 4
+            is_key = _are_labels(cells) and 1 < cells.levels <= len(self.rows) / 4
             if is_key and not pd.MultiIndex.from_arrays([*keys, cells.values]).has_duplicates:
                 if self.form == "forecast":
                     raise _several_series(cells.name)
@@ -389,16 +390,17 @@ class _Inference:
         if self.flags.group is not None or (self.time and self.form == "table"):
             return
         candidates = [c for c in columns if _are_labels(c) and _has_groups(c) and not _is_dated(c)]
-        target, suspicion = _as_rows(self.truths[0]), {}
-        for cells in sorted(candidates, key=lambda cells: len(cells.distinct[1])):
-            name, levels, has_name = cells.name, len(cells.distinct[1]), is_named(cells, "group")
+        target, suspicion = _centred(self.truths[0]), {}
+        squares = (target**2).sum(axis=1)
+        for cells in sorted(candidates, key=lambda cells: cells.levels):
+            name, levels, has_name = cells.name, cells.levels, is_named(cells, "group")
             if name not in self.free:
                 is_likely = has_name or levels >= SUSPICIOUS[0][0] or name in self.recording
                 if is_likely and self._shares_classes(name):
                     return self._take("group", [name], "it is no input, and its values repeat")
                 continue
             if self.form == "table":
-                share = _explained(cells, target)
+                share = _explained(cells, target, squares)
                 is_suspect = any(levels >= n and share > least for n, least in SUSPICIOUS)
             else:  # a value that a whole recording keeps is no ordinary measurement
                 share, is_suspect = 1, has_name or self.form == "log" or bool(self.recording)
@@ -425,7 +427,7 @@ class _Inference:
         for cells in sorted(columns, key=lambda cells: not cells.are_dates):
             trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0)
             is_like = trend or cells.are_dates or _are_serial_days(cells)
-            if not is_like or len(cells.distinct[1]) < FEWEST_TIMES:
+            if not is_like or cells.levels < FEWEST_TIMES:
                 continue
             if "clock" in cells.dates and (np.diff(cells.dates["clock"]) < 0).any():
                 continue  # times of day that go up and down are of different days
@@ -437,7 +439,7 @@ class _Inference:
                     "time", [cells.name], "it dates the rows; the latest are held out"
                 )
             if cells.name in self.free and cells.name not in dict(self.suspects):
-                doubtful[cells.name] = len(cells.distinct[1])
+                doubtful[cells.name] = cells.levels
         if doubtful:
             finest = max(doubtful, key=doubtful.__getitem__)
             self._suspect(finest, "time", "the rows follow its order, or it is sized as dates")
@@ -487,11 +489,11 @@ def _has_runs(cells: Cells) -> bool:
 
 
 def _has_many(cells: Cells) -> bool:
-    return len(cells.distinct[1]) > FEW_LEVELS
+    return cells.levels > FEW_LEVELS
 
 
 def _has_groups(cells: Cells) -> bool:
-    return FEWEST_GROUPS <= len(pd.unique(cells.values)) <= 0.8 * len(cells.values)
+    return FEWEST_GROUPS <= cells.levels <= 0.8 * len(cells.values)
 
 
 def _is_dated(cells: Cells) -> bool:
@@ -511,7 +513,7 @@ def _are_plain_dates(cells: Cells) -> bool:
 def _are_serial_days(cells: Cells) -> bool:
     """Whether they might be a spreadsheet's day numbers, of which at least every other occurs."""
     is_sized = cells.are_whole and may_be_dates(cells.numbers, [SERIAL_DAYS])
-    return is_sized and 2 * len(cells.distinct[1]) > np.ptp(cells.numbers)
+    return is_sized and 2 * cells.levels > np.ptp(cells.numbers)
 
 
 def _is_count(cells: Cells, starts: np.ndarray) -> bool:
@@ -527,21 +529,19 @@ def _is_shuffled_count(cells: Cells, starts: np.ndarray) -> bool:
     return bool(np.isclose(steps, steps.min(), atol=0).mean() > NEARLY_ALL)
 
 
-def _as_rows(truth: Cells) -> np.ndarray:
-    """A row with the ranks of a target's numbers, or a row of flags for each common class."""
+def _centred(truth: Cells) -> np.ndarray:
+    """A column with the ranks of a target's numbers, or one of flags for each common class."""
     if truth.holds_numbers and (not truth.are_whole or _has_many(truth)):
-        return pd.Series(truth.numbers).rank(pct=True).fillna(0.5).to_numpy()[None]
-    places = truth.distinct[0]
-    return places == np.argsort(-np.bincount(places))[:FEW_LEVELS, None]
+        values = pd.Series(truth.numbers).rank(pct=True).fillna(0.5).to_numpy()[:, None]
+    else:
+        values = truth.codes[:, None] == np.argsort(-np.bincount(truth.codes))[:FEW_LEVELS]
+    return values - values.mean(axis=0)
 
 
-def _explained(cells: Cells, target: np.ndarray) -> float:
+def _explained(cells: Cells, target: np.ndarray, squares: np.ndarray) -> float:
     """The share of the target's variance that the levels' means explain, leaving one out."""
-    levels = pd.factorize(cells.values, use_na_sentinel=False)[0]
-    sizes, total, left = np.bincount(levels), 0.0, 0.0
-    for values in target:
-        centred = values - values.mean()
-        sums, squares = np.bincount(levels, centred), np.bincount(levels, centred**2)
-        within = (squares - sums**2 / sizes) * (sizes / np.maximum(sizes - 1, 1)) ** 2
-        total, left = total + squares.sum(), left + np.where(sizes > 1, within, squares).sum()
-    return 1 - left / total if total else 0.0
+    count, sizes = len(squares), np.bincount(cells.codes)
+    sums = scipy.sparse.csc_array((np.ones(count), cells.codes, np.arange(count + 1))) @ target
+    total = np.bincount(cells.codes, squares)
+    within = (total - (sums**2).sum(axis=1) / sizes) * (sizes / np.maximum(sizes - 1, 1)) ** 2
+    return 1 - np.where(sizes > 1, within, total).sum() / max(total.sum(), 1e-9)

@@ -145,6 +145,19 @@ class Cells:
         texts = ["" if np.isnan(number) else str(number).removesuffix(".0") for number in numbers]
         return codes, [text.replace(".", self.decimal) for text in texts]
 
+    @functools.cached_property
+    def codes(self) -> np.ndarray:
+        """Each cell's place among the distinct values, which for numbers needs no texts."""
+        if self.is_text:
+            return self.distinct[0]
+        codes, values = pd.factorize(self.values, use_na_sentinel=False)
+        return codes.astype(np.min_scalar_type(-len(values) - 1))
+
+    @functools.cached_property
+    def levels(self) -> int:
+        """How many distinct values there are."""
+        return int(self.codes.max(initial=-1)) + 1
+
     def each(self, function: Callable[[str], object], dtype: type = bool) -> np.ndarray:
         """A function of each cell's text."""
         codes, texts = self.distinct
