@@ -39,6 +39,10 @@ def following(steps, count=3):
         ("1990-01-01", "QS", lambda date: f"{date.year} Q{date.quarter}"),
         ("1990-01-01", "QS", lambda date: f"Q{date.quarter}-{date.year}"),
         ("2020-06-01", "W-MON", "%G-W%V"),
+        ("2012-01-01", "MS", "%m.%Y"),
+        ("2018-01-01", "MS", lambda date: round(date.month + date.year / 10_000, 4)),
+        ("2020-06-01", "W-MON", "%G%V"),
+        ("1950-01-01", "YS", lambda date: f"{date.year}/{(date.year + 1) % 100:02}"),
         ("2021-01-01", "28D", "%Y-%m-%d"),
         ("2021-01-01", "B", "%Y-%m-%d"),
         ("2021-01-01", "15min", "%Y-%m-%d %H:%M"),
@@ -157,3 +161,38 @@ def test_a_slip_among_dates_is_named_and_loses_no_order():
     assert tj.io.read_table(footed, "y").holdout.in_time
     serial = pd.DataFrame({"k": 44197 + STEP[:COUNT], "a": VALUES, "y": VALUES})
     assert tj.io.read_table(serial, "y").holdout.in_time
+
+
+def test_a_year_and_its_days_are_one_clock():
+    days = pd.date_range("2022-11-20", periods=COUNT)
+    steps = steps_of(pd.DataFrame({"a": days.year, "b": days.day_of_year, "v": VALUES})[::-1])
+    assert steps.values.tolist() == VALUES[:, None].tolist()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"sec": 1_700_000_000 + STEP // 50, "nsec": STEP % 50 * 20_000_000},
+        {"hh": 9, "mm": 10 + STEP // 60, "ss": STEP % 60},
+        {"ms": 20 * STEP, "battery": 100 - STEP // 80},
+    ],
+)
+def test_the_parts_of_a_clock_and_a_battery_cut_no_log(columns):
+    data = tj.io.read_sequences(LOG.assign(**columns), "y")
+    assert (data.count, data.roles.inputs) == (1, ("shake",))
+
+
+def test_a_new_log_at_another_rate_gets_a_warning():
+    encoding = tj.io.read_sequences(LOG.assign(ms=20 * STEP), "y").encoding
+    with pytest.warns(tj.InputWarning, match="10 times as far apart"):
+        encoding.read(LOG.assign(ms=200 * STEP), Reading())
+
+
+def test_a_table_is_split_by_the_dates_that_its_rows_follow_and_suspects_unix_times():
+    days = pd.date_range("2020-01-01", periods=1200)
+    table = LOG.assign(born=np.random.default_rng(0).permutation(days), visit=days)
+    assert tj.io.read_table(table, "y").roles.time == ("visit",)
+    shuffled = LOG.assign(k=1_700_000_000 + 977 * STEP**2 // 50).sample(frac=1, random_state=0)
+    assert tj.io.read_table(shuffled, "y").roles.suspects == (("k", "time"),)
+    salaries = np.sort(np.random.default_rng(0).integers(38_000, 47_000, 1200))
+    assert not tj.io.read_table(LOG.assign(k=salaries), "y").roles.time

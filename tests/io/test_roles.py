@@ -139,6 +139,7 @@ def test_a_saved_encoding_knows_its_codes_and_999_among_its_like_is_data():
     table = LOG.assign(shake=np.where(STEP == 5, -9999, SHAKE), price=STEP * 7 % 1000)
     shake, price = tj.io.read_table(table, "y").encoding.inputs
     assert (shake.missing, price.missing) == (("-9999",), ())
+    assert not tj.io.read_table(LOG.assign(p=np.resize([199, 249, 999], 3000)), "y").roles.missing
 
 
 @pytest.mark.parametrize(("rows", "is_class"), [(370, True), (3, False)])
@@ -160,3 +161,11 @@ def test_a_text_encoding_is_named_remembered_and_shown(cli, name, encoding):
     assert status == 0 and name in err and f"read as {encoding.replace('-', '_')}" in err
     assert cli("predict n.npz a.csv")[0] == 0
     assert "not text in NONESUCH" in cli(f"{line} --encoding nonesuch")[2]
+
+
+def test_groups_with_noisy_labels_are_suspected_and_a_weak_cause_is_not():
+    random = np.random.default_rng(0)
+    k, flips = random.integers(0, 60, 3000), random.random(3000) < 0.2
+    for labels, suspects in ((random.random(60) < 0.5, 1), (np.arange(60) < 30, 0)):
+        table = LOG.assign(k=k, y=labels[k] ^ flips)
+        assert len(tj.io.read_table(table, "y").roles.suspects) == suspects

@@ -133,6 +133,7 @@ def demonstrations():
     "change",
     [
         lambda table: table.assign(x=table.x.where(table.index != 30, -9999)),
+        lambda table: table.assign(frame=(100 * table.time).round())[["frame", *table]],
         lambda table: table.drop(columns="time").rename(columns={"demo": "rep"}),
         lambda table: table.assign(time=table.time * 1000).rename(columns={"time": "millis"}),
     ],

@@ -55,7 +55,7 @@ def _name_encoding(flags: dict[str, Any]) -> None:
         if isinstance(files := flags.get(name), list):
             flags[name] = [TextFile(file, encoding) for file in files]
         elif files is not None:
-            flags[name] = TextFile(files, encoding)
+            flags[name] = TextFile(files, encoding, may_be_unicode=name == "test")
 
 
 def _stop_gently() -> None:

@@ -119,6 +119,9 @@ def _motion(args: Namespace) -> tuple["tj.traces.Motion", list[np.ndarray]]:
     notes = dict.fromkeys(note for file in files for note in file.notes)
     say_notes(f"{count} of {listing(motion.axes)}", notes)
     unseen = tj.io.read_motion(args.test, **how).strokes if args.test else []
+    if seen := sum(any(np.array_equal(new, old) for old in given) for new in unseen):
+        say(f"{seen:,} of the {len(unseen):,} in --test are also trained on, and are left out")
+        unseen = [new for new in unseen if not any(np.array_equal(new, old) for old in given)]
     if unseen:
         motion.paths_of(unseen)  # so that a wrong file is refused before the work
     return motion, unseen

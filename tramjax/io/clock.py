@@ -24,10 +24,16 @@ SHORTEST_RUN = 4
 """Where an ID changes more often than this, the recordings' rows take turns."""
 HOUR, MONTH = DAY / 24, PERIODS["year"] / 12
 YEARS, SERIAL_DAYS, SERIAL_ORIGIN = (1500, 2200), (25_569, 73_050), "1899-12-30"
-DATE_RANGES = (YEARS, SERIAL_DAYS, (5e8, 4.2e9), (5e11, 4.2e12))
+UNIX_TIMES = ((5e8, 4.2e9), (5e11, 4.2e12))
+DATE_RANGES = (YEARS, SERIAL_DAYS, *UNIX_TIMES)
 """Of numbers that may be dates: years, a spreadsheet's days, and Unix time in s and in ms."""
 FINER_UNITS = {
-    "year": {"month": (1, 10, 12), "quarter": (1, 4, 4), "week": (1, 50, 53)},
+    "year": {
+        "month": (1, 10, 12),
+        "quarter": (1, 4, 4),
+        "week": (1, 50, 53),
+        "day_of_year": (1, 360, 366),
+    },
     "month": {"day": (1, 28, 31)},
     "day": {"hour": (0, 12, 23)},
     "hour": {"minute": (0, 30, 59)},
@@ -40,6 +46,9 @@ class Trend(NamedTuple):
 
     rises: bool
     is_even: bool
+    """Whether it keeps its pace over long stretches."""
+    steps: np.ndarray
+    """The sizes of its ordinary steps."""
     restarts: np.ndarray
     """Flags on the rows at which it starts again."""
 
@@ -70,7 +79,7 @@ def trend_of(numbers: np.ndarray, starts: np.ndarray, is_expected: bool = False)
     is_telling = len(moves) >= FEWEST_UNEVEN or is_exact or is_expected
     if not is_telling or (restarts.any() and not is_even):
         return None
-    return Trend(bool(rises), bool(is_even), np.append(False, restarts))
+    return Trend(bool(rises), bool(is_even), plain[plain > 0], np.append(False, restarts))
 
 
 def may_be_dates(numbers: np.ndarray, ranges: Sequence[Sequence[float]] = DATE_RANGES) -> bool:
@@ -80,7 +89,7 @@ def may_be_dates(numbers: np.ndarray, ranges: Sequence[Sequence[float]] = DATE_R
 
 def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
     """The columns that spell a date between them, each with its unit. Their values show which."""
-    dated = [cells for cells in columns if cells.are_dates]
+    dated = sorted((cells for cells in columns if cells.are_dates), key=disorder)
     days = [cells.name for cells in dated if "clock" not in cells.dates]
     hours = [cells.name for cells in dated if "clock" in cells.dates]
     if dated:
@@ -89,7 +98,7 @@ def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
         units, unit, key = {year.name: "year"}, "year", year.numbers + 0.0
         while unit in FINER_UNITS and len(np.unique(key)) < len(key):
             readings = [
-                (_order_of(100 * key + _ordinals(cells)), _ordinals(cells).max() / high, finer, n)
+                (_order_of(1000 * key + _ordinals(cells)), _ordinals(cells).max() / high, finer, n)
                 for n, cells in enumerate(columns)
                 for finer, (low, reach, high) in FINER_UNITS[unit].items()
                 if cells.name not in units and _spans(cells, (low, high))
@@ -98,10 +107,15 @@ def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
             if not readings or max(readings)[0] < NEARLY_ALL:
                 break
             *_, unit, place = max(readings)
-            units[columns[place].name], key = unit, 100 * key + _ordinals(columns[place])
+            units[columns[place].name], key = unit, 1000 * key + _ordinals(columns[place])
         if len(units) > 1:
             return units
     return {}
+
+
+def disorder(cells: Cells) -> float:
+    """Of several columns of dates, the clock is the one that the rows follow best."""
+    return -_order_of(next(iter(cells.dates.values()))) if cells.are_dates else 0
 
 
 def _ordinals(cells: Cells) -> np.ndarray:
@@ -227,7 +241,7 @@ def _seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
     days = months.astype(int).astype("datetime64[M]").astype("datetime64[D]").astype(int)
     if "week" in parts:  # the first week holds 4 January, and 1970 began on a Thursday
         days = days + 3 - (days + 6) % 7 + 7 * (parts["week"] - 1)
-    hours = 24.0 * (days + parts.get("day", 1) - 1) + parts.get("hour", 0)
+    hours = 24.0 * (days + parts.get("day", parts.get("day_of_year", 1)) - 1) + parts.get("hour", 0)
     return HOUR * hours + 60.0 * parts.get("minute", 0)
 
 
@@ -254,6 +268,12 @@ class Arrangement(NamedTuple):
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(np.union1d(0, np.flatnonzero(self.starts)), append=len(self.rows))
+
+    @property
+    def beat(self) -> float | None:
+        """The mean time between two rows of a recording, if there are enough to tell."""
+        steps = np.diff(self.times)[~self.starts[1:]] if self.times is not None else np.zeros(0)
+        return float(steps.mean()) if (steps > 0).sum() >= FEWEST_UNEVEN else None
 
 
 def arrange(
@@ -296,8 +316,8 @@ def arrange(
         rows, times = rows[order], times[order]
         notes.append(f"the rows are sorted by {name}")
     is_repeat = (_steps(times, starts) == 0) & ~starts
-    fix = "give each row its own time, or part the recordings with --id"
-    clock.cells.rows(rows).refuse(is_repeat, f"comes twice in one sequence: {fix}")
+    fix = "part the recordings with --id" if cuts or recording else "pass --time none"
+    clock.cells.rows(rows).refuse(is_repeat, f"comes twice: give each row its own time, or {fix}")
     return Arrangement(rows, starts, times, tuple(notes))
 
 
@@ -353,7 +373,7 @@ def _breaks(clock: Clock, steps: np.ndarray, is_anew: np.ndarray) -> tuple[np.nd
     """Flags on the rows at which the clock starts again or jumps, and notes on what it does."""
     if not (steps > 0).any():
         return steps < 0, []
-    far = HOLE * max(np.median(steps[steps > 0]), np.quantile(steps, 0.95, method="lower"))
+    far = HOLE * max(np.median(steps[steps > 0]), np.quantile(steps, 0.98, method="lower"))
     restarts, holes = (steps < -far) | ((steps < 0) & is_anew), steps > far
     findings = {
         "starts the clock again, and so a new recording": restarts,

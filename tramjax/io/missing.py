@@ -46,6 +46,8 @@ def _codes_in(cells: Cells) -> tuple[str, ...]:
         return ()
     low, high = float(others[0]), float(others[-1])
     is_far = (values < low - FAR * (high - low)) | (values > high + FAR * (high - low))
+    if np.mean([f"{value:.15g}".endswith("9") for value in others[:100]]) > 0.5:
+        is_far &= values < 0  # among prices that end in 9, 999 is one more
     return tuple(f"{v:.15g}" for v in values[is_spelt & (is_far | ((values < 0) & (low >= 0)))])
 
 

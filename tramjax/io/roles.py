@@ -18,11 +18,14 @@ from tramjax.io.clock import (
     FEWEST_UNEVEN,
     NEARLY_ALL,
     SERIAL_DAYS,
+    SHORTEST_RUN,
+    UNIX_TIMES,
     Clock,
     Trend,
     arrange,
     calendar_of,
     changes,
+    disorder,
     may_be_dates,
     trend_of,
 )
@@ -45,6 +48,8 @@ FLAGS = {"time": "--time", "recording": "--id", "group": "--group"}
 FEWEST_GROUPS, FEWEST_TIMES = 3, 10
 SUSPICIOUS = ((8, 0.5), (4, 0.95))
 """A column with so many levels may be a group if they explain this share of the target."""
+MANY_GROUPS, ARBITRARY = 20, 0.15
+"""So may one with this many, if they explain this much more than their order does."""
 LONG_RUN = 20
 """A column that keeps each value for so many rows may name recordings."""
 SHORTEST_SERIES = 40
@@ -228,6 +233,8 @@ class _Inference:
         begins, levels = changes(cells.values), cells.levels
         runs = np.diff(np.flatnonzero(begins), append=len(begins))
         is_aligned = levels > 1 and not (begins & ~restarts).any()
+        if self.form != "forecast" and levels >= FEWEST_GROUPS and self._is_coarse_time(cells):
+            return ""
         if is_aligned and (levels == len(runs) or self.form != "log"):
             return "it changes only where a file or a clock begins again"
         if self.form == "forecast":
@@ -251,6 +258,21 @@ class _Inference:
             return "it is constant in long runs"
         return ""
 
+    def _is_coarse_time(self, cells: Cells) -> bool:
+        """Whether it holds whole seconds or minutes, or runs down as a battery does."""
+        trend = self._trend(cells)
+        if trend is None or is_named(cells, "recording", "group"):
+            return False
+        finer = (c.numbers for c in self._open if c.name != cells.name and c.are_whole)
+        has_seconds = any((numbers.min(), numbers.max()) == (0, 59) for numbers in finer)
+        runs_down = self.form == "log" and not trend.rises and cells.levels >= FEWEST_TIMES
+        return (
+            has_seconds
+            or runs_down
+            or is_named(cells, "time")
+            or may_be_dates(cells.numbers, UNIX_TIMES)
+        )
+
     def _is_no_slow_clock(self, cells: Cells, begins: np.ndarray, runs: np.ndarray) -> bool:
         """Whether a log's column whose values never come back names recordings."""
         levels, run = cells.levels, np.median(runs)
@@ -262,12 +284,18 @@ class _Inference:
         is_regular = levels >= FEWEST_TIMES and np.ptp(runs[1:-1]) <= max(run / 4, 1)
         if not (is_regular and trend_of(cells.numbers, self.starts)):
             return levels > 2 and (run >= LONG_RUN or not is_measured)
-        if changes(self.truths[0].values)[begins].mean() > NEW_LABELS:
+        if run >= SHORTEST_RUN and changes(self.truths[0].values)[begins].mean() > NEW_LABELS:
             return True
-        if is_named(cells, "time") or may_be_dates(cells.numbers) or (is_measured and levels > run):
+        if may_be_dates(cells.numbers) or (is_measured and levels > run):
             return False
         doubt = f"counts on every {run:,.0f} rows"
-        raise _ask(cells, doubt, time="is a slow clock", id="numbers the recordings")
+        raise _ask(
+            cells,
+            doubt,
+            time="is a slow clock",
+            id="numbers the recordings",
+            number="is a measurement",
+        )
 
     def _jumps_at(self, begins: np.ndarray, marker: str) -> bool:
         others = {name: self.free[name].numbers for name in self._numeric if name != marker}
@@ -280,16 +308,23 @@ class _Inference:
         counters = [cells for cells in self._open if self._measures_time(cells)]
         if self.form != "log" and len(counters) == len(self._numeric):
             counters = counters[:-1]  # something must be left to learn
-        # The rows' own numbers are the poorest clock, since they show no holes.
-        counters.sort(key=lambda c: (np.abs(np.diff(self.free[c.name].numbers)) == 1).all())
+        counters.sort(key=self._poorness)
         for cells in counters:
-            trend, is_dated = self._trend(cells), may_be_dates(cells.numbers)
+            trend = self._trend(cells)
+            is_dated = may_be_dates(cells.numbers) or is_named(cells, "time")
             restarts = trend.restarts.sum() if trend else 0
             is_cycle = self.form == "forecast" and restarts * SHORTEST_SERIES > len(self.rows)
             if self._seeks_time and not is_cycle:
                 self._take_clock(cells, trend)
-            elif self.form == "log" or is_dated or _is_count(cells, self.starts):
-                self._take("ignored", [cells.name], "it only counts the steps")
+            elif self.form != "forecast" or is_dated or _is_count(cells, self.starts):
+                self._take("ignored", [cells.name], "it only moves one way, as a clock does")
+
+    def _poorness(self, cells: Cells) -> tuple[bool, ...]:
+        """A good clock rises, shows holes as a count of the rows can't, and seldom wraps round."""
+        trend = self._trend(cells)
+        wraps = bool(trend and trend.restarts.sum() > FEWEST_GROUPS)
+        counts_rows = bool((np.abs(np.diff(cells.numbers))[~self.starts[1:]] == 1).all())
+        return not is_named(cells, "time"), not (trend and trend.rises), wraps, counts_rows
 
     def _trend(self, cells: Cells) -> Trend | None:
         is_expected = is_named(cells, "time") or may_be_dates(cells.numbers)
@@ -326,7 +361,10 @@ class _Inference:
             return False
         if len(firsts) > 1 and (firsts[1:] > lasts[:-1]).all():
             return True
-        if not trend.is_even or (np.ptp(lasts) < np.ptp(firsts) / 2 and not is_near_zero):
+        is_jittery = np.abs(np.diff(trend.steps)).mean() > trend.steps.std()  # as no motion is
+        if not (trend.is_even or is_jittery) or (
+            np.ptp(lasts) < np.ptp(firsts) / 2 and not is_near_zero
+        ):
             return False
         if is_near_zero or not self._seeks_time:
             return bool(is_near_zero)
@@ -351,15 +389,19 @@ class _Inference:
         if not self.time or self.flags.id is not None:
             return
         keys = [np.cumsum(self.starts), Clock.of(self.sheet, self.time).times[self.rows]]
-        if pd.MultiIndex.from_arrays(keys).duplicated().mean() < 1 / 3:
-            return
+        is_shared = pd.MultiIndex.from_arrays(keys).duplicated().mean() >= 1 / 3
         for cells in (self.sheet.column(n).rows(self.rows) for n in [*self.free, *self.ignored]):
-            is_key = _are_labels(cells) and 1 < cells.levels <= len(self.rows) / 4
-            if is_key and not pd.MultiIndex.from_arrays([*keys, cells.values]).has_duplicates:
+            if not (_are_labels(cells) and 1 < cells.levels <= len(self.rows) / 4):
+                continue
+            is_key = (
+                is_shared and not pd.MultiIndex.from_arrays([*keys, cells.codes]).has_duplicates
+            )
+            in_turn = (cells.codes[cells.levels :] == cells.codes[: -cells.levels]).all()
+            if is_key or (in_turn and cells.has_words and self.form == "log"):
                 if self.form == "forecast":
                     raise _several_series(cells.name)
                 if cells.name not in self.kept + self.ignored and not _has_many(cells):
-                    doubt = "tells apart the rows of one time"
+                    doubt = "takes turns, as if its rows were of several recordings"
                     raise _ask(cells, doubt, id="names recordings", category="is an input")
 
     def drop_idle_columns(self) -> None:
@@ -400,8 +442,10 @@ class _Inference:
                     return self._take("group", [name], "it is no input, and its values repeat")
                 continue
             if self.form == "table":
-                share = _explained(cells, target, squares)
+                share = _explained(cells.codes, target, squares)
                 is_suspect = any(levels >= n and share > least for n, least in SUSPICIOUS)
+                if not is_suspect and levels >= MANY_GROUPS and share > ARBITRARY:
+                    is_suspect = share - _explained(_tenths(cells), target, squares) > ARBITRARY
             else:  # a value that a whole recording keeps is no ordinary measurement
                 share, is_suspect = 1, has_name or self.form == "log" or bool(self.recording)
             if is_suspect and has_name and name not in self.kept:
@@ -424,9 +468,9 @@ class _Inference:
         if not self._seeks_time or self.group or self.form == "log":
             return
         doubtful = {}
-        for cells in sorted(columns, key=lambda cells: not cells.are_dates):
+        for cells in sorted(columns, key=disorder):
             trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0)
-            is_like = trend or cells.are_dates or _are_serial_days(cells)
+            is_like = trend or cells.are_dates or _may_be_shuffled_dates(cells)
             if not is_like or cells.levels < FEWEST_TIMES:
                 continue
             if "clock" in cells.dates and (np.diff(cells.dates["clock"]) < 0).any():
@@ -497,11 +541,13 @@ def _has_groups(cells: Cells) -> bool:
 
 
 def _is_dated(cells: Cells) -> bool:
-    """Whether it holds dates, or numbers of their size that move one way in even steps."""
+    """Whether it holds dates, or numbers of their size that move one way as a clock does."""
     if cells.are_dates or not may_be_dates(cells.numbers):
         return cells.are_dates
     trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0, is_expected=True)
-    return trend is not None and trend.is_even
+    if trend is None or may_be_dates(cells.numbers, UNIX_TIMES):
+        return trend is not None
+    return bool((np.abs(trend.steps / np.median(trend.steps) - 1) < 0.15).mean() > 2 / 3)
 
 
 def _are_plain_dates(cells: Cells) -> bool:
@@ -510,10 +556,11 @@ def _are_plain_dates(cells: Cells) -> bool:
     return not others and bool((np.isnan(first) == cells.gaps).all())
 
 
-def _are_serial_days(cells: Cells) -> bool:
-    """Whether they might be a spreadsheet's day numbers, of which at least every other occurs."""
-    is_sized = cells.are_whole and may_be_dates(cells.numbers, [SERIAL_DAYS])
-    return is_sized and 2 * cells.levels > np.ptp(cells.numbers)
+def _may_be_shuffled_dates(cells: Cells) -> bool:
+    """Whether they are sized as Unix times; or as days, of which at least every other occurs."""
+    if may_be_dates(cells.numbers, [SERIAL_DAYS]):
+        return cells.are_whole and 2 * cells.levels > np.ptp(cells.numbers)
+    return may_be_dates(cells.numbers, UNIX_TIMES)
 
 
 def _is_count(cells: Cells, starts: np.ndarray) -> bool:
@@ -538,10 +585,15 @@ def _centred(truth: Cells) -> np.ndarray:
     return values - values.mean(axis=0)
 
 
-def _explained(cells: Cells, target: np.ndarray, squares: np.ndarray) -> float:
+def _tenths(cells: Cells) -> np.ndarray:
+    """The tenth of its range that each number is in. Words have no order."""
+    return pd.factorize(pd.cut(np.nan_to_num(cells.numbers), 10))[0]
+
+
+def _explained(codes: np.ndarray, target: np.ndarray, squares: np.ndarray) -> float:
     """The share of the target's variance that the levels' means explain, leaving one out."""
-    count, sizes = len(squares), np.bincount(cells.codes)
-    sums = scipy.sparse.csc_array((np.ones(count), cells.codes, np.arange(count + 1))) @ target
-    total = np.bincount(cells.codes, squares)
+    count, sizes = len(squares), np.bincount(codes)
+    sums = scipy.sparse.csc_array((np.ones(count), codes, np.arange(count + 1))) @ target
+    total = np.bincount(codes, squares)
     within = (total - (sums**2).sum(axis=1) / sizes) * (sizes / np.maximum(sizes - 1, 1)) ** 2
     return 1 - np.where(sizes > 1, within, total).sum() / max(total.sum(), 1e-9)

@@ -157,8 +157,8 @@ def read_series(
     is_table = bool(listed([given.id, given.group]) + listed(given.ignore))
     if (given.id is not None and given.time is None) or (target is None and is_table):
         raise InputError(
-            "a table of series needs a target, and if a row is one step an ID and a time. For "
-            "a continuous log with a label at each step, use `train sequence`"
+            "a table of series needs a target, and if a row is one step both --id and --time. "
+            "For a continuous log with a label at each step, use `train sequence`"
         )
     if target is None:
         cases, roles = from_lines(_path(source), given.decimal), Roles(targets=(LABEL,))
@@ -217,7 +217,8 @@ def _from_table(sheet: Sheet, roles: Roles, flags: Flags) -> tuple[Cases, Series
     if not placing and _is_log(sheet.column(target), names):
         raise InputError(
             f"{sheet.source} looks like a continuous log, with a row for each step: use `tramjax "
-            f"train sequence` with --target {target!r}. If its rows are whole series, shuffle them"
+            f"train sequence` with --target {target!r}. If it holds several series, pass --id and --time, "
+            "and if its rows are whole series, shuffle them"
         )
     if target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")

@@ -11,8 +11,8 @@ import pandas as pd
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from tramjax.errors import InputError
-from tramjax.io.clock import Arrangement, Clock, arrange, check_constant
+from tramjax.errors import InputError, warn
+from tramjax.io.clock import TWO_RATES, Arrangement, Clock, arrange, check_constant
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import (
     Cases,
@@ -68,6 +68,8 @@ class StepEncoding(Encoding):
     """Whether a gap among numbers repeats the value before it, as a sensor's would."""
     may_reorder: bool = True
     """Whether rows that are out of order are put in the order of the time column."""
+    beat: float | None = None
+    """The mean time between two of the rows that were trained on, if they had a clock."""
     measured: bool = False
     """Whether inputs that are all bits or categories are yet a sensor's, and no automaton's."""
 
@@ -145,7 +147,8 @@ class StepEncoding(Encoding):
             sheet = read_new(self, block, reading)
             both = dataclasses.replace(Sheet.joined([*last, sheet]), file_numbers=None)
             order, earlier = self._arranged(both), len(both.cells) - len(sheet.cells)
-            yield sheet, Arrangement(order.rows[earlier:] - earlier, order.starts[earlier:])
+            times = None if order.times is None else order.times[earlier:]
+            yield sheet, Arrangement(order.rows[earlier:] - earlier, order.starts[earlier:], times)
             last = [sheet.rows(np.arange(len(sheet.cells))[-OVERLAP:])]
 
     def _is_in_order(self, source: Source, reading: Reading) -> bool:
@@ -164,6 +167,8 @@ class StepEncoding(Encoding):
 
     def _cases(self, sheet: Sheet, order: Arrangement, before: Sequence[Cells]) -> Cases:
         naming = [name for names in self._placing(sheet) for name in names]
+        if self.beat and (beat := order.beat) and abs(np.log(beat / self.beat)) > np.log(TWO_RATES):
+            warn(f"the rows are about {beat / self.beat:.2g} times as far apart as in training")
         sheet, lengths = sheet.rows(order.rows), order.lengths
         cells = self.filled(cells_of(self.inputs, sheet), lengths, before)
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
@@ -267,7 +272,9 @@ def read_sequences(
     is_dated = roles.may_reorder and len(begun) >= max(FEWEST_TIMES, len(lengths) / 2)
     placing = ([*parting, ""][0], *(roles.time or [""]))
     return Dataset.of(
-        dataclasses.replace(coding, placing=placing, may_reorder=roles.may_reorder),
+        dataclasses.replace(
+            coding, placing=placing, beat=order.beat, may_reorder=roles.may_reorder
+        ),
         cases,
         truths,
         is_fitted=encoding is not None,

@@ -194,9 +194,12 @@ class Cells:
     @functools.cached_property
     def dates(self) -> dict[Order, np.ndarray]:
         """Each cell's seconds since 1970, in every order that would do. Empty for other columns."""
-        if not self.is_text:  # numbers may be written as 20240131 or 202401
-            least = np.fmin.reduce(self.values[:SAMPLE])
-            if not (19000101 <= least < 21000101 or 190001 <= least < 210001):
+        if not self.is_text:  # numbers may be written as 20240131, 202401 or 01.2024
+            least, most = (end.reduce(self.values[:SAMPLE]) for end in (np.fmin, np.fmax))
+            is_dotted = (
+                least > 1 and most < 13 and (abs(self.values[:SAMPLE] % 1 - 0.2) < 0.01).all()
+            )
+            if not (19000101 <= least < 21000101 or 190001 <= least < 210001 or is_dotted):
                 return {}
         codes, texts = self.distinct
         known = [code for code, text in enumerate(texts) if not is_gap(text)]

@@ -45,6 +45,7 @@ _PLAIN_DAYS = [
         r"(?P<y>\d{4})[-/ ]?w(?P<w>\d\d?)",
     )
 ]
+_PERIOD = re.compile(r"(\d\d?)[.,](19\d\d?|20\d\d?|2)|((?:19|20)\d\d)[/-]?(\d\d)")
 _OPEN_DAY = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d\d|\d{4})(?!\d)")
 
 
@@ -53,6 +54,7 @@ def readings(texts: Sequence[str]) -> dict[Order, np.ndarray]:
 
     There is no reading unless half of them are dates, and more than one if the order is in doubt.
     """
+    texts = _respelt(texts)
     sample = texts[:: len(texts) // SAMPLE + 1]
     if 2 * sum(bool(_DURATION.fullmatch(text)) for text in sample) >= max(len(sample), 1):
         return {"clock": np.array([_duration(text) for text in texts])}
@@ -74,6 +76,20 @@ def readings(texts: Sequence[str]) -> dict[Order, np.ndarray]:
     if others and "ymd" in found and 2 * np.nanstd(found["ymd"]) >= np.nanstd(first):
         del found["ymd"]
     return found
+
+
+def _respelt(texts: Sequence[str]) -> Sequence[str]:
+    """Periods that only a whole column shows to be such: 03.2024, 202452 and 2023/24."""
+    if not (texts and _PERIOD.fullmatch(texts[0])) or not all(map(_PERIOD.fullmatch, texts)):
+        return texts
+    pairs = [[part for part in _PERIOD.findall(text)[0] if part] for text in texts]
+    if not texts[0][2:].isdecimal() and len(pairs[0][0]) == 4:
+        is_yearly = all((int(a) + 1) % 100 == int(b) % 100 for a, b in pairs)
+        return [f"{year}-01" for year, _ in pairs] if is_yearly else texts
+    if len(pairs[0][0]) == 4:
+        return [f"{a}-W{b}" for a, b in pairs] if max(b for _, b in pairs) >= "50" else texts
+    is_monthly = len({int(month) for month, _ in pairs}) == 12  # a number has lost its last zeros
+    return [f"{year:0<4}-{month:0>2}" for month, year in pairs] if is_monthly else texts
 
 
 def _seconds(texts: Sequence[str], order: Order) -> np.ndarray:

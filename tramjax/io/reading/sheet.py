@@ -170,7 +170,8 @@ class Sheet:
         if not found:
             near = difflib.get_close_matches(name, self.cells.columns)  # the list is cut short
             names = dict.fromkeys([*near, *self.cells.columns])
-            raise InputError(f"{self.source} has no column {name!r}; it has {listing(names)}")
+            problem = f"{self.source} has no column {name!r}; it has {listing(names)}"
+            raise InputError("; ".join([problem, *self.notes]))
         if len(found) > 1:
             raise InputError(
                 f"{self.source} has several columns named {name!r}: rename all but one"
