@@ -381,8 +381,11 @@ def held_out(key: PRNGKeyArray, task: Examples, share: float) -> Bool[Array, " e
         held = kept & (names <= jnp.maximum(bar, first)) & (names < last) & (bar > 0)
     else:
         names = jnp.concatenate([_hashed(key, part.inputs) for part in task.parts])
-        slots = jnp.int32(names % (4 * task.count + 1))
-        copies = jnp.bincount(slots, jnp.int32(kept), length=4 * task.count + 1)[slots]
+        # A count-min sketch: a rare case that shares a common one's slot seldom shares two.
+        size = 4 * task.count + 1
+        slots = jnp.int32(names % size), size + jnp.int32(names % (size + 1))
+        counts = jnp.bincount(jnp.hstack(slots), jnp.tile(jnp.int32(kept), 2), length=2 * size + 1)
+        copies = jnp.minimum(counts[slots[0]], counts[slots[1]])
         held = kept & (jnp.where(copies < MANY_COPIES, names, draws.bits(key, task.count)) < bar)
     return held & (kept & ~held).any() & (kept.sum() >= FEWEST)
 
