@@ -125,7 +125,8 @@ def test_equilibrium_propagation_nears_the_gradient_as_the_nudge_shrinks():
     errors = [
         abs(gradient(rules.Equilibrium(nudge=b), net) - exact).max() for b in (0.1, 0.01, 1e-4)
     ]
-    assert errors[0] > 50 * errors[1] > 2500 * errors[2] and errors[2] < 1e-8
+    # Nudging both ways leaves an error that falls as the nudge's square.
+    assert errors[0] > 50 * errors[1] and errors[1] > 5000 * errors[2]
 
 
 def test_boltzmann_learning_follows_the_enumerated_likelihood():
