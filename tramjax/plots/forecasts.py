@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.ticker import LogLocator
 
 from tramjax.io.coding.forecasts import Steps
 from tramjax.models.forecasting import Forecaster
@@ -28,6 +29,8 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
         ax.loglog(errors.where(errors > 0), label=NAMES[name], **style)
     unit = ", in deviations" if found.truth.shape[1] > 1 else ""
     ax.set(xlabel="rows ahead", ylabel=f"root mean squared error{unit}")
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    ax.xaxis.set_minor_formatter("")
     ax.legend(frameon=False, fontsize="small")
     return figure
 

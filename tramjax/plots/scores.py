@@ -57,7 +57,8 @@ def _held_out_steps(model: Model, data: Dataset, title: str) -> Figure:
     numbers = np.flatnonzero(held if held.any() else ~held)
     rows = data.coded.rows_of(numbers)
     truth = np.where(data.scored[rows, None], data.targets[rows], np.nan)
-    which = "held out" if held.any() else "trained on"
+    # With folds, other nets gave the score, and this one has seen every step.
+    which = "held out" if held.any() and not data.holdout.by_folds else "seen in training"
     return _along_time(model, data.coded_of(numbers), truth, f"{title}: steps that were {which}")
 
 

@@ -217,8 +217,8 @@ def _from_table(sheet: Sheet, roles: Roles, flags: Flags) -> tuple[Cases, Series
     if not placing and _is_log(sheet.column(target), names):
         raise InputError(
             f"{sheet.source} looks like a continuous log, with a row for each step: use `tramjax "
-            f"train sequence` with --target {target!r}. If it holds several series, pass --id and --time, "
-            "and if its rows are whole series, shuffle them"
+            f"train sequence` with --target {target!r}. If it holds several series, pass --id "
+            "and --time; and if its rows are whole series, shuffle them"
         )
     if target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")
