@@ -131,18 +131,19 @@ def fixed_points(
 
 def as_rows(states: PyTree, one: PyTree) -> np.ndarray:
     """States with any leading axes, as a matrix with a row for each. `one` is a single state."""
+
+    def batch(like: Array, given: ArrayLike) -> Array:
+        array = jnp.asarray(given, like.dtype)
+        if array.shape[array.ndim - like.ndim :] != like.shape:
+            raise ValueError
+        return lax.collapse(array[None], 0, 1 + array.ndim - like.ndim)  # it may be empty
+
     try:
-        rows = jax.tree.map(lambda a, s: jnp.asarray(s, a.dtype).reshape(-1, *a.shape), one, states)
-        ends = jax.tree.map(
-            lambda a, s: jnp.shape(s)[jnp.ndim(s) - a.ndim :] == a.shape, one, states
-        )
-        if all(jax.tree.leaves(ends)):
-            return np.asarray(jax.vmap(lambda state: flattened(state)[0])(rows))
+        rows = jax.tree.map(batch, one, states)
+        return np.asarray(jax.vmap(lambda state: flattened(state)[0])(rows))
     except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f"states must be a batch of the net's, of shape {jax.tree.map(jnp.shape, one)}"
-    )
+        shape = jax.tree.map(jnp.shape, one)
+        raise InputError(f"states must be a batch of the net's, of shape {shape}") from None
 
 
 def _step_of(
