@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 import tramjax as tj
 from experiments.fits import ink_rows, ink_sheet
+from tramjax.rules.base import TUNED
 from tramjax.traces.fitting import ModelName
 
 SEEDS: tuple[tuple[ModelName, int], ...] = (("tram", 4), ("elman", 4))
@@ -56,7 +57,7 @@ def run(quick: bool) -> pd.DataFrame:
     for name, strokes in list(figures().items())[: 1 if quick else None]:
         task = tj.traces.prepare_all({name: [stroke * (1, -1) for stroke in strokes]})
         for model, seed in runs:
-            rule = tj.traces.Fit(model=model, epochs=6 if quick else None)
+            rule = tj.traces.Fit(model=model, epochs=6 if quick else TUNED)
             net = tj.train(jax.random.key(seed), task, rule).net
             verdict = tj.traces.judge(net, task)
             facts = {"model": model, "seed": seed, "solved": verdict.solved, "score": verdict.score}

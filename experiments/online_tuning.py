@@ -1,7 +1,9 @@
-"""The online rules' defaults on streams, by the search of `tuning`.
+"""The online rules' defaults on streams, judged by the last net of a run of 300,000 steps.
 
 The tasks are Add with lags of 5 and 9, and a product of two earlier inputs, at 32 units and two
-seeds.
+seeds. The search is that of `tuning`. It first finds the one net that suits the rules best on the
+mean, with truncated BPTT standing in for the far slower RTRL. Each gradient rule then gets one
+search with Adam and one with SGD. Truncated BPTT updates after each `depth` steps.
 """
 
 import functools
@@ -13,26 +15,25 @@ import pandas as pd
 from scipy.special import entr
 
 import tramjax as tj
-from experiments.tuning import FIRST_SEED, LADDERS, Settings, climb, summary
-from tramjax.cli.console import say
+from experiments.tuning import FIRST_NET, FIRST_SEED, LADDERS, Settings, searched, summary, winner
 from tramjax.tasks.base import Examples
 
 __all__ = ["run", "summary"]
 
-HIDDEN, SEEDS, LAGS = 32, 2, (5, 9)
+HIDDEN, SEEDS, LAGS, STEPS = 32, 2, (5, 9), 300_000
 LEAST_GAIN = 0.03
-RADII = [0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5]
+RADII = [0.12, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5]
 """FORCE can't mend its recurrent weights, so their scale has a finer ladder."""
-_USUAL: Settings = {"rate": 0.003, "every": 10, "input_scale": 0.5, "recurrent_scale": 1.0}
-STARTS: dict[str, Settings] = {
-    "force": {"ridge": 0.1, "input_scale": 0.25, "recurrent_scale": 0.8, "tau": 1.0},
-    "truncated-bptt": {name: value for name, value in _USUAL.items() if name != "every"},
-    "uoro": _USUAL | {"rate": 0.001, "tau": 1.0},
-    "snap": _USUAL | {"tau": 1.0},
-    "rflo": {"rate": 0.001, "every": 3, "input_scale": 0.25, "recurrent_scale": 0.5, "tau": 1.0},
-    "rtrl": _USUAL,
+NET: Settings = {"input_scale": 0.25, "recurrent_scale": 0.7}
+RATES = {
+    "truncated-bptt": {"adam": 0.001, "sgd": 0.05},
+    "uoro": {"adam": 0.0003, "sgd": 0.012},
+    "snap": {"adam": 0.0001, "sgd": 0.05},
+    "rflo": {"adam": 0.0001, "sgd": 0.012},
+    "rtrl": {"adam": 0.001, "sgd": 0.05},
 }
-"""RFLO begins at SnAp's winner, since from the usual start no step gains."""
+"""Where each search begins: near its end, since a coarser search came first."""
+RIDGE, OPTIMISERS = 0.01, ("adam", "sgd")
 
 
 class Problem(NamedTuple):
@@ -59,7 +60,7 @@ def problems(steps: int) -> list[Problem]:
     best, worst = (float(np.mean(entr(q) + entr(1 - q))) for q in (p, p.mean()))
     return [
         Problem(product(steps, FIRST_SEED), product(2000, FIRST_SEED + 1), 1, 0, 0.25),
-        Problem(tj.tasks.add(lags=LAGS), held_out, 2 * steps // 1000, best, worst),
+        Problem(tj.tasks.add(lags=LAGS), held_out, max(steps // 1000, 1), best, worst),
     ]
 
 
@@ -75,17 +76,37 @@ def loss(name: str, steps: int, settings: Settings) -> float:
             validation=case.validation,
             budget=tj.Budget(iterations=case.passes, check_every=case.passes),
         )
-        shares.append((runs.results.validation_error - case.best) / (case.worst - case.best))
+        shares.append(
+            (np.nan_to_num(runs.results.last_validation_error, nan=1) - case.best)
+            / (case.worst - case.best)
+        )
     return float(np.log10(np.clip(shares, 0, 2) + 0.01).mean())
 
 
+def start(name: str, optimiser: str) -> Settings:
+    if name == "force":
+        return {"ridge": RIDGE}
+    every = tj.rules.TruncatedBptt.depth if name == "truncated-bptt" else 10
+    return {"optimiser": optimiser, "rate": RATES[name][optimiser], "every": every}
+
+
 def run(quick: bool) -> pd.DataFrame:
-    rows = []
-    for name, start in list(STARTS.items())[: 1 if quick else None]:
-        judge = functools.partial(loss, name, 500 if quick else 30_000)
-        ladders = LADDERS | ({"recurrent_scale": RADII} if name == "force" else {})
-        found = list(climb(start, {"tau"} if quick else set(), judge, LEAST_GAIN, ladders))
-        rows += [{"family": "streams", "rule": name} | row for row in found]
-        say(f"{name}: {[row for row in found if row['step']][-1]}")
+    steps, ladders = 500 if quick else STEPS, LADDERS | {"recurrent_scale": RADII}
+    cheap = ["force"] if quick else ["force", *(name for name in RATES if name != "rtrl")]
+    search = functools.partial(searched, "streams", least_gain=LEAST_GAIN, ladders=ladders)
+
+    def of_net(net: Settings) -> float:
+        """Each rule counts with the better of its two starts."""
+        judge = functools.cache(lambda name, pairs: loss(name, steps, net | dict(pairs)))
+        starts = ([(name, tuple(start(name, o).items())) for o in OPTIMISERS] for name in cheap)
+        return float(np.mean([min(judge(*one) for one in both) for both in starts]))
+
+    tables = [search(FIRST_NET, NET, of_net, idle=set(NET) if quick else set())]
+    net = winner(tables[0])
+    for name in cheap if quick else [*cheap, "rtrl"]:
+        for optimiser in OPTIMISERS[: 1 if name == "force" else None]:
+            judge = functools.partial(lambda name, own: loss(name, steps, net | own), name)
+            idle = {"optimiser", "every"} if name == "truncated-bptt" else {"optimiser"}
+            tables.append(search(name, start(name, optimiser), judge, idle=idle))
         jax.clear_caches()
-    return pd.DataFrame(rows)
+    return pd.concat(tables)

@@ -24,7 +24,7 @@ from experiments import public
 from tramjax.nets.base import Net, soft_sign
 from tramjax.nets.leaky import Leaking, LeakyNet
 from tramjax.rules.base import Rule
-from tramjax.rules.tram.leaky import Leaky, Stretches, Walking, packed
+from tramjax.rules.tram.leaky import LeakyState, TramSignals, Windows, packed
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import strong
@@ -69,18 +69,18 @@ class Gru(LeakyNet):
         ), self.readout @ means + self.offset
 
 
-class Descending(Walking):
+class Descending(LeakyState):
     moments: Any
 
 
-class Backprop(Leaky):
+class Backprop(TramSignals):
     """Adam on the cross-entropy, in place of TRAM's update. By default it is straight-through."""
 
     slope: float = 1.0
     """The surrogate is the slope of tanh(slope * field)."""
     is_gru: bool = tj.static(default=False)
 
-    def init(self, key: Array, task: Sequences, net: Net | None = None) -> Walking:
+    def init(self, key: Array, task: Sequences, net: Net | None = None) -> LeakyState:
         state = super().init(key, task)
         if self.is_gru:
             sources = len(packed(state.net))
@@ -88,8 +88,8 @@ class Backprop(Leaky):
             state = state.replace(net=Gru(**vars(state.net), gates=gates))
         return Descending(**vars(state), moments=_ADAM.init(state.net))
 
-    def update(self, state: Any, batch: Stretches, fade: Any) -> Walking:
-        def loss(net: Any) -> tuple[Array, Walking]:
+    def update(self, state: Any, batch: Windows, rate_scale: Any) -> LeakyState:
+        def loss(net: Any) -> tuple[Array, LeakyState]:
             watched, means = self.watched(state, batch, self.states(net, batch))
             each = optax.softmax_cross_entropy(
                 means @ net.readout.T + net.offset, batch.targets > 0
@@ -98,10 +98,10 @@ class Backprop(Leaky):
 
         slope, watched = jax.grad(loss, has_aux=True)(state.net)
         steps, moments = _ADAM.update(slope, state.moments)
-        net = state.net.map_weights(lambda w, step: w - fade * self.rate * step, steps)
+        net = state.net.map_weights(lambda w, step: w - rate_scale * self.rate * step, steps)
         return watched.replace(net=net, moments=moments)
 
-    def states(self, net: Any, batch: Stretches) -> Array:
+    def states(self, net: Any, batch: Windows) -> Array:
         weights = packed(net)
 
         def step(old: Array, seen: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -171,11 +171,11 @@ class Trial(NamedTuple):
             facts = {"seed": seed, "weights": weights_of(net), "seconds": seconds}
             yield net, {"method": method, **facts}
 
-    def controls(self, rule: Leaky, seeds: int) -> Iterator[Row]:
+    def controls(self, rule: TramSignals, seeds: int) -> Iterator[Row]:
         for name, change in list(CONTROLS.items())[: 1 if self.quick else None]:
             yield from self.rows(name, rule.replace(**change), seeds)
 
-    def rivals(self, rule: Leaky, units: int, seeds: int) -> Iterator[Row]:
+    def rivals(self, rule: TramSignals, units: int, seeds: int) -> Iterator[Row]:
         """Each with the setting that does best on held-out training data, in shorter runs."""
         signs = Backprop(**vars(rule))
         gru = signs.replace(hidden=units, is_gru=True)

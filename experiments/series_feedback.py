@@ -28,7 +28,7 @@ from tramjax.rules.tram.layer import (
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change, weight_change
-from tramjax.rules.tram.series import Sliding, planes_of
+from tramjax.rules.tram.series import TramSeries, planes_of
 from tramjax.tasks.labelled import Series
 
 HIDDEN, MOST_STEPS = 16, 64
@@ -84,7 +84,7 @@ def trajectory_pass(feedback: Array, fields: Array, targets: Array) -> Array:
 
 @jax.jit
 def accuracy(key: Array, task: Series, test: Series, share: float, walk: bool) -> Array:
-    procedure = Sliding.tuned(task, HIDDEN)
+    procedure = TramSeries(hidden=HIDDEN).options(task)
     start = procedure.init(key, task)
     windows, segments = windows_of(task, start.net, start.whitening), start.net.segments
     groups, steps, _, taps = windows.shape
@@ -111,7 +111,7 @@ def accuracy(key: Array, task: Series, test: Series, share: float, walk: bool) -
             targets = targets.reshape(-1, segments, HIDDEN).swapaxes(0, 1)
             targets = jnp.repeat(targets, steps // segments, axis=0)
             targets = jnp.where(walk, trajectory_pass(feedback, fields, targets), targets)
-            rate = procedure.fade(age, batch) * procedure.rate / steps
+            rate = procedure.rate_scale(age, batch) * procedure.rate / steps
             heeded = jnp.where(jnp.abs(fields) < procedure.reach, targets, 0)[1:].reshape(
                 -1, HIDDEN
             )

@@ -4,7 +4,7 @@ from .catalogue import Problem, problem
 from .errors import InputError, InputWarning
 from .files import TextFile
 from .models import fit
-from .records import Record, static, take
+from .records import Record, fixed, static, take
 from .training import Budget, Result, Status, train, train_seeds
 
 __version__: str
@@ -21,6 +21,7 @@ __all__ = [
     "compare",
     "export",
     "fit",
+    "fixed",
     "io",
     "models",
     "nets",

@@ -6,7 +6,7 @@ import numbers
 import pkgutil
 import types
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 _type_hints: Any = functools.cache(get_type_hints)
@@ -36,7 +36,7 @@ def check_range(name: str, value: object, low: float, high: float = float("inf")
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse anything but None or one of `choices`."""
     if value is not None and value not in choices:
-        raise InputError(f"{name} must be one of {listing(choices, 20)}, not {value!r}")
+        raise InputError(f"{name} must be one of {listing(choices, 30)}, not {value!r}")
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -59,10 +59,17 @@ def check_names(owner: str, given: Mapping[str, Any], *records: type) -> None:
 
 
 def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> None:
-    """Refuse a value of the wrong type, or out of its range. Arrays, which may be traced, pass."""
-    for name, hint in field_types(type(record)).items():
-        value = getattr(record, name)
-        check_value(name, value, hint)
+    """Refuse a value of the wrong type, or out of its range. A traced field may hold an array."""
+    hints = field_types(type(record))
+    for field in dataclasses.fields(record):
+        name, value = field.name, getattr(record, field.name)
+        if "static" in field.metadata and not isinstance(value, Hashable):
+            raise InputError(
+                f"{name} is compiled into the run, so it must be one plain value, and can't be a "
+                "list or an array, or be varied by vmap"
+            )
+        if value is not None or field.default is not None:
+            check_value(name, value, hints[name])
         if name in ranges:
             check_range(name, value, *ranges[name])
 

@@ -1,5 +1,6 @@
 """Frozen, keyword-only dataclasses that are pytrees."""
 
+import copy
 import dataclasses
 import inspect
 from collections.abc import Callable
@@ -19,30 +20,40 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(static,))
+def fixed(*, default: Any = dataclasses.MISSING) -> Any:
+    """Mark a net's field as an array that no rule changes, such as a mask."""
+    return dataclasses.field(default=default, metadata={"fixed": True})
+
+
+def _names(record: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(record)]
+
+
+def static_names(record: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(record) if "static" in field.metadata]
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(static, fixed))
 class Record:
     """Base of nets, tasks, rules and results. Fields are traced unless marked `static()`."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        inherited: set[str] = (
-            {f.name for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
-        )
+        inherited: set[str] = set(_names(cls) if dataclasses.is_dataclass(cls) else ())
         if ignored := (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
             raise TypeError(f"{cls.__name__}.{min(ignored)} needs a type to change the default")
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        fixed = [field.name for field in fields if field.metadata.get("static")]
-        traced = [field.name for field in fields if field.name not in fixed]
+        statics = static_names(cls)
+        traced = [name for name in _names(cls) if name not in statics]
 
         def flatten(record: Any) -> tuple[list[Any], tuple[Any, ...]]:
             leaves = [(jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in traced]
-            return leaves, tuple(getattr(record, name) for name in fixed)
+            return leaves, tuple(getattr(record, name) for name in statics)
 
         def unflatten(settings: tuple[Any, ...], leaves: Any) -> Any:
             # JAX fills trees with placeholders, which must not meet a constructor's checks.
             record = object.__new__(cls)
-            vars(record).update(zip(fixed + traced, (*settings, *leaves), strict=True))
+            vars(record).update(zip(statics + traced, (*settings, *leaves), strict=True))
             return record
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
@@ -50,6 +61,23 @@ class Record:
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def altered(record: Tree, changes: dict[str, Any]) -> Tree:
+    """As `replace`, but without the constructor's checks, which traced values can't meet."""
+    changed = copy.copy(record)
+    vars(changed).update(changes)
+    return changed
+
+
+def is_float(array: Any) -> bool:
+    """Real or complex, and so able to have a derivative."""
+    return jnp.issubdtype(jnp.result_type(array), jnp.inexact)
+
+
+def as_floats(tree: Tree) -> Tree:
+    """With zeros in place of booleans and integers, so that `jax.grad` takes the whole tree."""
+    return jax.tree.map(lambda a: a if is_float(a) else jnp.zeros(a.shape, jnp.float32), tree)
 
 
 def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:

@@ -52,6 +52,17 @@ def test_later_versions_still_answer_as_they_did(name):
     np.testing.assert_allclose(found, pd.read_csv(rows).chance.dropna(), atol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["tanh-v3", "rate-v3", "elman-v3"])
+def test_the_three_tanh_rnns_of_version_3_are_one_and_answer_as_they_did(name, tmp_path):
+    rows, net = pd.read_csv(FIXTURES / f"{name}.csv"), tj.io.load(FIXTURES / f"{name}.npz").net
+    assert isinstance(net, tj.nets.RateNet)
+    np.testing.assert_allclose(
+        net.predict(rows[["x0", "x1"]]).scores, rows[["y0", "y1"]], atol=1e-5
+    )
+    tj.io.save(tmp_path / "again.npz", net)
+    assert_same(tj.io.load(tmp_path / "again.npz").net, net)
+
+
 @pytest.mark.parametrize("name", ["forecast-gru-v3", "forecast-linear-v3", "forecast-v4"])
 def test_a_forecast_still_goes_on_as_it_did(name):
     wanted = pd.read_csv(FIXTURES / f"{name}.csv", parse_dates=["month"])

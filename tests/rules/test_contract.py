@@ -11,9 +11,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import tramjax as tj
-from experiments.tuning import best
+from experiments.tuning import FIRST_NET, best
 from tests.helpers import assert_same, key, keys
-from tramjax.rules.defaults import DEFAULTS
+from tramjax.rules import defaults
 from tramjax.rules.registry import RULES
 
 XOR = tj.tasks.parity(2)
@@ -94,22 +94,20 @@ def test_compare_gives_each_rule_the_same_seeds_and_budget():
 
 def test_compare_keeps_losses_histories_restarts_and_settings():
     x = np.random.default_rng(0).normal(size=(2, 2, 12, 1))
-    task, held_out = (tj.tasks.sequences(a, a / 2, real=True) for a in x)
+    task, validation = (tj.tasks.sequences(a, a / 2, real=True) for a in x)
     rules = {
         "rtrl": {"every": 4, "rate": 0.03},
         "stuck": {"rule": "rtrl", "every": 4, "rate": 0.0, "restart_after": 2},
     }
     budget = tj.Budget(iterations=7)
     table = tj.compare(
-        task, rules, hidden=3, seeds=6, budget=budget, validation=held_out, history=8
+        task, rules, hidden=3, seeds=6, budget=budget, validation=validation, history=8
     )
-    np.testing.assert_allclose(table.held_out_loss, table.validation_error, rtol=1e-5)
+    assert table.filter(like="held_out").isna().all(axis=None)  # the validation set chose the nets
     summary = tj.analysis.summarise(table, "rate").set_index("rate")
-    losses = np.sort(table.held_out_loss[:6])
-    assert summary.filter(like="held_out_loss").loc[0.03].tolist() == [
-        np.median(losses),
-        *losses[[0, 5]],
-    ]
+    losses = np.sort(table.validation_error[:6])
+    found = summary.filter(regex="^validation_error").loc[0.03].tolist()
+    assert found == pytest.approx([np.median(losses), *losses[[0, 5]]])
     assert summary.restarts.tolist() == [0, 12] and "every=4" in summary.settings[0.03]
     checks = tj.analysis.histories(table).query("run == 0")
     assert (checks.updates == 3 * checks.iterations).all() and checks.steps.iloc[-1] == 7 * 24
@@ -133,8 +131,15 @@ def test_the_compare_command(cli, tmp_path):
 def test_defaults_are_the_best_that_tuning_found():
     figures = Path(__file__).parents[2] / "figures"
     table = pd.concat(pd.read_csv(figures / f"{name}.csv") for name in ("tuning", "online_tuning"))
-    found = {(r.family, r.rule): json.loads(r.settings) for r in best(table).itertuples()}
-    assert found == {(f, name): s for f, rules in DEFAULTS.items() for name, s in rules.items()}
+    for row in best(table).itertuples():
+        if row.rule == FIRST_NET:
+            ours = defaults.FIRST_NETS[row.family]
+        elif row.rule == "straight-through":
+            ours = defaults.SIGN_NETS[row.family] | defaults.SIGN_RATES[row.family]
+        else:
+            ours = (defaults.SEARCHED | {"streams": defaults.ONLINE})[row.family][row.rule]
+        found = json.loads(row.settings)
+        assert {k: v for k, v in found.items() if v} == {k: v for k, v in ours.items() if v}, row
 
 
 def test_the_default_rate_falls_on_a_wide_table():
@@ -146,11 +151,11 @@ def test_the_default_rate_falls_on_a_wide_table():
     assert rate(256, rate=0.5) == 0.5
 
 
-def test_kin_share_their_defaults_and_real_targets_have_no_restarts():
+def test_online_rules_with_one_update_a_sequence_take_bptts_defaults():
     x = np.random.default_rng(0).normal(size=(8, 20, 1))
     task = tj.tasks.sequences(x, x, real=True)
     whole, *kin = (
-        vars(rule.options(task))
-        for rule in (tj.rules.Bptt(), tj.rules.TruncatedBptt(depth=20), tj.rules.Rtrl())
+        rule.settings(task)
+        for rule in (tj.rules.Bptt(), tj.rules.TruncatedBptt(every=0), tj.rules.Rtrl(every=0))
     )
     assert all(whole.items() <= other.items() for other in kin) and whole["restart_after"] == 0

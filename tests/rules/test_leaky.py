@@ -7,7 +7,7 @@ import pytest
 
 import tramjax as tj
 from tramjax.nets import Head, LeakyNet
-from tramjax.rules.tram.leaky import Leaky, Stretches, Walking
+from tramjax.rules.tram.leaky import LeakyState, TramSignals, Windows
 
 KEY = jax.random.key(0)
 STEPS, BATCH, HIDDEN, INPUTS, OUTPUTS = 9, 4, 6, 2, 3
@@ -60,7 +60,7 @@ def update_by_hand(rule, state, batch, fade):
     moved = rule.momentum * np.asarray(state.momentum).T + (1 - rule.momentum) * change
     for j in range(HIDDEN):
         sizes = np.array([(change[j, :INPUTS] ** 2).mean(), (change[j, INPUTS:-1] ** 2).mean()])
-        usual = np.maximum(0.98 * np.asarray(state.usual)[:, j] + 0.02 * sizes, sizes / 4)
+        usual = np.maximum(0.98 * np.asarray(state.second_moment)[:, j] + 0.02 * sizes, sizes / 4)
         first, second = fade * rule.rate / np.sqrt(usual + 1e-3)
         weights[j, :INPUTS] += first * moved[j, :INPUTS] / INPUTS**0.5
         weights[j, INPUTS:-1] += rule.feedback_rate * second * moved[j, INPUTS:-1] / HIDDEN**0.5
@@ -74,23 +74,26 @@ def update_by_hand(rule, state, batch, fade):
 )
 def test_an_update_matches_plain_numpy(real, pooling, marks, stride):
     rng = np.random.default_rng(0)
-    rule = Leaky(hidden=HIDDEN, pooling=pooling, margin=1.0, reach=0.6, feedback_rate=0.7)
+    rule = TramSignals(hidden=HIDDEN, pooling=pooling, margin=1.0, reach=0.6, feedback_rate=0.7)
+    rule = rule.replace(output_rate=0.01, carry=3.0)
     sizes = {"inputs": INPUTS, "hidden": HIDDEN, "outputs": OUTPUTS}
     head = Head("each step", (OUTPUTS,), real)
     net = LeakyNet.random(KEY, **sizes, slowest=2, pooling=pooling, head=head)
-    state = Walking.of(net.map_weights(lambda w: jnp.float32(rng.normal(0, 0.5, w.shape))))
-    state = state.replace(
-        momentum=jnp.float32(rng.normal(size=state.momentum.shape)),
-        usual=jnp.float32(rng.uniform(size=state.usual.shape)),
+    state = LeakyState(
+        net=net.map_weights(lambda w: jnp.float32(rng.normal(0, 0.5, w.shape))),
+        momentum=jnp.float32(rng.normal(size=(INPUTS + HIDDEN + 1, HIDDEN))),
+        second_moment=jnp.float32(rng.uniform(size=(2, HIDDEN))),
+        mistakes=jnp.zeros(3, int),
+        age=0,
     )
-    batch = Stretches(
+    batch = Windows(
         inputs=jnp.float32(rng.normal(size=(STEPS, BATCH, INPUTS))),
         live=jnp.arange(STEPS)[:, None] >= jnp.array([[0, 0, 3, 1]]),
         targets=jnp.float32(2 * np.eye(OUTPUTS)[rng.integers(0, OUTPUTS, (marks, BATCH))] - 1),
         scored=jnp.asarray(rng.uniform(size=(marks, BATCH)) < 0.8),
         stride=stride,
     )
-    net = jax.jit(Leaky.update)(rule, state, batch, 0.5).net
+    net = jax.jit(TramSignals.update)(rule, state, batch, 0.5).net
     weights, outputs = update_by_hand(rule, state, batch, 0.5)
     found = np.column_stack([net.input[:, 0], net.recurrent, net.bias])
     np.testing.assert_allclose(found, weights, atol=1e-5)
@@ -104,7 +107,7 @@ def test_stretches_keep_to_their_own_sequence_and_their_targets():
     lengths = [700, 40, 300]
     x = np.split(np.arange(1.0, 1 + sum(lengths)), np.cumsum(lengths)[:-1])
     task = tj.tasks.sequences(x, [np.where(v % 50 < 9, v, np.nan) for v in x], real=True)
-    rule = Leaky(hidden=2, taps=2, spacing=3, pooling=4, stretch=64, batch=200)
+    rule = TramSignals(hidden=2, taps=2, spacing=3, pooling=4, stretch=64, batch=200).options(task)
     net = LeakyNet.random(KEY, inputs=1, hidden=2, outputs=1, taps=2, spacing=3)
     batch = jax.tree.map(
         np.asarray, jax.jit(lambda: rule.batches(KEY, net, task, 1, noisy=False)(0))()
@@ -132,7 +135,7 @@ def hums(seed: int, spells: int = 40) -> tuple[np.ndarray, np.ndarray]:
 def test_one_long_recording_is_learnt_and_a_pooling_that_lags_is_shortened():
     task, test = (tj.tasks.sequences([x], [y], classes=3) for x, y in (hums(0), hums(1)))
     net = tj.train(KEY, task, tj.rules.Tram(hidden=16, shown=320)).net
-    assert test.error(net) < 0.04 and net.pooling < Leaky.tuned(task, 16).pooling
+    assert test.error(net) < 0.04 and net.pooling < TramSignals().options(task).pooling
 
 
 @pytest.mark.slow
@@ -141,4 +144,4 @@ def test_series_of_uneven_lengths_are_read_at_their_ends():
     labels = rng.integers(0, 2, 400)
     series = [np.sin((0.3 + y) * np.arange(rng.integers(20, 60)) + rng.normal()) for y in labels]
     task, test = (tj.tasks.series(series[n::2], labels[n::2]) for n in (0, 1))
-    assert test.error(tj.train(KEY, task, Leaky.tuned(task, 8).replace(shown=320)).net) < 0.05
+    assert test.error(tj.train(KEY, task, TramSignals(hidden=8, shown=320)).net) < 0.05

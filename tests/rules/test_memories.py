@@ -8,7 +8,9 @@ TASK = tj.tasks.associative_memory(8, neurons=24, copies=8)
 
 
 def test_copies_have_just_their_damage():
-    wrong = [(t.starts != t.targets).sum(axis=1).tolist() for t in (TASK, TASK.lesson(key(1)))]
+    wrong = [
+        (t.starts != t.targets).sum(axis=1).tolist() for t in (TASK, TASK.training_set(key(1)))
+    ]
     assert wrong[0] == wrong[1] == [0] * 8 + [2] * 64
 
 

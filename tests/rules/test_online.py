@@ -117,10 +117,13 @@ def test_snap_says_why_it_cannot_take_a_cell(how, why):
 def test_rflo_learns_step_by_step_as_murrays_equations_do(feedback):
     task = tj.tasks.sequences(X[1:], Y[1:], real=True)
     rule = Rflo(hidden=3, tau=4.0, feedback=feedback, every=1, optimiser="sgd", rate=0.1)
+    rule = rule.replace(skip=False)
     first = rule.init(key(), task)
     net = rule.net(first)
-    (inner, readout), back = matrices(net), np.array(rule.fed_back(net).readout)
-    assert abs(back - readout[:, :3]).min() > 0
+    inner, readout = matrices(net)
+    if feedback == "random":
+        back = np.array(first.inner.memory.readout)
+        assert (back != rule.init(key(1), task).inner.memory.readout).all()
     h, p = np.zeros(3), 0
     for x, y in zip(X[1], Y[1], strict=True):
         seen = np.r_[h, x, 1]
@@ -141,11 +144,12 @@ def test_force_ends_at_ridge_regressions_weights(every):
     rule = Force(hidden=5, ridge=0.3, every=every, tau=2.0)
     result = tj.train(key(), TASK, rule)
     scored, net = np.array(TASK.scored), result.net
-    (inner, readout), states = matrices(net), [np.zeros((2, 5))]
+    inner, states = matrices(net)[0], [np.zeros((2, 5))]
+    readout = np.c_[net.readout, net.direct, net.offset]
     for x in X.swapaxes(0, 1):
         states.append(states[-1] / 2 + np.tanh(np.c_[states[-1], x, np.ones(2)] @ inner.T) / 2)
-    rows = np.column_stack([np.stack(states[1:], axis=1)[scored], np.ones(17)])
-    ridge = np.linalg.solve(rows.T @ rows + 0.3 * np.eye(6), rows.T @ Y[scored])
+    rows = np.column_stack([np.stack(states[1:], axis=1)[scored], X[scored], np.ones(17)])
+    ridge = np.linalg.solve(rows.T @ rows + 0.3 * np.eye(8), rows.T @ Y[scored])
     np.testing.assert_allclose(readout, ridge.T, atol=1e-4)
     np.testing.assert_allclose(net.predict(X).scores[scored], rows @ ridge, atol=1e-4)
     assert result.cost.updates == {0: 1, 1: 9, 4: 3}[every]
@@ -238,7 +242,7 @@ def test_a_task_that_is_made_in_compiled_code_is_coded_like_any_other():
 @pytest.mark.parametrize("real", [True, False])
 def test_the_add_task_and_its_cross_entropy(real):
     task = tj.tasks.add(length=60, sequences=2, real=real)
-    new = jax.jit(task.lesson)(key(1))
+    new = jax.jit(task.training_set)(key(1))
     x, p = np.array(new.inputs[..., 0] > 0), np.array(new.targets[:, 10:, 0])
     p = p if real else (p + 1) / 2
     np.testing.assert_array_equal(p, 0.5 + 0.5 * x[:, 4:-6] - 0.25 * x[:, :-10])
@@ -254,14 +258,14 @@ def test_the_add_task_and_its_cross_entropy(real):
 
 
 def test_the_adding_and_copy_tasks():
-    adding = jax.device_get(jax.jit(tj.tasks.adding(length=6, sequences=4).lesson)(key(1)))
+    adding = jax.device_get(jax.jit(tj.tasks.adding(length=6, sequences=4).training_set)(key(1)))
     values, marks = adding.inputs[..., 0], adding.inputs[..., 1]
     assert (marks.reshape(4, 2, 3).sum(2) == 1).all() and adding.scored.sum(0).tolist()[-2:] == [
         0,
         4,
     ]
     np.testing.assert_allclose(adding.targets[:, -1, 0], (values * marks).sum(1), rtol=1e-6)
-    copy = jax.device_get(jax.jit(tj.tasks.copy(delay=2, length=3, symbols=4).lesson)(key(1)))
+    copy = jax.device_get(jax.jit(tj.tasks.copy(delay=2, length=3, symbols=4).training_set)(key(1)))
     tokens = copy.inputs.argmax(2)
     assert (tokens[:, 3:] == [4, 4, 5, 4, 4, 4]).all() and copy.scored[0].tolist() == [0] * 6 + [
         1

@@ -1,9 +1,10 @@
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import tramjax as tj
-from tests.helpers import assert_same, flat, key, keys
+from tests.helpers import assert_same, key, keys
 
 RANDOM = np.random.default_rng(0)
 RAGGED = tj.tasks.sequences(
@@ -34,9 +35,11 @@ def test_padding_changes_nothing(name):
 
 def test_rtrl_equals_bptt_and_finite_differences(x64):
     def draw(seed):
-        return tj.nets.SequenceNet.random(
-            key(seed), inputs=2, hidden=3, outputs=1, activation="tanh", dtype=float
-        ).masked(None)
+        net = tj.nets.RateNet.random(key(seed), inputs=2, hidden=3, outputs=1, tau=2.0, skip=True)
+        return net.map_weights(lambda w: w.astype(float) + 0.1)
+
+    def flat(net):
+        return ravel_pytree(net)[0]
 
     net, way, rule = draw(0), draw(1), tj.rules.Bptt()
     slope = flat(rule.gradient(net, RAGGED).weights.masked(None))

@@ -42,12 +42,12 @@ def test_batches_show_each_example_once():
 
 def test_decay_shrinks_the_net_alone():
     state, _ = after(Decay(rule=Tally(), share=0.5), 2)
-    assert state["net"].tolist() == [0.25, 0.25] and state["steps"] == 2
+    assert state.inner["net"].tolist() == [0.25, 0.25] and state.inner["steps"] == 2
 
 
 def test_noise_has_its_deviation():
     rule = Noise(rule=Tally(), deviation=0.5)
-    sums = jax.vmap(lambda k: rule.step(k, rule.init(k, TASK), TASK)[0]["sum"])
+    sums = jax.vmap(lambda k: rule.step(k, rule.init(k, TASK), TASK)[0].inner["sum"])
     assert sums(jax.random.split(key(), 2000)).std() == pytest.approx(0.5 * 6**0.5, rel=0.05)
 
 

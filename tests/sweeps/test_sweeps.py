@@ -72,7 +72,7 @@ def test_every_change_gives_a_new_fingerprint(tmp_path, monkeypatch):
     names += [of_table("0,1\n1,0"), of_table("0,0\n1,1")]
     assert [of(), of(rules=[Jolt])] == [names[0], names[3]]
     monkeypatch.setitem(globals(), "JOLT", 0.25)
-    monkeypatch.setitem(tj.rules.defaults.DEFAULTS["logic"]["rbp"], "rate", 0.123)
+    monkeypatch.setitem(tj.rules.defaults.LOGIC["rbp"], "rate", 0.123)
     tj.training.driver._train.clear_cache()
     names += [of(rules=[Jolt]), of(rules=["rbp"])]
     assert len(set(names)) == len(names)

@@ -17,6 +17,10 @@ def by_hand(net, points):
     w = jax.tree.map(lambda leaf: np.array(leaf, float), net)
     h, cell, context, outputs = np.zeros(6), np.zeros(6), 0 * points[0], []
     for x in points:
+        if net.kind == "elman":
+            h = np.tanh(w.recurrent @ h + w.input @ x + w.bias)
+            outputs.append(w.readout @ h + w.offset)
+            continue
         outer = x @ w.input + w.bias + (context @ w.context if net.kind == "jordan" else 0)
         inner = h @ w.recurrent + w.recurrent_bias if hasattr(w, "recurrent") else 0
         gates = 1 / (1 + np.exp(-outer - inner))

@@ -16,7 +16,7 @@ def run(seed=0, rule=RULE, iterations=12, **more):
     return tj.train(key(seed), TASK, rule, budget=tj.Budget(iterations=iterations), **more)
 
 
-class Scripted(tj.Record):
+class Scripted(tj.tasks.Task):
     """A task on which the net is a count of steps, with errors given in advance."""
 
     kind = "patterns"

@@ -1,28 +1,27 @@
-"""Several rules on the same task and seeds, with the same budget."""
+"""Several rules on the same task, from the same weights, with the same examples and budget."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, PyTree
+from jaxtyping import PyTree
 
+from tramjax.analysis.held_out import held_out_columns
 from tramjax.analysis.tables import tabulate
 from tramjax.errors import InputError, InputWarning
 from tramjax.nets.base import Net
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
-from tramjax.rules.defaults import is_stream, stream_passes
-from tramjax.rules.gradient.base import SETTLING
-from tramjax.rules.registry import RULES, make_rule, names_cell_class
-from tramjax.tasks.base import Examples, Task, mean_loss
+from tramjax.rules.defaults import stream_passes
+from tramjax.rules.registry import NAMED, make_rule, names_cell_class
+from tramjax.tasks.base import Examples, Task
 from tramjax.training.driver import TaskSource, checked_rule, task_of
 from tramjax.training.seeds import Runs, train_seeds
 
 RuleSpec = str | Rule | Mapping[str, PyTree]
-PASSES = {"logic": 5000, "samples": 150, "sequences": 3000, "memories": 300}
+PASSES = {"logic": 5000, "samples": 150, "sequences": 3000, "streams": 3000, "memories": 300}
+FEWEST_PASSES = 10
 
 
 def compare(
@@ -34,15 +33,14 @@ def compare(
     seed: int = 0,
     budget: Budget | None = None,
     validation: Task | None = None,
+    test: Task | None = None,
+    init: Net | None = None,
     history: int = 0,
     progress: Callable[[str, float], None] | None = None,
 ) -> pd.DataFrame:
     """A row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
 
-    The task judges every net. `held_out_loss` is the kept net's mean squared error or cross-entropy
-    on the validation task, or on the task itself if there is none. `settings` are those that the
-    rule ran with. `steps` counts the data that it was given, as the task's steps for each
-    iteration, however often it went over them. Ctrl-C returns the rows so far.
+    The guide to the rules explains the columns. Ctrl-C returns the rows so far.
 
     Args:
         task: a task, or a function from a key to one.
@@ -51,20 +49,20 @@ def compare(
         hidden: hidden neurons, for each rule that has not been given its own number.
         seeds: how many runs of each rule.
         seed: the first run's seed.
-        budget: the same for every rule. By default, the presentations of 5,000 passes over the
-            patterns (sequences: 3,000; samples: 150), however many iterations that is. On
-            sequences of over 100 steps it is 10 to 100 iterations. On a drawing, each rule has
-            its own epochs.
+        budget: the same for every rule. By default it is a number of passes over the examples.
         validation: a task by which each run's best net is chosen.
+        test: a task that chooses nothing, and gives the `held_out` columns. A fresh task needs
+            none, since each seed draws its own. Without either, those columns are empty.
+        init: the net from which every run starts, in place of each seed's own.
         history: how many checks of each run to keep, for `analysis.histories` and `plots.curves`.
         progress: called with the current label and the share of the whole that is done.
     """
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
-    made = {label: _made(label, spec, hidden) for label, spec in _labelled(rules).items()}
-    for rule in made.values():  # any refusal comes before the first run
-        jax.eval_shape(checked_rule(rule, sizes, None).init, jax.random.key(0), sizes)
-    if isinstance(sizes, Examples):
-        budget = equal_budget(sizes, budget)
+    if test is not None and (not isinstance(test, Task) or test is task or test is validation):
+        raise InputError("test must be a task of its own, with examples that no run is given")
+    specs = _labelled(rules).items()
+    made = {label: checked_rule(_made(label, spec, hidden), sizes, init) for label, spec in specs}
+    nets = _first_nets(made, task, init, test)  # so any refusal comes before the first run
     tables: list[pd.DataFrame] = []
     for index, (label, rule) in enumerate(made.items()):
 
@@ -72,33 +70,21 @@ def compare(
             if progress is not None:
                 progress(label, (index + share) / len(made))
 
+        settings, limits = rule.settings(sizes), equal_budget(sizes, budget)
+        if budget is None and sizes.family == "streams" and "procedure" in settings:
+            # TRAM's iteration holds many passes there, and its rates fall on a schedule.
+            limits = rule.budget(sizes)
+            settings["own_iterations"] = limits.iterations
+        how: PyTree = {"validation": validation, "init": init, "history": history, "progress": show}
         try:
-            runs = train_seeds(
-                task,
-                rule,
-                seeds=seeds,
-                seed=seed,
-                budget=budget,
-                validation=validation,
-                history=history,
-                progress=show,
-            )
+            runs = train_seeds(task, rule, seeds=seeds, seed=seed, budget=limits, **how)
         except KeyboardInterrupt:  # while compiling
             if not tables:
                 raise
             break
-        table = tabulate(runs).assign(settings=" ".join(_settings(rule, sizes)))
-        if isinstance(sizes, Examples):
-            losses, lengths = _judge(
-                jax.tree_util.Partial(task) if callable(task) else task,
-                validation,
-                runs.seeds,
-                runs.results.net,
-            )
-            table = table.assign(
-                held_out_loss=np.asarray(losses, float),
-                steps=table.iterations * np.asarray(lengths, float),
-            )
+        words = " ".join(f"{name}={_in_a_word(value)}" for name, value in settings.items())
+        table = tabulate(runs).assign(net=nets[label], settings=words, measure=sizes.measure)
+        table = table.assign(**held_out_columns(runs, task, validation, test))
         table.insert(0, "rule", label)
         tables.append(table)
         if runs.interrupted:
@@ -106,45 +92,48 @@ def compare(
     return pd.concat(tables, ignore_index=True)
 
 
-def equal_budget(task: Examples, budget: Budget | None = None) -> Budget:
-    """A budget that leaves no gap for a rule's own choice to fill."""
+def equal_budget(task: Task, budget: Budget | None = None) -> Budget:
+    """A budget that leaves no gap for a rule's own choice to fill, but on a drawing."""
     budget = budget or Budget()
-    if is_stream(task) and budget.iterations is None and budget.presentations is None:
-        # Some rules show whole streams and some show stretches, so presentations don't compare.
-        budget = budget.replace(iterations=min(max(stream_passes(task), 10), 100))
-    passes = PASSES[task.family] * task.count
-    presentations = passes if budget.iterations is None else 1e30
-    iterations = budget.presentations or passes  # ends a rule that reports no presentations
+    if not isinstance(task, Examples):
+        return budget
+    passes = PASSES[task.family]
+    if task.head.when == "each step":
+        passes = min(passes, max(stream_passes(task), FEWEST_PASSES))
+    presentations = passes * task.count if budget.iterations is None else 1e30
+    iterations = budget.presentations or passes * task.count  # ends a rule that reports none
     most = min(int(iterations), MAX_ITERATIONS)  # type: ignore[arg-type]
     return budget.over(
         Budget(iterations=most, presentations=presentations, patience=MAX_ITERATIONS)
     )
 
 
-@jax.jit
-def _judge(task: TaskSource, validation: Task | None, seeds: Array, nets: Net) -> tuple[Array, ...]:
-    """Each seed's held-out loss, and the steps of its task's examples."""
+def _first_nets(
+    rules: dict[str, Rule], task: TaskSource, init: Net | None, test: Task | None
+) -> dict[str, str]:
+    """Each rule's net in words, with the rules that are seen to start from the same weights."""
+    key, nets, words = jax.random.key(0), {}, {}
+    for label, rule in rules.items():
+        start = jax.jit(lambda rule, task: rule.net(rule.init(key, task, init)))
+        nets[label] = jax.device_get(start(rule, task_of(key, task)))
+        if test is not None:
+            jax.eval_shape(test.error, nets[label], key)
+    for label, net in nets.items():
+        alike = [other for other in nets if _is_same(net, nets[other])]
+        words[label] = f"{type(net).__name__} {getattr(net, 'sizes', '')}".strip()
+        if len(alike) > 1:
+            words[label] += f", with the same first weights for {', '.join(alike)}"
+        elif len(nets) > 1:
+            needs = rules[label].needs
+            words[label] += ", with first weights of its own" + (f" ({needs})" if needs else "")
+    return words
 
-    def one(run: tuple[Array, Net]) -> tuple[Array, ...]:
-        own = cast(Examples, task_of(jax.random.key(run[0]), task))
-        held_out = own if validation is None else validation
-        loss = mean_loss(held_out, run[1]) if isinstance(held_out, Examples) else jnp.nan
-        steps = sum(part.episodes(1, 1).lengths.sum() for part in own.parts)
-        return jnp.float32(loss), jnp.float32(steps)
 
-    return jax.lax.map(one, (seeds, nets))
-
-
-def _settings(rule: object, task: Task) -> Iterator[str]:
-    """As `name=value`, with the defaults filled in, and those of any rule that is wrapped."""
-    if hasattr(rule, "options"):
-        rule = rule.options(task)
-    idle = SETTLING if isinstance(task, Examples) and not task.settles else ()
-    for name, value in vars(rule).items():
-        if isinstance(value, Rule):
-            yield from _settings(value, task)
-        elif value is not None and name not in idle:
-            yield f"{name}={_in_a_word(value)}"
+def _is_same(net: Net, other: Net) -> bool:
+    pairs = zip(jax.tree.leaves(net), jax.tree.leaves(other), strict=False)
+    return type(net) is type(other) and all(
+        a.shape == b.shape and np.allclose(a, b, atol=1e-6) for a, b in pairs
+    )
 
 
 def _in_a_word(value: object) -> str:
@@ -152,13 +141,14 @@ def _in_a_word(value: object) -> str:
         return f"{value:.4g}"
     if isinstance(value, str | int | tuple):
         return str(value).replace(" ", "")
+    value = getattr(value, "func", value)  # a partial function
     size = f"({value.features})".replace(" ", "") if hasattr(value, "features") else ""
     return getattr(value, "__name__", type(value).__name__ + size)
 
 
 def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[str, RuleSpec]:
     if not isinstance(rules, Mapping):
-        names = {kind: name for name, kind in RULES.items()}
+        names = {kind: name for name, kind in NAMED.items()}
         listed = [rules] if isinstance(rules, str | Rule) else rules
         labels = [r if isinstance(r, str) else names.get(type(r), type(r).__name__) for r in listed]
         if len(set(labels)) < len(labels):

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tramjax.analysis.held_out import SCORES
 from tramjax.training.driver import Result, Status
 from tramjax.training.seeds import Runs
 
 Z = 1.959964
 COSTS = ("learning_steps", "presentations", "neuron_updates", "updates")
+ERRORS = ("error", "last_error", "validation_error", "last_validation_error")
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
@@ -53,7 +55,7 @@ def columns_of(runs: Runs | Result) -> dict[str, np.ndarray]:
         "solved": np.ravel(results.solved),
         "iterations": iterations,
     }
-    errors = {"error": results.error, "validation_error": results.validation_error}
+    errors = {name: vars(results)[name] for name in ERRORS}
     for name, measure in (vars(results.cost) | errors).items():
         values = np.ravel(measure)
         columns[name] = values.astype(float) if values.dtype.kind == "f" else values
@@ -82,22 +84,28 @@ def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
     for cost in filter(runs.__contains__, ("iterations", "learning_steps", "neuron_updates")):
         median = median_cost(runs[cost], solved)
         row[f"median_{cost}"] = np.nan if median is None else median
-    for name, column in (("held_out_error", "validation_error"), ("held_out_loss",) * 2):
-        if column in runs:
-            row |= zip((name, f"{name}_low", f"{name}_high"), _middle(runs[column]), strict=True)
+    for name in filter(runs.__contains__, ERRORS + SCORES):
+        found = _middle(runs[name], runs.get(f"{name}_se", 0))
+        row |= zip((name, f"{name}_low", f"{name}_high"), found, strict=True)
     totals = ("presentations", "updates", "restarts", "compile_seconds", "run_seconds")
     for name in filter(runs.__contains__, totals):
         values = np.asarray(runs[name], float)
         row[name] = np.nan if np.isnan(values).all() else np.nansum(values)
-    if "settings" in runs:
-        row["settings"] = "; ".join(dict.fromkeys(runs["settings"]))
+    for name in filter(runs.__contains__, ("measure", "net", "settings")):
+        row[name] = "; ".join(dict.fromkeys(text for text in runs[name] if isinstance(text, str)))
     return row
 
 
-def _middle(column: ArrayLike) -> np.ndarray:
-    """The median, in which a NaN counts as the worst, and its interval if the runs give one."""
+def _middle(column: ArrayLike, standard_errors: ArrayLike) -> np.ndarray:
+    """The median, in which a NaN counts as the worst, and its interval if the runs give one.
+
+    Runs that share a test set share its luck, so its standard error widens the interval.
+    """
     is_known = ~np.isnan(values := np.asarray(column, float))
     median = np.median(np.where(is_known, values, np.inf))
     low, high = median_interval(values, is_known)
-    found = np.array([median, low, high] if math.isfinite(high) else [median, np.nan, np.nan])
-    return np.where(np.isfinite(found), found, np.nan)
+    if not math.isfinite(high):
+        return np.array([median if math.isfinite(median) else np.nan, np.nan, np.nan])
+    of_examples = Z * np.median(np.nan_to_num(np.asarray(standard_errors, float)))
+    below, above = np.hypot([median - low, high - median], of_examples)
+    return np.array([median, max(median - below, 0), median + above])

@@ -14,7 +14,7 @@ from tramjax.errors import InputError
 from tramjax.training.driver import History, Result
 from tramjax.training.seeds import Runs
 
-_OF_THE_END = ("status", "solved", "held_out_loss", "compile_seconds", "run_seconds")
+_OF_THE_END = re.compile("status|solved|last_.*|held_out_.*|compile_seconds|run_seconds")
 
 
 def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def histories(table: pd.DataFrame) -> pd.DataFrame:
         for name, whole in (("seconds", "run_seconds"), ("steps", "steps")):
             if whole in run:
                 curve[name] = run[whole] * curve.iterations / max(run["iterations"], 1)
-        labels = {k: v for k, v in run.items() if k not in curve and k not in _OF_THE_END}
+        labels = {k: v for k, v in run.items() if k not in curve and not _OF_THE_END.fullmatch(k)}
         checks.append(curve.assign(**labels))
     return pd.concat(checks, ignore_index=True)
 
@@ -93,12 +93,16 @@ def _labels(shape: tuple[int, ...], axes: dict[str, ArrayLike]) -> pd.DataFrame:
 def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
     """A row for each group of runs, by any columns or settings.
 
-    It has the share solved, and the medians of the held-out error and loss, each with its 95%
-    interval. A median cost is that of a solution, and is NaN when half or more of the seeds are
-    unsolved. Presentations, updates, restarts and times are sums.
+    It has the share solved, and the median of each error and loss, each with its 95% interval. A
+    median cost is that of a solution, and is NaN when half or more of the seeds are unsolved.
+    Presentations, updates, restarts and times are sums. Of a comparison, `differs` has each row's
+    settings that are not those of all the rows.
     """
     by = [by] if isinstance(by, str) else list(by)
     groups = with_settings(table, by).groupby(by, sort=False, dropna=False) if by else [((), table)]
-    return pd.DataFrame(
-        [dict(zip(by, name, strict=True)) | summary_of(runs) for name, runs in groups]
-    )
+    rows = [dict(zip(by, name, strict=True)) | summary_of(runs) for name, runs in groups]
+    if "settings" not in table:
+        return pd.DataFrame(rows)
+    each = [dict.fromkeys(row["settings"].replace(";", "").split()) for row in rows]
+    differing = [[pair for pair in own if not all(pair in its for its in each)] for own in each]
+    return pd.DataFrame(rows).assign(differs=[" ".join(pairs) for pairs in differing])

@@ -13,7 +13,7 @@ from typing import Any, get_args
 import tramjax
 from tramjax.errors import InputError, field_types, imported
 from tramjax.rules.registry import RULES, make_rule
-from tramjax.rules.tram.paper import Paper
+from tramjax.rules.tram.paper import TramPaper
 from tramjax.rules.tram.rule import PROCEDURES, Tram
 
 TASKS = {"patterns": "patterns", "regression": "real targets", "sequences": "sequences"}
@@ -30,7 +30,7 @@ def show(args: Namespace) -> None:
         return
     print("The task and --preset choose a procedure, and each has options of its own.")
     for procedure in PROCEDURES:
-        if Paper in procedure.__bases__:
+        if TramPaper in procedure.__bases__:
             print(f"\nOn {procedure.title}: those of the paper preset, with other defaults.")
         else:
             print(f"\nOn {procedure.title}:")

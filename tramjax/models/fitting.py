@@ -18,6 +18,8 @@ from tramjax.models.scores import Predictions, Score, predictions_on
 from tramjax.nets.base import Net
 from tramjax.rules.base import Rule
 from tramjax.rules.tram import Tram
+from tramjax.rules.tram.paper import TramPaper
+from tramjax.rules.tram.procedure import Procedure
 from tramjax.tasks.base import Examples
 from tramjax.training.seeds import Runs, train_seeds
 
@@ -86,7 +88,9 @@ def fit(
             f"{cases.sheet.source} has no column {encoding.targets[0].name!r} to score"
         )
     # TRAM's steps die away, so its last net is its best. Other rules must be stopped in time.
-    validates = seeds > 1 or not (isinstance(rule, Tram) and rule.preset != "paper")
+    is_tram = isinstance(rule, Tram | Procedure)
+    is_paper = type(rule) is TramPaper or (isinstance(rule, Tram) and rule.preset == "paper")
+    validates = seeds > 1 or is_paper or not is_tram
     main, *folds = data.holdout.splits(validates, cases is not None)
     folds = [] if encoding.real and (cases is not None or not scored) else folds
     suspects = data.suspects if scored and cases is None else {}

@@ -25,6 +25,7 @@ from tramjax.models.upgrade import FORMAT_VERSION, Arrays, Meta, upgrade
 from tramjax.nets import CellNet, Head
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.flax_cell import check_cell
+from tramjax.records import static_names
 from tramjax.rules.registry import named_cell
 from tramjax.traces.trace import Drawn
 
@@ -122,7 +123,7 @@ def _packed(net: Net) -> tuple[Meta, dict[str, PyTree]]:
     for name, value in settings.items():
         if not all(isinstance(v, str | int | float) for v in jax.tree.leaves(value)):
             raise InputError(f"the static field {name!r} can't be saved: use numbers and text")
-    names = [field.name for field in dataclasses.fields(net) if not field.metadata]
+    names = [field.name for field in dataclasses.fields(net) if field.name not in settings]
     return settings | {"head": net.head._asdict()}, {name: vars(net)[name] for name in names}
 
 
@@ -133,14 +134,14 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
             "that has that kind first, or name it as --cell module:Name"
         )
     kind = KINDS[meta["kind"]]
-    fields = dataclasses.fields(kind)
-    settings = {field.name: with_tuples(meta[field.name]) for field in fields if field.metadata}
+    settings = {name: with_tuples(meta[name]) for name in static_names(kind)}
     settings["head"] = Head(**with_tuples(meta["head"]))
     if kind is CellNet:
         return _around(cell, settings, meta, arrays)
     if cell is not None and not is_net_class(cell):
         raise CodeError(f"this is a net of the kind {kind.kind!r}, which takes no cell")
-    trees = {f.name: meta["trees"].get(f.name, f.name) for f in fields if not f.metadata}
+    names = (field.name for field in dataclasses.fields(kind) if field.name not in settings)
+    trees = {name: meta["trees"].get(name, name) for name in names}
     return kind(**settings, **jax.tree.map(arrays.__getitem__, with_tuples(trees)))
 
 

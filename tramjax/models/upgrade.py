@@ -15,10 +15,33 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
     A column or an encoding that lacks a newer field takes its default, which is the old behaviour.
     """
-    if meta["format_version"] >= 3:  # version 4 only added fields
+    if meta["format_version"] < 3:
+        meta, arrays = (_of_trace if meta["kind"] == "trace" else _with_head)(meta, arrays)
+    if meta["format_version"] < 4:
+        meta, arrays = _as_rate_net(meta, arrays)
+    return meta, arrays
+
+
+def _as_rate_net(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
+    """There were three kinds of tanh RNN, each with its own layout of the weights."""
+    w, plain = dict(arrays), {"activation": "tanh", "tau": 1.0}
+    if meta["kind"] == "elman":
+        w |= {name: w[name].T for name in ("recurrent", "input", "readout")}
+        w["bias"] = w["bias"] + w.pop("recurrent_bias")
+    elif meta["kind"] == "sequence" and meta["activation"] != "sign":
+        meta, h = meta | {"kind": "rate"}, len(w["bias"]) - meta["outputs"]
+        w["recurrent"] = w["recurrent"][:, :h]
+        for whole, part in {"recurrent": "readout", "input": "direct", "bias": "offset"}.items():
+            w[whole], w[part] = np.split(w[whole], [h])
+        w["start"] = w["start"][:h]
+    elif meta["kind"] not in ("rate", "echo"):
         return meta, arrays
-    if meta["kind"] == "trace":
-        return _of_trace(meta, arrays)
+    lacking = dict.fromkeys({"direct", "start"} - w.keys())
+    return plain | meta | {"trees": lacking}, w
+
+
+def _with_head(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
+    """How a net is run and read was told by its columns."""
     columns = dict(meta["columns"])
     layout = columns.setdefault("layout", "steps" if columns.get("placing") else "rows")
     columns |= columns.pop("details", {})

@@ -6,10 +6,11 @@ from tramjax.nets.binary import BinaryNet, BoltzmannNet, Trajectory, random_net,
 from tramjax.nets.classic import Elman, Gru, Jordan, Lstm, Mlp, Mtrnn
 from tramjax.nets.flax_cell import CellNet
 from tramjax.nets.leaky import LeakyNet
+from tramjax.nets.loop import rollout
 from tramjax.nets.rate import EchoNet, RateNet
 from tramjax.nets.series import SeriesNet
 from tramjax.nets.solvers import Solver, fixed_point
-from tramjax.nets.weights import ContinuousNet, SequenceNet, connectivity, rollout
+from tramjax.nets.weights import ContinuousNet, SequenceNet, connectivity
 
 __all__ = [
     "BinaryNet",

@@ -15,7 +15,16 @@ from tramjax.errors import InputError, check_range
 from tramjax.nets import loop
 from tramjax.nets.answers import Head, Prediction
 from tramjax.nets.solvers import Settled, Solver, iterate
-from tramjax.records import Record, conformed, flattened, select, static
+from tramjax.records import (
+    Record,
+    altered,
+    conformed,
+    flattened,
+    is_float,
+    select,
+    static,
+    static_names,
+)
 
 MAX_NEURONS = 4096
 MAX_INPUTS = 16384
@@ -38,7 +47,8 @@ class Sizes(NamedTuple):
 class Net(Record):
     """Base of the nets. Its fields are the weights, and its states may be any pytrees.
 
-    A subclass names its `kind`, and writes `random`, `sizes`, `first_state` and `advance`.
+    A subclass names its `kind`, and writes `random`, `sizes`, `first_state` and `advance`. No rule
+    changes a field that is marked with `tramjax.fixed()`, or an array of booleans or integers.
     """
 
     head: Head = static(default=Head())
@@ -143,9 +153,9 @@ class Net(Record):
         """The scores at each step. A net may have a quicker way than `run` to them."""
         return run(self, state, drives(self, inputs, steps))[1]
 
-    def rollout(self, start: ArrayLike, steps: int) -> Float[Array, "steps+1 coordinates"]:
-        """`start`, and then each step's first outputs, which are fed back as the next inputs."""
-        return loop.rollout(self, jnp.asarray(start, jnp.float32), steps)
+    def rollout(self, x: ArrayLike, steps: int) -> Float[Array, "steps+1 values"]:
+        """The net's free run from one input, as `nets.rollout` gives it."""
+        return loop.rollout(self, jnp.asarray(x, self.dtype), steps)
 
     def solver(self) -> Solver:
         """How the net looks for a stable state."""
@@ -157,7 +167,17 @@ class Net(Record):
 
     def map_weights(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply a function to each array that is learnt, with the others' like it."""
-        return jax.tree.map(function, self, *others)
+
+        def changed(own: Array, *theirs: Array) -> Array:
+            return function(own, *theirs) if is_float(own) else own
+
+        learnt = (field.name for field in dataclasses.fields(self) if not field.metadata)
+        trees = {name: [vars(net)[name] for net in (self, *others)] for name in learnt}
+        return altered(self, {name: jax.tree.map(changed, *each) for name, each in trees.items()})
+
+    def with_weights(self, other: Self) -> Self:
+        """The net with another's learnt arrays, and its own fixed ones."""
+        return self.map_weights(lambda _, weights: weights, other)
 
     def masked(self, mask: Array | None) -> Self:
         """The net with the weights that are forbidden to it at zero."""
@@ -187,8 +207,7 @@ class Net(Record):
 
     def settings(self) -> dict[str, Any]:
         """The static fields, as a file keeps them."""
-        names = (field.name for field in dataclasses.fields(self) if field.metadata)
-        return {name: vars(self)[name] for name in names}
+        return {name: vars(self)[name] for name in static_names(self)}
 
 
 def is_net_class(value: object) -> bool:

@@ -14,6 +14,7 @@ from tramjax.errors import check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
 from tramjax.nets.loop import as_kernel
+from tramjax.nets.rate import RateNet
 from tramjax.records import static
 
 Layers = tuple[Array, ...]
@@ -38,16 +39,12 @@ class Layered(Net):
     def random(  # type: ignore[override]
         cls, key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int, **settings: Any
     ) -> Self:
-        check_size(inputs, hidden, outputs)
-        check_range("hidden", hidden, 1)
-        weights = {
-            name: draws.uniform(draws.subkey(key, index), shape) * hidden**-0.5
-            for index, (name, shape) in enumerate(cls.shapes(inputs, hidden, outputs).items())
-        }
-        return cls(**weights, **settings)
+        return cls(**_first_weights(key, cls.shapes(inputs, hidden, outputs)), **settings)
 
     @classmethod
     def shapes(cls, inputs: int, hidden: int, outputs: int) -> dict[str, tuple[int, ...]]:
+        check_size(inputs, hidden, outputs)
+        check_range("hidden", hidden, 1)
         layer = {"input": (inputs, cls.gates * hidden), "bias": (cls.gates * hidden,)}
         return layer | {"readout": (hidden, outputs), "offset": (outputs,)}
 
@@ -151,14 +148,26 @@ class Recurrent(Layered):
         )
 
 
-class Elman(Recurrent):
-    """Plain tanh units."""
+class Elman(RateNet):
+    """The tanh RNN as the post has it: its weights start as PyTorch's do."""
 
     kind: ClassVar[str] = "elman"
 
-    @staticmethod
-    def update(state: Layers, feedback: Array, drive: Array) -> Layers:
-        return (jnp.tanh(feedback + drive),)
+    @classmethod
+    def random(  # type: ignore[override]
+        cls, key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int, **settings: Any
+    ) -> Self:
+        shapes = Recurrent.shapes(inputs, hidden, outputs)
+        weights = {name: drawn.T for name, drawn in _first_weights(key, shapes).items()}
+        weights["bias"] += weights.pop("recurrent_bias")
+        return cls(**weights, **settings)
+
+    def unroll(self, inputs: Array, steps: int, state: Array) -> Array:
+        def update(state: Layers, feedback: Array, drive: Array) -> Layers:
+            return (self.relax(state[0], feedback + drive),)
+
+        drives, inputs = (_each(rows, steps) for rows in jax.vmap(self.drive)(inputs))
+        return jax.vmap(self.read)(_recur(update, self.recurrent.T, (state,), drives), inputs)
 
 
 class Lstm(Recurrent):
@@ -205,6 +214,14 @@ class Mtrnn(Recurrent):
         fast = jnp.arange(field.size) < field.size * 5 // 6
         field += (feedback + drive - field) * jnp.where(fast, 1 / 2, 1 / 20).astype(field.dtype)
         return jnp.tanh(field), field
+
+
+def _first_weights(key: PRNGKeyArray, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    """Uniform within plus or minus one over the root of the number of hidden units."""
+    return {
+        name: draws.uniform(draws.subkey(key, index), shape) * shapes["readout"][0] ** -0.5
+        for index, (name, shape) in enumerate(shapes.items())
+    }
 
 
 def _gate(field: Array) -> Array:

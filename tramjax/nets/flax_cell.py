@@ -14,7 +14,7 @@ from tramjax.errors import InputError
 from tramjax.execution import execute
 from tramjax.nets.base import Net, Scores, Sizes
 from tramjax.nets.solvers import Method, Solver
-from tramjax.records import conformed, static
+from tramjax.records import conformed, fixed, static
 
 if TYPE_CHECKING:
     from flax.linen import RNNCellBase
@@ -28,7 +28,7 @@ class CellNet(Net):
 
     params: dict[str, PyTree]
     """What is learnt: the cell's parameters under `cell`, and the `readout`'s."""
-    constants: dict[str, PyTree]
+    constants: dict[str, PyTree] = fixed()
     """The cell's other variable collections, which stay as they were made."""
     cell: "RNNCellBase" = static()
     inputs: int = static()
@@ -83,7 +83,8 @@ class CellNet(Net):
         variables = {"params": self.params["cell"], **self.constants}
         x, seeds = drive[: self.inputs].reshape(shape), drive[self.inputs :]
         apply = functools.partial(_apply_seeded, self.cell, seeds) if is_random else self.cell.apply
-        state, output = apply(variables, state, x)
+        with jax.default_matmul_precision("highest"):  # as in our own nets, on an accelerator too
+            state, output = apply(variables, state, x)
         return state, _features(output)
 
     def advance(self, state: PyTree, drive: Array) -> tuple[PyTree, Scores]:
@@ -95,9 +96,6 @@ class CellNet(Net):
 
     def solver(self) -> Solver:
         return Solver(settling=self.settling, horizon=self.horizon, tolerance=self.tolerance)
-
-    def map_weights(self, function: Callable[..., Array], *others: Self) -> Self:
-        return self.replace(params=jax.tree.map(function, *(n.params for n in (self, *others))))
 
     def settings(self) -> dict[str, Any]:
         """A file holds no code, so it has only a reminder of the cell."""

@@ -1,6 +1,5 @@
 """Recurrent sign neurons whose fields leak: the net for sequences of measurements."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -15,7 +14,7 @@ from tramjax.errors import InputError, check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import MAX_NEURONS, Net, Scores, Sizes, check_size, sign, soft_sign
 from tramjax.nets.stationary import hidden_states
-from tramjax.records import Record, static
+from tramjax.records import Record, fixed, static
 
 MAX_SHIFT = 12
 MAX_TAPS = 64
@@ -42,7 +41,7 @@ class LeakyNet(Net):
         scores = readout mean + direct x + offset
 
     A neuron whose shift is 0 is the paper's. Fields and means start at 0, and the centre stands
-    for the samples before the first. No gradient changes the centre, whitening or pooling.
+    for the samples before the first.
     """
 
     input: Float[Array, "hidden taps channels"]
@@ -52,10 +51,10 @@ class LeakyNet(Net):
     offset: Float[Array, " outputs"]
     direct: Float[Array, "outputs taps channels"] | None = None
     """Only real outputs read the samples themselves."""
-    centre: Float[Array, " channels"]
-    whitening: Float[Array, "taps*channels taps*channels"]
+    centre: Float[Array, " channels"] = fixed()
+    whitening: Float[Array, "taps*channels taps*channels"] = fixed()
     """Eq. 22 learns slowly from inputs that are much alike, as a channel's taps are."""
-    pooling: Float[Array, ""]
+    pooling: Float[Array, ""] = fixed()
     """A whole number: the outputs read the mean state of about 2^pooling steps."""
     slowest: int = static(default=3)
     """The neurons have shifts of 0, 1, ... `slowest`, in equal shares."""
@@ -165,10 +164,6 @@ class LeakyNet(Net):
     def states(self, inputs: Array) -> Float[Array, "steps hidden"]:
         """Each neuron's state at each step of one sequence."""
         return sign(hidden_states(self, jnp.float32(inputs)).fields)
-
-    def map_weights(self, function: Callable[..., Array], *others: Self) -> Self:
-        fixed = {"centre": self.centre, "whitening": self.whitening, "pooling": self.pooling}
-        return jax.tree.map(function, self, *others).replace(**fixed)
 
     def shifted(self, offsets: ArrayLike) -> Self:
         return self.replace(offset=self.offset + offsets)

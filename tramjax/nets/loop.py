@@ -51,12 +51,17 @@ def feed_back(
 
 
 @jax.jit(static_argnums=2)
-def rollout(
-    net: "Net", start: ArrayLike, steps: int, cue: ArrayLike = 0
-) -> Float[Array, "steps+1 coordinates"]:
-    """`start`, and the points that follow it under one cue."""
+def rollout(net: "Net", x: Any, steps: int, cue: ArrayLike = 0) -> Float[Array, "steps+1 values"]:
+    """The free run of a net that is given `x` and then left alone, with a row for each step from 0.
+
+    A row holds what the net feeds back to itself. If it settles, that is its state, and `x` stays
+    clamped. If it reads sequences, that is its next input, which its first outputs give.
+    """
     check_range("steps", steps, 0, MAX_STEPS)
-    first = jnp.asarray(start, jnp.float32)
+    if net.head.settles:
+        drive, start = net.drive(x), net.first_state()
+        return lax.scan(lambda now, _: (net.advance(now, drive)[0], now), start, None, steps + 1)[1]
+    first = jnp.asarray(x, jnp.float32)
     # A kernel can't be empty, so it takes one step too many.
     return jnp.vstack([first, feed_back(net, first, jnp.full(steps + 1, cue))[:-1, :-1]])
 

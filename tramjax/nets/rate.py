@@ -1,21 +1,27 @@
-"""Smooth neurons with a time constant: the net of the papers on online learning."""
+"""The one tanh RNN, which every smooth rule trains on sequences, and the echo state net."""
 
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import matvec
 from tramjax.errors import check_choice, check_range
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
-from tramjax.nets.weights import ACTIVATIONS, Activation
-from tramjax.records import static
+from tramjax.nets.weights import ACTIVATIONS, Activation, Mask, split_mask
+from tramjax.records import fixed, static
+
+Drive = tuple[Array, Array]
+"""The part of the fields that the input gives, and that input."""
 
 
 class RateNet(Net):
-    """h(t) = (1 - 1/tau) h(t - 1) + f(W h(t - 1) + U x(t) + b) / tau, and the outputs read h(t).
+    """Smooth neurons with a time constant, under a linear readout.
+
+        h(t) = (1 - 1/tau) h(t - 1) + f(recurrent h(t - 1) + input x(t) + bias) / tau
+        scores = readout h(t) + direct x(t) + offset
 
     Its matrices are kept apart, since a gradient through slices of one is ten times slower.
     """
@@ -25,11 +31,14 @@ class RateNet(Net):
     bias: Float[Array, " hidden"]
     readout: Float[Array, "outputs hidden"]
     offset: Float[Array, " outputs"]
+    direct: Float[Array, "outputs inputs"] | None = None
+    """The skip connection, if there is one."""
+    start: Float[Array, " hidden"] | None = fixed(default=None)
+    """h(0), where that is not 0."""
     activation: Activation = static(default="tanh")
     tau: float = static(default=1.0)
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "rate"
-    fewest_hidden: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         check_choice("activation", self.activation, ACTIVATIONS)
@@ -45,11 +54,11 @@ class RateNet(Net):
         outputs: int,
         input_scale: ArrayLike = 1.0,
         recurrent_scale: ArrayLike | None = None,
+        skip: bool = False,
         **settings: Any,
     ) -> Self:
         """Weights uniform within plus or minus their scale. By default W has a radius near 1."""
         check_size(inputs, hidden, outputs)
-        check_range("hidden", hidden, cls.fewest_hidden)
         drawn = draws.uniform(key, (hidden, hidden + inputs + 1 + outputs))
         own, outer, readout = jnp.split(drawn, [hidden, hidden + inputs + 1], axis=1)
         outer *= jnp.float32(input_scale)
@@ -60,6 +69,7 @@ class RateNet(Net):
             bias=outer[:, -1],
             readout=readout.T / hidden**0.5,
             offset=jnp.zeros(outputs, jnp.float32),
+            direct=jnp.zeros((outputs, inputs), jnp.float32) if skip else None,
             **settings,
         )
 
@@ -71,62 +81,81 @@ class RateNet(Net):
     def sizes(self) -> Sizes:
         return Sizes(self.input.shape[-1], self.hidden, self.offset.shape[-1])
 
-    def first_state(self) -> Array:
-        return jnp.zeros_like(self.bias)
+    def first_state(self) -> PyTree:
+        return jnp.zeros_like(self.bias) if self.start is None else self.start
 
-    def drive(self, x: Array) -> Array:
-        return matvec(self.input, x) + self.bias
+    def drive(self, x: Array) -> Drive:
+        return matvec(self.input, x) + self.bias, x
 
-    def features(self, state: Array, drive: Array) -> tuple[Array, Array]:
-        """The next state, and what the readout reads of it."""
-        rates = ACTIVATIONS[self.activation][0](matvec(self.recurrent, state) + drive)
-        state = (1 - 1 / self.tau) * state + rates / self.tau
-        return state, state
+    def relax(self, state: Array, field: Array) -> Array:
+        """The next state, which moves 1/tau of the way to f(field)."""
+        rates = ACTIVATIONS[self.activation][0](field)
+        return rates if self.tau == 1 else (1 - 1 / self.tau) * state + rates / self.tau
 
-    def advance(self, state: Array, drive: Array) -> tuple[Array, Scores]:
-        state = self.features(state, drive)[0]
-        return state, matvec(self.readout, state) + self.offset
+    def features(self, state: PyTree, drive: Drive) -> tuple[PyTree, Array]:
+        """The next state, and what the outputs read: that state, and the skip connection's x."""
+        state = self.relax(state, matvec(self.recurrent, state) + drive[0])
+        return state, state if self.direct is None else jnp.append(state, drive[1])
+
+    def advance(self, state: PyTree, drive: Drive) -> tuple[PyTree, Scores]:
+        state, features = self.features(state, drive)
+        return state, self.read(features[: self.hidden], features[self.hidden :])
+
+    def read(self, rates: Array, x: Array) -> Scores:
+        scores = matvec(self.readout, rates) + self.offset
+        return scores if self.direct is None else scores + matvec(self.direct, x)
 
     def with_readout(self, weights: Array, bias: Array) -> Self:
-        return self.replace(readout=weights, offset=bias)
+        readout, direct = jnp.split(weights, [self.hidden], axis=1)
+        return self.replace(readout=readout, direct=direct if direct.size else None, offset=bias)
+
+    def shifted(self, offsets: Array) -> Self:
+        return self.replace(offset=self.offset + offsets)
+
+    def masked(self, mask: Mask | None) -> Self:
+        """The mask is as for `Weights`. Its columns for the outputs are not used."""
+        if mask is None:
+            return self
+        (between, from_inputs), h = split_mask(mask, self.sizes), self.hidden
+        return self.replace(
+            recurrent=jnp.where(between[:h, :h], self.recurrent, 0),
+            input=jnp.where(from_inputs[:h], self.input, 0),
+            readout=jnp.where(between[h:, :h], self.readout, 0),
+            direct=None if self.direct is None else jnp.where(from_inputs[h:], self.direct, 0),
+        )
+
+    def matrix(self) -> Float[Array, "neurons neurons+inputs+1"]:
+        """All the weights, laid out as `Weights.matrix` has them."""
+        inputs, _, outputs = self.sizes
+        direct = jnp.zeros((outputs, inputs)) if self.direct is None else self.direct[:, :inputs]
+        between = jnp.pad(jnp.vstack([self.recurrent, self.readout]), ((0, 0), (0, outputs)))
+        biases = jnp.append(self.bias, self.offset)
+        return jnp.column_stack([between, jnp.vstack([self.input, direct]), biases])
 
 
 class EchoNet(RateNet):
-    """An echo state net whose outputs also read the latest inputs, its taps.
+    """An echo state net, whose skip connection reads several of the latest inputs, its taps.
 
     With no neurons, it is a linear autoregression.
     """
 
-    direct: Float[Array, "outputs taps*inputs"]
-    gains: Float[Array, " taps"]
+    gains: Float[Array, " taps"] = fixed()
     """By which each tap is multiplied: the larger, the less a ridge holds its weight back."""
     taps: int = static(default=1)
     kind: ClassVar[str] = "echo"
-    fewest_hidden: ClassVar[int] = 0
 
     @classmethod
     def random(  # type: ignore[override]
         cls, key: PRNGKeyArray, *, inputs: int, outputs: int, taps: int = 1, **settings: Any
     ) -> Self:
-        direct = jnp.zeros((outputs, taps * inputs), jnp.float32)
-        settings |= {"taps": taps, "direct": direct, "gains": jnp.ones(taps, jnp.float32)}
-        return super().random(key, inputs=inputs, outputs=outputs, **settings)
+        gains = jnp.ones(taps, jnp.float32)
+        net = super().random(key, inputs=inputs, outputs=outputs, gains=gains, **settings)
+        return net.replace(taps=taps, direct=jnp.zeros((outputs, taps * inputs), jnp.float32))
 
-    def first_state(self) -> tuple[Array, Array]:  # type: ignore[override]
+    def first_state(self) -> tuple[Array, Array]:
         return super().first_state(), jnp.zeros((self.taps, self.sizes.inputs), jnp.float32)
 
-    def drive(self, x: Array) -> Array:
-        return x
-
-    def features(self, state: Any, drive: Array) -> tuple[Any, Array]:
-        rates = super().features(state[0], super().drive(drive))[0]
-        line = jnp.vstack([drive[None], state[1][:-1]])
-        return (rates, line), jnp.append(rates, line * self.gains[:, None])
-
-    def advance(self, state: Any, drive: Array) -> tuple[Any, Scores]:
-        state, read = self.features(state, drive)
-        return state, matvec(jnp.hstack([self.readout, self.direct]), read) + self.offset
-
-    def with_readout(self, weights: Array, bias: Array) -> Self:
-        readout, direct = jnp.split(weights, [self.hidden], axis=1)
-        return self.replace(readout=readout, direct=direct, offset=bias)
+    def features(self, state: PyTree, drive: Drive) -> tuple[PyTree, Array]:
+        line = jnp.vstack([drive[1][None], state[1][:-1]])
+        rates, features = super().features(state[0], (drive[0], line * self.gains[:, None]))
+        return (rates, line), features

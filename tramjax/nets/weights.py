@@ -11,11 +11,11 @@ from jaxtyping import Array, ArrayLike, Bool, DTypeLike, Float, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.arrays import matmul, matvec
-from tramjax.errors import InputError, check_choice, check_range
+from tramjax.errors import InputError, check_choice
 from tramjax.nets.answers import Head, Prediction
 from tramjax.nets.base import Net, Sizes, check_size, soft_sign
 from tramjax.nets.solvers import Backward, Method, Settled, Solver, fixed_point
-from tramjax.records import static
+from tramjax.records import fixed, static
 
 Mask = Bool[Array, "neurons neurons+inputs"]
 
@@ -39,7 +39,7 @@ class Weights(Net):
     """`[i, j]` is the weight from neuron j to neuron i."""
     input: Float[Array, "neurons inputs"]
     bias: Float[Array, " neurons"]
-    start: Float[Array, " neurons"]
+    start: Float[Array, " neurons"] = fixed()
     """The state at step 0."""
     outputs: int = static()
 
@@ -84,7 +84,7 @@ class Weights(Net):
         return self.bias.dtype
 
     def first_state(self) -> Array:
-        return lax.stop_gradient(self.start)
+        return lax.stop_gradient(self.start).astype(self.dtype)
 
     def advance(self, state: Array, drive: Array) -> tuple[Array, Array]:
         """Eq. 2."""
@@ -111,17 +111,14 @@ class Weights(Net):
             raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
         super().check()
 
-    def map_weights(self, function: Callable[..., Array], *others: "Weights") -> Self:
-        """Apply a function to `recurrent`, `input` and `bias`, each with the others' like it."""
-        names = ("recurrent", "input", "bias")
-        return self.replace(
-            **{n: function(*(getattr(w, n) for w in (self, *others))) for n in names}
-        )
-
     def shifted(self, offsets: Array) -> Self | None:
         if np.asarray(self.recurrent)[:, self.hidden :].any():  # the outputs feed back
             return None
         return self.replace(bias=self.bias + np.pad(offsets, (self.hidden, 0)))
+
+    def matrix(self) -> Float[Array, "neurons neurons+inputs+1"]:
+        """All the weights, with a column for each neuron, each input and the bias."""
+        return jnp.column_stack([self.recurrent, self.input, self.bias])
 
     def outer(self, change: Array, state: Array, x: Array) -> Self:
         """The weights `change_i v_j`, summed over any leading axes: the form of Eqs. 6 and 22."""
@@ -141,26 +138,22 @@ class Weights(Net):
         """Zero the weights that the mask forbids. Its columns are the neurons, then the inputs."""
         if mask is None:
             return self
-        neurons, inputs = self.input.shape
-        if jnp.shape(mask) != (neurons, neurons + inputs):
-            raise InputError(
-                f"the mask has shape {jnp.shape(mask)}, but this net needs "
-                f"{(neurons, neurons + inputs)}: a row for each neuron, and a column for each "
-                "neuron and then each input"
-            )
+        between, from_inputs = split_mask(mask, self.sizes)
         return self.replace(
-            recurrent=jnp.where(mask[:, :neurons], self.recurrent, 0),
-            input=jnp.where(mask[:, neurons:], self.input, 0),
+            recurrent=jnp.where(between, self.recurrent, 0),
+            input=jnp.where(from_inputs, self.input, 0),
         )
 
 
-def rollout(net: Weights, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:
-    """One pattern's states: row 0 is `net.start`, and row t the state after t steps."""
-    check_range("steps", steps, 0)
-    drive, start = net.drive(x), net.start.astype(net.dtype)
-    return lax.scan(
-        lambda state, _: (net.advance(state, drive)[0], state), start, length=steps + 1
-    )[1]
+def split_mask(mask: Mask, sizes: Sizes) -> list[Array]:
+    """The mask's columns for the neurons, and those for the inputs."""
+    neurons = sizes.hidden + sizes.outputs
+    if jnp.shape(mask) != (needed := (neurons, neurons + sizes.inputs)):
+        raise InputError(
+            f"the mask has shape {jnp.shape(mask)}, but this net needs {needed}: a row for each "
+            "neuron, and a column for each neuron and then each input"
+        )
+    return jnp.split(jnp.asarray(mask), [neurons], axis=1)
 
 
 def connectivity(
@@ -219,10 +212,6 @@ class ContinuousNet(Weights):
     def miss(self, scores: Array, bits: Array) -> Array:
         return self.activate(scores) - self.goal(bits)
 
-    def rollout(self, x: Array, steps: int) -> Float[Array, "steps+1 neurons"]:  # type: ignore[override]
-        """`steps + 1` states of one pattern: row 0 is `start`."""
-        return rollout(self, x, steps)
-
     def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:
         """One pattern's fixed point, differentiable in the weights and in `x`."""
         return fixed_point(
@@ -245,26 +234,21 @@ class ContinuousNet(Weights):
 
 
 class SequenceNet(Weights):
-    """h(t) = f(W h(t - 1) + U x(t) + b), and the outputs read h(t).
+    """Sign neurons along a sequence: h(t) = sign(W h(t - 1) + U x(t) + b), which the outputs read.
 
     Outputs feed nothing back. Unless they are real, they see no input either, so the net is a
     fully recurrent one whose outputs come a step late.
     """
 
-    activation: Literal["sign"] | Activation = static(default="sign")
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "sequence"
 
-    def __post_init__(self) -> None:
-        check_choice("activation", self.activation, ("sign", *ACTIVATIONS))
-
     @property
     def finite(self) -> bool:
-        return self.activation == "sign"
+        return True
 
     def activate(self, field: Array) -> Array:
-        function = soft_sign if self.activation == "sign" else ACTIVATIONS[self.activation][0]
-        return function(field).astype(field.dtype)
+        return soft_sign(field).astype(field.dtype)
 
     def first_state(self) -> Array:
         return super().first_state()[: self.hidden]

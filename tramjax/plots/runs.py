@@ -14,6 +14,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator, PercentFormatter
 from tramjax.analysis.statistics import columns_of
 from tramjax.errors import InputError
 from tramjax.nets.binary import Trajectory
+from tramjax.nets.rate import RateNet
 from tramjax.nets.weights import Weights
 from tramjax.plots.style import COLOURS, line_style, literal
 from tramjax.training.driver import Result
@@ -71,7 +72,7 @@ def success(
 def overview(runs: Runs, title: str) -> Figure:
     """Learning curves, success over seeds, and the best net's weights."""
     several = len(runs.seeds) > 1
-    panels = 1 + several + isinstance(runs.results.net, Weights)
+    panels = 1 + several + isinstance(runs.results.net, Weights | RateNet)
     figure = Figure(figsize=(4.4 * panels, 3.8))  # finding a layout would double the time to draw
     margins = {"left": 0.17 / panels, "right": 1 - 0.12 / panels, "bottom": 0.16, "top": 0.84}
     axes = figure.subplots(1, panels, squeeze=False, gridspec_kw=margins | {"wspace": 0.27})[0]
@@ -79,7 +80,7 @@ def overview(runs: Runs, title: str) -> Figure:
     learning_curves(axes[0], runs.results)
     if several:
         success(axes[1], columns_of(runs))
-    if isinstance(best := runs.best.net, Weights):
+    if isinstance(best := runs.best.net, Weights | RateNet):
         weights(axes[-1], best)
         axes[-1].set_title(f"seed {runs.seeds[runs.best_index]}", fontsize="medium")
     return figure
@@ -124,14 +125,14 @@ def trajectories(
     ax.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def weights(ax: Axes, net: Weights) -> None:
+def weights(ax: Axes, net: Weights | RateNet) -> None:
     """All weights: a row for each neuron, a column for each source."""
-    matrix = np.column_stack([net.recurrent, net.input, net.bias])
+    matrix = np.asarray(net.matrix())
     reach = np.abs(matrix).max() or 1
     image = ax.imshow(
         matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
     )
-    neurons, inputs = net.input.shape
+    neurons, inputs = len(matrix), net.sizes.inputs
     for edge in (net.hidden, neurons, neurons + inputs):
         ax.axvline(edge - 0.5, color="black", linewidth=0.8)
     ax.axhline(net.hidden - 0.5, color="black", linewidth=0.8)
@@ -141,8 +142,8 @@ def weights(ax: Axes, net: Weights) -> None:
     ax.figure.colorbar(image, ax=ax, label="weight")
 
 
-def _neuron_names(net: Weights) -> list[str]:
-    return [f"h{i}" for i in range(net.hidden)] + [f"y{k}" for k in range(net.outputs)]
+def _neuron_names(net: Weights | RateNet) -> list[str]:
+    return [f"h{i}" for i in range(net.hidden)] + [f"y{k}" for k in range(net.sizes.outputs)]
 
 
 def label_ticks(axis: Any, names: list[str]) -> None:

@@ -18,6 +18,13 @@ from tramjax.rules.online.force import Force
 from tramjax.rules.online.loop import OnlineRule
 from tramjax.rules.registry import make_rule
 from tramjax.rules.tram import Tram
+from tramjax.rules.tram.leaky import TramSignals
+from tramjax.rules.tram.paper import TramPaper
+from tramjax.rules.tram.sequences import TramSymbols
+from tramjax.rules.tram.series import TramSeries
+from tramjax.rules.tram.settling import TramLogic, TramMemory
+from tramjax.rules.tram.strings import TramStrings
+from tramjax.rules.tram.tables import TramClassification, TramRegression
 from tramjax.rules.wrappers import Batches, Decay, Noise, Restarts
 
 __all__ = [
@@ -43,7 +50,16 @@ __all__ = [
     "Snap",
     "StraightThrough",
     "Tram",
+    "TramClassification",
     "TramContinuous",
+    "TramLogic",
+    "TramMemory",
+    "TramPaper",
+    "TramRegression",
+    "TramSeries",
+    "TramSignals",
+    "TramStrings",
+    "TramSymbols",
     "TruncatedBptt",
     "Uoro",
     "derivation",

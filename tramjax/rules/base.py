@@ -1,6 +1,6 @@
 """The one interface of learning rules, and what they conclude from a task's sizes."""
 
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from tramjax.arrays import SMALL_MATRIX
 from tramjax.errors import InputError, check_range
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, Sizes
-from tramjax.records import Record, static
+from tramjax.records import Record, Tree, altered, static
 from tramjax.tasks.base import Examples, Task
 
 MAX_ITERATIONS = 2**30
@@ -19,6 +19,10 @@ TaskT = TypeVar("TaskT", bound=Task)
 """The tasks that a rule is written for, as in `class Mine(Rule[Patterns])`."""
 
 MAX_STORED_VALUES = 2**28
+
+TUNED: Any = None
+"""The default of a setting that depends on the task. The rule's `options` fills it in."""
+Settings = dict[str, PyTree]
 
 
 class Cost(Record):
@@ -74,9 +78,12 @@ class Rule(Record, Generic[TaskT]):
     """The kinds of task that the rule can learn."""
     needs: ClassVar[str | None] = "a net of its own"
     """What the rule asks of a net; None if any Flax cell will do."""
+    lacks: ClassVar[tuple[str, ...]] = ()
+    """Fields that the rule inherits, and has no use for."""
 
     def __new__(cls, *_: object, **settings: object) -> Self:
-        if "cell" in settings and "cell" not in cls.__dataclass_fields__:
+        has_cell = "cell" in cls.__dataclass_fields__ and "cell" not in cls.lacks
+        if settings.get("cell") is not None and not has_cell:
             raise InputError(
                 f"{cls.__name__} needs {cls.needs}, so it can't take a cell: "
                 "`tramjax rules` shows which rules can"
@@ -95,6 +102,14 @@ class Rule(Record, Generic[TaskT]):
         """The net that a state stands for. By default the state is it, or has it as `net`."""
         return getattr(state, "net", state)
 
+    def options(self, task: TaskT) -> Any:
+        """The rule, with every setting that it takes on this task filled in."""
+        return self
+
+    def settings(self, task: TaskT) -> Settings:
+        """Those that it runs with, by name, for a summary."""
+        return {name: v for name, v in vars(self.options(task)).items() if v is not None}
+
     def budget(self, task: TaskT) -> Budget:
         """The budget to use where the caller gives none."""
         return Budget()
@@ -112,6 +127,10 @@ class Rule(Record, Generic[TaskT]):
         is_open = hidden is not None and getattr(self, "hidden", 0) is None
         return self.replace(hidden=hidden) if is_open else self
 
+    def suited_to(self, net: Net) -> Self:
+        """The rule for a run that starts from this net."""
+        return self.sized(net.sizes.hidden)
+
     def loss_at(self, net: Net, task: TaskT, key: PRNGKeyArray) -> Array:
         """What the rule tries to lower, for the history. By default it is the task's error."""
         return task.error(net, key)
@@ -121,13 +140,18 @@ class Rule(Record, Generic[TaskT]):
         return task.error(self.net(state), key)
 
 
+def filled(rule: Tree, defaults: Settings) -> Tree:
+    """The rule, with these in place of the settings that it leaves as None."""
+    return altered(rule, {k: v for k, v in defaults.items() if vars(rule).get(k, 0) is None})
+
+
 def sizes_for(task: Examples, hidden: int | None) -> Sizes:
     inputs, outputs = task.widths
     return Sizes(inputs, task.enough_hidden if hidden is None else hidden, outputs)
 
 
 def weight_count(task: Examples, hidden: int | None) -> int:
-    """Of a fully connected net, thresholds aside."""
+    """The weights of a fully connected net, thresholds aside."""
     inputs, hidden, outputs = sizes_for(task, hidden)
     return (hidden + outputs) * (hidden + outputs + inputs)
 

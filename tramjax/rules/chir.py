@@ -15,16 +15,24 @@ from tramjax.nets.base import MAX_NEURONS, Net, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.weights import connectivity
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, Rule, check_fits, fastest_form, sizes_for
-from tramjax.rules.defaults import chosen, filled, tuned
-from tramjax.rules.tram.procedure import Fitted, Restarting
-from tramjax.rules.wrappers import Restarts
+from tramjax.rules.base import (
+    TUNED,
+    Budget,
+    Cost,
+    Rule,
+    check_fits,
+    fastest_form,
+    filled,
+    sizes_for,
+)
+from tramjax.rules.defaults import LOGIC
+from tramjax.rules.wrappers import Attempt
 from tramjax.tasks.patterns import Patterns
 
 Layer = Array  # a row for each neuron; its last column is the threshold
 
 
-class Chir(Restarting[Patterns]):
+class Chir(Rule[Patterns]):
     """TRAM's feed-forward predecessor: one hidden layer, with whole-number weights.
 
     An iteration fits the outputs to the hidden states, flips hidden bits of the patterns that
@@ -33,11 +41,11 @@ class Chir(Restarting[Patterns]):
 
     hidden: int | None = static(default=None)
     """Hidden neurons; by default as many as TRAM takes."""
-    hidden_sweeps: int | None = None
+    hidden_sweeps: int = TUNED
     """I12: the most sweeps that fit the hidden layer."""
-    output_sweeps: int | None = None
+    output_sweeps: int = TUNED
     """I23: the most sweeps that fit the outputs."""
-    restart_after: int | None = None
+    restart_after: int = TUNED
     """Draw new weights after this many iterations without fewer wrong patterns; 0 for never."""
     needs: ClassVar[str | None] = "two layers of sign neurons"
 
@@ -46,12 +54,7 @@ class Chir(Restarting[Patterns]):
         check_settings(self, sweeps | {"hidden": (1, MAX_NEURONS - 1), "restart_after": (0, 10**9)})
 
     def options(self, task: Patterns) -> Self:
-        """The rule, with every setting that it takes on this task filled in."""
-        return filled(self, tuned("chir", task))
-
-    def chain(self, task: Patterns) -> Rule:
-        own = self.options(task)
-        return Restarts(rule=own.attempt(), after=chosen(own.restart_after))
+        return filled(self, LOGIC["chir"] | {"hidden": task.enough_hidden})
 
     def budget(self, task: Patterns) -> Budget:
         return Budget(iterations=2000 if task.family == "logic" else 30)
@@ -59,16 +62,18 @@ class Chir(Restarting[Patterns]):
     def execution(self, task: Patterns) -> Execution:
         return fastest_form(task, self.hidden)
 
-    def begin(self, key: PRNGKeyArray, task: Patterns, net: Net | None) -> Fitted[BinaryNet]:
+    def init(self, key: PRNGKeyArray, task: Patterns, net: Net | None = None) -> Attempt:
         shape = sizes_for(task, self.hidden)._asdict()
         new = BinaryNet.random(key, **shape, start=-1, head=task.head).map_weights(sign)
         if net is not None:
             check_fits(net, new)
             new = cast(BinaryNet, net)
-        return Fitted.begin(new.masked(connectivity("layered", **shape)), None)
+        return Attempt.begin(new.masked(connectivity("layered", **shape)))
 
-    def learn(self, key: PRNGKeyArray, state: Fitted, task: Patterns) -> tuple[Fitted, Cost]:
-        net, keys = state.net, [draws.subkey(key, i) for i in range(4)]
+    def step(self, key: PRNGKeyArray, state: Attempt, task: Patterns) -> tuple[Attempt, Cost]:
+        self = self.options(task)
+        state, restarts = state.renewed(key, self.restart_after, lambda k: self.init(k, task).net)
+        net, keys = state.inner, [draws.subkey(key, i) for i in range(4)]
         h, x, y = net.hidden, task.inputs, task.targets
         first = jnp.column_stack([net.input[:h], net.bias[:h]])
         second = jnp.column_stack([net.recurrent[h:, :h], net.bias[h:]])
@@ -77,9 +82,7 @@ class Chir(Restarting[Patterns]):
         def fit_output(second: Layer, p: Array) -> tuple[Layer, Array]:
             return _perceptron(second, row(table, p), row(y, p))
 
-        second, wrong, outer = _sweeps(
-            keys[1], task, chosen(self.output_sweeps), fit_output, second
-        )
+        second, wrong, outer = _sweeps(keys[1], task, self.output_sweeps, fit_output, second)
         table, flips = lax.map(
             lambda p: _choose(draws.subkey(keys[2], p), second, row(table, p), row(y, p)),
             jnp.arange(len(x), dtype=jnp.int32),
@@ -92,7 +95,7 @@ class Chir(Restarting[Patterns]):
             target = jnp.where(right, actual, row(table, p))  # a right pattern adopts its state
             return (_perceptron(first, row(x, p), target)[0], with_row(table, p, target)), ~right
 
-        most = jnp.where(wrong > 0, chosen(self.hidden_sweeps), 0)
+        most = jnp.where(wrong > 0, self.hidden_sweeps, 0)
         (first, _), _, inner = _sweeps(keys[3], task, most, fit_hidden, (first, table))
         net = net.replace(
             input=net.input.at[:h].set(first[:, :-1]),
@@ -103,7 +106,7 @@ class Chir(Restarting[Patterns]):
         updates = (outer.presentations + flipped) * net.outputs
         updates += inner.presentations * net.bias.size
         rest = Cost(learning_steps=flipped, neuron_updates=updates + h * tally(task.mask))
-        return state.after(net, wrong), outer + inner + rest
+        return state.after(net, wrong), outer + inner + rest + restarts
 
 
 def _layer(weights: Layer, sources: Array) -> Array:

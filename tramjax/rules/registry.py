@@ -19,7 +19,7 @@ from tramjax.rules.gradient.settled import (
 from tramjax.rules.gradient.unrolled import Bptt, StraightThrough
 from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
 from tramjax.rules.online.force import Force
-from tramjax.rules.tram import Tram
+from tramjax.rules.tram.rule import PROCEDURES, Tram
 
 RULES: dict[str, type[Rule]] = {
     "tram": Tram,
@@ -39,7 +39,8 @@ RULES: dict[str, type[Rule]] = {
     "straight-through": StraightThrough,
     "chir": Chir,
 }
-
+NAMED = RULES | {procedure.name: procedure for procedure in PROCEDURES}
+"""With TRAM's procedures, of which `tram` picks one."""
 
 CELL_FEATURES = 16
 
@@ -50,8 +51,8 @@ def make_rule(name: str, /, **settings: PyTree) -> Rule:
     A `cell` or a `loss` may be named in that way too. A cell's class is called with `hidden`.
     """
     if ":" not in name:
-        check_choice("the rule", name, [*RULES, "module:Name"])
-    return configured(imported(name) if ":" in name else RULES[name], settings, name)
+        check_choice("the rule", name, [*NAMED, "module:Name"])
+    return configured(imported(name) if ":" in name else NAMED[name], settings, name)
 
 
 def configured(rule: Rule | Callable[..., Rule], settings: dict[str, PyTree], name: str) -> Rule:

@@ -25,7 +25,7 @@ from tramjax.errors import InputError, check_choice, check_names, check_range, c
 from tramjax.execution import Execution
 from tramjax.files import PathLike, read_text
 from tramjax.rules.base import Budget, Rule
-from tramjax.rules.registry import RULES, configured, make_rule
+from tramjax.rules.registry import NAMED, configured, make_rule
 from tramjax.tasks.base import Task
 from tramjax.training.driver import TaskSource, checked_rule, full_budget, task_of
 from tramjax.training.seeds import MAX_SEEDS, train_seeds
@@ -236,5 +236,5 @@ def named_rule(name: Any, settings: dict[str, Any]) -> Rule:
     if not isinstance(name, str) or name == "fit":
         return configured(tj.traces.Fit if name == "fit" else name, settings, name_of(name))
     if ":" not in name:
-        check_choice("the rule", name, [*RULES, "fit", "module:Name"])
+        check_choice("the rule", name, [*NAMED, "fit", "module:Name"])
     return make_rule(name, **settings)

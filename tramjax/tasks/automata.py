@@ -145,7 +145,7 @@ class Language(Sequences):
         error = super().error(net)
         return lax.cond(error > 0, lambda: error, lambda: jnp.float32(UNPROVED) * beyond())
 
-    def lesson(self, key: PRNGKeyArray, net: Net) -> Self:
+    def training_set(self, key: PRNGKeyArray, net: Net) -> Self:
         """What to train on now: a few strings are made to begin with the net's shortest mistake."""
         if not net.finite:
             return self

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +16,46 @@ from tramjax.nets.answers import Head, Prediction, When
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
 
-Family = Literal["logic", "samples", "sequences", "memories"]
+Family = Literal["logic", "samples", "sequences", "streams", "memories", "traces"]
 MOST_HIDDEN = 128
 
 LossName = Literal["squared", "cross-entropy"]
 Loss = Callable[[Array, PyTree], Array]
 
 
-class Task(Protocol):
-    """Data that can judge a net. An error of 0 means solved."""
+class Task(Record):
+    """Data that can judge a net. These members are all that the driver asks of it."""
+
+    goal = cast(Any, 0.0)
+    """The error at or under which a net has solved the task."""
+    is_fresh: ClassVar[bool] = False
+    """Whether `training_set` draws new examples, so that a net never meets the same ones twice."""
 
     @property
-    def kind(self) -> str: ...
+    def kind(self) -> str:
+        """What a rule must list in its `takes`."""
+        raise NotImplementedError
 
-    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]: ...
+    @property
+    def family(self) -> Family:
+        """Whose defaults suit it. Logic is to be fitted exactly; from the rest, nets generalise."""
+        return "logic"
+
+    @property
+    def measure(self) -> str:
+        """What the error is, in words."""
+        return "error"
+
+    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
+        raise NotImplementedError
+
+    def training_set(self, key: PRNGKeyArray, net: Net) -> Self:
+        """What this net should learn from in one iteration."""
+        return self
+
+    def adapted(self, rule: Any) -> Any:
+        """The rule in the form that learns this task."""
+        return rule
 
 
 class Episodes(Record):
@@ -62,7 +88,7 @@ class Episodes(Record):
         return jax.tree.map(lambda s: jnp.broadcast_to(s, (len(self.inputs), *s.shape)), first)
 
 
-class Examples(Record):
+class Examples(Task):
     """Base of the tasks whose arrays have a row for each example.
 
     A subclass has `inputs`, `targets`, `mask`, `groups` and `real`, as `Patterns` does.
@@ -106,13 +132,8 @@ class Examples(Record):
             )
 
     @property
-    def kind(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def family(self) -> Family:
-        """Whose defaults suit it. Logic is to be fitted exactly; from samples, nets generalise."""
-        raise NotImplementedError
+    def measure(self) -> str:
+        return "mean squared error" if self.head.real else "share wrong"
 
     @property
     def enough_hidden(self) -> int:
@@ -139,20 +160,28 @@ class Examples(Record):
         raise NotImplementedError
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The share of answers that are wrong; for real targets, the mean squared error.
-
-        It is 1 if no answer counts.
-        """
+        """The weighted mean of `answer_errors`. It is 1 if no answer counts."""
         self.check_net(net)
         if (has := net.sizes.outputs) != (needs := self.widths[1]):
             raise InputError(f"the task needs a net with outputs={needs}, and this one has {has}")
         prediction, targets, counts = self.answers(net, key)
-        if self.head.real:
-            each = ((prediction.scores - targets) ** 2).mean(axis=-1)
-        else:
-            each = ~is_right(prediction, targets, self.head)
+        each = self.answer_errors(prediction, targets)
         total = _total(jnp.where(counts, counts * each, False))
         return jnp.where(counts.any(), total / _total(counts), 1)
+
+    def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
+        """Whether each answer is wrong; for real targets, its mean squared error."""
+        if self.head.real:
+            return ((prediction.scores - targets) ** 2).mean(axis=-1)
+        return ~is_right(prediction, targets, self.head)
+
+    def answer_losses(self, prediction: Prediction, targets: Array) -> Array:
+        """One loss by which to compare rules: a column's squared error, or its cross-entropy."""
+        if self.head.real:
+            return Examples.answer_errors(self, prediction, targets)
+        entropy = functools.partial(cross_entropy, groups=self.groups)
+        summed = jnp.vectorize(entropy, signature="(n),(n)->()")(prediction.scores, targets)
+        return summed / len(self.groups)
 
     def episodes(self, steps: int, scored: int) -> Episodes:
         """Of one part. A net that should settle runs for `steps`, of which the last are scored."""
@@ -207,27 +236,6 @@ def loss_for(task: Examples, net: Net, chosen: LossName | Loss | None) -> Loss:
     if (chosen or ("cross-entropy" if max(head.groups) > 1 else net.bit_loss)) == "squared":
         return lambda scores, targets: half_square(net.miss(scores, targets))
     return functools.partial(cross_entropy, groups=head.groups)
-
-
-def mean_loss(task: Examples, net: Net) -> Array:
-    """One measure for all rules: the squared error of a real target, or a column's cross-entropy.
-
-    It is NaN for bits and classes under a net that isn't smooth, whose scores are no logits.
-    """
-    if getattr(task.parts[0], "error_is_loss", False):
-        return task.error(net)
-    if not (task.head.real or net.smooth):
-        return jnp.float32(np.nan)
-    groups, losses, weights = task.head.groups, [], []
-    for part in task.parts:
-        prediction, targets, counts = part.answers(net, None)
-        scores, targets = (a.reshape(-1, sum(groups)) for a in (prediction.scores, targets))
-        entropy = jax.vmap(functools.partial(cross_entropy, groups=groups))
-        losses.append(
-            2 * half_square(scores - targets) if task.head.real else entropy(scores, targets)
-        )
-        weights.append(counts.ravel())
-    return weighted_mean(jnp.concatenate(losses), jnp.concatenate(weights)) / len(groups)
 
 
 def half_square(miss: Array) -> Array:

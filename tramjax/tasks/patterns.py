@@ -113,7 +113,7 @@ def arrays(
     if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y) or not (x.size and y.size):
         raise InputError(
             f"inputs of shape {x.shape} and targets of shape {y.shape} don't pair up: "
-            "give one row of each for every pattern, and at least one pattern"
+            "give one row of each for every pattern, with at least one input and one pattern"
         )
     if not np.isfinite(x).all():
         bad = np.flatnonzero(~np.isfinite(x).all(axis=1))[0]
@@ -278,6 +278,7 @@ class Memories(Patterns):
     kind: ClassVar[str] = "memories"
     family: ClassVar[Family] = "memories"
     enough_hidden: ClassVar[int] = 0
+    is_fresh: ClassVar[bool] = True
 
     def answers(self, net: Net, key: PRNGKeyArray | None) -> tuple[Prediction, Array, Array]:
         return net.predict(self.inputs, start=self.starts), self.targets, self.counts
@@ -285,7 +286,7 @@ class Memories(Patterns):
     def episodes(self, steps: int, scored: int) -> Episodes:
         return super().episodes(steps, scored).replace(starts=self.starts)
 
-    def lesson(self, key: PRNGKeyArray, net: Net | None = None) -> Self:
+    def training_set(self, key: PRNGKeyArray, net: Net | None = None) -> Self:
         """The task with new damage, so that no net can learn the copies by heart."""
         luck = draws.uniform(key, self.targets.shape)
         flipped = jax.vmap(lambda row: largest(row, self.flips))(luck) & ~self.whole[:, None]
@@ -328,4 +329,4 @@ def associative_memory(
         starts=targets,
         whole=jnp.arange(len(targets)) < len(stored),
         flips=round(damage * stored.shape[1]),
-    ).lesson(jax.random.key(seed))
+    ).training_set(jax.random.key(seed))

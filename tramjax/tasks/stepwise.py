@@ -43,7 +43,10 @@ class Sequences(Examples):
     for real targets, and 0 for sequences of bits, pulses or symbols."""
     one_target: ClassVar[bool] = False
     """Whether `targets` has one step, which holds for all."""
-    family: ClassVar[Family] = "sequences"
+
+    @property
+    def family(self) -> Family:
+        return "streams" if self.measured else "sequences"
 
     @property
     def measured(self) -> bool:
@@ -104,8 +107,13 @@ def sequences(
     >>> task.lengths.tolist(), task.scored.sum().item()
     ([3, 1], 3)
     """
-    if len(inputs) != len(targets) or not len(inputs):
+    if inputs is not None and (len(inputs) != len(targets) or not len(inputs)):
         raise InputError("give inputs and targets for each sequence, and at least one sequence")
+    if inputs is None or np.shape(inputs[0])[1:] == (0,):
+        raise InputError(
+            "a task needs at least one input: for a net that is to run by itself, give it 0.0 at "
+            "every step"
+        )
     if is_traced(inputs, targets):
         return _traced(jnp.asarray(inputs), jnp.asarray(targets), classes, real)
     xs, ys = [], []
@@ -245,9 +253,10 @@ NEAR = 0.2
 class _HeldValues(Sequences):
     """A net whose signs alone are right may still drift, and so have no fixed points to show."""
 
-    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        near = (jnp.abs(net.predict(self.inputs, key).scores - self.targets) <= NEAR).all(axis=-1)
-        return jnp.float32(tally(self.scored & ~near)) / tally(self.scored)
+    measure: ClassVar[str] = "share wrong"
+
+    def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
+        return ~(jnp.abs(prediction.scores - targets) <= NEAR).all(axis=-1)
 
 
 def memory_bits(
@@ -332,6 +341,10 @@ class Ragged(Examples):
     @property
     def family(self) -> Family:
         return self.buckets[0].family
+
+    @property
+    def measure(self) -> str:
+        return self.buckets[0].measure
 
     @property
     def enough_hidden(self) -> int:

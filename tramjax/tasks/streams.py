@@ -8,13 +8,14 @@ from typing import Any, ClassVar, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from tramjax import draws
 from tramjax.errors import InputError, check_range
+from tramjax.nets.answers import Prediction
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
-from tramjax.tasks.base import Examples, cross_entropy, weighted_mean
+from tramjax.tasks.base import Examples, cross_entropy
 from tramjax.tasks.stepwise import MAX_VALUES, Sequences
 from tramjax.tasks.stepwise import sequences as from_sequences
 
@@ -26,12 +27,13 @@ class _Fresh(Record):
     """Added to a task's own class, so that every rule takes it for what it is."""
 
     draw: Draw = static()
+    is_fresh: ClassVar[bool] = True
 
-    def lesson(self, key: PRNGKeyArray, net: Net | None = None) -> Examples:
+    def training_set(self, key: PRNGKeyArray, net: Net | None = None) -> Examples:
         """New examples. What can't be told from traced arrays is as in the first draw."""
         new = self.draw(key)
         known = {name: getattr(self, name) for name in {"discrete", "duration"} & vars(new).keys()}
-        return _fresh_class(cast(Any, type(new)))(**vars(new) | known, draw=self.draw)
+        return renewed_by(self.draw, new.replace(**known))
 
 
 @functools.cache
@@ -80,6 +82,11 @@ def fresh(
             "fresh calls its function inside compiled code: draw with jax.random and jax.numpy, "
             "in arrays of a fixed shape"
         ) from error
+    return renewed_by(draw, first)
+
+
+def renewed_by(draw: Draw, first: Examples) -> Examples:
+    """The task `first`, with a new one from `draw` as each training set."""
     return _fresh_class(cast(Any, type(first)))(**vars(first), draw=draw)
 
 
@@ -103,25 +110,23 @@ class Probabilities(Sequences):
     is kept as 2 p - 1, between the two values of a bit.
     """
 
-    error_is_loss: ClassVar[bool] = True
+    measure: ClassVar[str] = "cross-entropy"
     enough_hidden: ClassVar[int] = 32
 
     @property
     def kind(self) -> str:
         return super().kind if self.real else "probabilities"
 
-    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """In nats for each step and output. A real score is clipped to within 0.001 of 0 and 1."""
-        self.check_net(net)
-        prediction, targets, counts = self.answers(net, key)
+    def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
+        """In nats for each output. A real score is clipped to within 0.001 of 0 and 1."""
         logits = prediction.scores
         if self.real:
             clipped = logits.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
             logits, targets = jax.scipy.special.logit(clipped), 2 * targets - 1
-        each = jax.vmap(jax.vmap(functools.partial(cross_entropy, groups=self.groups)))(
-            logits, targets
-        )
-        return weighted_mean(each, counts) / len(self.groups)
+        entropy = functools.partial(cross_entropy, groups=self.groups)
+        return jax.vmap(jax.vmap(entropy))(logits, targets) / len(self.groups)
+
+    answer_losses = answer_errors
 
 
 def probabilities(

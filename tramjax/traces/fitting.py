@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import when
@@ -15,11 +15,13 @@ from tramjax.execution import Execution
 from tramjax.nets.base import KINDS, Net, is_net_class
 from tramjax.nets.leaky import LeakyNet
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule, check_fits
-from tramjax.rules.gradient.base import Descending, Descent, GradientRule
+from tramjax.rules.base import TUNED, Budget, Cost, Rule, Settings, check_fits, filled
+from tramjax.rules.gradient.base import GradientRule
 from tramjax.rules.gradient.unrolled import Bptt
 from tramjax.rules.tram import Tram
-from tramjax.rules.tram.leaky import SOLVED_BATCHES, Leaky, Stretches, Walking
+from tramjax.rules.tram.leaky import TramSignals
+from tramjax.rules.wrappers import with_net
+from tramjax.tasks.streams import renewed_by
 from tramjax.traces.trace import Drawn, Lesson, shared_squares
 
 ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]
@@ -55,15 +57,14 @@ _UNUSED = {"hidden", "cell", "loss", "noise", "batch", "decay", "restart_after",
 _TRAM_USED = {*WALK, "slowest", "rate", "feedback_rate", "output_rate"}
 
 
-class Epochs(Record):
-    """The state of a fit by gradients."""
-
-    descent: Descending
+class FitState(Record):
+    inner: PyTree
+    """The state of the rule that learns."""
     age: Array
 
     @property
     def net(self) -> Net:
-        return self.descent.net
+        return self.inner.net
 
 
 class Fit(Rule[Drawn]):
@@ -90,18 +91,18 @@ class Fit(Rule[Drawn]):
     its own size."""
     rule: Rule | None = None
     """What learns: by default Bptt(), or Tram() for the model tram."""
-    hidden: int | None = static(default=None)
+    hidden: int = static(default=TUNED)
     """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26; for a
     motion, 48 and 8 for each coordinate. The model tram has twice as many."""
-    epochs: int | None = static(default=None)
+    epochs: int = static(default=TUNED)
     """How many updates."""
-    rate: float | None = None
+    rate: float = TUNED
     """Adam's, or TRAM's eta, at its peak."""
-    noise: float | None = None
+    noise: float = TUNED
     """The deviation of the noise on the input points, which teaches the net to come back."""
-    look_ahead: tuple[int, ...] | None = static(default=None)
+    look_ahead: tuple[int, ...] = static(default=TUNED)
     """Further readouts learn the points this many steps on, which makes the state count turns."""
-    look_ahead_weight: float | None = None
+    look_ahead_weight: float = TUNED
     """Their mean error's weight in the loss."""
 
     def __post_init__(self) -> None:
@@ -117,8 +118,16 @@ class Fit(Rule[Drawn]):
         if self.rule is not None:
             self._check_rule()
 
+    @classmethod
+    def around(cls, rule: Rule) -> Rule:
+        """A rule for sequences, inside a `Fit` that takes over its size and its cell."""
+        if not isinstance(rule, Tram | GradientRule) or "real sequences" not in rule.takes:
+            return rule
+        net = {name: value for name, value in vars(rule).items() if name in ("hidden", "cell")}
+        inner = rule.replace(**dict.fromkeys(net))
+        return cls(rule=inner, model="tram" if rule.needs else "elman", **net)
+
     def options(self, task: Drawn) -> Self:
-        """The rule, with every setting that it takes on this task filled in."""
         hidden = task.enough_hidden if self._takes_size else None
         preset = PRESETS[task.preset] | {"hidden": hidden, "look_ahead_weight": 0.5}
         if self.model == "tram":
@@ -128,34 +137,41 @@ class Fit(Rule[Drawn]):
             preset["hidden"] = 2 * task.enough_hidden
         if self._walks:
             preset |= {"epochs": 1000, "rate": 0.05}
-        return self.replace(**{k: v for k, v in preset.items() if vars(self)[k] is None})
+        return filled(self, preset)
 
-    def init(self, key: PRNGKeyArray, task: Drawn, net: Net | None = None) -> PyTree:
+    def init(self, key: PRNGKeyArray, task: Drawn, net: Net | None = None) -> FitState:
+        self = self.options(task)
         lesson = self._lesson(key, task)
+        rule = self._learner(task, lesson)
         if self.model == "tram":
             new = self._sign_net(key, task, lesson)
             check_fits(net := net or new, new)
-            if self._walks:
-                return Walking.of(jax.tree.map(jnp.float32, net))
-        return Epochs(descent=self._descent(task, lesson).init(key, lesson, net), age=jnp.int32(0))
+        return FitState(inner=rule.init(key, lesson, net), age=jnp.int32(0))
 
-    def step(self, key: PRNGKeyArray, state: PyTree, task: Drawn) -> tuple[PyTree, Cost]:
-        if self._walks:
-            return self._walk(key, state, task)
-        lesson = self._lesson(draws.subkey(key, 2), task)
-        lesson = lesson.noisy(key, self._settings(task)["noise"])
-        descent, cost = self._descent(task, lesson).step(key, state.descent, lesson)
-        is_last = (state.age + 1) % self._settings(task)["epochs"] == 0
+    def step(self, key: PRNGKeyArray, state: FitState, task: Drawn) -> tuple[FitState, Cost]:
+        """One step of the rule that learns, to which the drawing is a task of fresh sequences."""
+        self = self.options(task)
+
+        def draw(key: PRNGKeyArray) -> Lesson:
+            return self._lesson(draws.subkey(key, 2), task).noisy(key, self.noise)
+
+        lesson = draw(key)
+        inner, cost = self._learner(task, lesson).step(key, state.inner, renewed_by(draw, lesson))
         if task.preset == "motion":
-            descent = descent.replace(net=when(is_last, task.finished, descent.net))
+            is_last = (state.age + 1) % self.epochs == 0
+            inner = with_net(inner, inner.net, when(is_last, task.finished, inner.net))
         cost = cost.replace(presentations=lesson.scored.size)
-        return Epochs(descent=descent, age=state.age + 1), cost
+        return FitState(inner=inner, age=state.age + 1), cost
 
-    def net(self, state: PyTree) -> Net:
-        return state.net
+    def settings(self, task: Drawn) -> Settings:
+        """Those of the rule that learns, and then its own."""
+        self = self.options(task)
+        lesson = jax.eval_shape(self._lesson, jax.random.key(0), task)
+        own = {name: value for name, value in super().settings(task).items() if name != "rule"}
+        return self._learner(task, lesson).settings(lesson) | own
 
     def loss_at(self, net: Net, task: Drawn, key: PRNGKeyArray) -> Array:
-        lesson = self._lesson(key, task)
+        lesson = self.options(task)._lesson(key, task)
         follow = jax.vmap(lambda inputs: net.unroll(inputs, len(inputs), net.first_state()))
         return shared_squares(follow(lesson.inputs), (lesson.targets, lesson.shares))
 
@@ -163,7 +179,7 @@ class Fit(Rule[Drawn]):
         return self.loss_at(self.net(state), task, key)
 
     def budget(self, task: Drawn) -> Budget:
-        epochs = self._settings(task)["epochs"]
+        epochs = self.options(task).epochs
         most = 1 if task.preset in ("post", "motion") or self._walks else CHECKS
         checks = max(n for n in range(1, most + 1) if epochs % n == 0)
         return Budget(iterations=epochs, check_every=epochs // checks)
@@ -183,40 +199,32 @@ class Fit(Rule[Drawn]):
         """Whether TRAM learns, and not a gradient."""
         return self.model == "tram" and not isinstance(self.rule, GradientRule)
 
-    def _settings(self, task: Drawn) -> dict[str, Any]:
-        return vars(self.options(task))
-
     def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
-        settings = self._settings(task)
-        lesson = task.examples(
-            key, settings["look_ahead"], settings["look_ahead_weight"], signs=self.model == "tram"
-        )
+        lesson = task.examples(key, self.look_ahead, self.look_ahead_weight, self.model == "tram")
         if task.preset == "motion" and (self.cell is not None or self.model in SLOW_TO_REST):
             lesson = lesson.rested(MORE_REST)
+        if self._walks and lesson.count == 1:  # a copy, with its own noise, costs next to nothing
+            lesson = jax.tree.map(lambda rows: rows.repeat(2, axis=0), lesson)
         return lesson.evened() if self._walks else lesson
 
-    def _descent(self, task: Drawn, lesson: Lesson) -> Descent:
-        """The rule keeps a rate and an optimiser that it was given."""
-        settings = self._settings(task)
+    def _learner(self, task: Drawn, lesson: Lesson) -> Rule:
+        """The rule, set to make one update in an iteration. It keeps its own rate and optimiser."""
+        if self._walks:
+            return self._procedure(task, lesson)
         rule: Any = self.rule or Bptt()
-        changes = {
-            "hidden": settings["hidden"],
-            "loss": shared_squares,
-            "rate": settings["rate"] if rule.rate is None else rule.rate,
-        }
-        if rule.optimiser == "adam" and task.preset != "post":
-            changes["optimiser"] = functools.partial(_scheduled_adam, epochs=settings["epochs"])
+        own: Settings = {"hidden": self.hidden, "rate": self.rate, "batch": 0, "every": 0}
+        if rule.optimiser is None and task.preset != "post":
+            own["optimiser"] = functools.partial(_scheduled_adam, epochs=self.epochs)
         if self.model != "tram":
-            changes["cell"] = self.cell or KINDS[self.model]
-        return Descent(rule=rule.replace(**changes).options(lesson))
+            own["cell"] = self.cell or KINDS[self.model]
+        return filled(rule, own | {"loss": shared_squares, "decay": 0.0})
 
-    def _procedure(self, task: Drawn, lesson: Lesson) -> Leaky:
-        settings = self._settings(task)
-        sources = settings["hidden"] + lesson.widths[0]
-        own = {"rate": settings["rate"], "output_rate": 1.5 / (lesson.count * sources)}
+    def _procedure(self, task: Drawn, lesson: Lesson) -> TramSignals:
+        sources = self.hidden + lesson.widths[0]
+        own: Settings = {"hidden": self.hidden, "batch": 0, "shown": 1, "cycle": self.epochs}
+        own |= {"pooling": 0, "rate": self.rate, "output_rate": 1.5 / (lesson.count * sources)}
         given = _given(self.rule) if isinstance(self.rule, Tram) else {}
-        options = WALK | own | WALKS[task.preset] | given
-        return Leaky(hidden=settings["hidden"], **options)
+        return TramSignals(**WALK | own | WALKS[task.preset] | given)
 
     def _sign_net(self, key: PRNGKeyArray, task: Drawn, lesson: Lesson) -> LeakyNet:
         procedure, (inputs, outputs) = self._procedure(task, lesson), lesson.widths
@@ -231,37 +239,6 @@ class Fit(Rule[Drawn]):
         gains = jnp.float32([1] * task.coordinates + [CUE_GAIN if task.cues > 1 else 1] * task.cues)
         feedback = net.recurrent * (procedure.feedback_rate > 0)
         return net.replace(whitening=jnp.diag(gains), recurrent=feedback)
-
-    def _walk(self, key: PRNGKeyArray, state: Walking, task: Drawn) -> tuple[Walking, Cost]:
-        """One update by TRAM. After the last, the outputs are found again by ridge regression."""
-        settings = self._settings(task)
-
-        def lesson(number: ArrayLike) -> Lesson:
-            drawn = self._lesson(draws.subkey(key, 2 * number), task)
-            if drawn.count == 1:  # a second copy, with its own noise, costs next to nothing
-                drawn = jax.tree.map(lambda rows: rows.repeat(2, axis=0), drawn)
-            return drawn.noisy(draws.subkey(key, 2 * number + 1), settings["noise"])
-
-        def batch(lesson: Lesson) -> Stretches:
-            return Stretches(
-                inputs=lesson.inputs.swapaxes(0, 1) * jnp.diag(state.net.whitening)[None, None],
-                live=jnp.ones(lesson.scored.T.shape, bool),
-                targets=lesson.targets.swapaxes(0, 1),
-                scored=lesson.scored.T,
-            )
-
-        def solved(net: LeakyNet) -> LeakyNet:
-            net = procedure.solved(net, lambda number: batch(lesson(number)), SOLVED_BATCHES)
-            return task.finished(net)
-
-        first, epochs = lesson(0), settings["epochs"]
-        procedure, age = self._procedure(task, first), state.age % epochs
-        learnt = procedure.update(state, batch(first), 1 - age / epochs)
-        net, steps = when(age == epochs - 1, solved, learnt.net), first.scored.size
-        cost = Cost(
-            learning_steps=steps, presentations=steps, neuron_updates=2.0 * steps * net.hidden
-        )
-        return learnt.replace(net=net, age=state.age + 1), cost
 
     def _check_rule(self) -> None:
         rule, name = self.rule, type(self.rule).__name__

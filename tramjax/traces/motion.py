@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,7 @@ SLIM = 4.0
 class Motion(Drawn):
     """Demonstrations of one path. In normalised units their common end, the goal, is at zero."""
 
-    goal: ClassVar[float] = 1.0
+    goal = 1.0
 
     paths: Float[Array, "demonstrations steps coordinates"]
     """At the net's steps. Each stays at the goal after its end."""

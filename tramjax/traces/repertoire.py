@@ -1,7 +1,6 @@
 """Drawings with pen lifts as a task: one net learns them all, and a cue says which to draw."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +39,7 @@ class Repertoire(Drawn):
     drawings are padded with the pen up.
     """
 
-    goal: ClassVar[float] = 1.0
+    goal = 1.0
 
     laps: Float[Array, "drawings steps 3"]
     """What is learnt: the strokes in order, with straight moves between them and back."""

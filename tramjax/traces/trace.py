@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self, TypeVar, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,8 @@ from tramjax import draws
 from tramjax.errors import InputError, check_choice, check_range, listing, warn
 from tramjax.nets import loop
 from tramjax.nets.base import Net
-from tramjax.records import Record, static
-from tramjax.tasks.base import Episodes
+from tramjax.records import static
+from tramjax.tasks.base import Episodes, Family, Task
 from tramjax.tasks.stepwise import Sequences
 from tramjax.traces import curves
 from tramjax.traces.scores import LENGTHS, LIMIT, SPACING, Curve, Score, frechet, score
@@ -92,14 +92,15 @@ class Lesson(Sequences):
         return self.replace(inputs=jnp.concatenate([points, cues], axis=-1))
 
 
-class Drawn(Record):
+class Drawn(Task):
     """Base of the tasks of drawing. Any net that reads sequences can be put to them.
 
     Each drawing has its own normalised units: centred, with y up and a deviation of 1.
     """
 
     kind: ClassVar[str] = "traces"
-    family: ClassVar[str] = "traces"
+    family: ClassVar[Family] = "traces"
+    measure: ClassVar[str] = "distance from the drawing"
 
     names: tuple[str, ...] = static()
     centres: tuple[tuple[float, ...], ...] = static()
@@ -136,8 +137,11 @@ class Drawn(Record):
         """
         raise NotImplementedError
 
-    def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        raise NotImplementedError
+    def adapted(self, rule: Any) -> Any:
+        """A rule for sequences learns a drawing by teacher forcing, which `Fit` gives it."""
+        from tramjax.traces.fitting import Fit  # which imports this module
+
+        return Fit.around(rule)
 
     def finished(self, net: AnyNet) -> AnyNet:
         """The net after a last touch, once it has learnt."""

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import Self, get_args
+from typing import NoReturn, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from tramjax.rules.registry import RULES
 from tramjax.tasks.base import Examples, Task
 
 MAX_HISTORY = 4096
+EXAMPLES_STREAM = 99
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
 
@@ -87,6 +88,8 @@ class Result(Record):
 
     net: Net
     """The best net seen: by validation error if there is one, then by training error."""
+    last: Net
+    """The net with which the run ended. It shows a rule that loses what it has learnt."""
     status: Int[Array, ""]
     """A `Status` code."""
     iterations: Int[Array, ""]
@@ -94,9 +97,12 @@ class Result(Record):
     error: Float[Array, ""]
     """`net`'s error on the task."""
     validation_error: Float[Array, ""]
-    """`net`'s error on the validation task, or on the task itself if there is none."""
+    """`net`'s error on the validation task, which chose it; with none, on the task itself."""
+    last_error: Float[Array, ""]
+    last_validation_error: Float[Array, ""]
+    """The same two errors, of `last`."""
     goal: Float[Array, ""]
-    """The error that counts as solved: 0, unless the task has a `goal`."""
+    """The task's error at or under which it counts as solved."""
     best_iteration: Int[Array, ""]
     """When `net` was found."""
     untrained: Bool[Array, ""]
@@ -166,7 +172,7 @@ def train(
 
 def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
     """The task that `train` uses with this key."""
-    return task(_stream(key, "task")) if callable(task) else task
+    return task(stream_of(key, "task")) if callable(task) else task
 
 
 def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
@@ -211,20 +217,22 @@ def begin(
     check_range("history", history, 0, MAX_HISTORY)
     history += history % 2  # thinning keeps every other row
     try:
-        state = strong(rule.init(_stream(key, "init"), task, init))
+        state = strong(rule.init(stream_of(key, "init"), task, init))
     except jax.errors.ConcretizationTypeError as error:
         error.add_note("A rule's setting that gives a size must be declared with tramjax.static().")
         raise
     if isinstance(task, Examples) and not isinstance(rule.net(state), Net):
         raise InputError(f"the state of {type(rule).__name__} is no net: define net(state)")
+    net = _read_by(task, rule.net(state))
+    errors = ("error", "validation_error", "last_error", "last_validation_error")
     return Result(
-        net=_read_by(task, rule.net(state)),
+        net=net,
+        last=net,
         status=jnp.int32(Status.OUT_OF_BUDGET),
         iterations=jnp.int32(-1),
         cost=Cost() + Cost(),
-        error=jnp.float32(np.inf),
-        validation_error=jnp.float32(np.inf),
-        goal=jnp.float32(getattr(task, "goal", 0)),
+        **dict.fromkeys(errors, jnp.float32(np.inf)),
+        goal=jnp.float32(task.goal),
         best_iteration=jnp.int32(0),
         untrained=jnp.bool_(init is None),
         state=state,
@@ -253,8 +261,21 @@ def within(budget: PyTree, run: Result) -> Array:
     return (run.iterations < budget.iterations) & (run.cost.presentations < budget.presentations)
 
 
-def _stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
-    return draws.subkey(key, ("task", "init", "steps", "checks").index(name))
+def stream_of(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
+    return draws.subkey(key, ("task", "init", "steps", "checks", "test").index(name))
+
+
+@jax.custom_jvp
+def _not_differentiable(arguments: Tree) -> Tree:
+    return arguments
+
+
+@_not_differentiable.defjvp
+def _refuse_derivative(*_: object) -> NoReturn:
+    raise InputError(
+        "train has no derivative, since its loop ends when the data say so: to differentiate "
+        "through learning, put rule.gradient and your own update in a lax.scan"
+    )
 
 
 @jax.jit(static_argnames=("history", "execution"))
@@ -269,6 +290,7 @@ def _train(
     history: int,
     execution: Execution,
 ) -> Result:
+    task, rule, init, run = _not_differentiable((task, rule, init, run))
     run = begin(key, task, rule, budget, init, history) if run is None else reopened(run, budget)
     return execute(go_on, execution, key, task, rule, budget, validation, run, budget.iterations)
 
@@ -284,7 +306,7 @@ def go_on(
 ) -> Result:
     """Run until the end, or until iteration `pause`, which leaves no mark on the run."""
     # Where a net is to generalise, random weights that score well have only been lucky.
-    must_train = validation is not None or getattr(task, "family", "logic") != "logic"
+    must_train = validation is not None or task.family != "logic"
 
     def stalled(run: Result) -> Array:
         return run.iterations - run.best_iteration >= budget.patience
@@ -297,24 +319,22 @@ def go_on(
         return is_open(run) & ((run.iterations < 0) | has_time)
 
     def learn(run: Result) -> Result:
-        step_key = jax.random.fold_in(_stream(key, "steps"), run.iterations)
-        lesson = task
-        if hasattr(task, "lesson"):
-            lesson = task.lesson(draws.subkey(step_key, 99), rule.net(run.state))
-        state, cost = checked_step(rule, step_key, run.state, lesson)
+        step_key = jax.random.fold_in(stream_of(key, "steps"), run.iterations)
+        examples = task.training_set(draws.subkey(step_key, EXAMPLES_STREAM), rule.net(run.state))
+        state, cost = checked_step(rule, step_key, run.state, examples)
         return run.replace(state=state, cost=run.cost + cost)
 
     def check(run: Result) -> Result:
-        check_key = jax.random.fold_in(_stream(key, "checks"), run.iterations)
+        check_key = jax.random.fold_in(stream_of(key, "checks"), run.iterations)
         is_due = run.iterations % budget.check_every == 0
-        net, error, held_out = _measured(check_key, task, rule, validation, run)
-        run = _judged(run, net, error, held_out, must_train, budget.warm_up)
+        net, error, valid_error = _measured(check_key, task, rule, validation, run)
+        run = _judged(run, net, error, valid_error, must_train, budget.warm_up)
         if run.history is not None:
             history = run.history.record(
                 run.iterations // budget.check_every,
                 iteration=run.iterations,
                 error=error,
-                validation_error=held_out,
+                validation_error=valid_error,
                 loss=jnp.float32(rule.loss_at(net, task, check_key)),
                 cost=run.cost,
             )
@@ -332,43 +352,48 @@ def go_on(
         is_last = ~within(budget, run) | stalled(run)
         return when((run.iterations % budget.check_every == 0) | is_last, check, run)
 
-    run = lax.while_loop(goes_on, turn, run)
+    run = lax.while_loop(goes_on, turn, run.replace(last=None))
+    run = run.replace(last=_read_by(task, rule.net(run.state)))
     unsolved = jnp.where(stalled(run), jnp.int32(Status.STALLED), jnp.int32(Status.OUT_OF_BUDGET))
     return run.replace(status=jnp.where(is_open(run), unsolved, run.status))
 
 
 @jax.jit
-def judged_now(key: PRNGKeyArray, task: Task, rule: Rule, held: Task | None, run: Result) -> Result:
+def judged_now(
+    key: PRNGKeyArray, task: Task, rule: Rule, validation: Task | None, run: Result
+) -> Result:
     """A run that was cut short between two checks, with its last net judged too."""
-    measured = _measured(_stream(key, "checks"), task, rule, held, run)
+    measured = _measured(stream_of(key, "checks"), task, rule, validation, run)
     return _judged(run, *measured, must_train=True, warm_up=rule.budget(task).warm_up or 0)
 
 
 def _measured(
-    key: PRNGKeyArray, task: Task, rule: Rule, held: Task | None, run: Result
+    key: PRNGKeyArray, task: Task, rule: Rule, validation: Task | None, run: Result
 ) -> tuple[Net, Array, Array]:
-    """The run's last net, its error, and its error on the held-out task if there is one."""
+    """The run's last net, its error, and its error on the validation task if there is one."""
     net = _read_by(task, rule.net(run.state))
     error = jnp.float32(task.error(net, key))
-    return net, error, error if held is None else jnp.float32(held.error(net, key))
+    return net, error, error if validation is None else jnp.float32(validation.error(net, key))
 
 
 def _judged(
-    run: Result, net: Net, error: Array, held_out: Array, must_train: bool, warm_up: int
+    run: Result, net: Net, error: Array, valid_error: Array, must_train: bool, warm_up: int
 ) -> Result:
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(net)]).all()
-    ties = held_out == run.validation_error
-    better = (held_out < run.validation_error) | (ties & (error < run.error))
-    found = {"net": net, "error": error, "validation_error": held_out}
+    ties = valid_error == run.validation_error
+    better = (valid_error < run.validation_error) | (ties & (error < run.error))
+    found = {"net": net, "error": error, "validation_error": valid_error}
     better |= run.untrained & must_train
     better |= (run.best_iteration > 0) & (run.best_iteration < warm_up)
     found["best_iteration"] = run.iterations
     found["untrained"] = run.untrained & (run.iterations == 0)
     kept = {name: vars(run)[name] for name in found}
-    is_solved = (error == 0) & (held_out == 0) & (run.iterations >= warm_up)
+    is_solved = (error == 0) & (valid_error == 0) & (run.iterations >= warm_up)
     status = jnp.where(is_solved, jnp.int32(Status.SOLVED), run.status)
     return run.replace(
         status=jnp.where(finite, status, jnp.int32(Status.NOT_FINITE)),
+        last_error=jnp.where(finite, error, jnp.nan),
+        last_validation_error=jnp.where(finite, valid_error, jnp.nan),
         **select((better & finite) | (run.iterations == 0), found, kept),
     )
 
@@ -379,17 +404,18 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
         raise InputError(
             f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}"
         )
-    if not hasattr(task, "kind"):
+    if not isinstance(task, Task):
         fix = ": pass its `.task`" if hasattr(task, "task") else ""
         raise InputError(
             "the task must come from tramjax.tasks or traces.prepare, "
             f"not be a {type(task).__name__}{fix}"
         )
+    rule = task.adapted(rule)
     if (reason := rule.refusal(task)) is not None:
-        able = ", ".join(name for name, other in RULES.items() if other().refusal(task) is None)
+        able = [name for name, other in RULES.items() if not task.adapted(other()).refusal(task)]
         raise InputError(
             f"{type(rule).__name__} can't learn {task.kind}, as {reason}; "
-            f"these can: {able or 'traces.Fit'}"
+            f"these can: {', '.join(able) or 'only rules of your own'}"
         )
     for path, leaf in jax.tree.leaves_with_path(rule):
         if isinstance(leaf, str) or callable(leaf):
@@ -398,7 +424,7 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
             )
     if hasattr(net, "net"):
         raise InputError(f"a run starts from a net, not a {type(net).__name__}: pass its `.net`")
-    return rule.sized(net.sizes.hidden if isinstance(net, Net) else None)
+    return rule.suited_to(net) if isinstance(net, Net) else rule
 
 
 def checked_step(rule: Rule, key: jax.Array, state: PyTree, task: Task) -> tuple[PyTree, Cost]:

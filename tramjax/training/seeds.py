@@ -360,8 +360,8 @@ def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: ob
     if foreign:  # its program shows what a function does, with its helpers and its globals
         whole = jax.jit(lambda key: train(key, task, checked, validation=validation))
         parts.append(whole.trace(key).lower(lowering_platforms=("cpu",)).as_text())
-    elif hasattr(checked, "options"):
-        parts.append(_plain(checked.options(sizes), foreign))
+    else:
+        parts.append(_plain(checked.settings(sizes), foreign))
     parts += [tramjax.__version__, jax.config.values["jax_enable_x64"]]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 

@@ -12,24 +12,27 @@ from tramjax.nets.base import Net, come_to_rest
 from tramjax.nets.binary import BoltzmannNet
 from tramjax.nets.solvers import Backward, Method, Settled, check_dense, invert, iterate
 from tramjax.nets.weights import ContinuousNet, Weights
-from tramjax.records import flattened, static, take
+from tramjax.records import as_floats, flattened, static, take
 from tramjax.rules import derivation
-from tramjax.rules.base import check_stored
-from tramjax.rules.defaults import chosen
-from tramjax.rules.gradient.base import (
-    CellRule,
-    Gradient,
-    GradientRule,
-    NetType,
-    SmoothRule,
-    cost_of,
-    episodes_of,
+from tramjax.rules.base import TUNED, Settings, check_stored
+from tramjax.rules.first_net import SMOOTH_ONLY
+from tramjax.rules.gradient.base import Gradient, GradientRule, cost_of, episodes_of
+from tramjax.tasks.base import (
+    Examples,
+    Loss,
+    LossName,
+    Task,
+    half_square,
+    loss_for,
+    shares_of,
+    weighted_mean,
 )
-from tramjax.tasks.base import Examples, Task, half_square, loss_for, shares_of, weighted_mean
 from tramjax.tasks.patterns import Patterns
 
 
-class _Settled(CellRule):
+class _Settled(GradientRule):
+    loss: LossName | Loss | None = static(default=None)
+    """squared, cross-entropy, or a function of one step's scores and targets."""
     takes: ClassVar[tuple[str, ...]] = ("patterns", "regression")
 
     def refusal(self, task: Task) -> str | None:
@@ -72,12 +75,13 @@ class _Settled(CellRule):
         used = stable & (~failed | (backward == "series"))
         states, errors = (jnp.where(used[:, None], a, 0) for a in (states, errors))
 
-        def surrogate(net: Net) -> Array:  # its gradient is Eq. 6, applied to that error
-            following, values = jax.vmap(step, (None, 0, 0, 0))(net, states, x, y)
+        def surrogate(weights: Net) -> Array:  # its gradient is Eq. 6, applied to that error
+            trial = net.with_weights(weights)
+            following, values = jax.vmap(step, (None, 0, 0, 0))(trial, states, x, y)
             return weighted_mean(values + (errors * following).sum(axis=1), counts * used)
 
         return Gradient(
-            weights=jax.grad(surrogate)(net),
+            weights=jax.grad(surrogate)(as_floats(net)),
             loss=weighted_mean(values, counts),
             failed=episodes.mask & (failed | ~stable),
             cost=cost_of(net, episodes.mask, passes),
@@ -121,7 +125,7 @@ class JacobianFree(_Settled):
         return self._through_l(net, task, key, "series", terms=1)
 
 
-class TramContinuous(SmoothRule):
+class TramContinuous(GradientRule):
     """Section 2 as written: Eq. 18, Eq. 20 back along the trajectory, and Eq. 6 at every step.
 
     This is not the gradient. The last state stands in for a stable one, as in section 4.
@@ -132,6 +136,7 @@ class TramContinuous(SmoothRule):
     state_rate: float = 1.0
     """Eta_v of Eq. 7."""
     needs: ClassVar[str | None] = "the neurons of Eq. 2"
+    lacks: ClassVar[tuple[str, ...]] = ("cell", "tau", "skip")
     tuned_as: ClassVar[str] = "tram-continuous"
 
     def gradient(
@@ -160,17 +165,18 @@ class TramContinuous(SmoothRule):
         )
 
 
-class Equilibrium(SmoothRule):
+class Equilibrium(GradientRule):
     """Equilibrium propagation (Scellier and Bengio 2017), on symmetric weights.
 
     It compares the stable states with the outputs nudged towards their targets and away.
     """
 
-    nudge: float | None = None
+    nudge: float = TUNED
     """Beta: the share of the output error that is added to the outputs' fields."""
     settling: Method = static(default="damped")
     """Damped, because symmetric weights can swing with period 2."""
     needs: ClassVar[str | None] = "symmetric weights"
+    lacks: ClassVar[tuple[str, ...]] = ("cell", "tau", "skip")
     tuned_as: ClassVar[str] = "equilibrium"
 
     def constrain(self, net: Net) -> Net:
@@ -179,7 +185,7 @@ class Equilibrium(SmoothRule):
     def gradient(
         self, net: ContinuousNet, task: Patterns, key: PRNGKeyArray | None = None
     ) -> Gradient:
-        nudge = chosen(self.options(task).nudge)
+        nudge = self.options(task).nudge
 
         def phases(x: Array, y: Array) -> tuple[Settled, Settled]:
             free, drive = net.settle(x), net.drive(x)
@@ -200,10 +206,10 @@ class Equilibrium(SmoothRule):
         signs = jnp.array([-1, 1], states.dtype) / (2 * nudge)
         inputs = jnp.stack([task.inputs] * 2, axis=1)
         weights = net.outer(signs[None, :, None] * shares * states, states, inputs)
-        misses = free.state[:, net.hidden :] - net.goal(task.targets)
+        residuals = free.state[:, net.hidden :] - net.goal(task.targets)
         return Gradient(
             weights=weights.replace(recurrent=weights.recurrent / 2),  # the energy has v W v / 2
-            loss=weighted_mean(half_square(misses), task.counts),
+            loss=weighted_mean(half_square(residuals), task.counts),
             failed=failed,
             cost=cost_of(net, task.mask, free.steps + nudged.steps.sum(axis=1)),
         )
@@ -234,9 +240,10 @@ class Boltzmann(GradientRule):
     horizon: int = static(default=8)
     """Sweeps of an anneal."""
     needs: ClassVar[str | None] = "stochastic neurons with symmetric weights"
+    lacks: ClassVar[tuple[str, ...]] = SMOOTH_ONLY
     tuned_as: ClassVar[str] = "boltzmann"
 
-    def net_type(self, task: Examples) -> NetType:
+    def net_type(self, task: Examples) -> tuple[type[Net], Settings]:
         return BoltzmannNet, {"horizon": self.horizon}
 
     def constrain(self, net: Net) -> Net:

@@ -14,11 +14,10 @@ from tramjax import draws
 from tramjax.arrays import matmul
 from tramjax.errors import InputError
 from tramjax.nets.base import Net, drives, run, sign
-from tramjax.records import select, static, take
-from tramjax.rules.base import Cost, check_stored
-from tramjax.rules.defaults import DEPTH, chosen
-from tramjax.rules.gradient.base import Gradient, cost_of
-from tramjax.rules.gradient.unrolled import Unrolled, backprop, each_example
+from tramjax.records import as_floats, flattened, select, static, take
+from tramjax.rules.base import Cost, Settings, check_stored
+from tramjax.rules.gradient.base import Gradient, cost_of, episodes_of
+from tramjax.rules.gradient.unrolled import ANY_EXAMPLES, backprop, each_example, mean_gradient
 from tramjax.rules.online.loop import Carry, OnlineRule, State, Step, Window
 from tramjax.rules.online.units import NONE, Units, at_weights, units_of
 from tramjax.tasks.base import Episodes, Examples, Loss
@@ -38,12 +37,12 @@ class Rtrl(OnlineRule):
         the gradient of the step's loss l = dl/ds S(t - 1) + dl/dw
     """
 
-    takes: ClassVar[tuple[str, ...]] = Unrolled.takes
+    takes: ClassVar[tuple[str, ...]] = ANY_EXAMPLES
     tuned_as: ClassVar[str] = "rtrl"
 
     def first_trace(self, net: Net, state: State) -> Net:
         """The weights, with a first axis over the state."""
-        return jax.tree.map(lambda w: jnp.zeros((state.size, *w.shape), w.dtype), net)
+        return jax.tree.map(lambda w: jnp.zeros((state.size, *w.shape), w.dtype), as_floats(net))
 
     def estimate(
         self, step: Step, net: Net, state: State, trace: Net, key: PRNGKeyArray
@@ -87,7 +86,7 @@ class Uoro(OnlineRule):
         return super().gradient(net, task, key)
 
     def first_trace(self, net: Net, state: State) -> Factors:
-        return jax.tree.map(jnp.zeros_like, (state, net))
+        return jax.tree.map(jnp.zeros_like, (state, as_floats(net)))
 
     def estimate(
         self, step: Step, net: Net, state: State, trace: Factors, key: PRNGKeyArray
@@ -133,30 +132,30 @@ class Snap(OnlineRule):
 
     def first_trace(self, net: Net, state: State) -> list[Net]:
         """One for each of a unit's values."""
-        return [jax.tree.map(jnp.zeros_like, net)] * self._units(net).shape[0]
+        return [jax.tree.map(jnp.zeros_like, as_floats(net))] * self._units(net).shape[0]
 
     def estimate(
         self, step: Step, net: Net, state: State, trace: list[Net], key: PRNGKeyArray
     ) -> tuple[Net, list[Net]]:
-        units = self._units(net, step.x)
+        units = self._units(step.net, step.x)
         (_, scores), to_weights = jax.vjp(lambda net: step.advance(net, state), net)
-        factors = units.factors(net, state, step.x)
+        factors = units.factors(step.net, state, step.x)
 
-        def slope(errors: Array, misses: Array) -> Net:
-            """Of errors . s(t) + misses . scores: through this step's weights, and through D S."""
-            earlier = units.pull_back(factors, self._cut(units), errors, misses)
+        def gradient(errors: Array, residuals: Array) -> Net:
+            """That of errors . s(t) + residuals . scores, through this step and through D S."""
+            earlier = units.pull_back(factors, self._cut(units), errors, residuals)
 
             def total(own: Array, unit: np.ndarray, *traces: Array) -> Array:
                 parts = (at_weights(e, unit) * s for e, s in zip(earlier, traces, strict=True))
                 return sum(parts, own).astype(own.dtype)
 
-            own = to_weights((errors.ravel(), misses))[0]
+            own = to_weights((errors.ravel(), residuals))[0]
             return jax.tree.map(total, own, units.of_weight, *trace)
 
         # A weight reaches one unit, so a pass back from all units at once gives its own trace.
         none = jnp.zeros(units.shape, state.dtype)
-        following = [slope(none.at[p].set(1), jnp.zeros_like(scores)) for p in range(len(trace))]
-        return slope(none, jax.grad(step.loss)(scores)), following
+        following = [gradient(none.at[p].set(1), jnp.zeros_like(scores)) for p in range(len(trace))]
+        return gradient(none, jax.grad(step.loss)(scores)), following
 
     def _cut(self, units: Units) -> Sequence[np.ndarray | bool]:
         """What is left out of dF/ds."""
@@ -184,10 +183,10 @@ class Rflo(Snap):
     trace:
 
         p(t) = (1 - 1/tau) p(t - 1) + f'(u_a(t)) h_b(t - 1) / tau
-        the gradient = (B miss(t))_a p(t)
+        the gradient = (B residual(t))_a p(t)
 
-    B is random and fixed, and the readout follows its true gradient. That is SnAp-1 without a
-    unit's weight to itself, so on any other cell a trace fades by the unit's leak or its gates.
+    B is drawn from the run's key, and the readout follows its true gradient. That is SnAp-1 without
+    a unit's weight to itself, so on any other cell a trace fades by the unit's leak or its gates.
     With the readout's own weights for B, it is symmetric e-prop (Bellec and others 2020) on rate
     neurons.
     """
@@ -201,26 +200,26 @@ class Rflo(Snap):
     ) -> tuple[Net, list[Net]]:
         if self.feedback == "symmetric":
             return super().estimate(step, net, state, trace, key)
-        # The net with B for its readout has the same states, and is told of the true misses.
-        misses = jax.grad(step.loss)(step.advance(net, state)[1])
-        told = Step(step.x, lambda scores: (misses * scores).sum())
-        slope, trace = super().estimate(told, self.fed_back(net, step.x), state, trace, key)
+        # The net with B for its readout has the same states, and is told of the true residuals.
+        units = self._units(step.net, step.x).of_weight
+        residuals = jax.grad(step.loss)(step.advance(net, state)[1])
+        fed_back = step.net.map_weights(_readouts_from, step.memory, units)
+        told = Step(step.x, lambda scores: (residuals * scores).sum(), fed_back)
+        gradient, trace = super().estimate(told, as_floats(fed_back), state, trace, key)
         true = jax.grad(lambda net: step(net, state)[1])(net)
-        return slope.map_weights(_readouts_from, true, self._units(net, step.x).of_weight), trace
+        return gradient.map_weights(_readouts_from, true, units), trace
+
+    def first_memory(self, key: PRNGKeyArray, net: Net) -> Net | None:
+        """A net of random weights. B is its readout, which is the weights that act on no state."""
+        if self.feedback == "symmetric":
+            return None
+        weights, restore = flattened(as_floats(net))
+        drawn = draws.normal(key, weights.shape) / net.sizes.outputs**0.5
+        return restore(drawn.astype(weights.dtype))
 
     def _cut(self, units: Units) -> list[bool]:
         """Every matrix of weights between the units, with its diagonal."""
         return [bool(flags.any()) for flags in units.between]
-
-    def fed_back(self, net: Net, x: Array | None = None) -> Net:
-        """The net with B in place of its readout, which is the weights that act on no state."""
-        random = np.random.default_rng(0)
-
-        def replaced(weights: Array, units: np.ndarray) -> Array:
-            drawn = random.normal(size=weights.shape) / net.sizes.outputs**0.5
-            return _readouts_from(weights, drawn.astype(weights.dtype), units)
-
-        return net.map_weights(replaced, self._units(net, x).of_weight)
 
 
 def _readouts_from(weights: Array, others: Array | np.ndarray, units: np.ndarray) -> Array:
@@ -228,7 +227,7 @@ def _readouts_from(weights: Array, others: Array | np.ndarray, units: np.ndarray
 
 
 class TruncatedBptt(OnlineRule):
-    """Backprop through the last few steps of the rollout, or through each few of a sequence.
+    """Backprop through the last few steps of a pattern, or through each few of a sequence.
 
     After Williams and Peng (1990).
 
@@ -236,27 +235,29 @@ class TruncatedBptt(OnlineRule):
     that is longer than that is cut into pieces of `depth` steps.
     """
 
-    takes: ClassVar[tuple[str, ...]] = Unrolled.takes
+    takes: ClassVar[tuple[str, ...]] = ANY_EXAMPLES
 
-    depth: int = static(default=DEPTH)
+    depth: int = static(default=6)
     """How many steps back."""
     tuned_as: ClassVar[str] = "truncated-bptt"
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
         rule = self.options(task)
-        if rule._is_online(task):
-            return OnlineRule.gradient(rule, net, task, key)
-        return self.along(functools.partial(backprop, depth=self.depth), net, task, key)
+        if rule.is_online(task):
+            return super().gradient(net, task, key)
+        parts = episodes_of(net, task, self.steps, self.scored, key)
+        route = functools.partial(backprop, depth=self.depth)
+        return mean_gradient(route, net, task, parts, self.loss)
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
         """The trace is the inputs that are shown again, and the state is that before them."""
         count, _, width = episodes.inputs.shape
-        check_stored(count * (chosen(self.every) + self._lead) * sum(net.sizes), "the rollouts")
+        check_stored(count * (self.every + self._lead) * sum(net.sizes), "the unrolled states")
         earlier = jnp.zeros((count, self._lead, width), episodes.inputs.dtype)
         return episodes.start(net.first_state()), earlier
 
     def window(
-        self, net: Net, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
+        self, net: Net, memory: PyTree, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
     ) -> tuple[tuple[Array, Net], Carry]:
         inputs, size = jnp.concatenate([carry[1], window.inputs], axis=1), len(window.times)
 
@@ -275,22 +276,25 @@ class TruncatedBptt(OnlineRule):
             states, scores = lax.scan(advance, state, (times, driven))[1]
             return jax.vmap(loss)(scores[-size:], targets), take(states, size - 1)
 
-        def total(net: Net) -> tuple[Array, PyTree]:
-            one = functools.partial(sequence, net)
+        def total(weights: Net) -> tuple[Array, PyTree]:
+            one = functools.partial(sequence, net.with_weights(weights))
             losses, states = each_example(one, carry[0], inputs, window.targets)
             return jnp.where(window.weights > 0, window.weights * losses, 0).sum(), states
 
-        (value, states), slope = jax.value_and_grad(total, has_aux=True)(net)
-        return (value, slope), (states, inputs[:, size:])
+        (value, states), gradient = jax.value_and_grad(total, has_aux=True)(as_floats(net))
+        return (value, gradient), (states, inputs[:, size:])
 
     def cost(self, net: Net, episodes: Episodes) -> Cost:
-        again = 1 + self._lead / chosen(self.every)
+        again = 1 + self._lead / self.every
         return cost_of(net, episodes.mask, 2 * again * episodes.lengths, episodes.lengths)
 
     @property
     def _lead(self) -> int:
         """How many steps before a window its gradient reaches."""
-        return max(self.depth - chosen(self.every), 0)
+        return max(self.depth - self.every, 0)
 
-    def _usual_every(self) -> int:
-        return self.depth
+    def defaults(self, task: Examples) -> Settings:
+        """On a stream, it updates after each `depth` steps."""
+        if self.every is None and task.family == "streams":
+            return self.replace(every=self.depth).defaults(task) | {"every": self.depth}
+        return super().defaults(task)

@@ -10,7 +10,7 @@ After any step, the weights are those of ridge regression on all the steps so fa
 root of P (Potter's form), since in float32 P itself soon ceases to be positive.
 """
 
-from typing import ClassVar, Protocol, Self, cast
+from typing import ClassVar, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +19,14 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from tramjax.arrays import matvec, tally
-from tramjax.errors import InputError, check_settings
+from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule, check_fits, check_stored
-from tramjax.rules.defaults import DEFAULTS, chosen, filled, stream_passes
-from tramjax.rules.gradient.base import CellRule, cost_of
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
+from tramjax.rules.defaults import ONLINE, stream_passes
+from tramjax.rules.first_net import NetRule
+from tramjax.rules.gradient.base import cost_of
 from tramjax.rules.gradient.unrolled import each_example
 from tramjax.rules.online.loop import Window, over_windows
 from tramjax.tasks.base import Examples, Task
@@ -43,7 +44,7 @@ class Reservoir(Protocol):
     def with_readout(self, weights: Float[Array, "outputs features"], bias: Array) -> Net: ...
 
 
-class Fitted(Record):
+class ForceState(Record):
     net: Net
     weights: Float[Array, "outputs features+1"]
     """The readout, with its bias last."""
@@ -51,58 +52,44 @@ class Fitted(Record):
     """Online, P is `root @ root.T`. Otherwise this is R of the QR of all features and targets."""
 
 
-class Force(Rule[Examples]):
+class Force(NetRule):
     """FORCE: recursive least squares on the readout of a random net, or an echo state net.
 
     The outputs are not fed back, so `every` sets when the weights move, and not where they end.
     """
 
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
-    needs: ClassVar[str | None] = None
+    lacks: ClassVar[tuple[str, ...]] = ("mask",)
+    ranges: ClassVar[dict[str, tuple[float, float]]] = NetRule.ranges | {
+        "every": (0, 10**9),
+        "ridge": (1e-12, 1e12),
+    }
 
-    hidden: int | None = static(default=None)
-    """Hidden neurons; by default as many as the gradient rules take."""
-    cell: PyTree = static(default=None)
-    """A Flax RNNCellBase to read, in place of our own neurons."""
     every: int = static(default=1)
     """Steps between two updates; 0 to solve by ridge regression at the end of each pass."""
-    ridge: float | None = None
+    ridge: float = TUNED
     """The paper's alpha: the cost of the readout's squared weights, beside the summed errors."""
-    input_scale: float | None = None
-    """The size of the field that the inputs give a new net's neurons."""
-    recurrent_scale: float | None = None
-    """About the spectral radius of a new net's recurrent weights: the paper's g."""
-    tau: float | None = static(default=None)
-    """The neurons' time constant, in steps."""
 
-    def __post_init__(self) -> None:
-        check_settings(self, {"every": (0, 10**9), "ridge": (1e-12, 1e12)})
-        self._maker()
+    def defaults(self, task: Examples) -> Settings:
+        return super().defaults(task) | ONLINE["force"]
 
-    def options(self, task: Examples) -> Self:
-        """The rule, with every setting that it takes filled in."""
-        tuned = DEFAULTS["streams"]["force"]
-        return filled(self, tuned if self.cell is None else {"ridge": tuned["ridge"]})
-
-    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Fitted:
-        rule = self.options(task)
-        new = rule._maker().new_net(key, task)
+    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> ForceState:
+        """The first net keeps its readout, which the first step then replaces."""
+        rule = (self if net is None else self.suited_to(net)).options(task)
+        new = rule.first_net(key, task, net)
         if not hasattr(new, "with_readout"):
             raise InputError(
                 f"Force needs {type(new).__name__} to define features and with_readout"
             )
-        if net is not None:
-            check_fits(net, new)
-            new = net.replace(head=task.head)
         reservoir, drive = cast(Reservoir, new), new.drive(jnp.zeros(new.sizes.inputs, new.dtype))
         read = jax.eval_shape(reservoir.features, new.first_state(), drive)[1]
         size, outputs = read.size + 1, new.sizes.outputs
         check_stored(size * (size + task.count * (self.every or BLOCK)), "Force's matrices")
-        scale = jnp.asarray(chosen(rule.ridge), read.dtype) ** (-0.5 if self.every else 0.5)
+        scale = jnp.asarray(rule.ridge, read.dtype) ** (-0.5 if self.every else 0.5)
         root = scale * jnp.eye(size, size if self.every else size + outputs, dtype=read.dtype)
-        return _fitted(new, jnp.zeros((outputs, size), read.dtype), root)
+        return ForceState(net=new, weights=jnp.zeros((outputs, size), read.dtype), root=root)
 
-    def step(self, key: PRNGKeyArray, state: Fitted, task: Examples) -> tuple[Fitted, Cost]:
+    def step(self, key: PRNGKeyArray, state: ForceState, task: Examples) -> tuple[ForceState, Cost]:
         net, cost = state.net, Cost()
 
         def read(state: PyTree, inputs: Array) -> tuple[PyTree, Array]:
@@ -130,7 +117,8 @@ class Force(Rule[Examples]):
         weights, root = fit
         if not self.every:
             weights = solve_triangular(root[:, : len(root)], root[:, len(root) :]).T
-        return _fitted(net, weights, root), cost.replace(updates=updates)
+        net = cast(Reservoir, net).with_readout(weights[:, :-1], weights[:, -1])
+        return ForceState(net=net, weights=weights, root=root), cost.replace(updates=updates)
 
     def refusal(self, task: Task) -> str | None:
         if task.kind == "probabilities":
@@ -139,20 +127,12 @@ class Force(Rule[Examples]):
             return None
         return "it learns along sequences"
 
-    def sized(self, hidden: int | None) -> Self:
-        return self.replace(hidden=self._maker().sized(hidden).hidden)
-
     def budget(self, task: Examples) -> Budget:
         """A second pass over the same examples would only weaken the ridge."""
-        return Budget(iterations=min(stream_passes(task), 100) if hasattr(task, "draw") else 1)
+        return Budget(iterations=stream_passes(task) if task.is_fresh else 1)
 
     def execution(self, task: Examples) -> Execution:
         return "per-seed"
-
-    def _maker(self) -> CellRule:
-        """The nets are made, and their settings checked, as the gradient rules' are."""
-        names = ("hidden", "cell", "input_scale", "recurrent_scale", "tau")
-        return CellRule(**{name: vars(self)[name] for name in names})
 
 
 def _recursion(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
@@ -164,8 +144,3 @@ def _recursion(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array
     gain = share * matvec(root, half)
     weights -= jnp.outer(matvec(weights, r) - y, gain)
     return (weights, root - jnp.outer(gain / (1 + jnp.sqrt(share)), half)), None
-
-
-def _fitted(net: Net, weights: Array, root: Array) -> Fitted:
-    net = cast(Reservoir, net).with_readout(weights[:, :-1], weights[:, -1])
-    return Fitted(net=net, weights=weights, root=root)

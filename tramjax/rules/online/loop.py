@@ -13,15 +13,24 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from tramjax import draws
 from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
-from tramjax.records import Record, Tree, flattened, select, static
-from tramjax.rules.base import Budget, Cost, Rule, check_stored
-from tramjax.rules.defaults import KIN, Settings, chosen, is_stream, stream_passes, tuned_online
-from tramjax.rules.gradient.base import Descending, Descent, Gradient, cost_of
-from tramjax.rules.gradient.unrolled import Unrolled, at_each, each_example, mean_gradient
-from tramjax.tasks.base import Episodes, Examples, Loss, Task, loss_for
+from tramjax.records import Record, Tree, as_floats, flattened, select, static
+from tramjax.rules import defaults
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
+from tramjax.rules.gradient.base import (
+    MEMORY_STREAM,
+    Gradient,
+    GradientRule,
+    OptimiserState,
+    cost_of,
+    episodes_of,
+)
+from tramjax.rules.gradient.unrolled import at_each, each_example, mean_gradient
+from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task, loss_for
 from tramjax.tasks.stepwise import longest
 
 KERNEL_WEIGHTS = 4096
+EXACT_WINDOW = 100
+"""The steps between two updates on sequences of bits and symbols, most of which are shorter."""
 
 State = Float[Array, " state"]
 """All the values of a net's state, in one vector."""
@@ -70,8 +79,13 @@ class Step:
     x: Array
     loss: Callable[[Scores], Array]
     """Of this step's scores; 0 if the step has no target."""
+    net: Net
+    """It lends its fixed arrays to the nets that the step is called with."""
+    memory: PyTree = None
+    """What the rule's `first_memory` gave."""
 
     def advance(self, net: Net, state: State) -> tuple[State, Scores]:
+        net = self.net.with_weights(net)
         restore = flattened(net.first_state())[1]
         following, scores = net.advance(restore(state), net.drive(self.x))
         return flattened(following)[0], scores
@@ -81,16 +95,21 @@ class Step:
         return following, self.loss(scores)
 
 
-class OnlineRule(Unrolled):
+class OnlineRule(GradientRule):
     """Base of the online rules. A subclass writes `first_trace` and `estimate`.
 
     The net's state and the trace run on across the updates, and start anew with each sequence.
     """
 
-    takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
-
-    every: int | None = static(default=None)
+    every: int = static(default=TUNED)
     """Steps between two updates; 0 for one update at the end of the sequences."""
+    loss: LossName | Loss | None = static(default=None)
+    """squared, cross-entropy, or a function of one step's scores and targets."""
+    steps: int = static(default=12)
+    """For how many steps a pattern is run."""
+    scored: int = static(default=4)
+    """The loss is the mean over this many last steps of a pattern."""
+    takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
 
     def first_trace(self, net: Net, state: State) -> PyTree:
         """What the rule carries from step to step, as it is before the first."""
@@ -109,24 +128,67 @@ class OnlineRule(Unrolled):
     def refusal(self, task: Task) -> str | None:
         if isinstance(task, Examples) and task.settles and "patterns" not in self.takes:
             return "it learns along sequences"
-        return super().refusal(task)
+        return None if isinstance(task, Examples) else super().refusal(task)
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
         """The mean of the estimates at all steps, with the weights held still."""
-        loss, every = loss_for(task, net, self.loss), chosen(self.options(task).every)
-        seed = jax.random.key(0) if key is None else key
+        rule, seed = self.options(task), jax.random.key(0) if key is None else key
+        memory = self.first_memory(draws.subkey(seed, MEMORY_STREAM), net)
+        keys = (draws.subkey(seed, index) for index in range(len(task.parts)))
 
-        def total(index: int, episodes: Episodes) -> tuple[Array, Net, Cost]:
+        def total(net: Net, episodes: Episodes, loss: Loss) -> tuple[Array, Net, Cost]:
             def add(carry: PyTree, window: Window) -> PyTree:
-                found, carried = self.window(net, carry[1], window, loss, draws.subkey(seed, index))
+                found, carried = rule.window(net, memory, carry[1], window, loss, part_key)
                 return jax.tree.map(jnp.add, carry[0], found), carried
 
-            zeros = jax.tree.map(jnp.zeros_like, (jnp.zeros((), float), net))
-            value, slope = over_windows(episodes, every, add, (zeros, self.begin(net, episodes)))[0]
-            return value, slope, self.cost(net, episodes)
+            part_key, first = next(keys), (_no_gradient(net), rule.begin(net, episodes))
+            return *over_windows(episodes, rule.every, add, first)[0], rule.cost(net, episodes)
 
-        parts = self.episodes(net, task, key)
-        return mean_gradient(task, parts, [total(*part) for part in enumerate(parts)])
+        parts = episodes_of(net, task, self.steps, self.scored, key)
+        return mean_gradient(total, net, task, parts, self.loss)
+
+    def learn(
+        self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
+    ) -> tuple[OptimiserState, Cost, Array]:
+        """One pass over the sequences, with an update after each window that has a target."""
+        if not self.is_online(batch) and state.memory is None:
+            return super().learn(key, state, batch)
+        key, cost, total = draws.subkey(key, 1), Cost(), jnp.float32(0)
+        stream = functools.partial(type(self)._stream, loss=loss_for(batch, state.net, self.loss))
+        parts = episodes_of(state.net, batch, self.steps, self.scored, key)
+        weights = sum(leaf.size for leaf in jax.tree.leaves(state.net))
+        for index, episodes in enumerate(parts):
+            # A small net's steps are too short to be dispatched one operation at a time.
+            is_small = len(episodes.inputs) * weights <= KERNEL_WEIGHTS and not in_kernel()
+            form: Execution = "one-kernel" if is_small else "lock-step"
+            given = self, state, episodes, draws.subkey(key, index)
+            state, losses, updates = execute(stream, form, *given)
+            cost += self.cost(state.net, episodes).replace(updates=updates)
+            total += losses
+        counted = sum(part.weights.sum() for part in parts)
+        return state, cost, total / jnp.where(counted > 0, counted, 1)
+
+    def _stream(
+        self, state: OptimiserState, episodes: Episodes, key: PRNGKeyArray, loss: Loss
+    ) -> tuple[OptimiserState, Array, Array]:
+        """The last state, the sum of the losses, and the number of updates."""
+
+        def learn(carry: PyTree, window: Window) -> PyTree:
+            state, carried, total, updates = carry
+            counted = window.weights.sum()
+            window = window.replace(weights=window.weights / jnp.where(counted > 0, counted, 1))
+
+            def at(net: Net) -> tuple[tuple[Array, Net], Carry]:
+                return self.window(net, state.memory, carried, window, loss, key)
+
+            (value, gradient), following = at(state.net)
+            updated = self.update(state, value, gradient, lambda net: at(net)[0])
+            total += jnp.float32(counted * value)
+            return select(counted > 0, updated, state), following, total, updates + (counted > 0)
+
+        carry = state, self.begin(state.net, episodes), jnp.float32(0), jnp.int32(0)
+        state, _, total, updates = over_windows(episodes, self.every, learn, carry)
+        return state, total, updates
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
         states = jax.vmap(lambda state: flattened(state)[0])(episodes.start(net.first_state()))
@@ -136,22 +198,25 @@ class OnlineRule(Unrolled):
         return states, jax.vmap(self.first_trace, (None, 0))(net, states)
 
     def window(
-        self, net: Net, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
+        self, net: Net, memory: PyTree, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
     ) -> tuple[tuple[Array, Net], Carry]:
         """The sums of the window's losses and estimates, and what runs on to the next."""
 
         def sequence(number: Array, carry: Carry, *steps: PyTree) -> PyTree:
             def advance(sums: PyTree, now: PyTree) -> tuple[PyTree, None]:
                 (found, (state, trace)), (t, x, y, weight) = sums, now
-                step = Step(x, lambda scores: jnp.where(weight > 0, weight * loss(scores, y), 0))
-                luck = draws.subkey(draws.subkey(key, number), t)
-                slope, trace = self.estimate(step, net, state, trace, luck)
+
+                def step_loss(scores: Scores) -> Array:
+                    return jnp.where(weight > 0, weight * loss(scores, y), 0)
+
+                step, luck = Step(x, step_loss, net, memory), draws.subkey(own_key, t)
+                gradient, trace = self.estimate(step, as_floats(net), state, trace, luck)
                 following, value = step(net, state)  # XLA merges this with the rule's own call
-                found = jax.tree.map(lambda a, b: a + b.astype(a.dtype), found, (value, slope))
+                found = jax.tree.map(lambda a, b: a + b.astype(a.dtype), found, (value, gradient))
                 return (found, (following.astype(state.dtype), trace)), None
 
-            zeros = jax.tree.map(jnp.zeros_like, (jnp.zeros((), float), net))
-            return lax.scan(advance, (zeros, carry), (window.times, *steps))[0]
+            own_key = draws.subkey(key, number)
+            return lax.scan(advance, (_no_gradient(net), carry), (window.times, *steps))[0]
 
         numbers, steps = jnp.arange(len(window.inputs)), (window.inputs, window.targets)
         found, carry = each_example(sequence, numbers, carry, *steps, window.weights)
@@ -161,82 +226,32 @@ class OnlineRule(Unrolled):
         lengths = episodes.lengths
         return cost_of(net, episodes.mask, lengths * float(self.passes(net)), lengths)
 
-    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> PyTree:
-        """A starting net keeps its time constant, unless the rule was given one."""
-        tau = getattr(net, "tau", None)
-        if tau is not None and self.tau is None and self.options(task).tau is not None:
-            return self.replace(tau=tau).init(key, task, net)
-        return super().init(key, task, net)
+    def is_online(self, task: Examples) -> bool:
+        """Whether the weights change before a sequence ends."""
+        return 0 < self.every < (self.steps if task.settles else longest(task))
 
-    def descent(self, task: Examples) -> Rule:
-        return Streaming(rule=self) if self._is_online(task) else Descent(rule=self)
+    def defaults(self, task: Examples) -> Settings:
+        """On streams they are the rule's own. Elsewhere they are BPTT's, with its few updates."""
+        found = super().defaults(task) | {"every": 0 if task.settles else EXACT_WINDOW}
+        if task.family == "streams" and self.every != 0:
+            own = defaults.ONLINE.get(self.tuned_as if self.cell is None else "own")
+            if own is None or self.optimiser not in (None, own["optimiser"]):
+                own = defaults.UNSEARCHED["online"]
+            found |= defaults.PLAIN | own | {"batch": defaults.STREAM_BATCH}
+        if self.every:  # updates that come oftener are noisier, and get a lower rate
+            found["rate"] *= min(self.every / (found["every"] or self.steps), 1) ** 0.5
+        return found
 
     def budget(self, task: Examples) -> Budget:
-        if is_stream(task) and self.options(task)._is_online(task):
-            return Budget(iterations=stream_passes(task))
-        return super().budget(task)
+        usual = super().budget(task)
+        if task.head.when != "each step" or self.every == 0:
+            return usual
+        return Budget(iterations=min(defaults.stream_passes(task), usual.iterations))  # type: ignore[type-var]
 
     def execution(self, task: Examples) -> Execution:
-        return "per-seed" if self.options(task)._is_online(task) else super().execution(task)
-
-    def _is_online(self, task: Examples) -> bool:
-        return 0 < chosen(self.every) < (self.steps if task.settles else longest(task))
-
-    def _usual_every(self) -> int | None:
-        """None where that was searched."""
-        return None
-
-    def _defaults(self, task: Examples) -> Settings:
-        every = self.every
-        if self.tuned_as in KIN:  # with one update for each sequence, these are kin to BPTT
-            if every is None:
-                every = self._usual_every() if is_stream(task) else 0
-            if every is not None and (task.settles or not 0 < every < longest(task)):
-                return super()._defaults(task) | {"every": 0}
-        return self._for_cell(tuned_online(self.tuned_as, every))
+        return "per-seed" if self.options(task).is_online(task) else super().execution(task)
 
 
-class Streaming(Descent):
-    """One pass over the sequences, with an update after each window that has a target."""
-
-    rule: OnlineRule
-
-    def step(self, key: PRNGKeyArray, state: Descending, task: Examples) -> tuple[Descending, Cost]:
-        key, cost, total = draws.subkey(key, 1), Cost(), jnp.float32(0)
-        loss = loss_for(task, state.net, self.rule.loss)
-        parts = self.rule.episodes(state.net, task, key)
-        weights = sum(leaf.size for leaf in jax.tree.leaves(state.net))
-        for index, episodes in enumerate(parts):
-            # A small net's steps are too short to be dispatched one operation at a time.
-            is_small = len(episodes.inputs) * weights <= KERNEL_WEIGHTS and not in_kernel()
-            state, losses, updates = execute(
-                functools.partial(Streaming._stream, loss=loss),
-                "one-kernel" if is_small else "lock-step",
-                *(self, state, episodes, draws.subkey(key, index)),
-            )
-            cost += self.rule.cost(state.net, episodes).replace(updates=updates)
-            total += losses
-        counted = sum(part.weights.sum() for part in parts)
-        return state.replace(loss=jnp.float32(total / jnp.where(counted > 0, counted, 1))), cost
-
-    def _stream(
-        self, state: Descending, episodes: Episodes, key: PRNGKeyArray, loss: Loss
-    ) -> tuple[Descending, Array, Array]:
-        """The last state, the sum of the losses, and the number of updates."""
-
-        def learn(carry: PyTree, window: Window) -> PyTree:
-            state, carried, total, updates = carry
-            counted = window.weights.sum()
-            window = window.replace(weights=window.weights / jnp.where(counted > 0, counted, 1))
-
-            def at(net: Net) -> tuple[tuple[Array, Net], Carry]:
-                return self.rule.window(net, carried, window, loss, key)
-
-            (value, slope), following = at(state.net)
-            updated = self.update(state, value, slope, lambda net: at(net)[0])
-            total += jnp.float32(counted * value)
-            return select(counted > 0, updated, state), following, total, updates + (counted > 0)
-
-        carry = state, self.rule.begin(state.net, episodes), jnp.float32(0), jnp.int32(0)
-        state, _, total, updates = over_windows(episodes, chosen(self.rule.every), learn, carry)
-        return state, total, updates
+def _no_gradient(net: Net) -> tuple[Array, Net]:
+    """The sums of the losses and of the estimates, before the first step."""
+    return jax.tree.map(jnp.zeros_like, (jnp.zeros((), float), as_floats(net)))

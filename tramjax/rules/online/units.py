@@ -18,7 +18,7 @@ from jaxtyping import Array, ArrayLike, Float, PyTree
 from tramjax.errors import InputError
 from tramjax.execution import in_kernel
 from tramjax.nets.base import Net, Scores
-from tramjax.records import flattened
+from tramjax.records import as_floats, flattened
 from tramjax.rules.online.loop import State, Step
 
 NONE, SEVERAL = -1, -2
@@ -44,12 +44,14 @@ class Units(NamedTuple):
         return jaxpr_as_fun(self.program)(*jax.tree.leaves((net, state, x)))
 
     def pull_back(
-        self, factors: list[Array], cut: Sequence[ArrayLike], errors: ByUnit, misses: Scores
+        self, factors: list[Array], cut: Sequence[ArrayLike], errors: ByUnit, residuals: Scores
     ) -> ByUnit:
         """The backward pass to the state before the step, less the factors that are `cut`."""
         pairs = zip(factors, cut, strict=True)
         kept = [jnp.where(flags, jnp.zeros_like(factor), factor) for factor, flags in pairs]
-        return jax.tree.unflatten(self.form, kept)((errors.ravel(), misses))[0].reshape(self.shape)
+        return jax.tree.unflatten(self.form, kept)((errors.ravel(), residuals))[0].reshape(
+            self.shape
+        )
 
 
 def units_of(net: Net, x: Array, rule: str) -> Units:
@@ -77,7 +79,7 @@ def at_weights(values: Array, units: np.ndarray) -> Array:
 
 
 def _advance(net: Net, state: State, x: Array) -> tuple[State, Scores]:
-    return Step(x, jnp.sum).advance(net, state)
+    return Step(x, jnp.sum, net).advance(net, state)
 
 
 @functools.lru_cache(64)
@@ -101,9 +103,7 @@ def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units
         values = random.normal(size=(3, *units.shape)).astype(flat.dtype)
         return (net, random.normal(size=x.shape).astype(x.dtype), *values)
 
-    weights, targets, sources = _labels(functools.partial(_slopes, units), probe)
-    of_weight = jax.tree.map(lambda a: np.full(a.shape, NONE), weights)
-    of_weight = of_weight.map_weights(lambda _, found: found, weights)
+    of_weight, targets, sources = _labels(functools.partial(_slopes, units), probe)
     for path, found in jax.tree.leaves_with_path(of_weight):
         if (found == SEVERAL).any():
             return f"a weight of {jax.tree_util.keystr(path)} acts on several units in one step"
@@ -117,7 +117,8 @@ def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units
 
 def _slopes(units: Units, net: Net, x: Array, state: ByUnit, u: ByUnit, v: ByUnit) -> PyTree:
     """Plain and numbered: for the weights' units, and for each factor's target and source."""
-    (_, scores), to_weights = jax.vjp(lambda net: _advance(net, state.ravel(), x), net)
+    step = Step(x, jnp.sum, net)
+    (_, scores), to_weights = jax.vjp(lambda w: step.advance(w, state.ravel()), as_floats(net))
     factors = units.factors(net, state.ravel(), x)
 
     def by_factor(u: ByUnit, v: ByUnit) -> list[Array]:
@@ -134,8 +135,11 @@ def _slopes(units: Units, net: Net, x: Array, state: ByUnit, u: ByUnit, v: ByUni
 
 def _remainder(units: Units, net: Net, x: Array, state: ByUnit, u: ByUnit, _: ByUnit) -> PyTree:
     """Plain and numbered: what reaches each unit backwards, once the links are cut."""
-    factors, misses = units.factors(net, state.ravel(), x), 0 * _advance(net, state.ravel(), x)[1]
-    return [units.pull_back(factors, units.between, a, misses) for a in (u, _numbered(u))]
+    factors, residuals = (
+        units.factors(net, state.ravel(), x),
+        0 * _advance(net, state.ravel(), x)[1],
+    )
+    return [units.pull_back(factors, units.between, a, residuals) for a in (u, _numbered(u))]
 
 
 def _numbered(values: ByUnit) -> ByUnit:

@@ -17,8 +17,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 from tramjax import draws
 from tramjax.arrays import matmul, repeat
 from tramjax.records import Record, select, static
-from tramjax.rules.base import Cost, TaskT
-from tramjax.rules.tram.procedure import Fitted, NetT, Procedure, Ranges, mismatch, weight_change
+from tramjax.rules.base import TUNED, Cost, TaskT
+from tramjax.rules.tram.procedure import NetT, Procedure, Ranges, TramState, mismatch, weight_change
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import Sequences, padded_lengths
 
@@ -255,21 +255,21 @@ class Layered(Procedure[TaskT]):
     coordinates, trains them there, and folds them back.
     """
 
-    shown: int = static()
+    shown: int = static(default=TUNED)
     """How many examples one iteration shows."""
-    batch: int = static()
+    batch: int = static(default=TUNED)
     """Examples that share one change of weights."""
-    rate: float
+    rate: float = TUNED
     """Eta of Eq. 22 for the hidden neurons."""
-    reach: float
+    reach: float = TUNED
     """The largest `|field|` at which a hidden neuron heeds its target."""
-    jitter: float
+    jitter: float = TUNED
     """The deviation of the noise on the whitened inputs."""
-    ridge: float
+    ridge: float = TUNED
     """The penalty on the outputs' squared weights, for each example."""
     held_out: float = 0.2
     """The share of examples that first judge how much the hidden layer may do; 0 to trust it."""
-    directions: int = static()
+    directions: int = static(default=TUNED)
     """More columns or channels than this are learnt within this many of their directions."""
     train_hidden: bool = static(default=True)
     """False leaves the hidden weights as they start: the control for what width alone gives."""
@@ -294,7 +294,7 @@ class Layered(Procedure[TaskT]):
         """In one iteration."""
         return -(-self.shown // self.batch)
 
-    def fade(self, age: Array, batch: Array) -> Array:
+    def rate_scale(self, age: Array, batch: Array) -> Array:
         """The share of the rates that is left at this batch of an iteration."""
         return 1 - (age % self.cycle + jnp.float32(batch) / self.batches) / self.cycle
 
@@ -358,7 +358,7 @@ class Blend(Record):
         return self.line.replace(weights=jnp.pad(self.line.weights, ((0, 0), (hidden, 0))))
 
 
-class Blended(Fitted[NetT]):
+class BlendState(TramState[NetT]):
     whitening: Whitening
     blend: Blend
     held: Bool[Array, " examples"]

@@ -6,7 +6,7 @@ with ternary errors. Arrays along time have the steps first, and then the batch.
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,12 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import matmul, tally
+from tramjax.arrays import matmul, tally, when
+from tramjax.errors import InputError
 from tramjax.nets.base import Net, sign
 from tramjax.nets.leaky import MAX_SHIFT, MAX_TAPS, LeakyNet
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, check_fits, check_stored
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_fits, check_stored
 from tramjax.rules.tram.layer import (
     Jitter,
     Log,
@@ -38,11 +39,13 @@ SHORT = 256
 """Sequences of at most this many steps are learnt whole."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
 """A run shows the data so many times, within these limits."""
-SOLVED_BATCHES = 32
-"""On which real outputs are solved for, after each iteration."""
+SOLVES, SOLVED_BATCHES = 10, 32
+"""Real outputs are solved for so many times in a fall of the rates, each on so many batches."""
+MOMENT_RATE, TINY_MOMENT = 0.02, 1e-3
+"""RMSProp's: how fast its second moment follows the changes, and what is added under its root."""
 
 
-class Stretches(Record):
+class Windows(Record):
     """A batch of stretches of sequences. Each is run from the net's first state."""
 
     inputs: Float[Array, "steps batch taps*channels"]
@@ -59,72 +62,63 @@ class Stretches(Record):
         return len(self.inputs) - 1 - self.stride * np.arange(len(self.targets))[::-1]
 
 
-class Walking(Record):
+class LeakyState(Record):
     """The procedure's state. Its matrices have the form of `packed(net)`."""
 
     net: LeakyNet
     momentum: Float[Array, "sources hidden"]
-    usual: Float[Array, "2 hidden"]
+    second_moment: Float[Array, "2 hidden"]
     """The mean square of each neuron's changes: of its input weights, and of its feedback."""
     mistakes: Int[Array, " 3"]
     """In this iteration's batches: with the net's pooling, and with the next above and below."""
     age: Int[Array, ""]
 
-    @classmethod
-    def of(cls, net: LeakyNet) -> Self:
-        return cls(
-            net=net,
-            momentum=jnp.zeros_like(packed(net)),
-            usual=jnp.zeros((2, net.hidden), jnp.float32),
-            mistakes=jnp.zeros(3, jnp.int32),
-            age=jnp.int32(0),
-        )
 
-
-class Leaky(Procedure[Sequences]):
+class TramSignals(Procedure[Sequences]):
     """Targets are walked back through random stretches of the sequences, and Eq. 22 fits them.
 
     The rates fall to zero in `cycle` iterations. A longer run begins another such fall.
     """
 
+    name: ClassVar[str] = "tram-signals"
     title: ClassVar[str] = "measured sequences"
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences", "series")
 
-    taps: int = static(default=1)
+    taps: int = static(default=TUNED)
     """How many samples a neuron sees: the latest, and some before it."""
-    spacing: int = static(default=1)
+    spacing: int = static(default=TUNED)
     """The steps between two taps."""
-    slowest: int = static(default=4)
+    slowest: int = static(default=TUNED)
     """The neurons' time constants are 1, 2, ... 2^slowest steps; 0 for no leak."""
-    pooling: int = static(default=0)
+    pooling: int = static(default=TUNED)
     """Outputs read the mean state of 2^pooling steps, or of fewer if that makes fewer mistakes."""
-    stretch: int = static(default=128)
+    stretch: int = static(default=TUNED)
     """The steps of a stretch. Unless it holds a whole sequence, its later half is scored."""
-    shown: int = static(default=6400)
+    shown: int = static(default=TUNED)
     """How many stretches one iteration shows."""
-    batch: int = static(default=32)
-    """Stretches in each update."""
+    batch: int = static(default=TUNED)
+    """Stretches in each update; 0 for all the sequences, drawn anew if the task is fresh."""
     cycle: int = static(default=10)
     """The iterations in which the rates fall to zero."""
     rate: float = 0.05
     """Eta of Eq. 22 for the hidden neurons, over the size of a neuron's usual change."""
     feedback_rate: float = 1.0
     """The recurrent weights' share of that rate; 0 for a net with no feedback."""
-    output_rate: float = 0.01
+    output_rate: float = TUNED
     """Eta of Eq. 22 for the outputs."""
     momentum: float = 0.6
     """The share of a hidden weight's change that is carried over to the next."""
     margin: float = 4.0
     """By how much the true class should lead."""
-    reach: float = 0.4
+    reach: float = TUNED
     """The largest `|field|` at which a hidden neuron gets a target."""
     bar: float = 0.6
     """A neuron gets a target if its pull is over this share of the step's mean pull."""
-    carry: float = 3.0
+    carry: float = TUNED
     """The weight of the next step's targets in a neuron's pull; 0 for no trajectory pass."""
-    jitter: float = 0.02
+    jitter: float = TUNED
     """The deviation of the noise on the whitened inputs."""
-    drift: float = 0.0
+    drift: float = TUNED
     """The deviation of each stretch's random gain, and of its offsets in a channel's deviations."""
     ridge: float = 1e-4
     """The penalty on the weights of real outputs."""
@@ -132,15 +126,15 @@ class Leaky(Procedure[Sequences]):
     ranges: ClassVar[Ranges] = {
         **dict.fromkeys(("rate", "feedback_rate", "output_rate", "margin", "reach"), (0, 1e6)),
         **dict.fromkeys(("bar", "carry", "jitter", "drift", "ridge"), (0, 1e6)),
-        **dict.fromkeys(("stretch", "shown", "batch", "cycle"), (1, 10**8)),
+        **dict.fromkeys(("stretch", "shown", "cycle"), (1, 10**8)),
+        "batch": (0, 10**8),
         **dict.fromkeys(("slowest", "pooling"), (0, MAX_SHIFT)),
         "taps": (1, MAX_TAPS),
         "spacing": (1, 2**MAX_SHIFT),
         "momentum": (0, 1),
     } | Procedure.ranges
 
-    @classmethod
-    def tuned(cls, task: Sequences, hidden: int) -> Self:
+    def defaults(self, task: Sequences) -> Settings:
         """The time scales follow from how long a label lasts, or from a series' length."""
         room = padded_lengths(task)
         if task.head.when == "last step":
@@ -152,35 +146,37 @@ class Leaky(Procedure[Sequences]):
             examples = max(len(room), 2 * room.sum() // stretch)
         shown = min(max(PASSES * examples, FEWEST_SHOWN), MOST_STEPS // stretch)
         taps = 3 if task.widths[0] <= FEW_CHANNELS else 1
-        rule = cls(
-            hidden=hidden,
-            taps=taps,
-            slowest=max(4, pooling - 3),
-            pooling=pooling,
-            stretch=int(stretch),
-            shown=int(shown) // 10,
-            output_rate=1 / math.sqrt(hidden or 1),
-            jitter=0.02 if taps > 1 else 0.25,
-        )
+        found: Settings = {"taps": taps, "spacing": 1}
+        found |= {"slowest": max(4, pooling - 3), "pooling": pooling}
+        found |= {"stretch": int(stretch), "shown": int(shown) // 10, "batch": 32}
+        found |= {"reach": 0.4, "carry": 3.0, "drift": 0.0, "jitter": 0.02 if taps > 1 else 0.25}
+        found["output_rate"] = 1 / math.sqrt(self.hidden or 1)
         if pooling >= 5:
-            rule = rule.replace(spacing=2, reach=0.25, carry=6.0, drift=0.1)
+            found |= {"spacing": 2, "reach": 0.25, "carry": 6.0, "drift": 0.1}
         if task.head.real:
-            sources = hidden + taps * task.widths[0] + 1
-            rule = rule.replace(batch=16, carry=4.0, jitter=0.02, output_rate=0.06 / sources)
-        return rule
+            sources = self.hidden + taps * task.widths[0] + 1
+            found |= {"batch": 16, "carry": 4.0, "jitter": 0.02, "output_rate": 0.06 / sources}
+        return found
 
     def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle)
 
-    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> Walking:
+    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> LeakyState:
+        self = self.options(task)
         new = self.new_net(key, task)
         if net is not None:
             check_fits(net, new)
             new = jax.tree.map(jnp.float32, net.replace(head=task.head))
             new = new.replace(pooling=jnp.minimum(new.pooling, self.pooling))
-        sources = sum(packed(new).shape)
-        check_stored(3 * self.stretch * self.batch * sources, "a batch of stretches")
-        return Walking.of(new)
+        sources, steps = sum(packed(new).shape), math.prod(self._batch_shape(task))
+        check_stored(3 * steps * sources, "a batch of stretches")
+        return LeakyState(
+            net=new,
+            momentum=jnp.zeros_like(packed(new)),
+            second_moment=jnp.zeros((2, new.hidden), jnp.float32),
+            mistakes=jnp.zeros(3, jnp.int32),
+            age=jnp.int32(0),
+        )
 
     def new_net(self, key: PRNGKeyArray, task: Sequences) -> LeakyNet:
         """Random weights behind the task's whitening."""
@@ -213,24 +209,30 @@ class Leaky(Procedure[Sequences]):
             whitening=matmul(white.axes * white.gains[None], white.axes.T) * scales[None]
         )
 
-    def step(self, key: PRNGKeyArray, state: Walking, task: Sequences) -> tuple[Walking, Cost]:
-        count = -(-self.shown // self.batch)
-        lesson = self.batches(draws.subkey(key, 1), state.net, task, count)
+    def step(
+        self, key: PRNGKeyArray, state: LeakyState, task: Sequences
+    ) -> tuple[LeakyState, Cost]:
+        self = self.options(task)
+        size, length = self._batch_shape(task)
+        count = -(-self.shown // size)
+        batch = self.batches(draws.subkey(key, 1), state.net, task, count)
         pooling = self._poolings(state.net)[state.mistakes.argmin()]
         state = state.replace(net=state.net.replace(pooling=pooling), mistakes=0 * state.mistakes)
 
-        def learn(state: Walking, number: Array) -> tuple[Walking, None]:
-            fade = 1 - (state.age % self.cycle + jnp.float32(number) / count) / self.cycle
-            return self.update(state, lesson(number), fade), None
+        def learn(state: LeakyState, number: Array) -> tuple[LeakyState, None]:
+            done = (state.age % self.cycle + jnp.float32(number) / count) / self.cycle
+            return self.update(state, batch(number), 1 - done), None
+
+        def solved(net: LeakyNet) -> LeakyNet:
+            sample = self.batches(draws.subkey(key, 0), net, task, SOLVED_BATCHES, noisy=False)
+            return self.solved(net, sample, SOLVED_BATCHES)
 
         state = lax.scan(learn, state, jnp.arange(count, dtype=jnp.int32))[0]
         if task.head.real:
-            sample = self.batches(
-                draws.subkey(key, 0), state.net, task, SOLVED_BATCHES, noisy=False
-            )
-            state = state.replace(net=self.solved(state.net, sample, SOLVED_BATCHES))
-        shown = float(count * self.batch)
-        steps = 2 * shown * self.stretch
+            is_due = (self.cycle - 1 - state.age % self.cycle) % max(self.cycle // SOLVES, 1) == 0
+            state = state.replace(net=when(is_due, solved, state.net))
+        shown = float(count * size)
+        steps = 2 * shown * length
         cost = Cost(
             learning_steps=steps,
             presentations=shown,
@@ -241,8 +243,10 @@ class Leaky(Procedure[Sequences]):
 
     def batches(
         self, key: PRNGKeyArray, net: LeakyNet, task: Sequences, count: int, noisy: bool = True
-    ) -> Callable[[Array], Stretches]:
+    ) -> Callable[[Array], Windows]:
         """Batches by their number, up to `count`. Each stretch holds a random scored step."""
+        if not self.batch:
+            return lambda number: _whole(net, task.training_set(draws.subkey(key, number), net))
         log, at_end = Log.of(task), task.head.when == "last step"
         steps, is_whole = min(self.stretch, longest(task)), self.stretch >= longest(task)
         stride = 1 if is_whole else max(min(1 << self.pooling, steps) // 8, 1)
@@ -257,7 +261,7 @@ class Leaky(Procedure[Sequences]):
         drifts = self.drift * math.sqrt(3) * draws.uniform(draws.subkey(key, 3), shape)
         gains, offsets = 1 + drifts[..., :1], drifts[..., 1:]
 
-        def batch(number: Array) -> Stretches:
+        def batch(number: Array) -> Windows:
             end, first, last = ends[number], firsts[number], lasts[number]
             line = _line(log, net, end, first, steps)
             if noisy:
@@ -267,7 +271,7 @@ class Leaky(Procedure[Sequences]):
             places = end[None] + np.arange(1 - steps, 1, dtype=np.int32)[:, None]
             marked = places[::-stride][:marks][::-1]
             within = marked.clip(first[None], last[None])
-            return Stretches(
+            return Windows(
                 inputs=x + jitter[number] if noisy else x,
                 live=places >= first[None],
                 targets=log.targets[owners[number][None] if at_end else within],
@@ -277,7 +281,7 @@ class Leaky(Procedure[Sequences]):
 
         return batch
 
-    def update(self, state: Walking, batch: Stretches, fade: ArrayLike) -> Walking:
+    def update(self, state: LeakyState, batch: Windows, rate_scale: ArrayLike) -> LeakyState:
         """Learn from one batch, at this share of the rates."""
         net = state.net
         sources, fields = run(net, batch)
@@ -288,8 +292,9 @@ class Leaky(Procedure[Sequences]):
 
         inputs = len(net.whitening)
         size = jnp.stack([(part**2).mean(axis=0) for part in jnp.split(change[:-1], [inputs])])
-        usual = state.usual + 0.02 * (size - state.usual)
-        rates = fade * self.rate * lax.rsqrt(jnp.maximum(usual, size / 4) + 1e-3)
+        # RMSProp, with a second moment for each neuron. The floor bounds a sudden change.
+        moment = state.second_moment + MOMENT_RATE * (size - state.second_moment)
+        rates = rate_scale * self.rate * lax.rsqrt(jnp.maximum(moment, size / 4) + TINY_MOMENT)
         to_input, to_feedback = rates[0] / inputs**0.5, rates[1] / net.hidden**0.5
         rates = jnp.stack([to_input, self.feedback_rate * to_feedback, rates[1] / inputs**0.5])
         momentum = change + self.momentum * (state.momentum - change)
@@ -302,12 +307,12 @@ class Leaky(Procedure[Sequences]):
             bias=weights[-1],
         )
 
-        error = jnp.float32(fade * self.output_rate) * _rows(error)
+        error = jnp.float32(rate_scale * self.output_rate) * _rows(error)
         outputs = _output_weights(net) + weight_change(error, _rows(read))  # Eq. 22
         net = _with_outputs(net, outputs, net.offset + error.sum(axis=0))
-        return state.replace(net=net, momentum=momentum, usual=usual)
+        return state.replace(net=net, momentum=momentum, second_moment=moment)
 
-    def watched(self, state: Walking, batch: Stretches, states: Array) -> tuple[Walking, Array]:
+    def watched(self, state: LeakyState, batch: Windows, states: Array) -> tuple[LeakyState, Array]:
         """What the outputs read of these states; and the state, with the poolings' mistakes."""
         net = state.net
         if net.head.real or not self.pooling:
@@ -318,7 +323,7 @@ class Leaky(Procedure[Sequences]):
         mistakes = jax.vmap(_mistakes, (None, None, 0))(net, batch, reads)
         return state.replace(mistakes=state.mistakes + mistakes), reads[0]
 
-    def solved(self, net: LeakyNet, batch: Callable[[Array], Stretches], count: int) -> LeakyNet:
+    def solved(self, net: LeakyNet, batch: Callable[[Array], Windows], count: int) -> LeakyNet:
         """The net with real outputs that are found by ridge regression, on so many batches."""
 
         def pairs(number: Array) -> tuple[Array, Array]:
@@ -332,7 +337,7 @@ class Leaky(Procedure[Sequences]):
         fit = ridge_regression(pairs, count, lambda variances: self.ridge + 0 * variances)
         return _with_outputs(net, fit.weights, fit.bias)
 
-    def _targets(self, net: LeakyNet, batch: Stretches, fields: Array, error: Array) -> Array:
+    def _targets(self, net: LeakyNet, batch: Windows, fields: Array, error: Array) -> Array:
         """The trajectory pass: targets of -1, 0 or +1, spread over each neuron's memory."""
         pulls = state_change(net.readout, _rows(error)).reshape(*error.shape[:2], -1)  # Eq. 23
         # Every stretch with an error pulls as hard at its peak, however large the readout grows.
@@ -354,7 +359,7 @@ class Leaky(Procedure[Sequences]):
         return lax.scan(back, jnp.zeros_like(fields[0]), steps, reverse=True)[1]
 
     def _pooled(
-        self, net: LeakyNet, batch: Stretches, values: Array, steps: np.ndarray, backwards: bool
+        self, net: LeakyNet, batch: Windows, values: Array, steps: np.ndarray, backwards: bool
     ) -> Array:
         """Running means at the marks, of values at the `steps`; or the same shares, `backwards`."""
         lags = (batch.marks[:, None] - steps[None]).astype(np.float32)
@@ -365,7 +370,7 @@ class Leaky(Procedure[Sequences]):
         found = matmul(shares.T if backwards else shares, values.reshape(len(values), -1))
         return found.reshape(-1, *values.shape[1:])
 
-    def _read(self, net: LeakyNet, batch: Stretches, states: Array) -> Array:
+    def _read(self, net: LeakyNet, batch: Windows, states: Array) -> Array:
         """What the outputs read at the marks."""
         states = jnp.where(batch.live[..., None], states, 0)
         means = self._pooled(net, batch, states, np.arange(len(states)), backwards=False)
@@ -373,7 +378,7 @@ class Leaky(Procedure[Sequences]):
             return means
         return jnp.concatenate([means, batch.inputs[batch.marks]], axis=2)
 
-    def _error(self, net: LeakyNet, batch: Stretches, read: Array) -> Array:
+    def _error(self, net: LeakyNet, batch: Windows, read: Array) -> Array:
         """The outputs' tau - v at the marks, as a mean over each stretch's scored ones."""
         scores, targets = _scores(net, read), _rows(batch.targets)
         error = targets - scores
@@ -382,12 +387,20 @@ class Leaky(Procedure[Sequences]):
         shares = batch.scored / jnp.maximum(batch.scored.sum(axis=0, keepdims=True), 1)
         return error.reshape(batch.targets.shape) * jnp.float32(shares[..., None])
 
+    def _batch_shape(self, task: Sequences) -> tuple[int, int]:
+        """The stretches in a batch, and the steps of each."""
+        if self.batch:
+            return self.batch, self.stretch
+        if len(task.parts) > 1 or task.head.when != "each step":
+            raise InputError("batch=0 needs sequences of like lengths, with a target at each step")
+        return task.count, longest(task)
+
     def _poolings(self, net: LeakyNet) -> Array:
         """The net's own, and the two that the next iteration may take instead."""
         return (net.pooling + jnp.float32([0, 1, -1])).clip(0, self.pooling)
 
 
-def run(net: LeakyNet, batch: Stretches) -> tuple[Array, Array]:
+def run(net: LeakyNet, batch: Windows) -> tuple[Array, Array]:
     """Each step's sources, in the order of `packed`, and the fields that they lead to."""
     weights = packed(net)
 
@@ -400,6 +413,15 @@ def run(net: LeakyNet, batch: Stretches) -> tuple[Array, Array]:
 
     first = jnp.zeros((batch.inputs.shape[1], net.hidden), jnp.float32)
     return lax.scan(forward, first, (batch.inputs, batch.live))[1]
+
+
+def _whole(net: LeakyNet, task: Sequences) -> Windows:
+    """All the task's sequences as one batch."""
+    line = task.inputs.swapaxes(0, 1) - net.centre[None, None]
+    line = jnp.pad(line, ((net.delay, 0), (0, 0), (0, 0)))
+    inputs = matmul(_tapped(net, line), net.whitening.T).reshape(*task.scored.T.shape, -1)
+    live, targets = jnp.ones(inputs.shape[:2], bool), task.targets.swapaxes(0, 1)
+    return Windows(inputs=inputs, live=live, targets=targets, scored=task.scored.T)
 
 
 def _line(log: Log, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
@@ -434,7 +456,7 @@ def _scores(net: LeakyNet, read: Array) -> Array:
     return matmul(_rows(read), _output_weights(net).T) + net.offset[None]
 
 
-def _mistakes(net: LeakyNet, batch: Stretches, read: Array) -> Array:
+def _mistakes(net: LeakyNet, batch: Windows, read: Array) -> Array:
     error = shortfall(_scores(net, read), _rows(batch.targets), net.head.groups, 1e-6)
     return tally(error.any(axis=1) & batch.scored.ravel())
 

@@ -1,9 +1,9 @@
 """The algorithm of section 4 of the paper, in that section's order.
 
-`Options` holds what the text leaves open, and `Paper` is the loop. Each stage is a pure function.
+`Options` holds what the text leaves open, and `TramPaper` is the loop. Stages are pure functions.
 """
 
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,7 @@ from tramjax.arrays import (
     with_row_if,
 )
 from tramjax.errors import check_settings
+from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import (
     HORIZON,
@@ -38,16 +39,17 @@ from tramjax.nets.binary import (
 )
 from tramjax.nets.weights import Mask
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, check_stored
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored, fastest_form
 from tramjax.rules.tram.procedure import (
-    Attempts,
-    Fitted,
+    Procedure,
     Ranges,
-    drawn,
+    decayed,
+    first_net,
     mismatch,
     state_change,
     weight_change,
 )
+from tramjax.rules.wrappers import Attempt, with_noise
 from tramjax.tasks.patterns import Patterns
 
 PerNeuron = Float[Array, " neurons"]
@@ -117,44 +119,58 @@ class Options(Record):
         check_settings(self, self.ranges)
 
 
-class Paper(Attempts[Patterns], Options):
+class TramPaper(Procedure[Patterns], Options):
     """Give every pattern a target trajectory that ends in a stable state, and fit the weights."""
 
+    name: ClassVar[str] = "tram-paper"
     title: ClassVar[str] = "logic and tables with the paper preset"
-    ranges: ClassVar[Ranges] = (
-        Attempts.ranges | Options.ranges | {"horizon": (1, MAX_HORIZON), "start": (-1, 1)}
-    )
 
+    sweeps: int = TUNED
     horizon: int | None = static(default=None)
     """The most steps that a pattern may take to settle: 16, or as many as a starting net has."""
     start: float = -1.0
     """Every neuron's value at step 0."""
+    decay: float = 0.0
+    """The share by which all weights shrink before each iteration's sweeps."""
+    noise: float | None = None
+    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
+    restart_after: int = 0
+    """Draw new weights after this many iterations without fewer mistakes; 0 for never."""
+    mask: Mask | None = None
+    """Weights to hold at zero; see --connectivity."""
 
-    @classmethod
-    def tuned(cls, task: Patterns, hidden: int) -> Self:
-        return cls(hidden=hidden, sweeps=task.paper_sweeps or task.widths[0])
+    ranges: ClassVar[Ranges] = Procedure.ranges | Options.ranges
+    ranges |= {"horizon": (1, MAX_HORIZON), "start": (-1, 1), "decay": (0, 1), "noise": (0, 1e6)}
+    ranges |= {"restart_after": (0, 10**9)}
+
+    def init(self, key: PRNGKeyArray, task: Patterns, net: Net | None = None) -> Attempt:
+        """Initialization."""
+        self = self.options(task)
+        horizon: int = self.horizon or getattr(net, "horizon", HORIZON)
+        stored = task.count * (horizon + 2) * (self.hidden + task.widths[1])
+        check_stored(stored, "the target trajectories")
+        form = {"start": self.start, "horizon": horizon}
+        return Attempt.begin(first_net(BinaryNet, key, task, self.hidden, net, self.mask, **form))
+
+    def step(self, key: PRNGKeyArray, state: Attempt, task: Patterns) -> tuple[Attempt, Cost]:
+        """One pass through the other stages."""
+        self = self.options(task)
+        state, restarts = state.renewed(key, self.restart_after, lambda k: self.init(k, task).net)
+        examples = with_noise(key, task, self.noise)
+        choices = self if self.train_hidden else self.replace(stable_flips=0, selected=0)
+        targets, wrong, cost = define_targets(draws.subkey(key, 1), state.inner, examples, choices)
+        net = decayed(state.inner, self.decay, self.train_hidden)
+        net, fitting = fit_weights(draws.subkey(key, 2), net, examples, targets, self, self.mask)
+        return state.after(net, tally(wrong)), cost + fitting + restarts
+
+    def defaults(self, task: Patterns) -> Settings:
+        return {"sweeps": task.paper_sweeps or task.widths[0]}
 
     def budget(self, task: Patterns) -> Budget:
         return Budget(iterations=500)
 
-    def begin(self, key: PRNGKeyArray, task: Patterns, net: Net | None) -> Fitted[BinaryNet]:
-        """Initialization."""
-        horizon: int = self.horizon or getattr(net, "horizon", HORIZON)
-        stored = task.count * (horizon + 2) * (self.hidden + task.widths[1])
-        check_stored(stored, "the target trajectories")
-        return drawn(
-            BinaryNet, key, task, self.hidden, net, self.mask, start=self.start, horizon=horizon
-        )
-
-    def learn(
-        self, key: PRNGKeyArray, state: Fitted[BinaryNet], task: Patterns
-    ) -> tuple[Fitted[BinaryNet], Cost]:
-        """One pass through the other stages."""
-        choices = self if self.train_hidden else self.replace(stable_flips=0, selected=0)
-        targets, wrong, choosing = define_targets(draws.subkey(key, 1), state.net, task, choices)
-        net = self.decayed(state.net)
-        net, fitting = fit_weights(draws.subkey(key, 2), net, task, targets, self, self.mask)
-        return state.after(net, tally(wrong)), choosing + fitting
+    def execution(self, task: Patterns) -> Execution:
+        return fastest_form(task, self.hidden)
 
 
 # Introduction of training patterns

@@ -1,58 +1,55 @@
 """`Tram`, the front door: it picks a procedure by the task and the preset."""
 
-import dataclasses
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self
 
 import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError, check_names, check_range, check_value, field_types, listing
+from tramjax.execution import Execution
+from tramjax.nets.base import Net
 from tramjax.nets.weights import Mask
-from tramjax.records import static
-from tramjax.rules.base import sizes_for
-from tramjax.rules.tram.leaky import Leaky
-from tramjax.rules.tram.paper import Paper
+from tramjax.records import static, static_names
+from tramjax.rules.base import Budget, Cost, Rule, Settings
+from tramjax.rules.tram.leaky import TramSignals
+from tramjax.rules.tram.paper import TramPaper
 from tramjax.rules.tram.procedure import Procedure
-from tramjax.rules.tram.sequences import Stepwise
-from tramjax.rules.tram.series import Sliding
-from tramjax.rules.tram.settling import Logic, Recall
-from tramjax.rules.tram.strings import Replaying
-from tramjax.rules.tram.tables import Classes, Values
-from tramjax.rules.wrappers import Composed
+from tramjax.rules.tram.sequences import TramSymbols
+from tramjax.rules.tram.series import TramSeries
+from tramjax.rules.tram.settling import TramLogic, TramMemory
+from tramjax.rules.tram.strings import TramStrings
+from tramjax.rules.tram.tables import TramClassification, TramRegression
 from tramjax.tasks.base import Examples
-from tramjax.tasks.stepwise import Sequences
 
 Preset = Literal["tuned", "paper", "recurrent"]
 
-TUNED: dict[str, type[Procedure]] = {
-    "patterns": Classes,
-    "regression": Values,
-    "series": Sliding,
-    "sequences": Stepwise,
-    "real sequences": Leaky,
-    "strings": Replaying,
-    "memories": Recall,
+BY_KIND: dict[str, type[Procedure]] = {
+    "patterns": TramClassification,
+    "regression": TramRegression,
+    "series": TramSeries,
+    "sequences": TramSymbols,
+    "real sequences": TramSignals,
+    "strings": TramStrings,
+    "memories": TramMemory,
 }
-"""By the kind of task."""
-PROCEDURES: tuple[type[Procedure], ...] = (Paper, Logic, *TUNED.values())
+PROCEDURES: tuple[type[Procedure], ...] = (TramPaper, TramLogic, *BY_KIND.values())
 
-_STATIC = {
-    field.name for kind in PROCEDURES for field in dataclasses.fields(kind) if field.metadata
-}
+_STATIC = {name for kind in PROCEDURES for name in static_names(kind)}
 
 
 def procedure_for(task: Examples, preset: Preset) -> type[Procedure]:
     if preset == "paper":
-        if task.kind not in Paper.takes:
+        if task.kind not in TramPaper.takes:
             raise InputError(f"the paper has no procedure for {task.kind}: use the tuned preset")
-        return Paper
-    if preset == "recurrent" and task.kind not in Leaky.takes:
+        return TramPaper
+    if preset == "recurrent" and task.kind not in TramSignals.takes:
         raise InputError(f"the recurrent preset is for sequences and series, not {task.kind}")
-    if preset == "recurrent" or (task.kind == "sequences" and cast(Sequences, task).measured):
-        return Leaky
-    return Logic if task.family == "logic" else TUNED[task.kind]
+    if preset == "recurrent" or (task.kind == "sequences" and task.family == "streams"):
+        return TramSignals
+    return TramLogic if task.family == "logic" else BY_KIND[task.kind]
 
 
-class Tram(Composed[Examples]):
+class Tram(Rule[Examples]):
     """Trajectory modification (Saad 1992).
 
     The task and the preset choose a procedure, and keywords replace that procedure's defaults.
@@ -62,10 +59,10 @@ class Tram(Composed[Examples]):
     >>> from tramjax.tasks import parity
     >>> options = Tram(hidden=3, preset="paper", decay=0.1).options(parity(6))
     >>> type(options).__name__, options.sweeps, options.decay
-    ('Paper', 20, 0.1)
+    ('TramPaper', 20, 0.1)
     """
 
-    takes: ClassVar[tuple[str, ...]] = tuple(TUNED)
+    takes: ClassVar[tuple[str, ...]] = tuple(BY_KIND)
     needs: ClassVar[str | None] = "sign neurons"
 
     hidden: int | None = static()
@@ -105,15 +102,27 @@ class Tram(Composed[Examples]):
         kind = procedure_for(task, self.preset)
         own = field_types(kind).keys()
         if lacking := self._given.keys() - own:
-            papers = task.kind in Paper.takes and lacking <= field_types(Paper).keys()
+            papers = task.kind in TramPaper.takes and lacking <= field_types(TramPaper).keys()
             raise InputError(
                 f"TRAM's procedure for {kind.title} has no option {listing(sorted(lacking))}; it "
                 f"has {', '.join(own)}" + papers * ". The paper preset takes that option"
             )
-        return kind.tuned(task, sizes_for(task, self.hidden).hidden).replace(**self._given)
+        return kind(**self._given).sized(self.hidden).options(task)
 
-    def chain(self, task: Examples) -> Procedure:
-        return self.options(task)
+    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> PyTree:
+        return self.options(task).init(key, task, net)
+
+    def step(self, key: PRNGKeyArray, state: PyTree, task: Examples) -> tuple[PyTree, Cost]:
+        return self.options(task).step(key, state, task)
+
+    def settings(self, task: Examples) -> Settings:
+        return self.options(task).settings(task)
+
+    def budget(self, task: Examples) -> Budget:
+        return self.options(task).budget(task)
+
+    def execution(self, task: Examples) -> Execution:
+        return self.options(task).execution(task)
 
     @property
     def _given(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ new target trajectory when it is presented, and Eq. 22 is applied along it at on
 """
 
 import math
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,23 +14,24 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import matvec, repeat, row, tally, with_row
+from tramjax.execution import Execution
 from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import on_grid
-from tramjax.nets.weights import SequenceNet, Weights
+from tramjax.nets.weights import Mask, SequenceNet, Weights
 from tramjax.records import Record, static
-from tramjax.rules.base import Budget, Cost, Rule, weight_count
-from tramjax.rules.tram.paper import Paper
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, fastest_form, filled, weight_count
+from tramjax.rules.tram.paper import TramPaper
 from tramjax.rules.tram.procedure import (
-    Attempts,
-    Fitted,
+    Procedure,
     Ranges,
     cheapest,
-    drawn,
+    decayed,
+    first_net,
     mismatch,
     state_change,
     weight_change,
 )
-from tramjax.rules.wrappers import Restarts
+from tramjax.rules.wrappers import Attempt, with_noise
 from tramjax.tasks.stepwise import Sequences
 
 FEWEST_PASSES = 60
@@ -43,18 +44,19 @@ class _Layers(Record):
     output: Float[Array, "outputs hidden+1"]
 
 
-class Stepwise(Attempts[Sequences]):
+class TramSymbols(Procedure[Sequences]):
     """Short attempts. Mending only a sequence's first mistake is what lets a net learn to count."""
 
-    title: ClassVar[str] = "sequences with a target at each step"
+    name: ClassVar[str] = "tram-symbols"
+    title: ClassVar[str] = "sequences of bits or symbols"
     takes: ClassVar[tuple[str, ...]] = ("sequences",)
-    ranges: ClassVar[Ranges] = Paper.ranges | {"step_flips": (0, 4096), "walk_back": (0, 1)}
+    ranges: ClassVar[Ranges] = TramPaper.ranges | {"step_flips": (0, 4096), "walk_back": (0, 1)}
 
-    rate: float
+    rate: float = TUNED
     """Eta of Eq. 22."""
-    sweeps: int
+    sweeps: int = TUNED
     """The sweeps over the sequences in one iteration."""
-    step_flips: int = static()
+    step_flips: int = static(default=TUNED)
     """The most hidden neurons that flip at one step."""
     walk_back: float = 0.5
     """The chance that a step is modified to help the next one: the trajectory pass."""
@@ -64,47 +66,50 @@ class Stepwise(Attempts[Sequences]):
     """The field by which Eq. 22 makes an output meet its target."""
     hidden_margin: float = 0.5
     """The field by which Eq. 22 makes a hidden neuron meet its target."""
+    decay: float = 0.02
+    """The share by which all weights shrink before each iteration's sweeps."""
+    noise: float | None = None
+    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
+    restart_after: int = 30
+    """Draw new weights after this many iterations without fewer mistakes; 0 for never."""
+    train_hidden: bool = static(default=True)
+    """False leaves the hidden weights random: the control that shows what width alone gives."""
+    mask: Mask | None = None
+    """Weights to hold at zero; see --connectivity."""
 
-    @classmethod
-    def tuned(cls, task: Sequences, hidden: int) -> Self:
-        return cls(
-            hidden=hidden,
-            rate=0.4 / max(hidden, 8),
-            sweeps=min(max(192 // task.count, 1), 12),
-            step_flips=max(1, hidden // 16),
-            decay=0.02,
-            restart_after=30,
-        )
+    def defaults(self, task: Sequences) -> Settings:
+        return {
+            "rate": 0.4 / max(self.hidden, 8),
+            "sweeps": min(max(192 // task.count, 1), 12),
+            "step_flips": max(1, self.hidden // 16),
+        }
 
     def budget(self, task: Sequences) -> Budget:
         steps = sum(part.scored.size for part in task.parts) / task.count
         share = min(1, 16 / steps) * min(1, 128 / weight_count(task, self.hidden))
         return Budget(iterations=20_000, presentations=max(2e6 * share, FEWEST_PASSES * task.count))
 
-    def chain(self, task: Sequences) -> Rule:
-        if self.first_error is not None:
-            return super().chain(task)
-        even, odd = (self.replace(first_error=flag).attempt() for flag in (True, False))
-        return Restarts(rule=even, alternate=odd, after=self.restart_after)
+    def execution(self, task: Sequences) -> Execution:
+        return fastest_form(task, self.hidden)
 
-    def begin(self, key: PRNGKeyArray, task: Sequences, net: Net | None) -> Fitted[SequenceNet]:
-        scale = 0.5 * math.sqrt(8 / max(self.hidden, 8))
-        settings = {"start": -1.0, "recurrent_scale": scale}
-        return drawn(SequenceNet, key, task, self.hidden, net, self.mask, **settings)
+    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> Attempt:
+        hidden = self.options(task).hidden
+        form = {"start": -1.0, "recurrent_scale": 0.5 * math.sqrt(8 / max(hidden, 8))}
+        return Attempt.begin(first_net(SequenceNet, key, task, hidden, net, self.mask, **form))
 
-    def learn(
-        self, key: PRNGKeyArray, state: Fitted[SequenceNet], task: Sequences
-    ) -> tuple[Fitted[SequenceNet], Cost]:
-        rule = self if self.train_hidden else self.replace(step_flips=0)
-        net, wrong, cost = self.decayed(state.net), jnp.int32(0), Cost()
-        for index, part in enumerate(task.parts):
+    def step(self, key: PRNGKeyArray, state: Attempt, task: Sequences) -> tuple[Attempt, Cost]:
+        state, cost = state.renewed(key, self.restart_after, lambda k: self.init(k, task).net)
+        rule = filled(self.options(task), {"first_error": state.number % 2 == 0})
+        rule = rule if self.train_hidden else rule.replace(step_flips=0)
+        net, wrong = decayed(state.inner, self.decay, self.train_hidden), jnp.int32(0)
+        for index, part in enumerate(with_noise(key, task, self.noise).parts):
             net, mistakes, work = _sweeps(draws.subkey(key, 2 + 2 * index), net, part, rule)
             wrong, cost = wrong + mistakes, cost + work
         return state.after(net, wrong), cost
 
 
 def _sweeps(
-    key: PRNGKeyArray, net: SequenceNet, task: Sequences, rule: Stepwise
+    key: PRNGKeyArray, net: SequenceNet, task: Sequences, rule: TramSymbols
 ) -> tuple[SequenceNet, Array, Cost]:
     """R sweeps: the new net, how many sequences were wrong in the last sweep, and the work."""
     count, allowed = tally(task.mask), _layers(net.map_weights(jnp.ones_like).masked(rule.mask))
@@ -160,7 +165,7 @@ def _present(
     rates: _Layers,
     start: Array,
     sequence: PyTree,
-    rule: Stepwise,
+    rule: TramSymbols,
 ) -> tuple[_Layers, Array, Array]:
     """One sequence: the new weights, whether it was wrong, and its flips, changes and steps."""
     inputs, targets, scored, length = sequence

@@ -14,10 +14,10 @@ from tramjax.arrays import matmul, when
 from tramjax.errors import check_range
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.series import SeriesNet, segment_edges, tap_offsets
-from tramjax.rules.base import Budget, Cost, check_fits, check_stored
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_fits, check_stored
 from tramjax.rules.tram.layer import (
     Blend,
-    Blended,
+    BlendState,
     Jitter,
     Layered,
     Log,
@@ -95,42 +95,41 @@ class Pool(Log):
         return seen.reshape(len(net.spacings), shares.size, -1), shares
 
 
-class Slid(Blended[SeriesNet]):
+class SeriesState(BlendState[SeriesNet]):
     span: Float[Array, "channels directions"] | None
 
 
-class Sliding(Layered[Sequences]):
+class TramSeries(Layered[Sequences]):
     """A target for a neuron's mean over a segment is its target at each step of that segment.
 
     The neurons of each spacing have a whitening and planes of their own, along a leading axis.
     """
 
-    margin: float
+    margin: float = TUNED
     """The lead that a series' true class should have over each of the others."""
 
+    name: ClassVar[str] = "tram-series"
     title: ClassVar[str] = "series"
     takes: ClassVar[tuple[str, ...]] = ("series",)
     cycle: ClassVar[int] = 6
 
-    @classmethod
-    def tuned(cls, task: Sequences, hidden: int) -> Self:
-        return cls(
-            hidden=hidden,
-            shown=min(max(task.count, 1024), 2**16),
-            batch=16,
-            directions=64,
-            rate=0.8,
-            margin=1.5,
-            reach=0.5,
-            jitter=0.1,
-            ridge=max(hidden, 1) * _segments(hidden) / 640 / math.sqrt(task.count),
-        )
+    def defaults(self, task: Sequences) -> Settings:
+        return {
+            "shown": min(max(task.count, 1024), 2**16),
+            "batch": 16,
+            "directions": 64,
+            "rate": 0.8,
+            "margin": 1.5,
+            "reach": 0.5,
+            "jitter": 0.1,
+            "ridge": max(self.hidden, 1) * _segments(self.hidden) / 640 / math.sqrt(task.count),
+        }
 
     def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle // 2, warm_up=self.cycle)
 
-    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> Slid:
-        channels, outputs = task.widths
+    def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> SeriesState:
+        self, (channels, outputs) = self.options(task), task.widths
         check_size(channels, self.hidden, outputs)
         check_range("hidden", self.hidden, 1)
         check_stored(self.batch * SOLVED_STEPS * self.hidden, "a batch")
@@ -156,7 +155,7 @@ class Sliding(Layered[Sequences]):
         held = held_out(keys[4], task, self.held_out)
         more = {"whitening": whitening, "blend": Blend.of(0, means), "held": held, "span": span}
         if net is not None:  # it keeps its taps and segments
-            return Slid.begin(form, net, **more)
+            return SeriesState.begin(form, net, **more)
 
         def planted(index: Array, whitening: Whitening, windows: Array) -> Planes:
             pairs = at_random(draws.subkey(keys[2], index), shares.ravel(), 2, _group_size(new))
@@ -164,9 +163,12 @@ class Sliding(Layered[Sequences]):
             return Planes.between(draws.subkey(keys[3], index), here, there)
 
         planes = jax.vmap(planted)(jnp.arange(len(SPANS)), whitening, windows)
-        return Slid.begin(with_planes(new, planes, whitening, span), None, **more)
+        return SeriesState.begin(with_planes(new, planes, whitening, span), None, **more)
 
-    def step(self, key: PRNGKeyArray, state: Slid, task: Sequences) -> tuple[Slid, Cost]:
+    def step(
+        self, key: PRNGKeyArray, state: SeriesState, task: Sequences
+    ) -> tuple[SeriesState, Cost]:
+        self = self.options(task)
         net, whitening, pool = state.net, state.whitening, Pool.of(task).within(state.span)
         learning, held = state.parted(pool.mask, iterations=1)
         rows = in_turn(draws.subkey(key, 0), learning, self.batches, self.batch)
@@ -197,7 +199,7 @@ class Sliding(Layered[Sequences]):
             targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True) / 2)
             targets = _by_spacing(targets.reshape(self.batch, net.segments, 1, -1), net)
             targets = (targets * shares[None, ..., None]).reshape(fields.shape)
-            rate = self.fade(state.age, batch) * self.rate / net.segments
+            rate = self.rate_scale(state.age, batch) * self.rate / net.segments
             move = jax.vmap(Planes.moved, (0, 0, 0, 0, None, None))
             return move(planes, x, fields, targets, self.reach, rate), None
 

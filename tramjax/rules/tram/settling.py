@@ -1,6 +1,6 @@
 """The tuned procedures for nets that settle: one for logic, and one for associative memory."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,48 +12,54 @@ from tramjax.nets.base import Net, sign
 from tramjax.nets.binary import HORIZON, BinaryNet, on_grid
 from tramjax.nets.weights import Mask
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, weight_count
-from tramjax.rules.tram.paper import Paper
-from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges, drawn, mismatch, weight_change
+from tramjax.rules.base import Budget, Cost, Settings, weight_count
+from tramjax.rules.tram.paper import TramPaper
+from tramjax.rules.tram.procedure import (
+    Procedure,
+    Ranges,
+    TramState,
+    first_net,
+    mismatch,
+    weight_change,
+)
 from tramjax.rules.wrappers import shrunk
 from tramjax.tasks.patterns import Memories, Patterns
 
 RECALL_STEPS = 2
 
 
-class Logic(Paper):
+class TramLogic(TramPaper):
     """The paper's loop with margins, decay and many short attempts, and no trajectory pass."""
 
+    name: ClassVar[str] = "tram-logic"
     title: ClassVar[str] = "logic"
 
-    @classmethod
-    def tuned(cls, task: Patterns, hidden: int) -> Self:
-        return cls(
-            hidden=hidden,
-            start=0.0,
-            selected=0,
-            sweeps=min(max(task.count // 3, 10), 40),
-            margin=4.0,
-            hidden_margin=1.0,
-            decay=0.2,
-            restart_after=8,
-        )
+    start: float = 0.0
+    selected: int = static(default=0)
+    margin: float = 4.0
+    hidden_margin: float = 1.0
+    decay: float = 0.2
+    restart_after: int = 8
+
+    def defaults(self, task: Patterns) -> Settings:
+        return {"sweeps": min(max(task.count // 3, 10), 40)}
 
     def budget(self, task: Patterns) -> Budget:
         share = min(1, 256 / weight_count(task, self.hidden))
         return Budget(iterations=2000, presentations=2e7 * share)
 
 
-class Recall(Procedure[Memories]):
+class TramMemory(Procedure[Memories]):
     """Eq. 22 on all damaged copies at once.
 
     No neuron is hidden, so the stable state is the stored pattern, and it is placed after each of
     the trajectory's first steps. Self-weights stay 0, or a neuron would keep its damage.
     """
 
+    name: ClassVar[str] = "tram-memory"
     title: ClassVar[str] = "associative memory"
     takes: ClassVar[tuple[str, ...]] = ("memories",)
-    ranges: ClassVar[Ranges] = Paper.ranges
+    ranges: ClassVar[Ranges] = TramPaper.ranges
 
     rate: float = 0.1
     """Eta of Eq. 22."""
@@ -69,16 +75,18 @@ class Recall(Procedure[Memories]):
     def budget(self, task: Memories) -> Budget:
         return Budget(iterations=300)
 
-    def init(self, key: PRNGKeyArray, task: Memories, net: Net | None = None) -> Fitted[BinaryNet]:
+    def init(
+        self, key: PRNGKeyArray, task: Memories, net: Net | None = None
+    ) -> TramState[BinaryNet]:
         if self.hidden:
             raise InputError("in an associative memory all neurons are outputs: leave hidden at 0")
         horizon = self.horizon or getattr(net, "horizon", HORIZON)
         settings = {"input_scale": 0.0, "recurrent_scale": 0.01, "start": -1.0, "horizon": horizon}
-        return drawn(BinaryNet, key, task, 0, net, self.mask, **settings)
+        return TramState.begin(first_net(BinaryNet, key, task, 0, net, self.mask, **settings), None)
 
     def step(
-        self, key: PRNGKeyArray, state: Fitted[BinaryNet], task: Memories
-    ) -> tuple[Fitted[BinaryNet], Cost]:
+        self, key: PRNGKeyArray, state: TramState[BinaryNet], task: Memories
+    ) -> tuple[TramState[BinaryNet], Cost]:
         net = shrunk(state.net, self.decay).map_weights(on_grid)
 
         def advance(states: Array, _: None) -> tuple[Array, tuple[Array, Array]]:

@@ -22,7 +22,7 @@ from tramjax.nets.base import Net
 from tramjax.nets.weights import SequenceNet
 from tramjax.records import Record, select, static, take
 from tramjax.rules.base import Budget, Cost
-from tramjax.rules.tram.procedure import Fitted, Procedure, Ranges
+from tramjax.rules.tram.procedure import Procedure, Ranges, TramState
 from tramjax.tasks.labelled import Strings
 from tramjax.tasks.stepwise import longest
 
@@ -237,9 +237,10 @@ def mistakes(table: Machine, strings: Packed) -> Int[Array, ""]:
     return repeat(strings.count, add, jnp.int32(0))
 
 
-class Replaying(Procedure[Strings]):
+class TramStrings(Procedure[Strings]):
     """Each symbol has an equal share of the hidden neurons, one for each state."""
 
+    name: ClassVar[str] = "tram-strings"
     title: ClassVar[str] = "labelled strings"
     takes: ClassVar[tuple[str, ...]] = ("strings",)
 
@@ -268,22 +269,24 @@ class Replaying(Procedure[Strings]):
     def budget(self, task: Strings) -> Budget:
         return Budget(iterations=20, patience=5)
 
-    def init(self, key: PRNGKeyArray, task: Strings, net: Net | None = None) -> Fitted[SequenceNet]:
-        symbols = task.widths[0]
+    def init(
+        self, key: PRNGKeyArray, task: Strings, net: Net | None = None
+    ) -> TramState[SequenceNet]:
+        self, symbols = self.options(task), task.widths[0]
         if self.hidden < symbols:
             raise InputError(
                 f"on strings TRAM needs a hidden neuron for each symbol and state, so {symbols} "
                 f"for each state, and {self.hidden} is too few: try {task.enough_hidden}"
             )
         nothing = jnp.zeros((symbols + 1, 1), jnp.int32)
-        return Fitted.begin(
+        return TramState.begin(
             Machine(moves=nothing, labels=nothing[0]).net(self.hidden, task.head), net
         )
 
     def step(
-        self, key: PRNGKeyArray, state: Fitted[SequenceNet], task: Strings
-    ) -> tuple[Fitted[SequenceNet], Cost]:
-        symbols, strings = task.widths[0], Packed.of(task)
+        self, key: PRNGKeyArray, state: TramState[SequenceNet], task: Strings
+    ) -> tuple[TramState[SequenceNet], Cost]:
+        self, symbols, strings = self.options(task), task.widths[0], Packed.of(task)
         shape = (symbols + 1, self.hidden // symbols)
         staying = jnp.broadcast_to(jnp.arange(shape[1]), shape)
         counting = best_counter(draws.subkey(key, 2 * self.attempts), strings, shape)
@@ -316,7 +319,7 @@ class Replaying(Procedure[Strings]):
 
 
 def _attempt(
-    key: PRNGKeyArray, weights: Votes, strings: Packed, rule: Replaying
+    key: PRNGKeyArray, weights: Votes, strings: Packed, rule: TramStrings
 ) -> tuple[Machine, Int[Array, ""], Float[Array, ""]]:
     """The table that these weights are trained to, its mistakes, and the steps that were run."""
     count, batch = jnp.float32(strings.count), _batch_size(strings)

@@ -1,7 +1,7 @@
 """The tuned procedures for a table's rows: one for classes, and one for real values."""
 
 import math
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,12 @@ from tramjax.arrays import matmul
 from tramjax.nets.base import Net, check_size, sign
 from tramjax.nets.binary import BinaryNet
 from tramjax.records import static
-from tramjax.rules.base import Budget, Cost, check_stored
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
 from tramjax.rules.tram.layer import (
     FEWEST,
     JUDGES,
     Blend,
-    Blended,
+    BlendState,
     Jitter,
     Layered,
     Planes,
@@ -84,11 +84,15 @@ class Tabular(Layered[Patterns]):
         both = 2 * self.cycle
         return Budget(iterations=both, check_every=self.cycle // 2, warm_up=both)
 
-    def fade(self, age: Array, batch: Array) -> Array:
-        return super().fade(age, batch) * jnp.where(age < self.cycle, 1, jnp.float32(LATER_RATES))
+    def rate_scale(self, age: Array, batch: Array) -> Array:
+        return super().rate_scale(age, batch) * jnp.where(
+            age < self.cycle, 1, jnp.float32(LATER_RATES)
+        )
 
-    def init(self, key: PRNGKeyArray, task: Patterns, net: Net | None = None) -> Blended[BinaryNet]:
-        inputs, outputs = task.widths
+    def init(
+        self, key: PRNGKeyArray, task: Patterns, net: Net | None = None
+    ) -> BlendState[BinaryNet]:
+        self, (inputs, outputs) = self.options(task), task.widths
         check_size(inputs, self.hidden, outputs)
         check_stored(self.batch * (inputs + self.hidden + outputs), "a batch")
         whitening, neurons = _whitening(task, self.directions), self.hidden + outputs
@@ -117,11 +121,12 @@ class Tabular(Layered[Patterns]):
             horizon=SETTLING_STEPS,
             head=task.head,
         )
-        return Blended.begin(new, net, whitening=whitening, blend=blend, held=held)
+        return BlendState.begin(new, net, whitening=whitening, blend=blend, held=held)
 
     def step(
-        self, key: PRNGKeyArray, state: Blended[BinaryNet], task: Patterns
-    ) -> tuple[Blended[BinaryNet], Cost]:
+        self, key: PRNGKeyArray, state: BlendState[BinaryNet], task: Patterns
+    ) -> tuple[BlendState[BinaryNet], Cost]:
+        self = self.options(task)
         net, whitening, h = state.net, state.whitening, self.hidden
         white = whitening.unfolded(Planes(weights=net.input, bias=net.bias))
         hidden = Planes(weights=white.weights[:h], bias=white.bias[:h]).of_unit_length()
@@ -151,36 +156,35 @@ class Tabular(Layered[Patterns]):
         return state.replace(net=net, blend=blend, age=state.age + 1), cost
 
 
-class Classes(Tabular):
+class TramClassification(Tabular):
     """Both layers learn by Eq. 22, from the rows whose true class lacks its margin."""
 
-    margin: float
+    margin: float = TUNED
     """The lead that a row's true class should have over each of the others."""
-    output_rate: float
+    output_rate: float = TUNED
     """Eta of Eq. 22 for the outputs."""
 
+    name: ClassVar[str] = "tram-classification"
     title: ClassVar[str] = "tables of classes"
     cycle: ClassVar[int] = 4
     neighbours: ClassVar[int] = 32
 
-    @classmethod
-    def tuned(cls, task: Patterns, hidden: int) -> Self:
+    def defaults(self, task: Patterns) -> Settings:
         """Few rows are soon fitted exactly, so they get lower rates, more noise and a penalty."""
         few, radius = max(1 - task.count / 3000, 0), _radius(task)
         shown = min(max(200 * task.count, 20_000), max(40 * task.count, 1_500_000), 20_000_000)
         # A handful of rows are examples to match, and a penalty would only blur them.
         penalty = 10 * few / task.count * max(500 / task.count, 1) * (task.count >= FEWEST)
-        return cls(
-            hidden=hidden,
-            shown=shown // (2 * cls.cycle),
-            batch=128,
-            rate=0.03 - 0.02 * few,
-            output_rate=0.01 - 0.007 * few,
-            margin=(hidden + 8) / 17,  # scores grow with the number of their sources
-            reach=0.07 * radius,
-            jitter=(0.035 + 0.03 * few) * radius,
-            ridge=max(penalty, 1e-5),
-        )
+        return {
+            "shown": shown // (2 * self.cycle),
+            "batch": 128,
+            "rate": 0.03 - 0.02 * few,
+            "output_rate": 0.01 - 0.007 * few,
+            "margin": (self.hidden + 8) / 17,  # scores grow with the number of their sources
+            "reach": 0.07 * radius,
+            "jitter": (0.035 + 0.03 * few) * radius,
+            "ridge": max(penalty, 1e-5),
+        }
 
     def base_scores(self, means: Array, task: Patterns) -> Array:
         on, off = (jnp.log((1 + side * means) / 2 + 0.5 / task.count) for side in (1, -1))
@@ -203,7 +207,7 @@ class Classes(Tabular):
         jitter = Jitter.of(draws.subkey(key, 1), self.jitter, self.batch, task.widths[0])
 
         def learn(layers: Layers, batch: Array) -> tuple[Layers, None]:
-            (hidden, outputs, line), fade = layers, self.fade(age, batch)
+            (hidden, outputs, line), scale = layers, self.rate_scale(age, batch)
             clean, y = task.inputs[rows[batch]], task.targets[rows[batch]]
             x = clean + jitter[batch]
             fields = hidden.fields(x)
@@ -213,36 +217,35 @@ class Classes(Tabular):
             if self.train_hidden:
                 pull = state_change(outputs.weights[:, : self.hidden], error)  # Eq. 23
                 targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True))
-                hidden = hidden.moved(x, fields, targets, self.reach, fade * self.rate)
-            outputs = outputs.corrected(sources, error, fade * self.output_rate, self.ridge)
+                hidden = hidden.moved(x, fields, targets, self.reach, scale * self.rate)
+            outputs = outputs.corrected(sources, error, scale * self.output_rate, self.ridge)
             # Logistic regression is Eq. 22 too, with probabilities in place of the outputs' signs.
-            miss = (y > 0) - _chances(line.fields(clean), task.groups)
-            line = line.corrected(clean, miss, fade * LINE_RATE / self.batch, 1 / task.count)
+            residual = (y > 0) - _chances(line.fields(clean), task.groups)
+            line = line.corrected(clean, residual, scale * LINE_RATE / self.batch, 1 / task.count)
             return (hidden, outputs, line), None
 
         return lax.scan(learn, layers, jnp.arange(self.batches, dtype=jnp.int32))[0]
 
 
-class Values(Tabular):
+class TramRegression(Tabular):
     """The hidden neurons learn from the residuals, and then the linear outputs are solved for."""
 
+    name: ClassVar[str] = "tram-regression"
     title: ClassVar[str] = "tables of numbers"
     takes: ClassVar[tuple[str, ...]] = ("regression",)
     cycle: ClassVar[int] = 6
     neighbours: ClassVar[int] = 1
 
-    @classmethod
-    def tuned(cls, task: Patterns, hidden: int) -> Self:
+    def defaults(self, task: Patterns) -> Settings:
         shown = min(max(200 * task.count, 20_000), max(10 * task.count, 500_000), 20_000_000)
-        return cls(
-            hidden=hidden,
-            shown=shown // (2 * cls.cycle),
-            batch=128,
-            rate=0.03,
-            reach=0.1 * _radius(task),
-            jitter=0.035 * _radius(task),
-            ridge=min(max(hidden / 180 * (1000 / task.count) ** 2, 1e-3), 1e3),
-        )
+        return {
+            "shown": shown // (2 * self.cycle),
+            "batch": 128,
+            "rate": 0.03,
+            "reach": 0.1 * _radius(task),
+            "jitter": 0.035 * _radius(task),
+            "ridge": min(max(self.hidden / 180 * (1000 / task.count) ** 2, 1e-3), 1e3),
+        }
 
     def base_scores(self, means: Array, task: Patterns) -> Array:
         return means
@@ -268,7 +271,7 @@ class Values(Tabular):
             residual = task.targets[rows[batch]] - outputs.fields(sources)
             pull = state_change(outputs.weights[:, : self.hidden], residual)  # Eq. 23
             targets = strongly_pulled(pull, jnp.abs(pull).mean() / 2)
-            rate = self.fade(age, batch) * self.rate
+            rate = self.rate_scale(age, batch) * self.rate
             return hidden.moved(x, fields, targets, self.reach, rate), None
 
         def sources_and_targets(batch: Array) -> tuple[Array, Array]:
