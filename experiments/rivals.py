@@ -23,7 +23,7 @@ def run(quick: bool) -> pd.DataFrame:
     for n in [2] if quick else (2, 4, 6):
         chosen = {"rbp": {}} if quick else {k: v for k, v in rules.items() if k != "rtrl" or n <= 4}
         table = tj.compare(tj.tasks.parity(n), chosen, hidden=n, seeds=4 if quick else SEEDS)
-        tables.append(table.assign(inputs=n).drop(columns=["validation_error", "backend"]))
+        tables.append(table.assign(inputs=n).filter(regex="^(?!.*validation|.*held_out|backend)"))
     return pd.concat(tables)
 
 

@@ -97,3 +97,8 @@ def test_series_are_channels_by_steps(monkeypatch):
         model.predict(x[:, 0])
     with pytest.raises(tj.InputError, match="axes look swapped"):
         TramSeriesClassifier().fit(x[:, :1].swapaxes(1, 2), y)
+
+
+def test_a_size_must_be_a_whole_number():
+    with pytest.raises(ValueError, match="hidden must be a whole number"):
+        TramClassifier(hidden=2.7).fit([[0.0], [1.0]], [0, 1])

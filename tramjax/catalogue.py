@@ -66,10 +66,15 @@ class Problem:
 
     def model_of(self, runs: Runs) -> "Model":
         """The best net of `train`, which takes its inputs as they are."""
+        from tramjax.io.coding.pens import PenEncoding
         from tramjax.models.model import Model, plain_encoding
+        from tramjax.traces.trace import Drawn
 
         net, seed = runs.best.net, int(runs.seeds[runs.best_index])
-        encoding = plain_encoding(net, self.bits)
+        if isinstance(self.source, Drawn):
+            encoding: Any = PenEncoding(trace=self.source)
+        else:
+            encoding = plain_encoding(net, self.bits)
         return Model(net=net, encoding=encoding, configuration=self.remembered, seed=seed)
 
     def proved(self, runs: Runs) -> np.ndarray | None:
@@ -211,6 +216,6 @@ TASKS: dict[str, Callable[..., Any]] = {
     "add": tj.tasks.add,
     "adding": tj.tasks.adding,
     "copy": tj.tasks.copy,
-    "memory-bits": tj.tasks.memory_bits,
-    "associative-memory": tj.tasks.associative_memory,
+    "memory-bits": functools.partial(tj.tasks.memory_bits, n=3),
+    "associative-memory": functools.partial(tj.tasks.associative_memory, patterns=8),
 }

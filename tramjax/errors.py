@@ -94,7 +94,7 @@ def _mismatch(value: Any, hint: Any) -> str | None:
     if hint is bool:
         fits = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
         return None if fits else "true or false"
-    if hint in (int, float) and not hasattr(value, "shape"):
+    if hint in (int, float) and (isinstance(value, numbers.Number) or not hasattr(value, "shape")):
         kind = numbers.Integral if hint is int else numbers.Real
         fits = isinstance(value, kind) and not isinstance(value, bool)
         return None if fits else "a whole number" if hint is int else "a number"

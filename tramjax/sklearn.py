@@ -54,7 +54,7 @@ class TramEstimator(BaseEstimator):
     random_state: int | np.random.RandomState | None = 0
 
     def _train(self, data: Dataset) -> Self:
-        size = {} if self.hidden is None else {"hidden": int(self.hidden)}
+        size = {} if self.hidden is None else {"hidden": self.hidden}
         fitted = fit(
             data,
             tj.rules.make_rule(self.rule, **size | dict(self.options or {})),

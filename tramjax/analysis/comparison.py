@@ -11,6 +11,7 @@ from jaxtyping import PyTree
 from tramjax.analysis.held_out import held_out_columns
 from tramjax.analysis.tables import tabulate
 from tramjax.errors import InputError, InputWarning
+from tramjax.io.coding.dataset import Dataset
 from tramjax.nets.base import Net
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
 from tramjax.rules.defaults import stream_passes
@@ -25,7 +26,7 @@ FEWEST_PASSES = 10
 
 
 def compare(
-    task: TaskSource,
+    task: TaskSource | Dataset,
     rules: Sequence[str | Rule] | Mapping[str, RuleSpec],
     *,
     hidden: int | None = None,
@@ -43,7 +44,8 @@ def compare(
     The guide to the rules explains the columns. Ctrl-C returns the rows so far.
 
     Args:
-        task: a task, or a function from a key to one.
+        task: a task, or a function from a key to one. A dataset gives its own training set,
+            validation set and test set.
         rules: names or rules. Or a mapping from labels to names, rules or settings, such as
             `{"rbp": {"rate": 0.1}, "mine": MyRule(), "old": {"rule": "tram", "preset": "paper"}}`.
         hidden: hidden neurons, for each rule that has not been given its own number.
@@ -57,12 +59,16 @@ def compare(
         history: how many checks of each run to keep, for `analysis.histories` and `plots.curves`.
         progress: called with the current label and the share of the whole that is done.
     """
+    if isinstance(task, Dataset):
+        task, *held = task.parted(is_tested=test is not None)
+        validation, test = validation or held[0], test or held[1]
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
     if test is not None and (not isinstance(test, Task) or test is task or test is validation):
         raise InputError("test must be a task of its own, with examples that no run is given")
     specs = _labelled(rules).items()
     made = {label: checked_rule(_made(label, spec, hidden), sizes, init) for label, spec in specs}
     nets = _first_nets(made, task, init, test)  # so any refusal comes before the first run
+    is_open = budget is None or (budget.iterations is None and budget.presentations is None)
     tables: list[pd.DataFrame] = []
     for index, (label, rule) in enumerate(made.items()):
 
@@ -70,11 +76,9 @@ def compare(
             if progress is not None:
                 progress(label, (index + share) / len(made))
 
-        settings, limits = rule.settings(sizes), equal_budget(sizes, budget)
-        if budget is None and sizes.family == "streams" and "procedure" in settings:
-            # TRAM's iteration holds many passes there, and its rates fall on a schedule.
-            limits = rule.budget(sizes)
-            settings["own_iterations"] = limits.iterations
+        limits: Budget | None = equal_budget(sizes, budget)
+        if is_open and sizes.family == "streams" and "procedure" in rule.settings(sizes):
+            limits = budget  # TRAM's rates fall on a schedule there, of ten long iterations
         how: PyTree = {"validation": validation, "init": init, "history": history, "progress": show}
         try:
             runs = train_seeds(task, rule, seeds=seeds, seed=seed, budget=limits, **how)
@@ -82,9 +86,10 @@ def compare(
             if not tables:
                 raise
             break
-        words = " ".join(f"{name}={_in_a_word(value)}" for name, value in settings.items())
-        table = tabulate(runs).assign(net=nets[label], settings=words, measure=sizes.measure)
+        table = tabulate(runs).assign(net=nets[label])
         table = table.assign(**held_out_columns(runs, task, validation, test))
+        if limits is budget:
+            table["settings"] += f" iterations={runs.budget.iterations}"
         table.insert(0, "rule", label)
         tables.append(table)
         if runs.interrupted:
@@ -120,12 +125,12 @@ def _first_nets(
             jax.eval_shape(test.error, nets[label], key)
     for label, net in nets.items():
         alike = [other for other in nets if _is_same(net, nets[other])]
-        words[label] = f"{type(net).__name__} {getattr(net, 'sizes', '')}".strip()
+        kind = f"{type(net).__name__} {getattr(net, 'sizes', '')}".strip()
         if len(alike) > 1:
-            words[label] += f", with the same first weights for {', '.join(alike)}"
-        elif len(nets) > 1:
-            needs = rules[label].needs
-            words[label] += ", with first weights of its own" + (f" ({needs})" if needs else "")
+            words[label] = f"{', '.join(alike)} start from the same weights ({kind})"
+        else:
+            why = f", as it needs {rules[label].needs}" if rules[label].needs else ""
+            words[label] = f"{label} starts from weights of its own ({kind}){why}"
     return words
 
 
@@ -134,16 +139,6 @@ def _is_same(net: Net, other: Net) -> bool:
     return type(net) is type(other) and all(
         a.shape == b.shape and np.allclose(a, b, atol=1e-6) for a, b in pairs
     )
-
-
-def _in_a_word(value: object) -> str:
-    if isinstance(value, float) or getattr(value, "shape", None) == ():
-        return f"{value:.4g}"
-    if isinstance(value, str | int | tuple):
-        return str(value).replace(" ", "")
-    value = getattr(value, "func", value)  # a partial function
-    size = f"({value.features})".replace(" ", "") if hasattr(value, "features") else ""
-    return getattr(value, "__name__", type(value).__name__ + size)
 
 
 def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[str, RuleSpec]:

@@ -4,15 +4,17 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array
 
 from tramjax.errors import InputError, check_range
-from tramjax.nets.base import Net, come_to_rest
+from tramjax.nets.base import Net, come_to_rest, drives, run
+from tramjax.nets.rate import RateNet
 from tramjax.nets.weights import ContinuousNet, Weights
-from tramjax.records import flattened
-from tramjax.rules.defaults import Settings
+from tramjax.records import as_floats, flattened
+from tramjax.rules.base import Settings
 from tramjax.rules.gradient.base import Gradient, GradientRule
 from tramjax.rules.gradient.settled import Equilibrium, JacobianFree, Neumann, Rbp, TramContinuous
 from tramjax.rules.gradient.unrolled import Bptt
@@ -22,6 +24,9 @@ from tramjax.tasks.base import Examples
 MOST_RTRL_VALUES = 24**2 * 48
 """RTRL is left out where the state's size times the number of weights is more than this."""
 
+PROBES, PROBED_STEPS = 16, 8
+
+Groups = dict[str, np.ndarray]
 Candidate = tuple[str, int | None, GradientRule]
 
 
@@ -36,9 +41,12 @@ def gradient_agreement(
 ) -> pd.DataFrame:
     """Each rule's `cosine` and `relative_error` against the exact gradient.
 
-    On sequences that is BPTT's. On patterns it is Eq. 19, with L inverted densely: only patterns
-    that have it count, `patterns` says how many, and `contraction` is the largest spectral radius
-    of the step's Jacobian among them. Equilibrium propagation is included if the net is
+    Both are of the weights before the readout, since any rule gets the readout's gradient right.
+    Each group of weights has its own cosine too, as in `cosine_recurrent` and `cosine_readout`.
+
+    On sequences the gradient is BPTT's. On patterns it is Eq. 19, with L inverted densely: only
+    patterns that have it count, `patterns` says how many, and `contraction` is the largest spectral
+    radius of the step's Jacobian among them. Equilibrium propagation is included if the net is
     symmetric, and is held against the gradient among symmetric nets.
 
     For a stochastic rule, the cosine is the mean over its draws, and the error is their root mean
@@ -63,7 +71,7 @@ def gradient_agreement(
     loss: Settings = {"loss": "squared" if net.bit_loss == "squared" else None}
     candidates = _candidates(net, task, depths, loss)
     candidates += [(label, None, rule) for label, rule in (rules or {}).items()]
-    rows = []
+    rows, groups = [], weight_groups(net)
     for radius, scaled in _scaled(net, radii):
         reference = Rbp(backward="dense", **loss) if task.settles else Bptt(**loss)
         exact = _gradient(reference, scaled, task, 0)
@@ -72,39 +80,75 @@ def gradient_agreement(
         patterns = sum(int(part.mask.sum()) for part in kept.parts)
         for name, depth, rule in candidates:
             most = draws if name == "uoro" or name in (rules or {}) else 1
-            measures = _measures(rule, scaled, kept, _flat(rule.constrain(exact.weights)), most)
+            true = _flat(rule.constrain(exact.weights))
+            measures = _measures(rule, scaled, kept, true, groups, most)
             rows.append({"rule": name, "depth": depth} | where | measures | {"patterns": patterns})
     return pd.DataFrame(rows)
 
 
+def weight_groups(net: Net) -> Groups:
+    """Flags on the flattened weights, for each learnt array and for the `readout`.
+
+    The readout is the weights that act on no state, or else those of the output neurons.
+    """
+
+    def felt(weights: Net, key: Array) -> Array:
+        """A random sum of the state, after a few random inputs."""
+        trial, shape = net.with_weights(weights), (PROBED_STEPS, net.sizes.inputs)
+        driven = drives(trial, jax.random.normal(key, shape, net.dtype), PROBED_STEPS)
+        state = flattened(run(trial, trial.first_state(), driven)[0])[0]
+        return (jax.random.normal(key, state.shape) * state).sum()
+
+    keys, weights = jax.random.split(jax.random.key(0), PROBES), as_floats(net)
+    effects = jax.jit(jax.vmap(jax.grad(felt), (None, 0)))(weights, keys)
+    acts = (np.asarray(jax.vmap(lambda effect: flattened(effect)[0])(effects)) != 0).any(axis=0)
+    if isinstance(net, Weights):
+        acts &= _flat(net.map_weights(lambda w: jnp.ones_like(w).at[net.hidden :].set(0))) != 0
+    paths, leaves = zip(*jax.tree.leaves_with_path(weights), strict=True)
+    owners = np.repeat(np.arange(len(leaves)), [flattened(leaf)[0].size for leaf in leaves])
+    names = (jax.tree_util.keystr(path, simple=True, separator="/") for path in paths)
+    groups = {
+        name.removeprefix("params/cell/"): acts & (owners == number)
+        for number, name in enumerate(names)
+    }
+    return {name: flags for name, flags in groups.items() if flags.any()} | {"readout": ~acts}
+
+
 def _measures(
-    rule: GradientRule, net: Net, task: Examples, true: np.ndarray, draws: int
+    rule: GradientRule, net: Net, task: Examples, true: np.ndarray, groups: Groups, draws: int
 ) -> dict[str, float]:
     """From running sums, so that many draws take no more memory than one."""
-    first, total = _gradient(rule, net, task, 0), np.zeros_like(true)
+    inner = np.any([flags for name, flags in groups.items() if name != "readout"], axis=0)
+    inner = inner if np.any(inner) else groups["readout"]  # a net may be all readout
+    parts = {"cosine": inner} | {f"cosine_{name}": flags for name, flags in groups.items()}
+    first, total = _gradient(rule, net, task, 0), np.zeros_like(true[inner])
     cosines, squares = [], []
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for seed in range(draws):
-            ours = _flat(
-                rule.constrain((_gradient(rule, net, task, seed) if seed else first).weights)
-            )
-            miss = (ours - true) / np.linalg.norm(true)
-            if seed == 1 and np.array_equal(miss, total, equal_nan=True):
-                break  # the key makes no difference
-            total += miss
-            squares.append(miss @ miss)
-            cosines.append(ours @ true / (np.linalg.norm(ours) * np.linalg.norm(true)))
+    for seed in range(draws):
+        ours = _flat(rule.constrain((_gradient(rule, net, task, seed) if seed else first).weights))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            residual = (ours - true)[inner] / np.linalg.norm(true[inner])
+        if seed == 1 and np.array_equal(residual, total, equal_nan=True):
+            break  # the key makes no difference
+        total += residual
+        squares.append(residual @ residual)
+        cosines.append([_cosine(ours[flags], true[flags]) for flags in parts.values()])
     count = len(squares)
     of_mean = total @ total / count**2
     variance = max(np.mean(squares) - of_mean, 0) * count / max(count - 1, 1)
-    return {
-        "cosine": np.mean(cosines),
+    return dict(zip(parts, np.mean(cosines, axis=0), strict=True)) | {
         "relative_error": np.mean(squares) ** 0.5,
         "bias": max(of_mean - variance / count, 0) ** 0.5,
         "variance": variance,
         "draws": count,
         "failed": int(first.failed.sum()),
     }
+
+
+def _cosine(ours: np.ndarray, true: np.ndarray) -> float:
+    """It is 0 for a rule that leaves these weights alone, and NaN if they have no gradient."""
+    if not true.any():
+        return np.nan
+    return ours @ true / (np.linalg.norm(ours) * np.linalg.norm(true)) if ours.any() else 0.0
 
 
 def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings) -> list[Candidate]:
@@ -125,15 +169,15 @@ def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings)
             whole |= {"snap": Snap(**loss), "rflo": Rflo(**loss)}
     candidates: list[Candidate] = [(name, None, rule) for name, rule in whole.items()]
     candidates += [("neumann", k, Neumann(terms=k, **loss)) for k in depths]
-    candidates += [("truncated-bptt", k, TruncatedBptt(depth=k, **long)) for k in depths]
+    candidates += [("truncated-bptt", k, TruncatedBptt(depth=k, every=0, **long)) for k in depths]
     return [candidate for candidate in candidates if candidate[2].refusal(task) is None]
 
 
 def _scaled(net: Net, radii: Sequence[float] | None) -> list[tuple[float, Net]]:
-    own = _radius(net.recurrent) if isinstance(net, Weights) else np.nan
+    own = _radius(net.recurrent) if isinstance(net, Weights | RateNet) else np.nan
     if radii is None:
         return [(own, net)]
-    if not isinstance(net, Weights) or own == 0:
+    if not isinstance(net, Weights | RateNet) or own == 0:
         raise InputError(
             "only our own nets' recurrent weights can be scaled, if they are not all 0"
         )
@@ -164,5 +208,5 @@ def _radius(matrix: Array | np.ndarray) -> float:
 
 def _flat(weights: Net) -> np.ndarray:
     """Those that are learnt; the rest are 0."""
-    learnt = jax.tree.map(np.zeros_like, weights).map_weights(lambda _, w: w, weights)
+    learnt = as_floats(jax.tree.map(np.zeros_like, weights).with_weights(weights))
     return np.asarray(flattened(learnt)[0], float)

@@ -63,17 +63,27 @@ def columns_of(runs: Runs | Result) -> dict[str, np.ndarray]:
             columns[name] = np.where(uncounted, np.nan, columns[name])
     if not isinstance(runs, Runs):
         return columns
-    count = len(runs.seeds)
-    return (
-        {"seed": runs.seeds}
-        | columns
-        | {
-            "status": np.where(runs.finished, columns["status"], "interrupted"),
-            "compile_seconds": np.full(count, runs.compile_seconds / count),
-            "run_seconds": np.full(count, runs.run_seconds / count),
-            "backend": np.full(count, runs.backend),
-        }
-    )
+    count, settings = len(runs.seeds), runs.settings.items()
+    shared: dict[str, Any] = {
+        "compile_seconds": runs.compile_seconds / count,
+        "run_seconds": runs.run_seconds / count,
+        "backend": runs.backend,
+        "measure": runs.measure,
+        "settings": " ".join(f"{name}={_in_a_word(value)}" for name, value in settings),
+    }
+    columns["status"] = np.where(runs.finished, columns["status"], "interrupted")
+    each = {name: np.broadcast_to(value, count) for name, value in shared.items()}
+    return {"seed": runs.seeds} | columns | each
+
+
+def _in_a_word(value: object) -> str:
+    if isinstance(value, float) or getattr(value, "shape", None) == ():
+        return f"{value:.4g}"
+    if isinstance(value, str | int | tuple):
+        return str(value).replace(" ", "")
+    value = getattr(value, "func", value)  # a partial function
+    size = f"({value.features})".replace(" ", "") if hasattr(value, "features") else ""
+    return getattr(value, "__name__", type(value).__name__ + size)
 
 
 def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:

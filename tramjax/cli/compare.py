@@ -1,14 +1,14 @@
 """`tramjax compare`."""
 
 import json
-import textwrap
 from argparse import Namespace
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
 import tramjax as tj
-from tramjax.cli.console import draw, progress_bar, say, summary_of
+from tramjax.cli.console import draw, progress_bar, say, summary_of, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
@@ -20,21 +20,24 @@ HISTORY = 100
 
 def compare(args: Namespace) -> None:
     configure(args.seeds)
-    check_outputs(args.out, kind=RUNS, picture=args.plot, inputs=files_of(args))
-    problem, rules = problem_of(args), _rules(args)
+    check_outputs(args.out, kind=RUNS, picture=args.plot, inputs=(*files_of(args), args.init))
+    start = tj.models.load(args.init) if args.init else None
+    problem, rules = problem_of(args, start), _rules(args)
     with progress_bar() as show:
         table = tj.compare(
-            problem.task,
+            problem.source,
             rules,
             hidden=problem.hidden,
             seeds=args.seeds,
             seed=args.seed,
             budget=budget_of(args),
-            validation=problem.validation,
+            init=start.net if start else None,
             history=HISTORY if args.plot else 0,
             progress=lambda label, share: show(share, label),
         )
     summaries = {label: summary_of(runs) for label, runs in table.groupby("rule", sort=False)}
+    for label, differs in tj.analysis.summarise(table, "rule")[["rule", "differs"]].to_numpy():
+        summaries[label]["differs"] = differs
     print(json.dumps(summaries) if args.json else _in_words(summaries))
     if args.out:
         write_text(args.out, to_csv(table.drop(columns="history", errors="ignore")), RUNS)
@@ -69,10 +72,14 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
         value, low, high = (summary[name + end] for end in ("", "_low", "_high"))
         return number(value, form) + ("" if high is None else f" ({low:{form}} to {high:{form}})")
 
+    first = next(iter(summaries.values()))
+    is_tested = any(s["held_out_error"] is not None for s in summaries.values())
+    error = "held_out_error" if is_tested else "validation_error"
     rows = {
         label: {
             "solved": with_interval(s, "solved", ".0%"),
-            "error": with_interval(s, "held_out_error", ".3g"),
+            "best net": with_interval(s, error, ".3g"),
+            "last net": with_interval(s, f"last_{error}", ".3g"),
             "iterations": number(s["median_iterations"]),
             "neuron updates": number(s["median_neuron_updates"]),
             "restarts": number(s["restarts"]),
@@ -81,10 +88,23 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
         }
         for label, s in summaries.items()
     }
-    notes = (
-        "Errors and costs are medians, in which unsolved seeds count, with 95% intervals. The "
-        "error is on held-out rows if there are any. An iteration is different work for each rule."
-    )
-    paragraphs = [notes, *(f"{label}: {s['settings']}" for label, s in summaries.items())]
-    filled = (textwrap.fill(text, 100, subsequent_indent="  ") for text in paragraphs)
-    return "\n".join([pd.DataFrame(rows).T.to_string(), *filled])
+    shown = pd.DataFrame(rows).T
+    if not any(s["solved"] for s in summaries.values()) and first["measure"] != "share wrong":
+        shown = shown.drop(columns=["solved", "iterations", "neuron updates"])
+    where = "a test set that chose nothing" if is_tested else "the examples that chose the best net"
+    notes = [
+        f"The nets' error is their {first['measure']} on {where}. Errors and costs are medians "
+        "with 95% intervals, in which unsolved seeds count. An iteration is different work for "
+        "each rule.",
+        *dict.fromkeys(s["net"] for s in summaries.values()),
+    ]
+    pairs = dict.fromkeys(pair for s in summaries.values() for pair in s["settings"].split())
+    by_owners = defaultdict(list)
+    for pair in pairs:
+        owners = tuple(label for label, s in summaries.items() if pair in s["settings"].split())
+        by_owners[owners].append(pair)
+    settings = ["The settings, after the rules that have them:"]
+    for owners in sorted(by_owners, key=len, reverse=True):
+        who = "all" if len(owners) == len(summaries) else ", ".join(owners)
+        settings.append(wrapped(f"{who}: {' '.join(by_owners[owners])}", "  "))
+    return "\n".join([shown.to_string(), *map(wrapped, notes), *settings])

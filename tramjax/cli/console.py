@@ -32,9 +32,12 @@ def say(text: str) -> None:
 
 def say_notes(title: str, notes: Iterable[str]) -> None:
     """How a file was read."""
-    indents: dict[str, Any] = {"initial_indent": "  ", "subsequent_indent": "    "}
-    wrapped = (textwrap.fill(note, 100, break_on_hyphens=False, **indents) for note in notes)
-    say("\n".join([title, *wrapped]))
+    say("\n".join([title, *(wrapped(note, "  ") for note in notes)]))
+
+
+def wrapped(text: str, indent: str = "", width: int = 100) -> str:
+    indents: dict[str, Any] = {"initial_indent": indent, "subsequent_indent": indent + "  "}
+    return textwrap.fill(text, width, break_on_hyphens=False, **indents)
 
 
 def draw(figure: Any, path: str) -> None:

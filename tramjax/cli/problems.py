@@ -25,7 +25,7 @@ def problem_of(args: Namespace, start: "tj.models.Model | None" = None) -> Probl
     given = {name: flags[name] for name, default in args.of_task.items() if flags[name] != default}
     if "inputs" in flags:
         given["inputs"] = args.inputs
-    elif start:
+    elif start and args.task in ("table", "sequence", "series", "strings"):
         given["encoding"] = start.encoding
     if args.task == "teacher":
         given |= {"hidden": hidden} | ({"horizon": args.horizon} if flags.get("horizon") else {})

@@ -7,11 +7,12 @@ import itertools
 import json
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, get_args
 
 import tramjax
 from tramjax.errors import InputError, field_types, imported
+from tramjax.rules.first_net import NetRule
 from tramjax.rules.registry import RULES, make_rule
 from tramjax.rules.tram.paper import TramPaper
 from tramjax.rules.tram.rule import PROCEDURES, Tram
@@ -26,15 +27,19 @@ def show(args: Namespace) -> None:
     print(f"Options of {args.rule}, for --set NAME=VALUE:")
     kind = _rule_type(args.rule)
     if not issubclass(kind, Tram):
-        _explain(kind)
+        of_net = field_types(NetRule).keys() if issubclass(kind, NetRule) else set()
+        _explain(kind, field_types(kind).keys() - of_net)
+        if of_net:
+            print("Options of the net that it starts from:")
+            _explain(kind, of_net)
         return
     print("The task and --preset choose a procedure, and each has options of its own.")
     for procedure in PROCEDURES:
         if TramPaper in procedure.__bases__:
-            print(f"\nOn {procedure.title}: those of the paper preset, with other defaults.")
+            print(f"\n{procedure.name} has the options of tram-paper, with other defaults.")
         else:
-            print(f"\nOn {procedure.title}:")
-            _explain(procedure)
+            print(f"\n{procedure.name}, for {procedure.title}:")
+            _explain(procedure, field_types(procedure))
 
 
 def _list_rules() -> None:
@@ -47,6 +52,8 @@ def _list_rules() -> None:
         marks = (f"{'yes' if kind in rule.takes else '-':13}" for kind in TASKS)
         print(f"{name:18}", *marks, f"no: it needs {rule.needs}" if rule.needs else "yes")
     print("A rule for sequences also takes series and strings. Your own is module:Name.")
+    procedures = ", ".join(procedure.name for procedure in PROCEDURES)
+    print(textwrap.fill(f"tram picks one of these, which are rules too: {procedures}.", 100))
 
 
 def _rule_type(name: str) -> type:
@@ -56,16 +63,15 @@ def _rule_type(name: str) -> type:
     return named if isinstance(named, type) else type(make_rule(name))
 
 
-def _explain(kind: type) -> None:
+def _explain(kind: Any, names: Collection[str]) -> None:
     meanings = dict(_field_docstrings(kind))
     for name, hint in field_types(kind).items():
+        if name not in names or name in kind.lacks:
+            continue
         words = [word for word in get_args(hint) if isinstance(word, str)]
         meaning = meanings.get(name, "") + (f" One of: {', '.join(words)}." if words else "")
-        print(
-            textwrap.fill(
-                meaning or "-", 100, initial_indent=f"  {name:17}", subsequent_indent=" " * 19
-            )
-        )
+        indents: dict[str, Any] = {"initial_indent": f"  {name:17}", "subsequent_indent": " " * 19}
+        print(textwrap.fill(meaning or "-", 100, **indents))
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:

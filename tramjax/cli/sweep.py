@@ -49,6 +49,10 @@ def _summary(table: pd.DataFrame) -> pd.DataFrame:
 def _in_words(summary: pd.DataFrame) -> str:
     shown = summary.iloc[:, : summary.columns.get_loc("cell")].convert_dtypes().astype(object)
     shown["solved"] = summary.solved.map("{:.0%}".format).where(~summary.failed, "failed")
+    if "measure" in summary:  # some cell ran
+        errors = summary[["validation_error", "last_validation_error"]].map("{:.3g}".format)
+        shown[["best net", "last net"]] = errors.where(errors != "nan")
+        shown["measure"] = summary.measure
     if "median_iterations" in summary:
         shown["median iterations"] = summary.median_iterations.astype("Int64").astype(object)
     return shown.fillna("-").to_string(index=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from argparse import Namespace
 from collections import Counter
 from typing import Any
@@ -11,12 +12,13 @@ import jax
 import tramjax as tj
 from tramjax.analysis.statistics import columns_of
 from tramjax.catalogue import Problem
-from tramjax.cli.console import draw, in_words, listed, say, summary_of, timing
+from tramjax.cli.console import draw, in_words, listed, say, summary_of, timing, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
 from tramjax.rules.base import Rule
-from tramjax.rules.registry import RULES, make_rule
+from tramjax.rules.registry import NAMED, make_rule
+from tramjax.rules.tram.rule import PROCEDURES
 from tramjax.training.seeds import Runs
 
 HISTORY = 128
@@ -62,7 +64,9 @@ def train(args: Namespace) -> None:
     proved = problem.proved(runs)
     summary["exact"] = None if proved is None else float(proved.mean())
     title = f"{problem.name} {runs.best.net.sizes}, {args.rule} {args.preset or ''}".strip()
-    lines = _lines_on_runs(summary, problem) | _lines_on_scores(summary, problem)
+    lines = {"rule": _rule_in_words(runs, summary)} | _lines_on_runs(summary, problem)
+    lines |= _lines_on_scores(summary, problem)
+    summary["last_error"] = None if math.isnan(summary["last_error"]) else summary["last_error"]
     print(json.dumps(summary) if args.json else listed(title, lines | {"time": timing(summary)}))
     if args.out:
         say(f"saved {out}" + (f", and left {args.out} as it was" if out != args.out else ""))
@@ -77,7 +81,7 @@ def train(args: Namespace) -> None:
 def _rule(args: Namespace, problem: Problem) -> tuple[Rule, dict[str, Any]]:
     """The rule that the flags name, and its settings."""
     flags = {name: vars(args)[name] for name in ("hidden", "preset", "horizon", "rate", "cell")}
-    if args.rule in RULES and not args.cell:
+    if args.rule in NAMED and not args.cell:
         flags["hidden"] = problem.hidden
     settings = {name: value for name, value in flags.items() if value is not None}
     settings |= parse_settings(args.set)
@@ -86,6 +90,13 @@ def _rule(args: Namespace, problem: Problem) -> tuple[Rule, dict[str, Any]]:
         mask = _mask(args.connectivity, rule, problem)
         rule = make_rule(args.rule, mask=mask, **settings).sized(problem.hidden)
     return rule, settings
+
+
+def _rule_in_words(runs: Runs, summary: dict[str, Any]) -> str:
+    if name := runs.settings.get("procedure"):
+        title = next(procedure.title for procedure in PROCEDURES if procedure.name == name)
+        return f"{name}, the procedure for {title}; --json has its settings"
+    return wrapped(summary["settings"] or "it has no settings", width=89)
 
 
 def _limits_reached(runs: Runs) -> dict[str, float]:
@@ -102,7 +113,8 @@ def _limits_reached(runs: Runs) -> dict[str, float]:
 
 def _mask(kind: Any, rule: Rule, problem: Problem) -> Any:
     def first_net(key: jax.Array) -> Any:
-        return rule.net(rule.init(key, tj.training.task_of(key, problem.task)))
+        task = tj.training.task_of(key, problem.task)
+        return rule.net(task.adapted(rule).init(key, task))
 
     net = jax.eval_shape(first_net, jax.random.key(0))
     return tj.nets.connectivity(kind, **net.sizes._asdict())
@@ -118,12 +130,14 @@ def _state_of(runs: Runs) -> str:
 
 
 def _summary(runs: Runs) -> dict[str, Any]:
-    return summary_of(columns_of(runs)) | {
+    of_seeds = summary_of(columns_of(runs)).items()
+    return {name: value for name, value in of_seeds if "error" not in name} | {
         "hidden": runs.best.net.sizes.hidden,
         "best_seed": int(runs.seeds[runs.best_index]),
         "error": float(runs.best.error),
         "validation_error": None,
-        "measure": "mean squared error" if runs.best.net.head.real else "share wrong",
+        "held_out_error": None,
+        "last_error": float(runs.best.last_error),
         "limits": _limits_reached(runs),
     }
 
@@ -141,6 +155,7 @@ def _on_data(
         "notes": list(data.notes),
     }
     facts["validation_error"] = fitted.error if fitted.is_held_out else None
+    facts["held_out_error"] = facts["validation_error"]
     if not data.encoding.head.alphabet:
         return facts
     count, error = data.task.count, float(fitted.runs.best.error)
@@ -151,7 +166,7 @@ def _on_data(
 def _lines_on_runs(summary: dict[str, Any], problem: Problem) -> dict[str, str]:
     seeds, low, high = summary["seeds"], summary["solved_low"], summary["solved_high"]
     # Samples have no exact fit to find, so a run that uses its iterations has simply finished.
-    is_exact = problem.data is None or problem.data.is_exact
+    is_exact = problem.data.is_exact if problem.data else summary["measure"] == "share wrong"
     words = ENDINGS if is_exact else ENDINGS | {"out_of_budget": "finished", "solved": "finished"}
     ended = Counter[str]()
     for ending, count in summary["endings"].items():
@@ -174,10 +189,15 @@ def _lines_on_runs(summary: dict[str, Any], problem: Problem) -> dict[str, str]:
         )
     if summary["exact"] is not None:
         lines["proved"] = f"{round(summary['exact'] * seeds)} of {seeds} right on all strings"
-    error = f"wrong on {summary['error']:.1%}"
-    if summary["measure"] != "share wrong":
-        error = f"a mean squared error, over the variance, of {summary['error']:.3f}"
-    return lines | {"best": f"seed {summary['best_seed']}, {error} in training"}
+    best, last = (_error_in_words(summary[k], summary, problem) for k in ("error", "last_error"))
+    lines["best"] = f"seed {summary['best_seed']}, {best} in training"
+    return lines | ({"last": f"the same run's last net: {last}"} if last != best else {})
+
+
+def _error_in_words(error: float, summary: dict[str, Any], problem: Problem) -> str:
+    if summary["measure"] == "share wrong":
+        return f"wrong on {error:.1%}"
+    return f"a {summary['measure']}{', over the variance,' if problem.data else ''} of {error:.3f}"
 
 
 def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The one tanh RNN, which every smooth rule trains on sequences, and the echo state net."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import matvec
-from tramjax.errors import check_choice, check_range
+from tramjax.errors import check_settings
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
 from tramjax.nets.weights import ACTIVATIONS, Activation, Mask, split_mask
@@ -41,8 +42,7 @@ class RateNet(Net):
     kind: ClassVar[str] = "rate"
 
     def __post_init__(self) -> None:
-        check_choice("activation", self.activation, ACTIVATIONS)
-        check_range("tau", self.tau, 1)
+        check_settings(self, {"tau": (1, math.inf)})
 
     @classmethod
     def random(  # type: ignore[override]

@@ -56,7 +56,7 @@ def curves(
 
 
 def comparison(table: pd.DataFrame, title: str) -> Figure:
-    """Success against each measure of cost; or where no seed is solved, the held-out error."""
+    """Success against each measure of cost; or where no seed is solved, the validation error."""
     figure = new_figure(14, 4.2, title)
     draw = success if table.solved.any() or "history" not in table else curves
     costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")

@@ -107,8 +107,6 @@ class NetRule(Rule[Examples]):
             found = {"tau": net.tau, "skip": net.direct is not None}
         elif self.needs is None and net.smooth and type(net) is not ContinuousNet:
             found = {"cell": net.cell if isinstance(net, CellNet) else type(net)}
-        if isinstance(net, CellNet) and self.cell is None and self.hidden == net.sizes.hidden:
-            return self.replace(hidden=None, **found)
         return filled(self, found).sized(net.sizes.hidden)
 
     def net_type(self, task: Examples) -> tuple[type[Net], Settings]:

@@ -74,7 +74,7 @@ def rows_of(
     if runs.interrupted:
         raise KeyboardInterrupt
     table = tabulate(runs)
-    table.insert(1, "hidden", getattr(runs.results.net, "hidden", None))
+    table.insert(1, "hidden", runs.settings.get("hidden"))
     if getattr(cell.task, "kind", None) == "traces":
         verdicts = pd.DataFrame(map(vars, tj.traces.judge_runs(runs, cell.task)))  # type: ignore[arg-type]
         table = table.assign(**verdicts.drop(columns="each"))

@@ -222,7 +222,8 @@ class Fit(Rule[Drawn]):
     def _procedure(self, task: Drawn, lesson: Lesson) -> TramSignals:
         sources = self.hidden + lesson.widths[0]
         own: Settings = {"hidden": self.hidden, "batch": 0, "shown": 1, "cycle": self.epochs}
-        own |= {"pooling": 0, "rate": self.rate, "output_rate": 1.5 / (lesson.count * sources)}
+        own |= {"pooling": 0, "taps": 1, "jitter": 0.0, "rate": self.rate}
+        own |= {"output_rate": 1.5 / (lesson.count * sources)}
         given = _given(self.rule) if isinstance(self.rule, Tram) else {}
         return TramSignals(**WALK | own | WALKS[task.preset] | given)
 

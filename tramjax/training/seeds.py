@@ -24,7 +24,7 @@ from tramjax.execution import Execution, execute, only_for
 from tramjax.files import PathLike, check_writable, replacing
 from tramjax.nets.base import Net
 from tramjax.records import take
-from tramjax.rules.base import Budget, Rule
+from tramjax.rules.base import Budget, Rule, Settings
 from tramjax.tasks.base import Task
 from tramjax.training.driver import (
     Result,
@@ -67,6 +67,10 @@ class Runs:
     run_seconds: float
     budget: Budget
     """The limits that the runs had, with all gaps filled."""
+    settings: Settings
+    """Those that the rule ran with, its defaults included."""
+    measure: str
+    """What the errors are, in words."""
 
     @property
     def interrupted(self) -> bool:
@@ -117,7 +121,7 @@ def train_seeds(
     began = time.perf_counter()
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
     rule = checked_rule(rule, sizes, init)
-    budget = full_budget(budget, rule, sizes)
+    budget, settings = full_budget(budget, rule, sizes), rule.settings(sizes)
     job = _Job(
         source=task if callable(task) else None,
         history=history,
@@ -141,6 +145,8 @@ def train_seeds(
             compile_seconds=compile_seconds,
             run_seconds=time.perf_counter() - began,
             budget=pool.budget,
+            settings=settings,
+            measure=sizes.measure,
         )
 
     with _deferred_interrupt() as interrupted:

@@ -6,21 +6,35 @@ from tramjax.cli.arguments import common
 from tramjax.cli.arguments.common import Add, Parser, command, flags
 from tramjax.cli.arguments.data import add_data_tasks, add_delay, add_forecast
 
-EXAMPLES = {
-    "train": (
-        "train parity --inputs 6 --hidden 3 --seeds 100 --preset paper",
-        "train teacher --inputs 8 --hidden 3 --outputs 1 --seeds 50",
+TASKS = {
+    "parity": (
+        "tell whether an even number of N bits are on",
+        "A net solves it when, for all 2^N inputs, its whole state settles with the right output.",
+        "--inputs 4 --hidden 3",
     ),
-    "compare": (
-        "compare parity --inputs 4 --hidden 4 --rules tram rbp bptt",
-        "compare teacher --rules tram tram:preset=paper rbp:rate=0.1",
+    "teacher": (
+        "imitate a random net of the same shape",
+        "Each seed draws its own teacher, and learns those inputs on which the teacher settles.",
+        "--inputs 8 --hidden 3 --outputs 1",
     ),
+    "add": (
+        "tell a probability from two earlier bits of a stream",
+        "The cross-entropy is 0.662 for a net that knows neither lag, and 0.454 with both.",
+        "--hidden 32",
+    ),
+    "adding": ("add two marked numbers", "Always answering 1 has an error of 1/6.", "--length 20"),
+    "copy": ("repeat some symbols after a delay", "The symbols are always new.", "--delay 5"),
+    "memory-bits": ("hold the sign of each input's last pulse", "", "--bits 2"),
+    "associative-memory": ("recall patterns from damaged copies", "", "--patterns 16"),
+    "trace": ("draw a stroke over and over", "`trace fit` has more options.", "--shape eight"),
+    "motion": ("follow a path to its goal", "`trace fit --motion` has more options.", "reach.csv"),
 }
+"""Those that read no table: each with its summary, a detail, and the flags of an example."""
 
 
 def add_train(tasks: Any) -> None:
-    for parser in (*_add_logic_tasks(tasks, "train"), *add_data_tasks(tasks, "train")):
-        if "file" in _end_of_task(parser):
+    for parser in (*_add_named_tasks(tasks, "train"), *add_data_tasks(tasks, "train")):
+        if _end_of_task(parser).keys() & {"header", "labels"}:
             flags(parser)("--test FILE", "score the net on this file")
         add = flags(parser, "the net and the rule")
         add("--rule RULE", "one that `tramjax rules` lists, or module:Name", default="tram")
@@ -42,18 +56,18 @@ def add_train(tasks: Any) -> None:
 
 
 def add_compare(tasks: Any) -> None:
-    for parser in (*_add_logic_tasks(tasks, "compare"), *add_data_tasks(tasks, "compare")):
+    for parser in (*_add_named_tasks(tasks, "compare"), *add_data_tasks(tasks, "compare")):
         _end_of_task(parser)
         parser.description = (
             f"{parser.description}\n\n"
-            "Every rule gets the same seeds and budget: by default the presentations of\n"
-            "5,000 passes over the patterns (sequences: 3,000; tables of samples: 150).\n"
-            "Long streams get an equal number of iterations."
+            "Every rule gets the same seeds, examples and budget, and those that can share\n"
+            "a net start from the same weights. The summary says in what the rules differ."
         )
         add = flags(parser, "the comparison")
         meaning = "from `tramjax rules`, with any settings as RULE:NAME=VALUE,NAME=VALUE"
         add("--rules RULE", meaning, nargs="+", default=["tram", "bptt", "straight-through"])
         _add_size(add)
+        add("--init NET.npz", "start every run from this net")
         common.add_seeds(add, 20)
         common.add_budget(add)
         add("--out RUNS.csv", "save a row for each rule and seed")
@@ -78,27 +92,31 @@ def _add_size(add: Add) -> None:
     )
 
 
-def _add_logic_tasks(tasks: Any, verb: str) -> list[Parser]:
-    parity = command(
-        tasks,
-        "parity",
-        f"{verb}.{verb}",
-        "tell whether an even number of N bits are on",
-        "A net solves it when, for all 2^N inputs, its whole state settles with the right output.",
-        EXAMPLES[verb][0],
-    )
-    teacher = command(
-        tasks,
-        "teacher",
-        f"{verb}.{verb}",
-        "imitate a random net of the same shape",
-        "Each seed draws its own teacher, and learns those inputs on which the teacher settles.",
-        EXAMPLES[verb][1],
-    )
-    for parser in (parity, teacher):
-        flags(parser)("--inputs N", "input bits, 1 to 16", default=4)
-    flags(teacher)("--outputs N", "output neurons", default=1)
-    return [parity, teacher]
+def _add_named_tasks(tasks: Any, verb: str) -> list[Parser]:
+    made = {
+        name: command(tasks, name, f"{verb}.{verb}", summary, detail, f"{verb} {name} {example}")
+        for name, (summary, detail, example) in TASKS.items()
+    }
+    add = {name: flags(parser) for name, parser in made.items()}
+    for name in ("parity", "teacher"):
+        add[name]("--inputs N", "input bits, 1 to 16", default=4)
+    add["teacher"]("--outputs N", "output neurons", default=1)
+    for name, length in {"add": 1000, "adding": 50, "memory-bits": 100}.items():
+        add[name]("--length N", "the steps of a sequence", default=length)
+    for name, count in {"add": 1, "adding": 64, "copy": 64, "memory-bits": 64}.items():
+        add[name]("--sequences N", "how many there are in an iteration", default=count)
+    add["add"]("--lags N", "how far back the two bits are (default 6 10)", nargs=2)
+    add["copy"]("--length N", "how many symbols are to be repeated", default=5)
+    add["copy"]("--delay N", "the blank steps before the cue", default=10)
+    add["copy"]("--symbols N", "how many kinds there are", default=8)
+    add["memory-bits"]("--bits N", "inputs, and so outputs", default=3, dest="n")
+    add["associative-memory"]("--patterns N", "how many are stored", default=8)
+    add["associative-memory"]("--neurons N", "the bits of a pattern", default=64)
+    add["associative-memory"]("--damage SHARE", "of a copy's bits, those flipped", default=0.1)
+    add["trace"]("file", "a drawing", nargs="?")
+    add["trace"]("--shape NAME", "or one that is generated, such as circle or eight")
+    add["motion"]("file", "a table of demonstrations")
+    return list(made.values())
 
 
 def add_analyse(commands: Any) -> None:

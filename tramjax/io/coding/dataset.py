@@ -192,6 +192,16 @@ class Dataset:
     def whole(self) -> Examples:
         return self.task_of(np.ones(len(self.coded.lengths), bool))
 
+    def parted(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
+        """A training set, a validation set, and a test set unless it `is_tested` on other data."""
+        splits = self.holdout.splits(True, is_tested)
+        train, *held = next((s for s in splits if s.test.any() and not is_tested), splits[0])
+        validation, test = (
+            self.task_of(flags, clips=False) if self.holdout.sizes[flags].any() else None
+            for flags in held
+        )
+        return self.task_of(train), validation, test
+
     def calibrated(self, net: Net) -> Encoding:
         """The encoding to save with a net that learnt `task`, so that it gives probabilities.
 

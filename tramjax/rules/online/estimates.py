@@ -295,6 +295,6 @@ class TruncatedBptt(OnlineRule):
 
     def defaults(self, task: Examples) -> Settings:
         """On a stream, it updates after each `depth` steps."""
-        if self.every is None and task.family == "streams":
+        if self.every is None and (task.family == "streams" or task.is_fresh) and not task.settles:
             return self.replace(every=self.depth).defaults(task) | {"every": self.depth}
         return super().defaults(task)

@@ -231,10 +231,11 @@ class OnlineRule(GradientRule):
         return 0 < self.every < (self.steps if task.settles else longest(task))
 
     def defaults(self, task: Examples) -> Settings:
-        """On streams they are the rule's own. Elsewhere they are BPTT's, with its few updates."""
+        """On data that never repeat, updates are small and many. Elsewhere they are BPTT's."""
         found = super().defaults(task) | {"every": 0 if task.settles else EXACT_WINDOW}
-        if task.family == "streams" and self.every != 0:
-            own = defaults.ONLINE.get(self.tuned_as if self.cell is None else "own")
+        if (task.family == "streams" or task.is_fresh) and not task.settles and self.every != 0:
+            is_searched = task.family == "streams" and self.cell is None
+            own = defaults.ONLINE.get(self.tuned_as if is_searched else "own")
             if own is None or self.optimiser not in (None, own["optimiser"]):
                 own = defaults.UNSEARCHED["online"]
             found |= defaults.PLAIN | own | {"batch": defaults.STREAM_BATCH}

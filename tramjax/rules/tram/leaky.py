@@ -97,7 +97,7 @@ class TramSignals(Procedure[Sequences]):
     shown: int = static(default=TUNED)
     """How many stretches one iteration shows."""
     batch: int = static(default=TUNED)
-    """Stretches in each update; 0 for all the sequences, drawn anew if the task is fresh."""
+    """Stretches in each update; 0 for all the sequences as they are, or a new draw of them."""
     cycle: int = static(default=10)
     """The iterations in which the rates fall to zero."""
     rate: float = 0.05
