@@ -1,4 +1,6 @@
-"""How far each rule's step is from the gradient, on random symmetric nets, in float64."""
+"""How far each rule's step is from the gradient, on random nets: settled, and along sequences."""
+
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +14,35 @@ RADII = (0.2, 0.4, 0.6, 0.8, 0.9, 0.97)
 DEPTH, RADIUS = 4, 0.9
 
 
+class ReadoutOnly(tj.rules.Bptt):
+    """The control: the exact gradient of the readout, and none for the other weights."""
+
+    def gradient(self, net: Any, task: Any, key: Any = None) -> tj.rules.Gradient:
+        found = super().gradient(net, task, key)
+        kept = {name: vars(found.weights)[name] for name in ("readout", "direct", "offset")}
+        return found.replace(weights=found.weights.map_weights(lambda w: 0 * w).replace(**kept))
+
+
 def run(quick: bool) -> pd.DataFrame:
-    """Small inputs keep tanh's slope near 1, so that the radius of W is nearly that of f'W."""
+    return pd.concat([settled(quick).assign(task="parity"), online(quick).assign(task="add")])
+
+
+def online(quick: bool) -> pd.DataFrame:
+    """On the net that the rules start from."""
+    task, tables = tj.tasks.add(length=100), []
+    rules = {"rflo, symmetric": tj.rules.Rflo(feedback="symmetric"), "readout alone": ReadoutOnly()}
+    for seed in range(1 if quick else 20):
+        net = tj.rules.Bptt(hidden=16).new_net(jax.random.key(seed), task)
+        table = tj.analysis.gradient_agreement(net, task, depths=[DEPTH], rules=rules, draws=20)
+        tables.append(table.assign(seed=seed))
+    return pd.concat(tables)
+
+
+def settled(quick: bool) -> pd.DataFrame:
+    """Symmetric nets, in float64.
+
+    Small inputs keep tanh's slope near 1, so that the radius of W is nearly that of f'W.
+    """
     tables = []
     with jax.enable_x64():
         for seed in range(1 if quick else 20):
@@ -38,7 +67,7 @@ def run(quick: bool) -> pd.DataFrame:
 
 
 def plot(table: pd.DataFrame) -> Figure:
-    figure = new_figure(11, 7)
+    figure, table = new_figure(11, 7), table[table.task == "parity"]
     figure.suptitle(f"Medians over {table.seed.nunique()} random symmetric 3:4:1 nets, on parity")
     axes = figure.subplots(2, 2)
     table = table.assign(relative_error=np.maximum(table.relative_error, 1e-6))
@@ -61,7 +90,15 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "median cosine": groups.cosine.median().round(3),
+            "that of the readout": groups.cosine_readout.median().round(3),
             "least cosine": groups.cosine.min().round(3),
             "median relative error": groups.relative_error.median().map("{:.2g}".format),
         }
     ).reset_index()
+
+
+def by_group(table: pd.DataFrame) -> pd.DataFrame:
+    cosines = table[table.task == "add"].groupby("rule", sort=False).median(numeric_only=True)
+    names = {f"cosine_{name}": name for name in ("recurrent", "input", "bias", "readout")}
+    names = {"cosine": "all before the readout"} | names
+    return cosines[list(names)].map("{:.2f}".format).rename(columns=names).reset_index()

@@ -165,3 +165,11 @@ def test_a_net_of_strings_keeps_its_alphabet(tmp_path):
     tj.io.save(tmp_path / "net.npz", tj.nets.SequenceNet(**arrays, outputs=1, head=head))
     answers = tj.io.load(tmp_path / "net.npz").predict(pd.DataFrame({"string": ["aab", "bba"]}))
     assert answers.label.tolist() == [1, 0] and answers.steps.tolist() == [3, 3]
+
+
+def test_a_net_with_an_output_for_each_of_two_classes_is_saved(tmp_path):
+    head, x = tj.nets.Head("each step", (2,)), np.random.default_rng(0).normal(size=(30, 1))
+    net = tj.nets.RateNet.random(key(), inputs=1, hidden=3, outputs=2, head=head)
+    tj.io.save(tmp_path / "net.npz", net)
+    found = tj.io.load(tmp_path / "net.npz").predict(pd.DataFrame({"x0": x[:, 0]})).y
+    assert found.astype(int).tolist() == net.predict(x).scores.argmax(axis=1).tolist()

@@ -70,6 +70,8 @@ class Column:
     """For a class, the factor that turns the outputs' fields into log-odds."""
     offsets: tuple[float, ...] = ()
     """For a class, what is added to each level's log-odds."""
+    one_hot: bool = False
+    """Whether even two levels have a neuron each, as in a task that was made with `classes=2`."""
 
     @property
     def corners(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -86,7 +88,7 @@ class Column:
     def width(self) -> int:
         if self.kind == "number":
             return 1 + 2 * len(self.cycles) + self.gap_flag
-        return len(self.levels) if len(self.levels) > 2 else 1
+        return len(self.levels) if len(self.levels) > 2 or self.one_hot else 1
 
     def check(self) -> None:
         """Refuse what no table gives, such as a damaged file's."""

@@ -217,7 +217,8 @@ class Encoding:
                 return Column(name=name, kind="number", clip=None)
             if size == 1:
                 return Column(name=name, kind="bit", levels=SIGNS)
-            return Column(name=name, kind="category", levels=tuple(map(str, range(size))))
+            levels = tuple(map(str, range(size)))
+            return Column(name=name, kind="category", levels=levels, one_hot=size == 2)
 
         return cls(
             inputs=tuple(dataclasses.replace(like, name=f"x{j}") for j in range(inputs)),
