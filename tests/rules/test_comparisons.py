@@ -197,6 +197,14 @@ def test_fixed_fields_booleans_and_integers_are_not_trained(name, tmp_path):
     assert_same(tj.io.load(tmp_path / "net.npz").net, last)
 
 
+def test_restarts_keep_the_fixed_arrays_of_a_starting_net():
+    net = first_net(Bptt(cell=Sparse, hidden=3), REAL).replace(gain=jnp.full(3, 0.2))
+    for rule in (Bptt(rate=0.0, restart_after=1), tj.rules.Restarts(rule=Bptt(rate=0.0), after=1)):
+        last = tj.train(key(), REAL, rule, init=net, budget=tj.Budget(iterations=4)).last
+        assert_same((last.gain, last.links), (net.gain, net.links))
+        assert (last.input != net.input).all()
+
+
 def test_a_mask_holds_on_sequences():
     mask = tj.nets.connectivity("cascade", inputs=2, hidden=3, outputs=1)
     net = tj.train(key(), REAL, Rtrl(hidden=3, mask=mask), budget=ONE).last
@@ -220,6 +228,9 @@ def test_a_flax_cell_gets_the_precision_of_our_own_nets():
         (lambda: tj.nets.RateNet.random(key(), inputs=1, hidden=2, outputs=1, tau=X[0, 0]), "tau"),
         (lambda: tj.tasks.sequences(X[..., :0], X, real=True), "at least one input"),
         (lambda: tj.tasks.sequences(None, X, real=True), "at least one input"),
+        (lambda: tj.compare(REAL, ["bptt"], test=tj.tasks.sequences(X, X[..., 0] > 0)), "test set"),
+        (lambda: tj.compare(REAL, ["bptt"], init="net.npz"), "starts from a net"),
+        (lambda: tj.compare(REAL, [Bptt]), "must be an instance"),
         (lambda: Bptt(optimiser="clip"), "name of an optax optimiser"),
         (lambda: Bptt(optimiser=optax.scale), "name of an optax optimiser"),
         (lambda: tj.rules.Boltzmann(tau=2.0), "'tau' is of no use"),
@@ -278,7 +289,7 @@ def test_a_task_of_the_catalogue_is_trained_saved_and_compared(cli, tmp_path, na
     status, out, _ = cli(f"train {flags} --rule bptt --out net.npz")
     assert status == 0 and json.loads(out)["error"] >= 0
     status, out, _ = cli(f"compare {flags} --rules bptt rtrl --seeds 1 --init net.npz")
-    assert status == 0 and "same weights" in json.loads(out)["rtrl"]["net"]
+    assert status == 0 and "the given net" in json.loads(out)["rtrl"]["net"]
 
 
 def test_a_sweep_on_add_shows_its_loss(cli, tmp_path):

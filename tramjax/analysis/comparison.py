@@ -1,6 +1,5 @@
 """Several rules on the same task, from the same weights, with the same examples and budget."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 import jax
@@ -10,14 +9,14 @@ from jaxtyping import PyTree
 
 from tramjax.analysis.held_out import held_out_columns
 from tramjax.analysis.tables import tabulate
-from tramjax.errors import InputError, InputWarning
+from tramjax.errors import InputError, warn
 from tramjax.io.coding.dataset import Dataset
 from tramjax.nets.base import Net
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Rule
 from tramjax.rules.defaults import stream_passes
 from tramjax.rules.registry import NAMED, make_rule, names_cell_class
 from tramjax.tasks.base import Examples, Task
-from tramjax.training.driver import TaskSource, checked_rule, task_of
+from tramjax.training.driver import TaskSource, check_alike, checked_rule, task_of
 from tramjax.training.seeds import Runs, train_seeds
 
 RuleSpec = str | Rule | Mapping[str, PyTree]
@@ -61,13 +60,16 @@ def compare(
     """
     if isinstance(task, Dataset):
         task, *held = task.parted(is_tested=test is not None)
-        validation, test = validation or held[0], test or held[1]
+        validation, test = validation or held[0], held[1] if test is None else test
+        if test is None and task.family != "logic":
+            warn("the data are too few for a test set, so the held_out columns are empty")
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
-    if test is not None and (not isinstance(test, Task) or test is task or test is validation):
+    check_alike(sizes, test, "test")
+    if test is not None and (test is task or test is validation):
         raise InputError("test must be a task of its own, with examples that no run is given")
     specs = _labelled(rules).items()
     made = {label: checked_rule(_made(label, spec, hidden), sizes, init) for label, spec in specs}
-    nets = _first_nets(made, task, init, test)  # so any refusal comes before the first run
+    nets = _first_nets(made, task, init)  # so any refusal comes before the first run
     is_open = budget is None or (budget.iterations is None and budget.presentations is None)
     tables: list[pd.DataFrame] = []
     for index, (label, rule) in enumerate(made.items()):
@@ -113,20 +115,18 @@ def equal_budget(task: Task, budget: Budget | None = None) -> Budget:
     )
 
 
-def _first_nets(
-    rules: dict[str, Rule], task: TaskSource, init: Net | None, test: Task | None
-) -> dict[str, str]:
+def _first_nets(rules: dict[str, Rule], task: TaskSource, init: Net | None) -> dict[str, str]:
     """Each rule's net in words, with the rules that are seen to start from the same weights."""
     key, nets, words = jax.random.key(0), {}, {}
     for label, rule in rules.items():
         start = jax.jit(lambda rule, task: rule.net(rule.init(key, task, init)))
         nets[label] = jax.device_get(start(rule, task_of(key, task)))
-        if test is not None:
-            jax.eval_shape(test.error, nets[label], key)
     for label, net in nets.items():
         alike = [other for other in nets if _is_same(net, nets[other])]
         kind = f"{type(net).__name__} {getattr(net, 'sizes', '')}".strip()
-        if len(alike) > 1:
+        if init is not None and _is_same(net, init):
+            words[label] = f"the given net ({kind}) is the start of {', '.join(alike)}"
+        elif len(alike) > 1:
             words[label] = f"{', '.join(alike)} start from the same weights ({kind})"
         else:
             why = f", as it needs {rules[label].needs}" if rules[label].needs else ""
@@ -165,6 +165,5 @@ def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
     own = getattr(rule, "hidden", None)
     keeps_default = own is not None and own == getattr(type(rule), "hidden", None)
     if keeps_default and hidden not in (None, own):
-        message = f"{label} keeps its default of {own} hidden neurons: give it hidden={hidden} too"
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return rule.sized(hidden)
+        warn(f"{label} keeps its default of {own} hidden neurons: give it hidden={hidden} too")
+    return rule.sized(hidden) if isinstance(rule, Rule) else rule  # `checked_rule` refuses it

@@ -30,20 +30,25 @@ def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
     results = runs.results if isinstance(runs, Runs) else runs
     table = pd.DataFrame(columns_of(runs))
     if results.history is not None:
-        table["history"] = _curves(results.history)
+        table["history"] = _curves(results, results.history)
     if isinstance(runs, Runs):
         return table
     return pd.concat([_labels(np.shape(results.status), axes), table], axis=1)
 
 
-def _curves(history: History) -> list[dict[str, np.ndarray]]:
+def _curves(results: Result, history: History) -> list[dict[str, np.ndarray]]:
+    """Each run's checks, and its end where that fell between two of them."""
     columns = {name: vars(history)[name] for name in ("error", "validation_error", "loss")}
     columns = {"iterations": history.iteration} | vars(history.cost) | columns
-    rows = {name: np.reshape(a, (-1, a.shape[-1])) for name, a in columns.items()}
-    return [
-        {name: a[run, used].astype(float) for name, a in rows.items()}
-        for run, used in enumerate(rows["iterations"] >= 0)
-    ]
+    ends = {"error": results.last_error, "validation_error": results.last_validation_error}
+    ends |= {"iterations": results.iterations, "loss": np.nan * results.error} | vars(results.cost)
+    rows = {
+        name: np.column_stack([np.reshape(a, (-1, a.shape[-1])), np.ravel(ends[name])])
+        for name, a in columns.items()
+    }
+    steps = rows["iterations"]
+    is_used = np.column_stack([steps[:, :-1] >= 0, steps[:, -1] > steps[:, :-1].max(axis=1)])
+    return [{name: a[run, used] for name, a in rows.items()} for run, used in enumerate(is_used)]
 
 
 def histories(table: pd.DataFrame) -> pd.DataFrame:

@@ -94,7 +94,7 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
     where = "a test set that chose nothing" if is_tested else "the examples that chose the best net"
     notes = [
         f"The nets' error is their {first['measure']} on {where}. Errors and costs are medians "
-        "with 95% intervals, in which unsolved seeds count. An iteration is different work for "
+        "of all the seeds, with 95% intervals from 6 seeds on. An iteration is different work for "
         "each rule.",
         *dict.fromkeys(s["net"] for s in summaries.values()),
     ]

@@ -24,8 +24,8 @@ def show(args: Namespace) -> None:
     if args.rule is None:
         _list_rules()
         return
-    print(f"Options of {args.rule}, for --set NAME=VALUE:")
     kind = _rule_type(args.rule)
+    print(f"Options of {args.rule}, for --set NAME=VALUE:")
     if not issubclass(kind, Tram):
         of_net = field_types(NetRule).keys() if issubclass(kind, NetRule) else set()
         _explain(kind, field_types(kind).keys() - of_net)

@@ -33,6 +33,8 @@ def curves(
     check_choice("log", log, ("x", "y", "both", "neither"))
     by = [] if by == "rule" and by not in table else [by] if isinstance(by, str) else list(by)
     checks = with_settings(table if "run" in table else histories(table), by)
+    if measure == "loss":  # a run that ended between two checks has only its errors there
+        checks = checks[checks.loss.notna() | checks.error.isna()]
     if against not in checks:
         raise InputError(f"this table has no {against}: `compare`'s has")
     groups = checks.groupby(by, sort=False, dropna=False) if by else [((measure,), checks)]

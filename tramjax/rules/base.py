@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from tramjax.arrays import SMALL_MATRIX
-from tramjax.errors import InputError, check_range
+from tramjax.errors import InputError, check_range, listing
 from tramjax.execution import Execution
 from tramjax.nets.base import Net, Sizes
 from tramjax.records import Record, Tree, altered, static
@@ -120,7 +120,7 @@ class Rule(Record, Generic[TaskT]):
 
     def refusal(self, task: Task) -> str | None:
         """Why the rule can't learn this task; None if it can."""
-        return None if task.kind in self.takes else f"it is for {', '.join(self.takes)}"
+        return None if task.kind in self.takes else f"its `takes` has only {listing(self.takes)}"
 
     def sized(self, hidden: int | None) -> Self:
         """The rule with this many hidden neurons, if it has been left to choose them."""

@@ -103,7 +103,7 @@ class NetRule(Rule[Examples]):
     def suited_to(self, net: Net) -> Self:
         """A rule that takes any cell takes the class and the form of any smooth net."""
         found: Settings = {}
-        if type(net) is RateNet:
+        if type(net) is RateNet and self.cell is None:
             found = {"tau": net.tau, "skip": net.direct is not None}
         elif self.needs is None and net.smooth and type(net) is not ContinuousNet:
             found = {"cell": net.cell if isinstance(net, CellNet) else type(net)}
@@ -143,7 +143,9 @@ class NetRule(Rule[Examples]):
         if given is None:
             return self.new_net(key, task)
         check_fits(given, jax.eval_shape(self.new_net, key, task))
-        if type(given) is RateNet and self.skip != (given.direct is not None):
+        if isinstance(given, CellNet) and given.cell != self.cell:
+            raise InputError("the starting net has another cell than the rule: drop the rule's")
+        if type(given) is RateNet and self.cell is None and self.skip != (given.direct is not None):
             raise InputError("the starting net says whether there is a skip connection: drop skip")
         settings = self.net_type(task)[1].items()
         changes = {k: v for k, v in settings if self._is_given(k) and k in static_names(given)}

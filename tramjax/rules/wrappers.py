@@ -167,7 +167,10 @@ class Restarts(Wrapper):
     """An iteration is progress if its error is under this share of the attempt's best."""
 
     def step(self, key: PRNGKeyArray, state: Attempt, task: Task) -> tuple[Attempt, Cost]:
+        old = self.net(state)
         state, restarts = state.renewed(key, self.after, lambda key: self.rule.init(key, task))
+        if isinstance(old, Net):  # it keeps its fixed arrays
+            state = with_net(state, self.net(state), old.with_weights(self.net(state)))
         inner, cost, error = self.learn(key, state.inner, task)
         return state.after(inner, error, self.share), cost + restarts
 

@@ -161,6 +161,7 @@ def train(
     if jax.random.key_data(key).ndim > 1:
         raise InputError("train takes one key: for several, use jax.vmap or train_seeds")
     task = task_of(key, task)
+    check_alike(task, validation, "validation")
     rule = checked_rule(rule, task, init if resume is None else resume.net)
     hidden = vars(rule).get("hidden")
     if resume is not None and hidden is not None and hidden != (has := resume.net.sizes.hidden):
@@ -398,6 +399,17 @@ def _judged(
     )
 
 
+def check_alike(task: Task, other: Task | None, name: str) -> None:
+    """Refuse a validation set or a test set that the task's nets can't answer."""
+    if not isinstance(other, Task | None):
+        raise InputError(f"{name} must be a task, not a {type(other).__name__}")
+    if isinstance(task, Examples) and isinstance(other, Examples):
+        forms = [(*t.widths, "real" if t.head.real else "bits or classes") for t in (other, task)]
+        if forms[0] != forms[1]:
+            theirs, own = ("inputs={}, outputs={} ({})".format(*form) for form in forms)
+            raise InputError(f"the {name} set has {theirs}, but the task has {own}")
+
+
 def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
     """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
     if not isinstance(rule, Rule):
@@ -422,8 +434,9 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
             raise InputError(
                 f"{type(rule).__name__}{path[0]} is no number: declare it with tramjax.static()"
             )
-    if hasattr(net, "net"):
-        raise InputError(f"a run starts from a net, not a {type(net).__name__}: pass its `.net`")
+    if hasattr(net, "net") or (isinstance(task, Examples) and not isinstance(net, Net | None)):
+        fix = ": pass its `.net`" if hasattr(net, "net") else ""
+        raise InputError(f"a run starts from a net, not a {type(net).__name__}{fix}")
     return rule.suited_to(net) if isinstance(net, Net) else rule
 
 

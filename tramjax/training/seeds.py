@@ -25,12 +25,14 @@ from tramjax.files import PathLike, check_writable, replacing
 from tramjax.nets.base import Net
 from tramjax.records import take
 from tramjax.rules.base import Budget, Rule, Settings
+from tramjax.rules.first_net import SCALES
 from tramjax.tasks.base import Task
 from tramjax.training.driver import (
     Result,
     Status,
     TaskSource,
     begin,
+    check_alike,
     checked_rule,
     full_budget,
     go_on,
@@ -120,8 +122,11 @@ def train_seeds(
     check_choice("execution", execution, get_args(Execution))
     began = time.perf_counter()
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
+    check_alike(sizes, validation, "validation")
     rule = checked_rule(rule, sizes, init)
     budget, settings = full_budget(budget, rule, sizes), rule.settings(sizes)
+    if init is not None:
+        settings = {k: v for k, v in settings.items() if k not in SCALES} | {"init": "given"}
     job = _Job(
         source=task if callable(task) else None,
         history=history,

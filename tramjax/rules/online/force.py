@@ -123,9 +123,9 @@ class Force(NetRule):
     def refusal(self, task: Task) -> str | None:
         if task.kind == "probabilities":
             return "it fits scores to their targets, and these are logits: give the task real=True"
-        if isinstance(task, Examples) and not task.settles:
-            return None
-        return "it learns along sequences"
+        if not isinstance(task, Examples):
+            return super().refusal(task)
+        return "it learns along sequences" if task.settles else None
 
     def budget(self, task: Examples) -> Budget:
         """A second pass over the same examples would only weaken the ridge."""

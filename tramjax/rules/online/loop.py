@@ -15,7 +15,7 @@ from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
 from tramjax.records import Record, Tree, as_floats, flattened, select, static
 from tramjax.rules import defaults
-from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored, sizes_for
 from tramjax.rules.gradient.base import (
     MEMORY_STREAM,
     Gradient,
@@ -239,6 +239,9 @@ class OnlineRule(GradientRule):
             if own is None or self.optimiser not in (None, own["optimiser"]):
                 own = defaults.UNSEARCHED["online"]
             found |= defaults.PLAIN | own | {"batch": defaults.STREAM_BATCH}
+        if found["optimiser"] == "sgd":
+            sources = sum(sizes_for(task, self.hidden)[:2])
+            found["rate"] *= min(defaults.SEARCHED_SOURCES / sources, 1)
         if self.every:  # updates that come oftener are noisier, and get a lower rate
             found["rate"] *= min(self.every / (found["every"] or self.steps), 1) ** 0.5
         return found
