@@ -32,7 +32,8 @@ Settings = dict[str, PyTree]
 
 FIRST_SEED = 10**6  # far from every seed that is reported
 LEAST_GAIN = {"samples": 0.003, "memories": 0.02}
-"""A smaller gain is taken for luck. In log10 of the presentations it is 0.03."""
+LUCK = 0.1
+"""A smaller gain is taken for luck. `LUCK` is in log10 of the presentations, or of an error."""
 
 LADDERS: dict[str, list[PyTree]] = {
     "rate": [
@@ -54,7 +55,7 @@ LADDERS: dict[str, list[PyTree]] = {
     ],
     "restart_after": [1, 3, 10, 30, 100, 300, 1000, 0],
     "input_scale": [0.015, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0],
-    "recurrent_scale": [0.0, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0, 4.0],
+    "recurrent_scale": [0.0, 0.06, 0.12, 0.25, 0.35, 0.5, 1.0, 2.0, 4.0],
     "decay": [0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3],
     "noise": [0.0, 0.05, 0.15, 0.3, 0.6, 1.2, 2.4],
     "batch": [1, 4, 16, 64, 0],
@@ -72,7 +73,7 @@ LADDERS: dict[str, list[PyTree]] = {
 FIRST_NET = "the first net"
 NETS: dict[str, Settings] = {
     "samples": {"input_scale": 0.5, "recurrent_scale": 0.5, "noise": 0.3},
-    "logic": {"input_scale": 1.0, "recurrent_scale": 0.5},
+    "logic": {"input_scale": 1.0, "recurrent_scale": 0.35},
     "sequences": {"input_scale": 1.0, "recurrent_scale": 0.5},
     "memories": {"input_scale": 1.0, "recurrent_scale": 0.0, "self_weight": 2.0},
 }
@@ -119,8 +120,8 @@ STARTS: dict[str, dict[str, Settings]] = {
 """Where each search begins: near its end, since coarser searches came first."""
 IDLE = {"samples": {"restart_after"}, "memories": {"input_scale"}}
 """Settings that make no difference on such a task."""
-HEADLINE = ("straight-through", "bptt", "rbp")
-"""These get twice the seeds and twice the passes on logic."""
+HEADLINE = ("straight-through", "bptt", "rbp", "truncated-bptt", "neumann", "tram-continuous")
+"""These solve parity of 6 bits, and get four times the seeds and the passes there."""
 
 
 class Problem(NamedTuple):
@@ -135,12 +136,12 @@ class Problem(NamedTuple):
 def problems(family: str, effort: int) -> list[Problem]:
     parity = tj.tasks.parity
     if family == "logic":
-        sizes = ((3, 3, 4, 300), (6, 6, 4 * effort, 600 * effort))
+        sizes = ((3, 3, 16, 300), (6, 6, 4 * effort, 600 * effort))
         return [Problem(parity(inputs), *rest) for inputs, *rest in sizes]
     if family == "large logic":
         return [Problem(parity(8), hidden, 4, 3000) for hidden in (3, 8)]
     if family == "sequences":
-        return [Problem(tj.tasks.language(name), 8, 4, 600) for name in ("tomita3", "tomita5")]
+        return [Problem(tj.tasks.language(name), 8, 16, 600) for name in ("tomita3", "tomita5")]
     if family == "memories":
         task = tj.tasks.associative_memory(32, copies=4, seed=FIRST_SEED)
         return [Problem(task, 0, 1, 200, task.training_set(jax.random.key(FIRST_SEED + 1)))]
@@ -158,14 +159,14 @@ def run(quick: bool) -> pd.DataFrame:
 
 def family_tables(family: str, starts: dict[str, Settings], quick: bool) -> list[pd.DataFrame]:
     def judge(name: str, net: Settings, own: Settings) -> float:
-        cases = problems(family, 1 + (name in HEADLINE))[: 1 if quick else None]
+        cases = problems(family, 4 if name in HEADLINE else 1)[: 1 if quick else None]
         settings = own if name in OWN_NETS else net | own
         return float(np.mean([loss(name, settings, case) for case in cases]))
 
     def of_net(net: Settings) -> float:
         return float(np.mean([judge(name, net, starts[name]) for name in sharing]))
 
-    how: PyTree = {"idle": IDLE.get(family, set()), "least_gain": LEAST_GAIN.get(family, 0.03)}
+    how: PyTree = {"idle": IDLE.get(family, set()), "least_gain": LEAST_GAIN.get(family, LUCK)}
     sharing = [name for name in starts if name not in OWN_NETS]
     tables = [searched(family, FIRST_NET, NETS[family], of_net, **how)] if sharing else []
     net = winner(tables[0]) if sharing else {}
@@ -240,9 +241,10 @@ def loss(name: str, settings: Settings, case: Problem) -> float:
 
 
 def best(table: pd.DataFrame) -> pd.DataFrame:
-    """Each rule's winner, of all its searches."""
+    """Each rule's winner. SGD must beat Adam clearly, since its best rate is more a task's own."""
     steps = table[table.step].reset_index(drop=True)
-    return steps.loc[steps.groupby(["family", "rule"], sort=False).loss.idxmin()]
+    losses = steps.loss + LUCK * steps.settings.str.contains("sgd")
+    return steps.loc[losses.groupby([steps.family, steps.rule], sort=False).idxmin()]
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:

@@ -57,23 +57,22 @@ SIGN_NETS: dict[str, Settings] = {
 }
 """The first weights of its sign neurons."""
 ONLINE: dict[str, Settings] = {
-    "rtrl": {"optimiser": "sgd", "rate": 0.05, "every": 3},
+    "rtrl": {"optimiser": "adam", "rate": 0.0003, "every": 10},
     "truncated-bptt": {"optimiser": "adam", "rate": 0.001, "every": 6},
-    "uoro": {"optimiser": "sgd", "rate": 0.012, "every": 10},
+    "uoro": {"optimiser": "adam", "rate": 0.0003, "every": 10},
     "snap": {"optimiser": "adam", "rate": 0.0001, "every": 1},
     "rflo": {"optimiser": "sgd", "rate": 0.006, "every": 10},
     "force": {"ridge": 0.01},
 }
 """On streams."""
-SEARCHED_SOURCES = 33
-"""The neurons and inputs in that search. With more, SGD needs a lower rate to stay stable."""
+STABLE_SGD, SEARCHED_SOURCES = 0.05, 33
+"""The highest rate for SGD, with so many neurons and inputs. More of them need a lower one."""
 
 UNSEARCHED: dict[str, Settings] = {
     "logic": {"rate": 0.02, "restart_after": 100},
     "samples": {"rate": 0.006, "batch": 64},
     "sequences": {"rate": 0.02, "batch": 16, "restart_after": 300},
     "memories": {"rate": 0.012},
-    "online": {"optimiser": "adam", "rate": 0.003, "every": 10},
 }
 """For a user's own cell, rule or optimiser, and for our rules on tasks where they had no search."""
 
@@ -83,6 +82,28 @@ PARTICULAR: Settings = {"nudge": LOGIC["equilibrium"]["nudge"], "stability": 0.0
 KIN = dict.fromkeys(("truncated-bptt", "rtrl", "uoro", "snap", "rflo"), "bptt")
 KIN |= dict.fromkeys(("neumann", "jacobian-free"), "rbp")
 """Where a rule had no search of its own, it takes the defaults of the rule that it nears."""
+
+
+def is_graded(task: Examples) -> bool:
+    """Whether the targets are real numbers or probabilities, as they were in the online search."""
+    return task.head.real or task.kind == "probabilities"
+
+
+def shared(task: Examples) -> Settings:
+    is_labelled_log = task.family == "streams" and not is_graded(task)
+    return FIRST_NETS["sequences" if is_labelled_log else task.family]
+
+
+def online(name: str, task: Examples, hidden: int, is_searched: bool) -> Settings:
+    """An online rule's defaults, on data that never repeat or that can't be fitted exactly."""
+    if not (is_searched and is_graded(task) and (found := ONLINE.get(name))):
+        rate = 0.001 if name in ("uoro", "snap", "rflo") else 0.003
+        return PLAIN | {"rate": rate, "every": 10, "batch": STREAM_BATCH}
+    # The search had one stream. The mean over several is less noisy, and bears a higher rate.
+    rate = found["rate"] * min(task.count, STREAM_BATCH) ** 0.5
+    if found["optimiser"] == "sgd":
+        rate = min(rate, STABLE_SGD * min(SEARCHED_SOURCES / (hidden + task.widths[0]), 1))
+    return PLAIN | found | {"batch": STREAM_BATCH, "rate": rate}
 
 
 def tuned(name: str, task: Examples, has_cell: bool = False) -> Settings:
@@ -95,8 +116,8 @@ def tuned(name: str, task: Examples, has_cell: bool = False) -> Settings:
         size = "large logic" if family == "logic" and task.count > LARGE_LOGIC else family
         settings = PLAIN | SIGN_NETS[size] | SIGN_RATES[size]
     else:
-        settings = PLAIN | FIRST_NETS[task.family] | (found or UNSEARCHED[family])
-    if task.head.real or task.kind == "probabilities" or task.is_fresh:
+        settings = PLAIN | shared(task) | (found or UNSEARCHED[family])
+    if is_graded(task) or task.is_fresh:
         settings["restart_after"] = 0  # the loss has a floor, or is noisy, so it will stall
     noise = 0 if task.head.real else settings.get("noise", 0)
     if family == "samples":

@@ -17,7 +17,7 @@ from tramjax.nets.solvers import MAX_STEPS, Method
 from tramjax.nets.weights import Activation, ContinuousNet, Mask
 from tramjax.records import static, static_names
 from tramjax.rules.base import TUNED, Rule, Settings, check_fits, filled, sizes_for
-from tramjax.rules.defaults import FIRST_NETS
+from tramjax.rules.defaults import shared
 from tramjax.tasks.base import Examples
 
 SCALES = ("input_scale", "recurrent_scale", "self_weight")
@@ -68,7 +68,7 @@ class NetRule(Rule[Examples]):
 
     def defaults(self, task: Examples) -> Settings:
         """The values of the settings that are left as None."""
-        return FIRST_NETS[task.family]
+        return shared(task)
 
     def unused(self, task: Examples | None) -> dict[str, str]:
         """The settings that would make no difference, on this task or on any, each with why."""

@@ -15,7 +15,7 @@ from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
 from tramjax.records import Record, Tree, as_floats, flattened, select, static
 from tramjax.rules import defaults
-from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored, sizes_for
+from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
 from tramjax.rules.gradient.base import (
     MEMORY_STREAM,
     Gradient,
@@ -234,14 +234,10 @@ class OnlineRule(GradientRule):
         """On data that never repeat, updates are small and many. Elsewhere they are BPTT's."""
         found = super().defaults(task) | {"every": 0 if task.settles else EXACT_WINDOW}
         if (task.family == "streams" or task.is_fresh) and not task.settles and self.every != 0:
-            is_searched = task.family == "streams" and self.cell is None
-            own = defaults.ONLINE.get(self.tuned_as if is_searched else "own")
-            if own is None or self.optimiser not in (None, own["optimiser"]):
-                own = defaults.UNSEARCHED["online"]
-            found |= defaults.PLAIN | own | {"batch": defaults.STREAM_BATCH}
-        if found["optimiser"] == "sgd":
-            sources = sum(sizes_for(task, self.hidden)[:2])
-            found["rate"] *= min(defaults.SEARCHED_SOURCES / sources, 1)
+            tuned = defaults.ONLINE.get(self.tuned_as, {}).get("optimiser")
+            is_searched = self.cell is None and self.optimiser in (None, tuned)
+            hidden = self.hidden or task.enough_hidden
+            found |= defaults.online(self.tuned_as, task, hidden, is_searched)
         if self.every:  # updates that come oftener are noisier, and get a lower rate
             found["rate"] *= min(self.every / (found["every"] or self.steps), 1) ** 0.5
         return found
