@@ -14,7 +14,7 @@ STREAM_STEPS = 300_000
 STREAM_BATCH = 16
 
 FIRST_NETS: dict[str, Settings] = {
-    "logic": {"input_scale": 1.0, "recurrent_scale": 0.5},
+    "logic": {"input_scale": 1.0, "recurrent_scale": 0.35},
     "samples": {"input_scale": 0.5, "recurrent_scale": 0.5, "noise": 0.3},
     "sequences": {"input_scale": 1.0, "recurrent_scale": 0.5},
     "streams": {"input_scale": 0.25, "recurrent_scale": 0.7},
@@ -26,31 +26,31 @@ PLAIN: Settings = {"optimiser": "adam", "batch": 0, "restart_after": 0, "decay":
 """What holds where the settings below are silent."""
 
 LOGIC: dict[str, Settings] = {
-    "bptt": {"rate": 0.05, "batch": 16, "restart_after": 100, "loss": "squared"},
+    "bptt": {"rate": 0.025, "batch": 16, "restart_after": 10, "decay": 0.0003, "loss": "squared"},
     "rbp": {"rate": 0.025, "batch": 16, "restart_after": 100, "loss": "cross-entropy"},
-    "truncated-bptt": {"rate": 0.05, "batch": 16, "restart_after": 300, "decay": 0.0003},
-    "neumann": {"rate": 0.05, "batch": 64, "restart_after": 30},
-    "jacobian-free": {"rate": 0.025, "restart_after": 100},
-    "tram-continuous": {"rate": 0.012, "batch": 64, "restart_after": 30},
+    "truncated-bptt": {"rate": 0.025, "batch": 4, "restart_after": 30},
+    "neumann": {"rate": 0.025, "batch": 16, "restart_after": 30, "decay": 0.0003},
+    "jacobian-free": {"rate": 0.025, "restart_after": 30},
+    "tram-continuous": {"rate": 0.025, "batch": 64, "restart_after": 10},
     "equilibrium": {"rate": 0.05, "batch": 16, "restart_after": 10, "nudge": 0.1},
-    "boltzmann": {"rate": 0.2, "batch": 16, "restart_after": 30, "decay": 0.003},
+    "boltzmann": {"rate": 0.1, "batch": 16, "restart_after": 30, "decay": 0.003},
     "chir": {"hidden_sweeps": 8, "output_sweeps": 1, "restart_after": 1},
 }
 SEARCHED: dict[str, dict[str, Settings]] = {
     "logic": LOGIC,
     "samples": {"bptt": {"rate": 0.012, "batch": 64}, "rbp": {"rate": 0.006, "batch": 64}},
-    "sequences": {"bptt": {"rate": 0.025, "batch": 4, "restart_after": 10}},
+    "sequences": {"bptt": {"rate": 0.025, "batch": 4, "restart_after": 30}},
     "memories": {"rbp": {"rate": 0.05, "loss": "cross-entropy"}},
 }
 SIGN_RATES: dict[str, Settings] = {
-    "logic": {"rate": 0.1, "restart_after": 100, "decay": 0.01, "stability": 0.03},
-    "large logic": {"rate": 0.025, "restart_after": 1000, "decay": 0.003, "stability": 0.01},
+    "logic": {"rate": 0.05, "restart_after": 100, "decay": 0.01, "stability": 0.03},
+    "large logic": {"rate": 0.025, "restart_after": 1000, "decay": 0.003, "stability": 0.03},
     "samples": {"rate": 0.006, "batch": 16, "stability": 1.0},
     "sequences": {"rate": 0.025, "batch": 4, "restart_after": 30, "decay": 0.003},
 }
 """Those of straight-through."""
 SIGN_NETS: dict[str, Settings] = {
-    "logic": {"input_scale": 2.0, "recurrent_scale": 1.0},
+    "logic": {"input_scale": 2.0, "recurrent_scale": 0.5},
     "large logic": {"input_scale": 2.0, "recurrent_scale": 0.25},
     "samples": {"input_scale": 1.0, "recurrent_scale": 0.25, "noise": 0.3},
     "sequences": {"input_scale": 1.0, "recurrent_scale": 1.0},
