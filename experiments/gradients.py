@@ -30,7 +30,7 @@ def run(quick: bool) -> pd.DataFrame:
 def online(quick: bool) -> pd.DataFrame:
     """On the net that the rules start from."""
     task, tables = tj.tasks.add(length=100), []
-    rules = {"rflo, symmetric": tj.rules.Rflo(feedback="symmetric"), "readout alone": ReadoutOnly()}
+    rules = {"readout alone": ReadoutOnly()}
     for seed in range(1 if quick else 20):
         net = tj.rules.Bptt(hidden=16).new_net(jax.random.key(seed), task)
         table = tj.analysis.gradient_agreement(net, task, depths=[DEPTH], rules=rules, draws=20)

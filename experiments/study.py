@@ -28,6 +28,34 @@ def sweep(name: str, cells: Sequence[tj.sweeps.Cell]) -> pd.DataFrame:
     return runs
 
 
+def at_best_rates(
+    task: Any, rules: dict[str, Any], rates: Sequence[float], seeds: int, quick: bool, **how: Any
+) -> pd.DataFrame:
+    """The curves of each rule, at the rate whose last net was best on a seed of its own."""
+
+    def runs(label: str, rate: float, **more: Any) -> pd.DataFrame:
+        table = tj.compare(task, {label: rules[label] | {"rate": rate}}, history=42, **how, **more)
+        return table.assign(rate=rate)
+
+    tables = []
+    for label in list(rules)[: 1 if quick else None]:
+        tried = pd.concat(
+            runs(label, r, seeds=1, seed=10**6) for r in rates[: 1 if quick else None]
+        )
+        best = tried.sort_values("last_validation_error").iloc[:1]
+        tables.append(best if quick else runs(label, best.rate.item(), seeds=seeds))
+    table = pd.concat(tables, ignore_index=True)
+    checks = tj.analysis.histories(table)[["rule", "run", "rate", "iterations", "validation_error"]]
+    return checks.join(table.last_held_out_error, on="run")
+
+
+def last_errors(curves: pd.DataFrame, measure: str, form: str) -> pd.DataFrame:
+    """The last nets of `at_best_rates`, each on a test set of its own."""
+    last = curves.groupby("run").tail(1).groupby(["rule", "rate"], sort=False).last_held_out_error
+    found = last.agg(["median", "min", "max"]).map(form.format)
+    return found.set_axis([f"median {measure}", "least", "most"], axis=1).reset_index()
+
+
 def summed_up(runs: pd.DataFrame, cost: str = "learning_steps") -> pd.DataFrame:
     """A row for each cell: the share solved and the median cost, each with its 95% interval."""
     labels = list(runs.columns[: runs.columns.get_loc("cell")])

@@ -33,6 +33,16 @@ def subkey(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
     return jax.random.wrap_key_data(_hash(key, counters), impl="threefry2x32")
 
 
+def with_seeds(key: PRNGKeyArray, rows: Array) -> Array:
+    """Each row with two more columns, from which `key_of` makes it a key of its own."""
+    return jnp.concatenate([rows, uniform(key, (*rows.shape[:-1], 2))], axis=-1)
+
+
+def key_of(seeds: Array) -> PRNGKeyArray:
+    words = jax.lax.bitcast_convert_type(jnp.float32(seeds), jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def below(word: UInt32[Array, ""], count: Int[Array, ""]) -> Int[Array, ""]:
     """A draw from 0 to `count` - 1. It reads the word's top 24 bits, and needs no division."""
     share = (word >> 8).astype(jnp.float32) * 2.0**-24

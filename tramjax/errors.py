@@ -65,8 +65,8 @@ def check_settings(record: Any, ranges: Mapping[str, tuple[float, float]]) -> No
         name, value = field.name, getattr(record, field.name)
         if "static" in field.metadata and not isinstance(value, Hashable):
             raise InputError(
-                f"{name} is compiled into the run, so it must be one plain value, and can't be a "
-                "list or an array, or be varied by vmap"
+                f"{name} is compiled into the run, so it must be a plain value, and can't be "
+                "such an array or list, or be varied by vmap"
             )
         if value is not None or field.default is not None:
             check_value(name, value, hints[name])
@@ -91,6 +91,8 @@ def _mismatch(value: Any, hint: Any) -> str | None:
         return None if value in get_args(hint) else f"one of {listing(get_args(hint), 20)}"
     if get_origin(hint) is Callable:
         return None if callable(value) else "a function"
+    if get_origin(hint) is tuple:
+        return None if isinstance(value, tuple) else "a tuple"
     if hint is bool:
         fits = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
         return None if fits else "true or false"

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from tramjax.errors import InputError
@@ -70,6 +71,14 @@ def altered(record: Tree, changes: dict[str, Any]) -> Tree:
     return changed
 
 
+def as_static(value: Any) -> Any:
+    """An array or a list as nested tuples, which can be hashed. Anything else is left as it is."""
+    if isinstance(value, jax.core.Tracer) or not isinstance(value, list | np.ndarray | jax.Array):
+        return value
+    plain = np.asarray(value).tolist()
+    return tuple(map(as_static, plain)) if isinstance(plain, list) else plain
+
+
 def is_float(array: Any) -> bool:
     """Real or complex, and so able to have a derivative."""
     return jnp.issubdtype(jnp.result_type(array), jnp.inexact)
@@ -77,7 +86,7 @@ def is_float(array: Any) -> bool:
 
 def as_floats(tree: Tree) -> Tree:
     """With zeros in place of booleans and integers, so that `jax.grad` takes the whole tree."""
-    return jax.tree.map(lambda a: a if is_float(a) else jnp.zeros(a.shape, jnp.float32), tree)
+    return jax.tree.map(lambda a: a if is_float(a) else jnp.zeros(jnp.shape(a), jnp.float32), tree)
 
 
 def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:

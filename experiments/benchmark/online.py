@@ -75,7 +75,8 @@ def growth(name: str, sizes: tuple[int, int]) -> list[Row]:
 def beside_a_loop(name: str, hidden: int, steps: int) -> Row:
     """All of `train`. Both loops judge the net before and after the pass."""
     task, key = stream(steps), jax.random.key(0)
-    rule = tj.rules.make_rule(name, hidden=hidden, every=EVERY, rate=RATE, tau=1.0)
+    rule = tj.rules.make_rule(name, hidden=hidden, every=EVERY, optimiser="adam", rate=RATE)
+    rule = rule.replace(skip=False)  # as in the plain loop
     (part,) = task.parts
     ours, theirs = times(
         lambda: tj.train(key, task, rule, budget=tj.Budget(iterations=1)),

@@ -41,7 +41,11 @@ def first_net(rule, task):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_smooth_rule_has_the_same_first_net_and_noise(family):
     task = FAMILIES[family]()
-    rules = [kind() for kind in RULES.values() if kind.needs in (None, "the neurons of Eq. 2")]
+    rules = [
+        kind()
+        for kind in RULES.values()
+        if kind.needs in (None, "the neurons of Eq. 2", "a RateNet")
+    ]
     first, *others = [rule for rule in rules if rule.refusal(task) is None]
     net = first_net(first, task)
     assert len(others) >= 5 and type(net) in (tj.nets.ContinuousNet, tj.nets.RateNet)
@@ -222,12 +226,11 @@ def test_a_flax_cell_gets_the_precision_of_our_own_nets():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: Rflo(tau=np.ones(3)), "tau is compiled"),
-        (lambda: Rflo(feedback=jnp.ones((3, 1))), "feedback is compiled"),
+        (lambda: first_net(Rflo(hidden=2, tau=np.ones(3)), REAL), "tau must be"),
+        (lambda: Rflo(feedback="own"), "feedback must be"),
+        (lambda: Bptt(batch=np.ones(2)), "batch is compiled"),
         (lambda: jax.vmap(lambda tau: Rtrl(tau=tau).rate)(jnp.ones(2)), "varied by vmap"),
         (lambda: tj.nets.RateNet.random(key(), inputs=1, hidden=2, outputs=1, tau=X[0, 0]), "tau"),
-        (lambda: tj.tasks.sequences(X[..., :0], X, real=True), "at least one input"),
-        (lambda: tj.tasks.sequences(None, X, real=True), "at least one input"),
         (lambda: tj.compare(REAL, ["bptt"], test=tj.tasks.sequences(X, X[..., 0] > 0)), "test set"),
         (lambda: tj.compare(REAL, ["bptt"], init="net.npz"), "starts from a net"),
         (lambda: tj.compare(REAL, [Bptt]), "must be an instance"),

@@ -107,9 +107,9 @@ def test_snap_is_rtrl_with_the_entries_between_units_left_out(cell):
     np.testing.assert_allclose(vector(slope(Snap(), net, task).params["cell"]), total, atol=1e-5)
 
 
-@pytest.mark.parametrize(("how", "why"), [("norm", "acts on several units"), ("mean", "mixes its")])
-def test_snap_says_why_it_cannot_take_a_cell(how, why):
-    with pytest.raises(tj.InputError, match=why):
+@pytest.mark.parametrize("how", ["norm", "mean"])
+def test_snap_says_why_it_cannot_take_a_cell(how):
+    with pytest.raises(tj.InputError, match="mixes its units"):
         tj.compare(TASK, [Snap(cell=Mixing(how))])
 
 

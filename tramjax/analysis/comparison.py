@@ -17,6 +17,7 @@ from tramjax.rules.defaults import stream_passes
 from tramjax.rules.registry import NAMED, make_rule, names_cell_class
 from tramjax.tasks.base import Examples, Task
 from tramjax.training.driver import TaskSource, check_alike, checked_rule, task_of
+from tramjax.training.history import Probe
 from tramjax.training.seeds import Runs, train_seeds
 
 RuleSpec = str | Rule | Mapping[str, PyTree]
@@ -36,6 +37,7 @@ def compare(
     test: Task | None = None,
     init: Net | None = None,
     history: int = 0,
+    record: Probe | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> pd.DataFrame:
     """A row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
@@ -56,6 +58,7 @@ def compare(
             none, since each seed draws its own. Without either, those columns are empty.
         init: the net from which every run starts, in place of each seed's own.
         history: how many checks of each run to keep, for `analysis.histories` and `plots.curves`.
+        record: a function from a net to a dict of arrays, which those checks keep.
         progress: called with the current label and the share of the whole that is done.
     """
     if isinstance(task, Dataset):
@@ -67,8 +70,8 @@ def compare(
     check_alike(sizes, test, "test")
     if test is not None and (test is task or test is validation):
         raise InputError("test must be a task of its own, with examples that no run is given")
-    specs = _labelled(rules).items()
-    made = {label: checked_rule(_made(label, spec, hidden), sizes, init) for label, spec in specs}
+    specs = labelled(rules).items()
+    made = {label: checked_rule(rule_of(label, spec, hidden), sizes, init) for label, spec in specs}
     nets = _first_nets(made, task, init)  # so any refusal comes before the first run
     is_open = budget is None or (budget.iterations is None and budget.presentations is None)
     tables: list[pd.DataFrame] = []
@@ -81,7 +84,8 @@ def compare(
         limits: Budget | None = equal_budget(sizes, budget)
         if is_open and sizes.family == "streams" and "procedure" in rule.settings(sizes):
             limits = budget  # TRAM's rates fall on a schedule there, of ten long iterations
-        how: PyTree = {"validation": validation, "init": init, "history": history, "progress": show}
+        how: PyTree = {"validation": validation, "init": init, "progress": show}
+        how |= {"history": history, "record": record}
         try:
             runs = train_seeds(task, rule, seeds=seeds, seed=seed, budget=limits, **how)
         except KeyboardInterrupt:  # while compiling
@@ -141,7 +145,7 @@ def _is_same(net: Net, other: Net) -> bool:
     )
 
 
-def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[str, RuleSpec]:
+def labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[str, RuleSpec]:
     if not isinstance(rules, Mapping):
         names = {kind: name for name, kind in NAMED.items()}
         listed = [rules] if isinstance(rules, str | Rule) else rules
@@ -154,7 +158,7 @@ def _labelled(rules: Sequence[str | Rule] | Mapping[str, RuleSpec]) -> Mapping[s
     return rules
 
 
-def _made(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
+def rule_of(label: str, spec: RuleSpec, hidden: int | None) -> Rule:
     if isinstance(spec, Mapping):
         settings = dict(spec)
         if names_cell_class(settings.get("cell")):

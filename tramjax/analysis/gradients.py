@@ -18,7 +18,8 @@ from tramjax.rules.base import Settings
 from tramjax.rules.gradient.base import Gradient, GradientRule
 from tramjax.rules.gradient.settled import Equilibrium, JacobianFree, Neumann, Rbp, TramContinuous
 from tramjax.rules.gradient.unrolled import Bptt
-from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
+from tramjax.rules.online.estimates import KfRtrl, Rtrl, TruncatedBptt, Uoro
+from tramjax.rules.online.local import EProp, Rflo, Snap
 from tramjax.tasks.base import Examples
 
 MOST_RTRL_VALUES = 24**2 * 48
@@ -79,7 +80,7 @@ def gradient_agreement(
         where = {"radius": radius, "contraction": _contraction(scaled, kept)}
         patterns = sum(int(part.mask.sum()) for part in kept.parts)
         for name, depth, rule in candidates:
-            most = draws if name == "uoro" or name in (rules or {}) else 1
+            most = draws if name in ("uoro", "kf-rtrl") or name in (rules or {}) else 1
             true = _flat(rule.constrain(exact.weights))
             measures = _measures(rule, scaled, kept, true, groups, most)
             rows.append({"rule": name, "depth": depth} | where | measures | {"patterns": patterns})
@@ -87,7 +88,7 @@ def gradient_agreement(
 
 
 def weight_groups(net: Net) -> Groups:
-    """Flags on the flattened weights, for each learnt array and for the `readout`.
+    """Flags on the flattened weights, by their column: all before the readout, each array, and it.
 
     The readout is the weights that act on no state, or else those of the output neurons.
     """
@@ -111,16 +112,16 @@ def weight_groups(net: Net) -> Groups:
         name.removeprefix("params/cell/"): acts & (owners == number)
         for number, name in enumerate(names)
     }
-    return {name: flags for name, flags in groups.items() if flags.any()} | {"readout": ~acts}
+    named = {f"cosine_{name}": flags for name, flags in groups.items() if flags.any()}
+    # A net may be all readout.
+    return {"cosine": acts if acts.any() else ~acts} | named | {"cosine_readout": ~acts}
 
 
 def _measures(
     rule: GradientRule, net: Net, task: Examples, true: np.ndarray, groups: Groups, draws: int
 ) -> dict[str, float]:
     """From running sums, so that many draws take no more memory than one."""
-    inner = np.any([flags for name, flags in groups.items() if name != "readout"], axis=0)
-    inner = inner if np.any(inner) else groups["readout"]  # a net may be all readout
-    parts = {"cosine": inner} | {f"cosine_{name}": flags for name, flags in groups.items()}
+    inner = groups["cosine"]
     first, total = _gradient(rule, net, task, 0), np.zeros_like(true[inner])
     cosines, squares = [], []
     for seed in range(draws):
@@ -131,11 +132,11 @@ def _measures(
             break  # the key makes no difference
         total += residual
         squares.append(residual @ residual)
-        cosines.append([_cosine(ours[flags], true[flags]) for flags in parts.values()])
+        cosines.append([_cosine(ours[flags], true[flags]) for flags in groups.values()])
     count = len(squares)
     of_mean = total @ total / count**2
     variance = max(np.mean(squares) - of_mean, 0) * count / max(count - 1, 1)
-    return dict(zip(parts, np.mean(cosines, axis=0), strict=True)) | {
+    return dict(zip(groups, np.mean(cosines, axis=0), strict=True)) | {
         "relative_error": np.mean(squares) ** 0.5,
         "bias": max(of_mean - variance / count, 0) ** 0.5,
         "variance": variance,
@@ -164,9 +165,11 @@ def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings)
         whole["equilibrium"] = Equilibrium(nudge=0.05)
     if not task.settles:
         whole["uoro"] = Uoro(**loss)
-        with contextlib.suppress(InputError):
-            Snap().first_trace(net, flattened(net.first_state())[0])
-            whole |= {"snap": Snap(**loss), "rflo": Rflo(**loss)}
+        state = flattened(net.first_state())[0]
+        for name, kind in {"kf-rtrl": KfRtrl, "snap": Snap, "rflo": Rflo, "e-prop": EProp}.items():
+            with contextlib.suppress(InputError):  # it doesn't take this net
+                kind().first_trace(net, state)
+                whole[name] = kind(**loss)
     candidates: list[Candidate] = [(name, None, rule) for name, rule in whole.items()]
     candidates += [("neumann", k, Neumann(terms=k, **loss)) for k in depths]
     candidates += [("truncated-bptt", k, TruncatedBptt(depth=k, every=0, **long)) for k in depths]

@@ -12,6 +12,7 @@ from tramjax.training.driver import Result, Status
 from tramjax.training.seeds import Runs
 
 Z = 1.959964
+MOST_LISTED = 12
 COSTS = ("learning_steps", "presentations", "neuron_updates", "updates")
 ERRORS = ("error", "last_error", "validation_error", "last_validation_error")
 
@@ -79,6 +80,8 @@ def columns_of(runs: Runs | Result) -> dict[str, np.ndarray]:
 def _in_a_word(value: object) -> str:
     if isinstance(value, float) or getattr(value, "shape", None) == ():
         return f"{value:.4g}"
+    if isinstance(value, tuple) and np.size(value) > MOST_LISTED:
+        return f"array({'x'.join(map(str, np.shape(value)))},mean:{np.mean(value):.4g})"
     if isinstance(value, str | int | tuple):
         return str(value).replace(" ", "")
     value = getattr(value, "func", value)  # a partial function

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from tramjax.analysis.statistics import COSTS, columns_of, summary_of
 from tramjax.errors import InputError
-from tramjax.training.driver import History, Result
+from tramjax.training.driver import Result
+from tramjax.training.history import History
 from tramjax.training.seeds import Runs
 
 _OF_THE_END = re.compile("status|solved|last_.*|held_out_.*|compile_seconds|run_seconds")
@@ -48,6 +49,11 @@ def _curves(results: Result, history: History) -> list[dict[str, np.ndarray]]:
     }
     steps = rows["iterations"]
     is_used = np.column_stack([steps[:, :-1] >= 0, steps[:, -1] > steps[:, :-1].max(axis=1)])
+    for name, array in history.recorded.items():
+        if name in rows:
+            raise InputError(f"a recorded array can't be called {name!r} in a table: rename it")
+        values = np.reshape(array, (len(steps), *array.shape[history.iteration.ndim - 1 :]))
+        rows[name] = np.concatenate([values, np.nan * values[:, :1]], axis=1)
     return [{name: a[run, used] for name, a in rows.items()} for run, used in enumerate(is_used)]
 
 
@@ -55,13 +61,16 @@ def histories(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each check of each run, from a table of runs that kept a `history`.
 
     `run` numbers the runs, whose labels come along. Costs are those up to that check. The times are
-    not measured at each check: `seconds` shares out the run's among its iterations.
+    not measured at each check: `seconds` shares out the run's among its iterations. Each recorded
+    array has a column.
     """
     if "history" not in table:
         raise InputError("these runs kept no history: pass history=100, say")
     checks = []
     for number, run in enumerate(table.to_dict("records")):
-        curve = pd.DataFrame(run.pop("history")).assign(run=number)
+        if not isinstance(kept := run.pop("history"), dict):  # a sweep's cell that failed
+            continue
+        curve = pd.DataFrame({name: list(rows) for name, rows in kept.items()}).assign(run=number)
         curve[[name for name in COSTS if pd.isna(run[name])]] = np.nan
         for name, whole in (("seconds", "run_seconds"), ("steps", "steps")):
             if whole in run:

@@ -23,15 +23,16 @@ from tramjax.io.coding.pens import PenEncoding
 from tramjax.models.model import Model, plain_encoding
 from tramjax.models.upgrade import FORMAT_VERSION, Arrays, Meta, upgrade
 from tramjax.nets import CellNet, Head
-from tramjax.nets.base import KINDS, Net, is_net_class
-from tramjax.nets.flax_cell import check_cell
-from tramjax.records import static_names
+from tramjax.nets.base import KINDS, Net, Sizes, is_net_class
+from tramjax.nets.flax_cell import as_cell
+from tramjax.records import altered, static_names
 from tramjax.rules.registry import named_cell
 from tramjax.traces.trace import Drawn
 
 MAX_NET_BYTES = 2**30
 _ENCODING = "columns/"
 """The start of the names of an encoding's arrays."""
+CODE = "<function>"
 
 
 class CodeError(InputError):
@@ -71,6 +72,7 @@ def save(
         "columns": columns | {"layout": encoding.layout},
         "configuration": configuration or {},
         "seed": None if seed is None else int(seed),
+        "sizes": net.sizes,
         "trees": {} if isinstance(net, CellNet) else _outlines(weights),
     }
     if taken := (settings.keys() & meta.keys()) | (weights.keys() & {"meta", "file"}):
@@ -88,7 +90,8 @@ def load(path: PathLike, cell: Any = None) -> Model:
     """Read a model that `save` or a command wrote, in this release or an earlier one.
 
     A file holds no code. So a net around a Flax `cell` needs that cell again, and a net of your
-    own class needs that class to be defined. `cell` may also name either, as `module:Name`.
+    own class needs that class to be defined. `cell` may also name either, as `module:Name`. For
+    a net that holds a function of your own, `cell` is another net of the same form.
     """
     meta, arrays = _read_npz(path)
     try:
@@ -119,7 +122,7 @@ load_trace = load
 
 def _packed(net: Net) -> tuple[Meta, dict[str, PyTree]]:
     """The net's static fields, and the others."""
-    settings = net.settings()
+    settings = {name: CODE if callable(v) else v for name, v in net.settings().items()}
     for name, value in settings.items():
         if not all(isinstance(v, str | int | float) for v in jax.tree.leaves(value)):
             raise InputError(f"the static field {name!r} can't be saved: use numbers and text")
@@ -138,6 +141,8 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
     settings["head"] = Head(**with_tuples(meta["head"]))
     if kind is CellNet:
         return _around(cell, settings, meta, arrays)
+    if meta["trees"] is None or CODE in settings.values():
+        return _like(kind, settings, meta, arrays, cell)
     if cell is not None and not is_net_class(cell):
         raise CodeError(f"this is a net of the kind {kind.kind!r}, which takes no cell")
     names = (field.name for field in dataclasses.fields(kind) if field.name not in settings)
@@ -153,21 +158,38 @@ def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array])
             f"this net was trained around {trained}, and a file holds no code: pass that cell "
             "again, as cell= or --cell module:Name"
         )
-    check_cell(cell)
-    settings = settings | {"cell": cell, "outputs": meta["outputs"]}
+    settings = settings | {"cell": as_cell(cell, meta["hidden"]), "outputs": meta["outputs"]}
     blank = jax.eval_shape(lambda key: CellNet.random(key, **settings), jax.random.key(0))
-    shapes = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(blank)}
+    return _filled(
+        blank, arrays, f"this cell has other weights than the net's, which was {trained}"
+    )
+
+
+def _like(
+    kind: type[Net], settings: Meta, meta: Meta, arrays: dict[str, jax.Array], like: Any
+) -> Net:
+    """A net whose fields hold code. Another net of its class says how its weights are nested."""
+    fix = f"pass another {kind.__name__} of its form, as load(path, cell=net)"
+    if not isinstance(like, kind):
+        if CODE in settings.values():
+            raise CodeError(f"this net has a function of your own, and a file holds no code: {fix}")
+        sizes = Sizes(*meta["sizes"])._asdict() | {"head": settings["head"]}
+        like = jax.eval_shape(lambda key: kind.random(key, **sizes), jax.random.key(0))
+    like = altered(like, {name: value for name, value in settings.items() if value != CODE})
+    return _filled(like, arrays, f"the file has other arrays than such a net: {fix}")
+
+
+def _filled(blank: Net, arrays: dict[str, jax.Array], refusal: str) -> Net:
+    shapes = {_name(path): jnp.shape(leaf) for path, leaf in jax.tree.leaves_with_path(blank)}
     if shapes != jax.tree.map(jnp.shape, arrays):
-        raise CodeError(f"this cell has other weights than the net's, which was {trained}")
+        raise CodeError(refusal)
     return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], blank)
 
 
-def _outlines(fields: dict[str, PyTree]) -> Meta:
-    """The fields' dicts and tuples, with each array's name in its place."""
-    if odd := [name for name, tree in fields.items() if not _is_plain(tree)]:
-        raise InputError(
-            f"the field {odd[0]!r} can't be saved: use arrays, in tuples or named in dicts"
-        )
+def _outlines(fields: dict[str, PyTree]) -> Meta | None:
+    """The fields' dicts and tuples, with each array's name in its place; None for other pytrees."""
+    if not all(map(_is_plain, fields.values())):
+        return None
     return jax.tree.map_with_path(lambda place, _: _name(place), fields)
 
 

@@ -24,7 +24,7 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
 def _as_rate_net(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
     """There were three kinds of tanh RNN, each with its own layout of the weights."""
-    w, plain = dict(arrays), {"activation": "tanh", "tau": 1.0}
+    w, plain = dict(arrays), {"activation": "tanh", "tau": 1.0, "state_noise": 0.0}
     if meta["kind"] == "elman":
         w |= {name: w[name].T for name in ("recurrent", "input", "readout")}
         w["bias"] = w["bias"] + w.pop("recurrent_bias")
@@ -36,7 +36,7 @@ def _as_rate_net(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
         w["start"] = w["start"][:h]
     elif meta["kind"] not in ("rate", "echo"):
         return meta, arrays
-    lacking = dict.fromkeys({"direct", "start"} - w.keys())
+    lacking = dict.fromkeys({"direct", "start", "links", "signs", "feedback"} - w.keys())
     return plain | meta | {"trees": lacking}, w
 
 

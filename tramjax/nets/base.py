@@ -67,6 +67,15 @@ class Net(Record):
                 raise InputError(f"the kind {cls.kind!r} is that of {taken}: choose another")
             KINDS[cls.kind] = cls
 
+    def __post_init__(self) -> None:
+        """A function among the leaves, as in an Equinox module, becomes part of the structure."""
+
+        def unlisted(leaf: object) -> object:
+            return jax.tree_util.Partial(leaf) if callable(leaf) else leaf
+
+        for name in vars(self).keys() - static_names(self):
+            vars(self)[name] = jax.tree.map(unlisted, vars(self)[name])
+
     @classmethod
     def random(cls, key: PRNGKeyArray, **settings: Any) -> Self:
         """A new net. A rule gives it `inputs`, `hidden`, `outputs` and the task's `head`."""
@@ -102,6 +111,11 @@ class Net(Record):
         return not (self.finite or self.stochastic)
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether the noise of `training_inputs` is part of the net, and so of its answers too."""
+        return False
+
+    @property
     def dtype(self) -> DTypeLike:
         """In which it takes its inputs."""
         return jnp.float32
@@ -118,12 +132,14 @@ class Net(Record):
 
         Args:
             inputs: an example is a row if the net settles, and else has a row for each step.
-            key: only a stochastic net uses it.
+            key: only a stochastic net uses it, or one with noise on its state.
             start: a state to begin from: one for all the examples, or one for each.
             lengths: each sequence's number of steps, where a batch is padded.
         """
         checked = as_inputs if self.head.settles else as_sequences
         x = checked(inputs, self.sizes.inputs, self.dtype)
+        if key is not None and self.is_noisy:
+            x = self.training_inputs(key, x)
         batch = x.shape[: -1 if self.head.settles else -2]
         starts = None if start is None else _as_starts(start, self.first_state(), batch)
         ends = _as_lengths(lengths, x.shape[:-1]) if self.head.when == "last step" else None
@@ -178,6 +194,10 @@ class Net(Record):
     def with_weights(self, other: Self) -> Self:
         """The net with another's learnt arrays, and its own fixed ones."""
         return self.map_weights(lambda _, weights: weights, other)
+
+    def projected(self) -> Self:
+        """The nearest net that meets its own constraints. Rules call this after each update."""
+        return self
 
     def masked(self, mask: Array | None) -> Self:
         """The net with the weights that are forbidden to it at zero."""
@@ -303,6 +323,8 @@ def as_sequences(values: Any, width: int, dtype: Any) -> Array:
     """One sequence, or a batch of them, with each step's row as in `as_inputs`."""
     values = values if isinstance(values, jax.Array) else np.asarray(values)
     values = values[:, None] if values.ndim == width == 1 else values
+    if values.shape[-1:] == (0,) and width == 1:  # as in a task with no inputs
+        values = np.zeros((*values.shape[:-1], 1))
     if values.ndim not in (2, 3) or not values.shape[-2]:
         raise InputError(
             f"a sequence needs a row of inputs for each step, not shape {values.shape}"

@@ -163,10 +163,13 @@ class Elman(RateNet):
         return cls(**weights, **settings)
 
     def unroll(self, inputs: Array, steps: int, state: Array) -> Array:
+        if self.is_noisy or self.links is not None or self.feedback is not None:
+            return super().unroll(inputs, steps, state)
+
         def update(state: Layers, feedback: Array, drive: Array) -> Layers:
             return (self.relax(state[0], feedback + drive),)
 
-        drives, inputs = (_each(rows, steps) for rows in jax.vmap(self.drive)(inputs))
+        drives, inputs = (_each(rows, steps) for rows in jax.vmap(self.drive)(inputs)[:2])
         return jax.vmap(self.read)(_recur(update, self.recurrent.T, (state,), drives), inputs)
 
 

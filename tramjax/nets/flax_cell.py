@@ -13,6 +13,7 @@ from tramjax.arrays import matvec
 from tramjax.errors import InputError
 from tramjax.execution import execute
 from tramjax.nets.base import Net, Scores, Sizes
+from tramjax.nets.nnx_cell import NnxCell, is_nnx
 from tramjax.nets.solvers import Method, Solver
 from tramjax.records import conformed, fixed, static
 
@@ -48,6 +49,7 @@ class CellNet(Net):
         **settings: object,
     ) -> Self:
         """The cell's weights come from its own initialisers."""
+        cell = as_cell(cell)
 
         def first_weights(key: PRNGKeyArray) -> PyTree:
             x = jnp.zeros(_calling(cell, inputs).shape, jnp.float32)
@@ -75,7 +77,7 @@ class CellNet(Net):
     def training_inputs(self, key: PRNGKeyArray, inputs: Array) -> Array:
         if not _calling(self.cell, self.inputs).draws:
             return inputs
-        return jnp.concatenate([inputs, draws.uniform(key, (*inputs.shape[:-1], 2))], axis=-1)
+        return draws.with_seeds(key, inputs)
 
     def features(self, state: PyTree, drive: Array) -> tuple[PyTree, Array]:
         """The next state, and what the readout reads."""
@@ -99,7 +101,10 @@ class CellNet(Net):
 
     def settings(self) -> dict[str, Any]:
         """A file holds no code, so it has only a reminder of the cell."""
-        reminder = {"cell": type(self.cell).__name__, "hidden": self.sizes.hidden}
+        reminder = {
+            "cell": getattr(self.cell, "__name__", type(self.cell).__name__),
+            "hidden": self.sizes.hidden,
+        }
         return super().settings() | reminder | {"outputs": self.sizes.outputs}
 
     def check(self) -> None:
@@ -117,17 +122,21 @@ class CellNet(Net):
         super().check()
 
 
-def check_cell(cell: object) -> None:
+def as_cell(cell: Any, hidden: int | None = None) -> Any:
+    """A cell with Linen's interface. A class of NNX cell gets `hidden` units."""
     from flax.linen import RNNCellBase  # slow to import, and most rules have no need of it
 
-    if not isinstance(cell, RNNCellBase):
+    if is_nnx(cell):
+        return NnxCell(cell, hidden if isinstance(cell, type) else None)
+    if not isinstance(cell, RNNCellBase | NnxCell):
         raise InputError(
-            f"cell must be a flax.linen.RNNCellBase, such as nn.GRUCell(16), not {str(cell)[:60]}"
+            f"cell must be a Flax RNN cell, such as nn.GRUCell(16), not {str(cell)[:60]}"
         )
     try:
         hash(cell)
     except TypeError:
         raise InputError("a cell's fields must be hashable: give tuples, and not lists") from None
+    return cell
 
 
 class _Calling(NamedTuple):
@@ -180,8 +189,9 @@ def _apply_seeded(cell: "RNNCellBase", seeds: Array, *arguments: PyTree) -> PyTr
         is_dropout = isinstance(context.module, linen.Dropout) and context.method_name == "__call__"
         return args[0] if is_dropout and not seeds.size else call(*args, **kwargs)
 
-    words = jax.lax.bitcast_convert_type(jnp.float32(seeds), jnp.uint32)
-    key = jax.random.wrap_key_data(words, impl="threefry2x32") if seeds.size else jax.random.key(0)
+    key = draws.key_of(seeds) if seeds.size else jax.random.key(0)
+    if isinstance(cell, NnxCell):
+        return cell.apply(*arguments, rngs={"params": key}, is_training=bool(seeds.size))
     with linen.intercept_methods(without_dropout):
         return cell.apply(*arguments, rngs={"params": key})
 

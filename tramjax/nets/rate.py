@@ -1,21 +1,24 @@
 """The one tanh RNN, which every smooth rule trains on sequences, and the echo state net."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.arrays import matvec
-from tramjax.errors import check_settings
+from tramjax.errors import InputError, check_range, check_settings
 from tramjax.nets.answers import Head
 from tramjax.nets.base import Net, Scores, Sizes, check_size
 from tramjax.nets.weights import ACTIVATIONS, Activation, Mask, split_mask
-from tramjax.records import fixed, static
+from tramjax.records import as_static, fixed, static
 
-Drive = tuple[Array, Array]
-"""The part of the fields that the input gives, and that input."""
+Drive = tuple[Array, Array, Array | None]
+"""The part of the fields that the input gives, that input, and the step's noise."""
+Tau = float | tuple[float, ...]
 
 
 class RateNet(Net):
@@ -24,7 +27,8 @@ class RateNet(Net):
         h(t) = (1 - 1/tau) h(t - 1) + f(recurrent h(t - 1) + input x(t) + bias) / tau
         scores = readout h(t) + direct x(t) + offset
 
-    Its matrices are kept apart, since a gradient through slices of one is ten times slower.
+    The optional fields add output feedback and noise, and constrain the recurrent weights. The
+    matrices are kept apart, since a gradient through slices of one is ten times slower.
     """
 
     recurrent: Float[Array, "hidden hidden"]
@@ -36,13 +40,27 @@ class RateNet(Net):
     """The skip connection, if there is one."""
     start: Float[Array, " hidden"] | None = fixed(default=None)
     """h(0), where that is not 0."""
-    activation: Activation = static(default="tanh")
-    tau: float = static(default=1.0)
+    links: Bool[Array, "hidden hidden"] | None = None
+    """A mask on `recurrent`."""
+    signs: Float[Array, " hidden"] | None = fixed(default=None)
+    """Dale's law: the weights from a neuron all have its sign, which is +1 if it is excitatory."""
+    feedback: Float[Array, "hidden outputs"] | None = fixed(default=None)
+    """The fields gain `feedback (readout h(t - 1) + offset)`."""
+    activation: Activation | Callable[[Array], Array] = static(default="tanh")
+    tau: Tau = static(default=1.0)
+    """One for all the neurons, or one for each."""
+    state_noise: float = static(default=0.0)
+    """The deviation of Gaussian noise on h(t), in training and wherever `predict` gets a key."""
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "rate"
 
     def __post_init__(self) -> None:
-        check_settings(self, {"tau": (1, math.inf)})
+        object.__setattr__(self, "tau", as_static(self.tau))
+        check_settings(self, {"state_noise": (0, math.inf)})
+        if np.shape(self.tau) not in ((), (self.hidden,)) or not np.min(self.tau) >= 1:
+            raise InputError(
+                f"tau must be at least 1: one number, or {self.hidden} for the neurons"
+            )
 
     @classmethod
     def random(  # type: ignore[override]
@@ -55,14 +73,25 @@ class RateNet(Net):
         input_scale: ArrayLike = 1.0,
         recurrent_scale: ArrayLike | None = None,
         skip: bool = False,
+        excitatory: float | None = None,
         **settings: Any,
     ) -> Self:
-        """Weights uniform within plus or minus their scale. By default W has a radius near 1."""
+        """Weights uniform within plus or minus their scale. By default W has a radius near 1.
+
+        With a share of `excitatory` neurons, the rest inhibit, and as strongly in sum.
+        """
         check_size(inputs, hidden, outputs)
         drawn = draws.uniform(key, (hidden, hidden + inputs + 1 + outputs))
         own, outer, readout = jnp.split(drawn, [hidden, hidden + inputs + 1], axis=1)
         outer *= jnp.float32(input_scale)
         radius = (3 / max(hidden, 1)) ** 0.5 if recurrent_scale is None else recurrent_scale
+        if excitatory is not None:
+            check_range("excitatory", excitatory, 0, 1)
+            count = round(excitatory * hidden)
+            settings["signs"] = jnp.float32(np.where(np.arange(hidden) < count, 1, -1))
+            balance = count / (hidden - count) if 0 < count < hidden else 1
+            gains = np.where(np.arange(hidden) < count, 1, -balance)
+            own = abs(own) * jnp.float32(gains / np.sqrt(np.mean(gains**2)))[None]
         return cls(
             recurrent=own * jnp.float32(radius),
             input=outer[:, :-1],
@@ -71,7 +100,11 @@ class RateNet(Net):
             offset=jnp.zeros(outputs, jnp.float32),
             direct=jnp.zeros((outputs, inputs), jnp.float32) if skip else None,
             **settings,
-        )
+        ).projected()
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.state_noise > 0
 
     @property
     def hidden(self) -> int:
@@ -84,18 +117,31 @@ class RateNet(Net):
     def first_state(self) -> PyTree:
         return jnp.zeros_like(self.bias) if self.start is None else self.start
 
+    def training_inputs(self, key: PRNGKeyArray, inputs: Array) -> Array:
+        return draws.with_seeds(key, inputs) if self.is_noisy else inputs
+
     def drive(self, x: Array) -> Drive:
-        return matvec(self.input, x) + self.bias, x
+        x, seeds = jnp.split(x, [self.sizes.inputs])
+        noise = draws.normal(draws.key_of(seeds), self.bias.shape) if seeds.size else None
+        return matvec(self.input, x) + self.bias, x, noise
 
     def relax(self, state: Array, field: Array) -> Array:
         """The next state, which moves 1/tau of the way to f(field)."""
-        rates = ACTIVATIONS[self.activation][0](field)
-        return rates if self.tau == 1 else (1 - 1 / self.tau) * state + rates / self.tau
+        named = self.activation
+        rates = named(field) if callable(named) else ACTIVATIONS[named][0](field)
+        leak = jnp.asarray(1 / np.asarray(self.tau), state.dtype)
+        return rates if self.tau == 1 else (1 - leak) * state + leak * rates
 
     def features(self, state: PyTree, drive: Drive) -> tuple[PyTree, Array]:
         """The next state, and what the outputs read: that state, and the skip connection's x."""
-        state = self.relax(state, matvec(self.recurrent, state) + drive[0])
-        return state, state if self.direct is None else jnp.append(state, drive[1])
+        field, x, noise = drive
+        linked = self.recurrent if self.links is None else self.links * self.recurrent
+        field += matvec(linked, state)
+        if self.feedback is not None:
+            field += matvec(self.feedback, matvec(self.readout, state) + self.offset)
+        state = self.relax(state, field)
+        state = state if noise is None else state + self.state_noise * noise
+        return state, state if self.direct is None else jnp.append(state, x)
 
     def advance(self, state: PyTree, drive: Drive) -> tuple[PyTree, Scores]:
         state, features = self.features(state, drive)
@@ -107,15 +153,25 @@ class RateNet(Net):
 
     def with_readout(self, weights: Array, bias: Array) -> Self:
         readout, direct = jnp.split(weights, [self.hidden], axis=1)
-        return self.replace(readout=readout, direct=direct if direct.size else None, offset=bias)
+        return self.replace(
+            readout=readout, direct=direct if direct.size else self.direct, offset=bias
+        )
 
     def shifted(self, offsets: Array) -> Self:
         return self.replace(offset=self.offset + offsets)
 
+    def projected(self) -> Self:
+        weights = self.recurrent if self.links is None else self.links * self.recurrent
+        if self.signs is not None:
+            weights = jnp.where(weights * self.signs[None] > 0, weights, 0)
+        return self.replace(recurrent=weights)
+
     def masked(self, mask: Mask | None) -> Self:
-        """The mask is as for `Weights`. Its columns for the outputs are not used."""
+        """The mask is of `recurrent`; or as for `Weights`, whose outputs' columns are not used."""
         if mask is None:
             return self
+        if jnp.shape(mask) == self.recurrent.shape:
+            return self.replace(recurrent=jnp.where(mask, self.recurrent, 0))
         (between, from_inputs), h = split_mask(mask, self.sizes), self.hidden
         return self.replace(
             recurrent=jnp.where(between[:h, :h], self.recurrent, 0),
@@ -157,5 +213,7 @@ class EchoNet(RateNet):
 
     def features(self, state: PyTree, drive: Drive) -> tuple[PyTree, Array]:
         line = jnp.vstack([drive[1][None], state[1][:-1]])
-        rates, features = super().features(state[0], (drive[0], line * self.gains[:, None]))
+        rates, features = super().features(
+            state[0], (drive[0], line * self.gains[:, None], drive[2])
+        )
         return (rates, line), features

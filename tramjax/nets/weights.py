@@ -19,7 +19,7 @@ from tramjax.records import fixed, static
 
 Mask = Bool[Array, "neurons neurons+inputs"]
 
-Activation = Literal["tanh", "softsign", "sigmoid", "relu", "linear"]
+Activation = Literal["tanh", "softsign", "sigmoid", "relu", "softplus", "linear"]
 States = Float[Array, "*batch neurons"]
 
 # Each function, and its value that stands for -1. For +1 it is 1.
@@ -28,6 +28,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
     "softsign": (jax.nn.soft_sign, -1),
     "sigmoid": (jax.nn.sigmoid, 0),
     "relu": (jax.nn.relu, 0),
+    "softplus": (jax.nn.softplus, 0),
     "linear": (lambda field: field, -1),
 }
 

@@ -1,4 +1,4 @@
-from .comparisons import agreement, comparison, curves
+from .comparisons import agreement, alignment, comparison, curves
 from .forecasts import continuation, forecast
 from .nets import automaton, basins, findings, fixed_points
 from .runs import learning_curves, overview, success, trajectories, weights
@@ -7,6 +7,7 @@ from .traces import fit, ink, rollout, starts
 
 __all__ = [
     "agreement",
+    "alignment",
     "automaton",
     "basins",
     "comparison",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from tramjax.analysis.tables import histories, with_settings
 from tramjax.errors import InputError, check_choice
@@ -19,28 +20,32 @@ def curves(
     table: pd.DataFrame,
     against: CostName | Literal["steps", "seconds"] = "iterations",
     by: str | Sequence[str] = "rule",
-    measure: Literal["validation_error", "error", "loss"] = "validation_error",
+    measure: str = "validation_error",
     log: Literal["x", "y", "both", "neither"] = "x",
 ) -> None:
     """The median over seeds, in a band between the quartiles, from `compare(..., history=N)`.
 
     The table may also be one of `analysis.histories`. `by` names any columns or settings. A run
     that ended early keeps its last value, and one that diverged counts as the worst. A rule that
-    doesn't count that cost is only named in the legend.
+    doesn't count that cost is only named in the legend. `measure` may also be `error`, `loss`, or
+    a number that was recorded. The picture stays legible at 3.4 inches wide.
     """
     check_choice("against", against, (*get_args(CostName), "steps", "seconds"))
-    check_choice("measure", measure, ("validation_error", "error", "loss"))
     check_choice("log", log, ("x", "y", "both", "neither"))
     by = [] if by == "rule" and by not in table else [by] if isinstance(by, str) else list(by)
     checks = with_settings(table if "run" in table else histories(table), by)
-    if measure == "loss":  # a run that ended between two checks has only its errors there
-        checks = checks[checks.loss.notna() | checks.error.isna()]
+    if measure not in checks or checks[measure].dtype == object:
+        raise InputError(f"measure must be an error, loss or a recorded number, not {measure!r}")
+    if "error" not in measure:  # a run that ended between two checks has only its errors there
+        checks = checks[checks[measure].notna() | pd.isna(checks.get("error", 0))]
     if against not in checks:
         raise InputError(f"this table has no {against}: `compare`'s has")
     groups = checks.groupby(by, sort=False, dropna=False) if by else [((measure,), checks)]
     for index, (values, rows) in enumerate(groups):
         pairs = zip(by or ["rule"], values, strict=True)
-        label = literal(", ".join(str(v) if k == "rule" else f"{k} {v}" for k, v in pairs))
+        label = literal(
+            ", ".join(str(v) if k in ("rule", "pair") else f"{k} {v}" for k, v in pairs)
+        )
         x, style = np.unique(rows[against].dropna()), line_style(index)
         if not x.size:
             ax.plot([], [], label=f"{label} (no {against} counted)", **style)
@@ -53,8 +58,31 @@ def curves(
         ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
     ax.set_xscale("log" if log in ("x", "both") else "linear")
     ax.set_yscale("log" if log in ("y", "both") else "linear")
-    ax.set(xlabel=against.replace("_", " "), ylabel=measure.replace("_", " "))
-    ax.legend(frameon=False, fontsize="small")
+    ax.set(xlabel=against.replace("_", " "), ylabel=literal(_measure_in_words(checks, measure)))
+    ax.spines[["top", "right"]].set_visible(False)
+    if log in ("x", "both"):  # under a decade, the labels of the minor ticks would run together
+        ax.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
+    columns = 1 + len(ax.lines) // 5
+    ax.legend(frameon=False, fontsize="x-small", ncols=columns, handlelength=1.2, columnspacing=1)
+
+
+def _measure_in_words(checks: pd.DataFrame, measure: str) -> str:
+    if measure not in ("error", "validation_error") or "measure" not in checks:
+        return {"loss": "training loss"}.get(measure, measure.replace("_", " "))
+    is_apart = measure != "error" and not checks.error.equals(checks.validation_error)
+    return f"{'validation' if is_apart else 'training'} {', '.join(checks.measure.unique())}"
+
+
+def alignment(
+    ax: Axes, table: pd.DataFrame, measure: str = "cosine", to: str | None = None
+) -> None:
+    """Each pair's cosine over time, from `analysis.alignment`; or only those `to` one rule."""
+    if to is not None:
+        check_choice("to", to, dict.fromkeys([*table.rule, *table.other]))
+        table = table[(table.rule == to) | (table.other == to)]
+        table = table.assign(pair=table.other.where(table.rule == to, table.rule))
+    curves(ax, table, "steps", "pair", measure, log="neither")
+    ax.set_ylabel(literal(f"{ax.get_ylabel()} with {to}" if to else ax.get_ylabel()))
 
 
 def comparison(table: pd.DataFrame, title: str) -> Figure:

@@ -13,9 +13,10 @@ from tramjax.rules.gradient.settled import (
     TramContinuous,
 )
 from tramjax.rules.gradient.unrolled import Bptt, StraightThrough
-from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
+from tramjax.rules.online.estimates import KfRtrl, Rtrl, TruncatedBptt, Uoro
 from tramjax.rules.online.force import Force
-from tramjax.rules.online.loop import OnlineRule
+from tramjax.rules.online.local import EProp, Rflo, Snap
+from tramjax.rules.online.loop import OnlineRule, Step
 from tramjax.rules.registry import make_rule
 from tramjax.rules.tram import Tram
 from tramjax.rules.tram.leaky import TramSignals
@@ -34,11 +35,13 @@ __all__ = [
     "Chir",
     "Cost",
     "Decay",
+    "EProp",
     "Equilibrium",
     "Force",
     "Gradient",
     "GradientRule",
     "JacobianFree",
+    "KfRtrl",
     "Neumann",
     "Noise",
     "OnlineRule",
@@ -48,6 +51,7 @@ __all__ = [
     "Rtrl",
     "Rule",
     "Snap",
+    "Step",
     "StraightThrough",
     "Tram",
     "TramClassification",

@@ -135,6 +135,14 @@ class Rule(Record, Generic[TaskT]):
         """What the rule tries to lower, for the history. By default it is the task's error."""
         return task.error(net, key)
 
+    def pauses(self, task: TaskT) -> int:
+        """Into how many stretches a pass may be cut, by a task's `span`, with no other effect."""
+        return 1
+
+    def recorded(self, state: PyTree) -> dict[str, Array]:
+        """What the history should keep of the state."""
+        return {}
+
     def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
         """What `Restarts` watches for progress. By default it is the task's error."""
         return task.error(self.net(state), key)

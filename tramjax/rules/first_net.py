@@ -3,26 +3,28 @@
 No rule on smooth neurons has a say in it, so for one key they all start from the same weights.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError, check_settings, listing
 from tramjax.nets.base import MAX_NEURONS, Net, is_net_class
-from tramjax.nets.flax_cell import CellNet, check_cell
-from tramjax.nets.rate import RateNet
+from tramjax.nets.flax_cell import CellNet, as_cell
+from tramjax.nets.rate import RateNet, Tau
 from tramjax.nets.solvers import MAX_STEPS, Method
 from tramjax.nets.weights import Activation, ContinuousNet, Mask
-from tramjax.records import static, static_names
+from tramjax.records import as_static, static, static_names
 from tramjax.rules.base import TUNED, Rule, Settings, check_fits, filled, sizes_for
 from tramjax.rules.defaults import shared
 from tramjax.tasks.base import Examples
 
 SCALES = ("input_scale", "recurrent_scale", "self_weight")
 SOLVER = ("settling", "horizon", "tolerance")
-SMOOTH_ONLY = ("cell", "activation", "tau", "skip", "settling", "tolerance")
+OF_RATE_NET = ("tau", "skip", "excitatory", "state_noise")
+SMOOTH_ONLY = ("cell", "activation", "settling", "tolerance", *OF_RATE_NET)
 
 
 class NetRule(Rule[Examples]):
@@ -32,10 +34,14 @@ class NetRule(Rule[Examples]):
     """Hidden neurons; by default as many as TRAM takes."""
     cell: PyTree = static(default=None)
     """What to train: a Flax RNNCellBase, which gets a linear readout, or a subclass of nets.Net."""
-    activation: Activation = static(default="tanh")
-    """f of Eq. 2."""
-    tau: float = static(default=TUNED)
-    """The neurons' time constant, in steps of a sequence: a state moves 1/tau of its way."""
+    activation: Activation | Callable[[Array], Array] = static(default="tanh")
+    """f of Eq. 2: tanh, softsign, sigmoid, relu, softplus or linear; on sequences, any function."""
+    tau: Tau = static(default=TUNED)
+    """The time constant in a sequence's steps, or each neuron's: a state moves 1/tau of its way."""
+    excitatory: float | None = static(default=None)
+    """Dale's law, on sequences: this share of the neurons only excite, and the rest inhibit."""
+    state_noise: float | None = static(default=None)
+    """The deviation of Gaussian noise that is added to the state, at each step of a sequence."""
     skip: bool = static(default=TUNED)
     """Whether the outputs also read a sequence's inputs; by default, if the targets are real."""
     input_scale: float = TUNED
@@ -61,8 +67,9 @@ class NetRule(Rule[Examples]):
     }
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "tau", as_static(self.tau))
         if self.cell is not None and not is_net_class(self.cell):
-            check_cell(self.cell)
+            as_cell(self.cell, self.hidden)
         check_settings(self, self.ranges)
         self._refuse(self.unused(None))
 
@@ -74,17 +81,17 @@ class NetRule(Rule[Examples]):
         """The settings that would make no difference, on this task or on any, each with why."""
         found = dict.fromkeys(self.lacks, "of no use to this rule")
         if self.cell is not None:
-            own = ("activation", "tau", "skip", "mask", *SCALES)
+            own = ("activation", "mask", *OF_RATE_NET, *SCALES)
             found |= dict.fromkeys(own, "for tramjax's own neurons, and a cell has its own")
         if is_net_class(self.cell):
             found |= dict.fromkeys(SOLVER, f"left to {self.cell.__name__}, which may have `solver`")
-        elif self.cell is not None:
+        elif self.cell is not None and not isinstance(self.cell, type):
             found["hidden"] = "set by the Flax cell itself, as in nn.GRUCell(16)"
         if task is None:
             return found
         idle, reason = (*SOLVER, "steps", "scored", "stability"), "for nets that settle"
         if task.settles:
-            idle, reason = ("tau", "skip"), "for sequences"  # type: ignore[assignment]
+            idle, reason = OF_RATE_NET, "for sequences"  # type: ignore[assignment]
         return dict.fromkeys(idle, f"{reason}, and would do nothing on {task.kind}") | found
 
     def options(self, task: Examples) -> Self:
@@ -105,7 +112,7 @@ class NetRule(Rule[Examples]):
         found: Settings = {}
         if type(net) is RateNet and self.cell is None:
             found = {"tau": net.tau, "skip": net.direct is not None}
-        elif self.needs is None and net.smooth and type(net) is not ContinuousNet:
+        elif "cell" not in self.lacks and net.smooth and type(net) is not ContinuousNet:
             found = {"cell": net.cell if isinstance(net, CellNet) else type(net)}
         return filled(self, found).sized(net.sizes.hidden)
 
@@ -113,15 +120,18 @@ class NetRule(Rule[Examples]):
         """The class of the net, and its settings."""
         solver = {name: getattr(self, name) for name in SOLVER}
         if self.cell is not None:
-            own = is_net_class(self.cell)
-            return (self.cell, {}) if own else (CellNet, {"cell": self.cell} | solver)
+            if is_net_class(self.cell):
+                return self.cell, {}
+            return CellNet, {"cell": as_cell(self.cell, self.hidden)} | solver
         if task.settles:
             return ContinuousNet, {"activation": self.activation} | solver
-        return RateNet, {"activation": self.activation, "tau": self.tau, "skip": self.skip}
+        own = {name: getattr(self, name) for name in ("activation", *OF_RATE_NET)}
+        return RateNet, {name: value for name, value in own.items() if value is not None}
 
     def new_net(self, key: PRNGKeyArray, task: Examples) -> Net:
         """A net with random weights."""
-        rule, sizes = self.options(task), sizes_for(task, self.hidden)
+        rule = self.options(task)
+        sizes = sizes_for(task, rule.hidden)
         kind, settings = rule.net_type(task)
         settings |= sizes._asdict() | {"head": task.head}
         if kind is CellNet:  # a Flax cell has a size of its own
@@ -143,10 +153,12 @@ class NetRule(Rule[Examples]):
         if given is None:
             return self.new_net(key, task)
         check_fits(given, jax.eval_shape(self.new_net, key, task))
-        if isinstance(given, CellNet) and given.cell != self.cell:
+        if isinstance(given, CellNet) and given.cell != as_cell(self.cell, self.hidden):
             raise InputError("the starting net has another cell than the rule: drop the rule's")
-        if type(given) is RateNet and self.cell is None and self.skip != (given.direct is not None):
-            raise InputError("the starting net says whether there is a skip connection: drop skip")
+        if type(given) is RateNet and self.cell is None:
+            has_skip, has_signs = given.direct is not None, given.signs is not None
+            if self.skip != has_skip or (self.excitatory is not None and not has_signs):
+                raise InputError("`skip` and `excitatory` can't change a starting net: drop them")
         settings = self.net_type(task)[1].items()
         changes = {k: v for k, v in settings if self._is_given(k) and k in static_names(given)}
         return given.replace(head=task.head, **changes)

@@ -6,6 +6,7 @@ from jaxtyping import PyTree
 
 from tramjax.errors import InputError, check_choice, check_names, imported
 from tramjax.nets.base import is_net_class
+from tramjax.nets.nnx_cell import is_nnx
 from tramjax.rules.base import Rule
 from tramjax.rules.chir import Chir
 from tramjax.rules.gradient.settled import (
@@ -17,8 +18,9 @@ from tramjax.rules.gradient.settled import (
     TramContinuous,
 )
 from tramjax.rules.gradient.unrolled import Bptt, StraightThrough
-from tramjax.rules.online.estimates import Rflo, Rtrl, Snap, TruncatedBptt, Uoro
+from tramjax.rules.online.estimates import KfRtrl, Rtrl, TruncatedBptt, Uoro
 from tramjax.rules.online.force import Force
+from tramjax.rules.online.local import EProp, Rflo, Snap
 from tramjax.rules.tram.rule import PROCEDURES, Tram
 
 RULES: dict[str, type[Rule]] = {
@@ -31,8 +33,10 @@ RULES: dict[str, type[Rule]] = {
     "truncated-bptt": TruncatedBptt,
     "rtrl": Rtrl,
     "uoro": Uoro,
+    "kf-rtrl": KfRtrl,
     "snap": Snap,
     "rflo": Rflo,
+    "e-prop": EProp,
     "force": Force,
     "equilibrium": Equilibrium,
     "boltzmann": Boltzmann,
@@ -80,6 +84,6 @@ def named_cell(name: str, hidden: int | None) -> PyTree:
 
 
 def names_cell_class(name: object) -> bool:
-    """Whether this is `module:Name` of a class of Flax cell, which has yet to be given a size."""
+    """Whether this is `module:Name` of a class of Linen cell, which has yet to be given a size."""
     cell = imported(name) if isinstance(name, str) else None
-    return isinstance(cell, type) and not is_net_class(cell)
+    return isinstance(cell, type) and not is_net_class(cell) and not is_nnx(cell)

@@ -21,13 +21,22 @@ from tramjax import catalogue
 from tramjax.analysis.proofs import proved_runs
 from tramjax.analysis.tables import tabulate
 from tramjax.catalogue import name_of
-from tramjax.errors import InputError, check_choice, check_names, check_range, check_value, listing
+from tramjax.errors import (
+    InputError,
+    check_choice,
+    check_names,
+    check_range,
+    check_value,
+    imported,
+    listing,
+)
 from tramjax.execution import Execution
 from tramjax.files import PathLike, read_text
 from tramjax.rules.base import Budget, Rule
 from tramjax.rules.registry import NAMED, configured, make_rule
 from tramjax.tasks.base import Task
 from tramjax.training.driver import TaskSource, checked_rule, full_budget, task_of
+from tramjax.training.history import Plan, Probe
 from tramjax.training.seeds import MAX_SEEDS, train_seeds
 from tramjax.training.seeds import fingerprint as job_fingerprint
 
@@ -42,6 +51,8 @@ class Cell:
     seed: int = 0
     budget: Budget | None = None
     validation: Task | None = None
+    history: int = 0
+    record: Probe | None = None
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Columns that begin each of the cell's rows."""
 
@@ -55,7 +66,8 @@ class Cell:
 def fingerprint(cell: Cell) -> str:
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), cell.task))
     budget = full_budget(cell.budget, checked_rule(cell.rule, sizes, None), sizes)
-    return job_fingerprint(cell.task, cell.rule, cell.validation, budget)
+    plan = [Plan(cell.history, cell.record, 1)] if cell.history or cell.record else []
+    return job_fingerprint(cell.task, cell.rule, cell.validation, budget, *plan)
 
 
 def rows_of(
@@ -68,12 +80,16 @@ def rows_of(
         seed=cell.seed,
         budget=cell.budget,
         validation=cell.validation,
+        history=cell.history,
+        record=cell.record,
         execution=execution,
         progress=lambda _, share: progress(share),
     )
     if runs.interrupted:
         raise KeyboardInterrupt
     table = tabulate(runs)
+    if cell.history:  # as JSON holds them
+        table["history"] = [jax.tree.map(np.ndarray.tolist, curve) for curve in table.history]
     table.insert(1, "hidden", runs.settings.get("hidden"))
     if getattr(cell.task, "kind", None) == "traces":
         verdicts = pd.DataFrame(map(vars, tj.traces.judge_runs(runs, cell.task)))  # type: ignore[arg-type]
@@ -122,11 +138,16 @@ def grid(
     seeds: int = 20,
     seed: int = 0,
     budget: Budget | Mapping[str, Any] | None = None,
+    validation: Any = None,
+    history: int = 0,
+    record: Probe | str | None = None,
 ) -> list[Cell]:
     """A cell for each task, rule, budget and combination of settings. Grids join with `+`.
 
     A task or a rule is a name, or a mapping with a `name` and settings, of which lists are varied.
     In place of a name may stand your own task, rule, class or function, and `label` renames it.
+    `validation` is a task, or a mapping of the settings in which it differs from each cell's task,
+    such as `{"seed": 1}`. `history` and `record` are as for `train`.
 
     >>> cells = grid(tasks=[{"name": "parity", "inputs": [3, 4]}], rules=["tram", "rbp"])
     >>> len(cells), cells[-1].labels
@@ -145,13 +166,21 @@ def grid(
     check_range("the number of cells", count, 1, MAX_CELLS)
     cells = []
     for task, task_labels in _varied("task", axes[0]):
-        problem = catalogue.problem(task.pop("name"), **task)
+        name = task.pop("name")
+        problem, held_out = catalogue.problem(name, **task), validation
+        if isinstance(validation, Mapping):
+            changed = {"name": name, **task, **validation}
+            held_out = catalogue.problem(changed.pop("name"), **changed).source
+        if not isinstance(held_out, Task | None):
+            raise InputError("the validation must be a task; a file's is set by its `validation`")
         for rule, rule_labels in _varied("rule", axes[1]):
             made = named_rule(rule.pop("name"), rule).sized(problem.hidden)
             cells += [
                 Cell(
                     task=problem.task,
-                    validation=problem.validation,
+                    validation=held_out or problem.validation,
+                    history=history,
+                    record=imported(record) if isinstance(record, str) else record,
                     rule=made,
                     seeds=seeds,
                     seed=seed,
@@ -169,7 +198,7 @@ def read_grid(path: PathLike) -> list[Cell]:
         config = tomllib.loads(read_text(path, MAX_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    known = ("tasks", "rules", "seeds", "seed", "budget")
+    known = ("tasks", "rules", "seeds", "seed", "budget", "validation", "history", "record")
     if unknown := config.keys() - known:
         raise InputError(f"{path} has {listing(sorted(unknown))}; a sweep has {listing(known)}")
     folder = str(Path(path).resolve().parent)
@@ -188,7 +217,7 @@ def _entries(what: str, given: Any) -> list[Mapping[str, Any]]:
         raise InputError(f"a sweep needs {what}, each with a name")
     for entry in entries:
         # In TOML, all that follows a table's header belongs to that table.
-        if misplaced := entry.keys() & {"seeds", "budget", "tasks", "rules"}:
+        if misplaced := entry.keys() & {"seeds", "budget", "tasks", "rules", "history", "record"}:
             raise InputError(f"{listing(sorted(misplaced))} must come before the first [[table]]")
     return entries
 

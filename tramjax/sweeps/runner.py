@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from jax.experimental.multihost_utils import process_allgather
 
+from tramjax.analysis.tables import histories
 from tramjax.errors import InputError, check_choice, check_range
 from tramjax.execution import Execution
 from tramjax.files import PathLike, check_writable, to_csv, write_text
@@ -28,7 +29,7 @@ CELLS_COMPILED = 16
 _LIBRARIES = {"tramjax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 
 FORMAT_VERSION = 1
-TABLE = "results.csv"
+TABLE, CURVES = "results.csv", "curves.csv"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ def run(
     check_range("the number of runs", sum(cell.seeds for cell in cells), 1, MAX_RUNS)
     folder = Path(folder)
     on_first(lambda: _prepare(folder))
-    if any(has_own_code(cell.task, cell.validation, cell.rule) for cell in cells):
+    if any(has_own_code(cell.task, cell.validation, cell.rule, cell.record) for cell in cells):
         jax.clear_caches()  # jit doesn't see that a global or a method has changed since it traced
     blocks = [block for cell in cells for block in _blocks(cell, folder)]
     if len({str(names) for names in gather([b.path.name for b in blocks])}) > 1:
@@ -87,7 +88,10 @@ def run(
     table = _joined(
         [{"labels": b.labels, "columns": c} for b, c in zip(blocks, found, strict=True)]
     )
-    on_first(lambda: write_text(folder / TABLE, to_csv(table)))
+    plain = table.drop(columns="history", errors="ignore")
+    on_first(lambda: write_text(folder / TABLE, to_csv(plain)))
+    if "history" in table:
+        on_first(lambda: write_text(folder / CURVES, to_csv(histories(table))))
     return table
 
 
@@ -178,8 +182,9 @@ def on_first(function: Callable[[], Any]) -> Any:
 
 
 def _prepare(folder: Path) -> None:
-    if (folder / TABLE).exists() and not (folder / "cells").is_dir():
-        raise InputError(f"{folder / TABLE} is not a sweep's, and would be overwritten: move it")
+    for path in (folder / TABLE, folder / CURVES):
+        if path.exists() and not (folder / "cells").is_dir():
+            raise InputError(f"{path} is not a sweep's, and would be overwritten: move it")
     try:
         (folder / "cells").mkdir(parents=True, exist_ok=True)
     except OSError as error:

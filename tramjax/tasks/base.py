@@ -20,6 +20,7 @@ Family = Literal["logic", "samples", "sequences", "streams", "memories", "traces
 MOST_HIDDEN = 128
 
 LossName = Literal["squared", "cross-entropy"]
+Span = tuple[Array, Array]
 Loss = Callable[[Array, PyTree], Array]
 
 
@@ -74,6 +75,7 @@ class Episodes(Record):
     steps: int = static()
     starts: PyTree = None
     """A first state for each example, in place of the net's own."""
+    span: Span | None = None
 
     @property
     def mask(self) -> Bool[Array, " examples"]:
@@ -97,6 +99,8 @@ class Examples(Task):
     units: Int[Array, " examples"] | None = None
     """A number for each example. Those that share one are alike, as one person's rows are, so a
     rule that holds examples out must keep them together."""
+    span: Span | None = None
+    """Where a pass is cut into stretches: the first step of this one, and of the next."""
     when: ClassVar[When] = "each step"
 
     if TYPE_CHECKING:  # a subclass has these as fields

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax import draws
@@ -73,7 +75,17 @@ class Sequences(Examples):
             weights=jnp.asarray(self.scored, jnp.float32),
             lengths=self.lengths,
             steps=self.inputs.shape[1],
+            span=self.span,
         )
+
+    def cut(self, first: Array, steps: int) -> Self:
+        """So many steps of each sequence."""
+
+        def part(a: Array) -> Array:
+            is_stepwise = a.shape[:2] == self.scored.shape
+            return lax.dynamic_slice_in_dim(a, first, steps, 1) if is_stepwise else a
+
+        return jax.tree.map(part, self.replace(lengths=(self.lengths - first).clip(0, steps)))
 
     def only(self, kept: Array) -> Self:
         return self.replace(scored=self.scored & kept[:, None])
@@ -91,7 +103,7 @@ SequencesT = TypeVar("SequencesT", bound=Sequences)
 
 
 def sequences(
-    inputs: Sequence[ArrayLike] | Array | np.ndarray,
+    inputs: Sequence[ArrayLike] | Array | np.ndarray | None,
     targets: Sequence[ArrayLike] | Array | np.ndarray,
     *,
     classes: int | None = None,
@@ -101,19 +113,19 @@ def sequences(
 
     A sequence has a value, or a row of values, for each step. They are coded as in `arrays`, and a
     target of NaN means that the step has none. Where the lengths are so uneven that padding would
-    dwarf the data, the task keeps them in buckets, and reads just the same.
+    dwarf the data, the task keeps them in buckets, and reads just the same. With inputs of None,
+    the net runs by itself: it has one input, which is always 0.
 
     >>> task = sequences([[1, -1, 1], [-1]], [[np.nan, 1, -1], [1]])
     >>> task.lengths.tolist(), task.scored.sum().item()
     ([3, 1], 3)
     """
-    if inputs is not None and (len(inputs) != len(targets) or not len(inputs)):
-        raise InputError("give inputs and targets for each sequence, and at least one sequence")
-    if inputs is None or np.shape(inputs[0])[1:] == (0,):
-        raise InputError(
-            "a task needs at least one input: for a net that is to run by itself, give it 0.0 at "
-            "every step"
+    if inputs is None or (len(inputs) and np.shape(inputs[0])[1:] == (0,)):
+        inputs = (
+            jnp.zeros(jnp.asarray(targets).shape[:2]) if is_traced(targets) else _silence(targets)
         )
+    if len(inputs) != len(targets) or not len(inputs):
+        raise InputError("give inputs and targets for each sequence, and at least one sequence")
     if is_traced(inputs, targets):
         return _traced(jnp.asarray(inputs), jnp.asarray(targets), classes, real)
     xs, ys = [], []
@@ -142,6 +154,10 @@ def sequences(
     scored = ~np.isnan(y).all(axis=1)
     coded, groups = coded_targets(y[scored], classes, real)
     return from_rows(x, coded, scored, np.array([len(x) for x in xs]), groups, real)
+
+
+def _silence(targets: Any) -> list[np.ndarray]:
+    return [np.zeros(np.shape(y)[:1]) for y in targets]
 
 
 def _traced(inputs: Array, targets: Array, classes: int | None, real: bool) -> Sequences:

@@ -125,7 +125,7 @@ class Fit(Rule[Drawn]):
             return rule
         net = {name: value for name, value in vars(rule).items() if name in ("hidden", "cell")}
         inner = rule.replace(**dict.fromkeys(net))
-        return cls(rule=inner, model="tram" if rule.needs else "elman", **net)
+        return cls(rule=inner, model="tram" if rule.needs == "sign neurons" else "elman", **net)
 
     def options(self, task: Drawn) -> Self:
         hidden = task.enough_hidden if self._takes_size else None
@@ -248,7 +248,7 @@ class Fit(Rule[Drawn]):
                 f"the rule must learn real sequences, as Bptt() does, and {name} can't. "
                 "A wrapper, such as rules.Decay, goes round Fit itself"
             )
-        if (rule.needs is None) == (self.model == "tram"):
+        if (rule.needs == "sign neurons") != (self.model == "tram"):
             raise InputError(
                 f"{name} can't train the model {self.model}: the model tram takes a rule for sign "
                 "neurons, and the others a rule that takes any cell"

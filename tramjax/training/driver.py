@@ -1,6 +1,7 @@
 """The one pure driver, which runs a rule on a task. It checks its arguments while tracing."""
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import NoReturn, Self, get_args
 
@@ -11,16 +12,18 @@ from jax import lax
 from jaxtyping import Array, Bool, DTypeLike, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
-from tramjax.arrays import when
-from tramjax.errors import InputError, check_choice, check_range
+from tramjax.arrays import repeat, row, when
+from tramjax.errors import InputError, check_choice
 from tramjax.execution import Execution, execute
 from tramjax.nets.base import Net
 from tramjax.records import Record, Tree, select
 from tramjax.rules.base import MAX_ITERATIONS, Budget, Cost, Rule
 from tramjax.rules.registry import RULES
 from tramjax.tasks.base import Examples, Task
+from tramjax.training.history import History, Plan, Probe
 
-MAX_HISTORY = 4096
+FEWEST_MEASURED = 1000
+"""Inside a stream, a net is measured on the steps that it has just learnt, or on this many."""
 EXAMPLES_STREAM = 99
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
@@ -29,46 +32,6 @@ DEFAULT_BUDGET = Budget(
     iterations=500, presentations=1e30, patience=MAX_ITERATIONS, check_every=1, warm_up=0
 )
 _JUDGEMENT = ("net", "status", "error", "validation_error", "best_iteration", "untrained")
-
-
-class History(Record):
-    """Evenly spaced checks of one run, from its start. Unused rows have an iteration of -1.
-
-    When the rows are full, every other one is dropped and the spacing doubles.
-    """
-
-    iteration: Int[Array, " rows"]
-    error: Float[Array, " rows"]
-    validation_error: Float[Array, " rows"]
-    spacing: Int[Array, ""]
-    loss: Float[Array, " rows"]
-    """A gradient rule's loss on the whole task. For other rules it is the error."""
-    cost: Cost
-    """The work done so far, with a row for each check."""
-
-    @classmethod
-    def empty(cls, rows: int) -> Self:
-        blank = jnp.full(rows, jnp.nan, jnp.float32)
-        return cls(
-            iteration=jnp.full(rows, -1, jnp.int32),
-            spacing=jnp.int32(1),
-            cost=jax.tree.map(lambda _: blank, Cost()),
-            **dict.fromkeys(("error", "validation_error", "loss"), blank),
-        )
-
-    def record(self, check: Array, **row: Array | Cost) -> Self:
-        """Add check number `check`, if it falls on the spacing."""
-        rows = len(self.iteration)
-        full, empty = check >= rows * self.spacing, self.empty(rows)
-        spacing = jnp.where(full, 2 * self.spacing, self.spacing)
-        here = jnp.arange(rows, dtype=jnp.int32) * spacing == check
-
-        def column(value: Array, old: Array, blank: Array) -> Array:
-            thinned = jnp.concatenate([old[::2], blank[: rows // 2]])
-            return jnp.where(here, value, jnp.where(full, thinned, old))
-
-        old, blank = ({name: vars(history)[name] for name in row} for history in (self, empty))
-        return self.replace(spacing=spacing, **jax.tree.map(column, row, old, blank))
 
 
 class Status(enum.IntEnum):
@@ -135,6 +98,7 @@ def train(
     init: Net | None = None,
     resume: Result | None = None,
     history: int = 0,
+    record: Probe | None = None,
     execution: Execution | None = None,
 ) -> Result:
     """Train one net. Pure: batch it with `jax.vmap` over keys, rates or tasks.
@@ -149,6 +113,8 @@ def train(
             the rule was given.
         resume: an earlier result, to go on from with the same key and a larger budget.
         history: how many rows of the learning curve to keep, rounded up to an even number.
+            If the run has fewer iterations, an online rule's are spread along its streams.
+        record: a function from a net to a dict of arrays, which each row of the history keeps.
         execution: overrides the rule's choice of how `vmap` runs on a CPU.
 
     >>> import tramjax as tj
@@ -168,7 +134,8 @@ def train(
         raise InputError(f"the run has {has} hidden neurons, and can't be resumed with {hidden}")
     budget = full_budget(budget, rule, task)
     execution = execution or rule.execution(task)
-    return _train(key, task, strong(rule), budget, validation, init, resume, history, execution)
+    plan = Plan.of(history, record, rule, task, budget)
+    return _train(key, task, strong(rule), budget, validation, init, resume, plan, execution)
 
 
 def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
@@ -212,11 +179,11 @@ def _array(value: PyTree, dtype: DTypeLike) -> PyTree:
 
 
 def begin(
-    key: PRNGKeyArray, task: Task, rule: Rule, budget: PyTree, init: Net | None, history: int
+    key: PRNGKeyArray, task: Task, rule: Rule, budget: PyTree, init: Net | None, plan: Plan
 ) -> Result:
     """A run at iteration -1: its first turn will only judge the starting net."""
-    check_range("history", history, 0, MAX_HISTORY)
-    history += history % 2  # thinning keeps every other row
+    if plan.points > 1:  # the rule then keeps its place in the stream
+        task = task.replace(span=(jnp.int32(0), jnp.int32(0)))
     try:
         state = strong(rule.init(stream_of(key, "init"), task, init))
     except jax.errors.ConcretizationTypeError as error:
@@ -237,7 +204,7 @@ def begin(
         best_iteration=jnp.int32(0),
         untrained=jnp.bool_(init is None),
         state=state,
-        history=History.empty(history) if history else None,
+        history=History.empty(plan, plan.recorded(rule, state, net)) if plan.rows else None,
     )._checked_every(budget.check_every)
 
 
@@ -279,7 +246,7 @@ def _refuse_derivative(*_: object) -> NoReturn:
     )
 
 
-@jax.jit(static_argnames=("history", "execution"))
+@jax.jit(static_argnames="execution")
 def _train(
     key: PRNGKeyArray,
     task: Task,
@@ -288,11 +255,11 @@ def _train(
     validation: Task | None,
     init: Net | None,
     run: Result | None,
-    history: int,
+    plan: Plan,
     execution: Execution,
 ) -> Result:
     task, rule, init, run = _not_differentiable((task, rule, init, run))
-    run = begin(key, task, rule, budget, init, history) if run is None else reopened(run, budget)
+    run = begin(key, task, rule, budget, init, plan) if run is None else reopened(run, budget)
     return execute(go_on, execution, key, task, rule, budget, validation, run, budget.iterations)
 
 
@@ -308,6 +275,7 @@ def go_on(
     """Run until the end, or until iteration `pause`, which leaves no mark on the run."""
     # Where a net is to generalise, random weights that score well have only been lucky.
     must_train = validation is not None or task.family != "logic"
+    points = 1 if run.history is None else run.history.plan.points
 
     def stalled(run: Result) -> Array:
         return run.iterations - run.best_iteration >= budget.patience
@@ -322,6 +290,8 @@ def go_on(
     def learn(run: Result) -> Result:
         step_key = jax.random.fold_in(stream_of(key, "steps"), run.iterations)
         examples = task.training_set(draws.subkey(step_key, EXAMPLES_STREAM), rule.net(run.state))
+        if points > 1:
+            return _in_stretches(step_key, examples, rule, validation, run)
         state, cost = checked_step(rule, step_key, run.state, examples)
         return run.replace(state=state, cost=run.cost + cost)
 
@@ -331,15 +301,11 @@ def go_on(
         net, error, valid_error = _measured(check_key, task, rule, validation, run)
         run = _judged(run, net, error, valid_error, must_train, budget.warm_up)
         if run.history is not None:
-            history = run.history.record(
-                run.iterations // budget.check_every,
-                iteration=run.iterations,
-                error=error,
-                validation_error=valid_error,
-                loss=jnp.float32(rule.loss_at(net, task, check_key)),
-                cost=run.cost,
+            found = functools.partial(_row, check_key, task, rule, run, (net, error, valid_error))
+            number = run.iterations // budget.check_every * points
+            run = run.replace(
+                history=when(is_due, lambda old: old.added(number, found), run.history)
             )
-            run = run.replace(history=select(is_due, history, run.history))
         if run.last_check is None:
             return run
         kept = is_due | within(budget, run)
@@ -357,6 +323,43 @@ def go_on(
     run = run.replace(last=_read_by(task, rule.net(run.state)))
     unsolved = jnp.where(stalled(run), jnp.int32(Status.STALLED), jnp.int32(Status.OUT_OF_BUDGET))
     return run.replace(status=jnp.where(is_open(run), unsolved, run.status))
+
+
+def _row(
+    key: PRNGKeyArray, task: Task, rule: Rule, run: PyTree, measured: tuple[Net, Array, Array]
+) -> dict[str, PyTree]:
+    net, error, valid_error = measured
+    found = {"iteration": run.iterations, "error": error, "validation_error": valid_error}
+    found |= {"loss": rule.loss_at(net, task, key), "cost": run.cost}
+    return found | {"recorded": run.history.plan.recorded(rule, run.state, net)}
+
+
+def _in_stretches(
+    key: PRNGKeyArray, task: PyTree, rule: Rule, validation: Task | None, run: PyTree
+) -> Result:
+    """One iteration, with pauses in which the history gets a row. They change no weight."""
+    points, steps = run.history.plan.points, task.inputs.shape[1]
+    edges = jnp.asarray(np.arange(points + 1) * steps // points, jnp.int32)
+    length = min(max(steps // points, FEWEST_MEASURED), steps)
+
+    def stretch(index: Array, now: PyTree) -> PyTree:
+        span, share = (row(edges, index), row(edges, index + 1)), jnp.float32(index + 1) / points
+        state, work = checked_step(rule, key, now.state, task.replace(span=span))
+        # The rule counts the work of the whole pass, but only this stretch's updates and restarts.
+        done, cost = now.cost + work, run.cost + jax.tree.map(lambda a: share * a, work)
+        cost = cost.replace(updates=done.updates, restarts=done.restarts)
+        now = now.replace(state=state, cost=cost)
+
+        def measure() -> dict[str, PyTree]:
+            latest = task.cut(jnp.maximum(span[1] - length, 0), length)
+            found = _row(key, latest, rule, now, _measured(key, latest, rule, validation, now))
+            return found | {"iteration": run.iterations + share}
+
+        number = run.iterations * points + index + 1
+        history = when(index < points - 1, lambda old: old.added(number, measure), now.history)
+        return now.replace(history=history)
+
+    return repeat(points, stretch, run)
 
 
 @jax.jit

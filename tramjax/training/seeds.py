@@ -43,6 +43,7 @@ from tramjax.training.driver import (
     train,
     within,
 )
+from tramjax.training.history import Plan, Probe
 
 MAX_SEEDS = 10**6
 MAX_RESULT_BYTES = 4 * 2**30
@@ -100,6 +101,7 @@ def train_seeds(
     validation: Task | None = None,
     init: Net | None = None,
     history: int = 0,
+    record: Probe | None = None,
     execution: Execution | None = None,
     progress: Callable[[Runs, float], None] | None = None,
     checkpoint: PathLike | None = None,
@@ -129,14 +131,14 @@ def train_seeds(
         settings = {k: v for k, v in settings.items() if k not in SCALES} | {"init": "given"}
     job = _Job(
         source=task if callable(task) else None,
-        history=history,
+        plan=Plan.of(history, record, rule, sizes, budget),
         execution=execution or rule.execution(sizes),
         devices=tuple(jax.local_devices()[:seeds]),
     )
     shared = _Shared(None if callable(task) else task, strong(rule), budget, validation)
     pool = _Pool(job, shared, np.arange(seed, seed + seeds, dtype=np.int32), init)
     if checkpoint is not None:
-        name = fingerprint(task, rule, validation, init, seed, seeds, history, budget.check_every)
+        name = fingerprint(task, rule, validation, init, seed, seeds, job.plan, budget.check_every)
         pool.results = restored(checkpoint, name, pool.results)
     compile_seconds = time.perf_counter() - began
     began = stored = time.perf_counter()
@@ -188,7 +190,7 @@ class _Job:
 
     source: Callable[[PRNGKeyArray], Task] | None
     """A function can't be an argument of compiled code. A task must be one, or it is a constant."""
-    history: int
+    plan: Plan
     execution: Execution
     devices: tuple[jax.Device, ...]
 
@@ -200,7 +202,7 @@ class _Job:
 def _first_runs(job: _Job, seeds: Array, init: Net | None, shared: _Shared) -> Result:
     def one(seed: Array) -> Result:
         key = jax.random.key(seed)
-        return begin(key, job.task(key, shared), shared.rule, shared.budget, init, job.history)
+        return begin(key, job.task(key, shared), shared.rule, shared.budget, init, job.plan)
 
     with only_for(job.devices[0].platform):
         return jax.vmap(one)(seeds)
@@ -369,7 +371,9 @@ def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: ob
     foreign: list[object] = []
     parts = _plain([task, validation, checked, *more], foreign)
     if foreign:  # its program shows what a function does, with its helpers and its globals
-        whole = jax.jit(lambda key: train(key, task, checked, validation=validation))
+        probe = next((part.probe for part in more if isinstance(part, Plan)), None)
+        how: PyTree = {"validation": validation, "history": 2 if probe else 0, "record": probe}
+        whole = jax.jit(lambda key: train(key, task, checked, **how))
         parts.append(whole.trace(key).lower(lowering_platforms=("cpu",)).as_text())
     else:
         parts.append(_plain(checked.settings(sizes), foreign))

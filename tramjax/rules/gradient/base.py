@@ -15,7 +15,7 @@ from tramjax.arrays import tally
 from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
-from tramjax.records import Record, as_floats, static
+from tramjax.records import Record, as_floats, select, static
 from tramjax.rules.base import TUNED, Budget, Cost, Settings, fastest_form
 from tramjax.rules.defaults import tuned
 from tramjax.rules.first_net import NetRule
@@ -46,6 +46,8 @@ class OptimiserState(Record):
     """The state that optax keeps."""
     memory: PyTree
     """What else the rule keeps from one update to the next."""
+    place: PyTree = None
+    """Where an online rule is in a stream that goes on."""
 
 
 class GradientRule(NetRule):
@@ -91,7 +93,7 @@ class GradientRule(NetRule):
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Attempt:
         rule = (self if net is None else self.suited_to(net)).options(task)
-        net = rule.constrain(rule.first_net(key, task, net))
+        net = rule.constrain(rule.first_net(key, task, net)).projected()
         moments = _first_moments(rule._optimiser(), as_floats(net))
         memory = rule.first_memory(draws.subkey(key, MEMORY_STREAM), net)
         return Attempt.begin(OptimiserState(net=net, moments=moments, memory=memory))
@@ -105,14 +107,17 @@ class GradientRule(NetRule):
             new = old.map_weights(lambda w, drawn: drawn if drawn.shape == w.shape else w, new)
             return rule.init(key, task, new).inner
 
-        state, restarts = state.renewed(key, rule.restart_after, redrawn)
-        inner = state.inner.replace(net=shrunk(state.net, rule.decay))
+        begins: Any = True if task.span is None else task.span[0] == 0
+        state, restarts = state.renewed(key, begins * rule.restart_after, redrawn)
+        inner = state.inner.replace(net=shrunk(state.net, begins * rule.decay))
         examples = with_noise(key, task, rule.noise)
         if 0 < rule.batch < task.count:
             inner, cost, loss = in_batches(key, rule.learn, inner, examples, rule.batch)
         else:
             inner, cost, loss = rule.learn(key, inner, examples)
-        return state.after(inner, loss, PROGRESS), cost + restarts
+        judged = state.after(inner, loss, PROGRESS)
+        state = judged if begins is True else select(begins, judged, state.replace(inner=inner))
+        return state, cost + restarts
 
     def learn(
         self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
@@ -157,7 +162,7 @@ class GradientRule(NetRule):
             gradient, state.moments, weights, value=loss, grad=gradient, value_fn=searched
         )
         net = state.net.map_weights(lambda w, change: (w + change).astype(w.dtype), changes)
-        return state.replace(net=self.constrain(net), moments=moments)
+        return state.replace(net=self.constrain(net).projected(), moments=moments)
 
     def constrain(self, net: Net) -> Net:
         """The nearest net that the rule allows."""

@@ -15,7 +15,7 @@ from tramjax.nets.weights import ContinuousNet, Weights
 from tramjax.records import as_floats, flattened, static, take
 from tramjax.rules import derivation
 from tramjax.rules.base import TUNED, Settings, check_stored
-from tramjax.rules.first_net import SMOOTH_ONLY
+from tramjax.rules.first_net import OF_RATE_NET, SMOOTH_ONLY
 from tramjax.rules.gradient.base import Gradient, GradientRule, cost_of, episodes_of
 from tramjax.tasks.base import (
     Examples,
@@ -136,7 +136,7 @@ class TramContinuous(GradientRule):
     state_rate: float = 1.0
     """Eta_v of Eq. 7."""
     needs: ClassVar[str | None] = "the neurons of Eq. 2"
-    lacks: ClassVar[tuple[str, ...]] = ("cell", "tau", "skip")
+    lacks: ClassVar[tuple[str, ...]] = ("cell", *OF_RATE_NET)
     tuned_as: ClassVar[str] = "tram-continuous"
 
     def gradient(
@@ -176,7 +176,7 @@ class Equilibrium(GradientRule):
     settling: Method = static(default="damped")
     """Damped, because symmetric weights can swing with period 2."""
     needs: ClassVar[str | None] = "symmetric weights"
-    lacks: ClassVar[tuple[str, ...]] = ("cell", "tau", "skip")
+    lacks: ClassVar[tuple[str, ...]] = ("cell", *OF_RATE_NET)
     tuned_as: ClassVar[str] = "equilibrium"
 
     def constrain(self, net: Net) -> Net:

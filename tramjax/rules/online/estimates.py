@@ -1,12 +1,10 @@
-"""The online rules' estimates of the gradient: RTRL's exact one, and then the cheaper ones."""
+"""The online rules' estimates of the gradient: RTRL's, two random ones, and truncated BPTT."""
 
 import functools
-from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
@@ -14,12 +12,12 @@ from tramjax import draws
 from tramjax.arrays import matmul
 from tramjax.errors import InputError
 from tramjax.nets.base import Net, drives, run, sign
-from tramjax.records import as_floats, flattened, select, static, take
+from tramjax.nets.rate import RateNet
+from tramjax.records import as_floats, select, static, take
 from tramjax.rules.base import Cost, Settings, check_stored
 from tramjax.rules.gradient.base import Gradient, cost_of, episodes_of
 from tramjax.rules.gradient.unrolled import ANY_EXAMPLES, backprop, each_example, mean_gradient
 from tramjax.rules.online.loop import Carry, OnlineRule, State, Step, Window
-from tramjax.rules.online.units import NONE, Units, at_weights, units_of
 from tramjax.tasks.base import Episodes, Examples, Loss
 
 TINY = 1e-7
@@ -78,12 +76,8 @@ class Uoro(OnlineRule):
     r0 and r1 give the two factors of each term equal norms, which makes the variance least.
     """
 
+    is_random: ClassVar[bool] = True
     tuned_as: ClassVar[str] = "uoro"
-
-    def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
-        if key is None:
-            raise InputError("UORO is stochastic: pass a key")
-        return super().gradient(net, task, key)
 
     def first_trace(self, net: Net, state: State) -> Factors:
         return jax.tree.map(jnp.zeros_like, (state, as_floats(net)))
@@ -105,125 +99,58 @@ class Uoro(OnlineRule):
         return 4
 
 
-def _balance(weights: Net, state: State) -> Array:
-    return jnp.sqrt(_norm(weights) / (_norm(state) + TINY)) + TINY
+def _balance(divided: PyTree, multiplied: Array) -> Array:
+    """The factor that gives the two the same norm."""
+    return jnp.sqrt(_norm(divided) / (_norm(multiplied) + TINY)) + TINY
 
 
 def _norm(tree: PyTree) -> Array:
     return jnp.sqrt(sum((leaf * leaf.conj()).real.sum() for leaf in jax.tree.leaves(tree)))
 
 
-class Snap(OnlineRule):
-    """SnAp-1: RTRL with one trace for each weight, at the unit that the weight acts on.
+class KfRtrl(OnlineRule):
+    """KF-RTRL: an unbiased estimate of RTRL's gradient, with less noise than UORO's.
 
-    After Menick and others (2021).
+    After Mujika, Meier and Steger (2018).
 
-    Of S = ds/dw it keeps each weight's effect on its own unit, and so of dF/ds only each unit's
-    effect on itself, D:
+    In a `RateNet` the fields are [recurrent input bias] z, with z = (h, x, 1). So dF/dw is the
+    Kronecker product of z and D = dF/dbias, and the trace is another, of u and A. With random signs
+    c, its mean is RTRL's:
 
-        S(t) = D S(t - 1) + dF/dw
-        the gradient of the step's loss l = dl/ds(t) S(t)
-
-    Where a unit has several values, as an LSTM's has, a weight has a trace in each, and D is a
-    small matrix.
+        u(t) = c0 r0 u(t - 1) + c1 r1 z
+        A(t) = c0 dF/ds A(t - 1) / r0 + c1 D / r1
+        the gradient of the step's loss l = (dl/ds A(t - 1)) x u(t - 1) + dl/dw
     """
 
-    tuned_as: ClassVar[str] = "snap"
+    needs: ClassVar[str | None] = "a RateNet"
+    is_random: ClassVar[bool] = True
+    tuned_as: ClassVar[str] = "uoro"
 
-    def first_trace(self, net: Net, state: State) -> list[Net]:
-        """One for each of a unit's values."""
-        return [jax.tree.map(jnp.zeros_like, as_floats(net))] * self._units(net).shape[0]
+    def first_trace(self, net: Net, state: State) -> tuple[Array, Array]:
+        if not isinstance(net, RateNet) or state.size != net.hidden or net.feedback is not None:
+            raise InputError("KfRtrl needs a RateNet that feeds no output back: use uoro")
+        return jnp.zeros(state.size + net.sizes.inputs + 1, state.dtype), 0 * jnp.diag(state)
 
     def estimate(
-        self, step: Step, net: Net, state: State, trace: list[Net], key: PRNGKeyArray
-    ) -> tuple[Net, list[Net]]:
-        units = self._units(step.net, step.x)
-        (_, scores), to_weights = jax.vjp(lambda net: step.advance(net, state), net)
-        factors = units.factors(step.net, state, step.x)
-
-        def gradient(errors: Array, residuals: Array) -> Net:
-            """That of errors . s(t) + residuals . scores, through this step and through D S."""
-            earlier = units.pull_back(factors, self._cut(units), errors, residuals)
-
-            def total(own: Array, unit: np.ndarray, *traces: Array) -> Array:
-                parts = (at_weights(e, unit) * s for e, s in zip(earlier, traces, strict=True))
-                return sum(parts, own).astype(own.dtype)
-
-            own = to_weights((errors.ravel(), residuals))[0]
-            return jax.tree.map(total, own, units.of_weight, *trace)
-
-        # A weight reaches one unit, so a pass back from all units at once gives its own trace.
-        none = jnp.zeros(units.shape, state.dtype)
-        following = [gradient(none.at[p].set(1), jnp.zeros_like(scores)) for p in range(len(trace))]
-        return gradient(none, jax.grad(step.loss)(scores)), following
-
-    def _cut(self, units: Units) -> Sequence[np.ndarray | bool]:
-        """What is left out of dF/ds."""
-        return units.between
-
-    def new_net(self, key: PRNGKeyArray, task: Examples) -> Net:
-        net = super().new_net(key, task)
-        self._units(net)  # a cell that has none is refused before any run
-        return net
+        self, step: Step, net: Any, state: State, trace: tuple[Array, Array], key: PRNGKeyArray
+    ) -> tuple[Net, tuple[Array, Array]]:
+        (u, a), hidden = trace, state.size
+        direct, error = jax.grad(lambda *at: step(*at)[1], (0, 1))(net, state)
+        earlier = jnp.outer(matmul(error[None], a), u)
+        links = 1 if step.net.links is None else step.net.links  # type: ignore[attr-defined]
+        gradient = direct.replace(
+            recurrent=direct.recurrent + links * earlier[:, :hidden],
+            input=direct.input + earlier[:, hidden:-1],
+            bias=direct.bias + earlier[:, -1],
+        )
+        moved = matmul(jax.jacrev(lambda state: step(net, state)[0])(state), a)
+        d = jnp.diag(jax.grad(lambda bias: step(net.replace(bias=bias), state)[0].sum())(net.bias))
+        z = jnp.concatenate([state, step.x[: net.sizes.inputs], jnp.ones(1, state.dtype)])
+        r0, r1, (c0, c1) = _balance(moved, u), _balance(d, z), sign(draws.uniform(key, (2,)))
+        return gradient, (c0 * r0 * u + c1 * r1 * z, c0 * moved / r0 + c1 * d / r1)
 
     def passes(self, net: Net) -> float:
-        return 3 + 2 * self._units(net).shape[0]
-
-    def _units(self, net: Net, x: Array | None = None) -> Units:
-        x = jnp.zeros(net.sizes.inputs, jnp.float32) if x is None else x
-        return units_of(net, x, type(self).__name__)
-
-
-class Rflo(Snap):
-    """RFLO: local traces that fade by each unit's leak, and errors sent back by random weights.
-
-    After Murray (2019).
-
-    For rate neurons, h(t) = (1 - 1/tau) h(t - 1) + f(u(t)) / tau, the weight from b to a has a
-    trace:
-
-        p(t) = (1 - 1/tau) p(t - 1) + f'(u_a(t)) h_b(t - 1) / tau
-        the gradient = (B residual(t))_a p(t)
-
-    B is drawn from the run's key, and the readout follows its true gradient. That is SnAp-1 without
-    a unit's weight to itself, so on any other cell a trace fades by the unit's leak or its gates.
-    With the readout's own weights for B, it is symmetric e-prop (Bellec and others 2020) on rate
-    neurons.
-    """
-
-    feedback: Literal["random", "symmetric"] = static(default="random")
-    """What carries the outputs' errors to the units: fixed random weights, or the readout's."""
-    tuned_as: ClassVar[str] = "rflo"
-
-    def estimate(
-        self, step: Step, net: Net, state: State, trace: list[Net], key: PRNGKeyArray
-    ) -> tuple[Net, list[Net]]:
-        if self.feedback == "symmetric":
-            return super().estimate(step, net, state, trace, key)
-        # The net with B for its readout has the same states, and is told of the true residuals.
-        units = self._units(step.net, step.x).of_weight
-        residuals = jax.grad(step.loss)(step.advance(net, state)[1])
-        fed_back = step.net.map_weights(_readouts_from, step.memory, units)
-        told = Step(step.x, lambda scores: (residuals * scores).sum(), fed_back)
-        gradient, trace = super().estimate(told, as_floats(fed_back), state, trace, key)
-        true = jax.grad(lambda net: step(net, state)[1])(net)
-        return gradient.map_weights(_readouts_from, true, units), trace
-
-    def first_memory(self, key: PRNGKeyArray, net: Net) -> Net | None:
-        """A net of random weights. B is its readout, which is the weights that act on no state."""
-        if self.feedback == "symmetric":
-            return None
-        weights, restore = flattened(as_floats(net))
-        drawn = draws.normal(key, weights.shape) / net.sizes.outputs**0.5
-        return restore(drawn.astype(weights.dtype))
-
-    def _cut(self, units: Units) -> list[bool]:
-        """Every matrix of weights between the units, with its diagonal."""
-        return [bool(flags.any()) for flags in units.between]
-
-
-def _readouts_from(weights: Array, others: Array | np.ndarray, units: np.ndarray) -> Array:
-    return jnp.where(units == NONE, others, weights) if (units == NONE).any() else weights
+        return 4 + net.sizes.hidden
 
 
 class TruncatedBptt(OnlineRule):
@@ -258,7 +185,7 @@ class TruncatedBptt(OnlineRule):
 
     def window(
         self, net: Net, memory: PyTree, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
-    ) -> tuple[tuple[Array, Net], Carry]:
+    ) -> tuple[tuple[Array, Net], Carry, PyTree]:
         inputs, size = jnp.concatenate([carry[1], window.inputs], axis=1), len(window.times)
 
         def sequence(net: Net, state: PyTree, inputs: Array, targets: PyTree) -> PyTree:
@@ -282,7 +209,7 @@ class TruncatedBptt(OnlineRule):
             return jnp.where(window.weights > 0, window.weights * losses, 0).sum(), states
 
         (value, states), gradient = jax.value_and_grad(total, has_aux=True)(as_floats(net))
-        return (value, gradient), (states, inputs[:, size:])
+        return (value, gradient), (states, inputs[:, size:]), memory
 
     def cost(self, net: Net, episodes: Episodes) -> Cost:
         again = 1 + self._lead / self.every
@@ -295,6 +222,6 @@ class TruncatedBptt(OnlineRule):
 
     def defaults(self, task: Examples) -> Settings:
         """On a stream, it updates after each `depth` steps."""
-        if self.every is None and (task.family == "streams" or task.is_fresh) and not task.settles:
+        if self.every is None and self.is_endless(task):
             return self.replace(every=self.depth).defaults(task) | {"every": self.depth}
         return super().defaults(task)

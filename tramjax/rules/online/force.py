@@ -10,7 +10,7 @@ After any step, the weights are those of ridge regression on all the steps so fa
 root of P (Potter's form), since in float32 P itself soon ceases to be positive.
 """
 
-from typing import ClassVar, Protocol, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,30 +18,25 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from tramjax.arrays import matvec, tally
+from tramjax import draws
+from tramjax.arrays import matvec
 from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
-from tramjax.records import Record, static
+from tramjax.nets.rate import RateNet
+from tramjax.records import Record, static, take
 from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
 from tramjax.rules.defaults import ONLINE, stream_passes
 from tramjax.rules.first_net import NetRule
-from tramjax.rules.gradient.base import cost_of
+from tramjax.rules.gradient.base import MEMORY_STREAM, cost_of, episodes_of
 from tramjax.rules.gradient.unrolled import each_example
-from tramjax.rules.online.loop import Window, over_windows
+from tramjax.rules.online.loop import Place, Window, over_windows, windows_of
 from tramjax.tasks.base import Examples, Task
 
 BLOCK = 256
 """With no online updates, the steps are taken in this many at a time."""
-
-
-class Reservoir(Protocol):
-    """A net whose scores are linear in some features."""
-
-    def features(self, state: PyTree, drive: PyTree) -> tuple[PyTree, Float[Array, " features"]]:
-        """The next state, and what the readout reads of it."""
-
-    def with_readout(self, weights: Float[Array, "outputs features"], bias: Array) -> Net: ...
+GENERATOR = {"hidden": 500, "tau": 10.0, "recurrent_scale": 1.5, "ridge": 1.0, "skip": False}
+"""The defaults with output feedback: the paper's chaotic net, with half of its neurons."""
 
 
 class ForceState(Record):
@@ -50,19 +45,21 @@ class ForceState(Record):
     """The readout, with its bias last."""
     root: Array
     """Online, P is `root @ root.T`. Otherwise this is R of the QR of all features and targets."""
+    place: Place | None
 
 
 class Force(NetRule):
     """FORCE: recursive least squares on the readout of a random net, or an echo state net.
 
-    The outputs are not fed back, so `every` sets when the weights move, and not where they end.
+    Unless the outputs are fed back, `every` sets when the weights move, and not where they end. If
+    they are, the trained net starts from the state in which its training ended.
     """
 
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
-    lacks: ClassVar[tuple[str, ...]] = ("mask",)
     ranges: ClassVar[dict[str, tuple[float, float]]] = NetRule.ranges | {
         "every": (0, 10**9),
         "ridge": (1e-12, 1e12),
+        "output_feedback": (0, 1e6),
     }
 
     every: int = static(default=1)
@@ -70,55 +67,91 @@ class Force(NetRule):
     ridge: float = TUNED
     """The paper's alpha: the cost of the readout's squared weights, beside the summed errors."""
 
+    output_feedback: float = static(default=0.0)
+    """The bound of the random weights that feed the outputs back to our own neurons."""
+    carry_over: bool = static(default=False)
+    """Take each iteration's sequences as going on from those of the last, with no reset."""
+
     def defaults(self, task: Examples) -> Settings:
-        return super().defaults(task) | ONLINE["force"]
+        return super().defaults(task) | (GENERATOR if self.output_feedback else ONLINE["force"])
+
+    def new_net(self, key: PRNGKeyArray, task: Examples) -> Net:
+        net = super().new_net(key, task)
+        if not self.output_feedback:
+            return net
+        drawn = draws.uniform(draws.subkey(key, MEMORY_STREAM), net.sizes[1:])
+        return net.replace(feedback=self.output_feedback * drawn, start=net.first_state())
+
+    def unused(self, task: Examples | None) -> dict[str, str]:
+        idle = () if self.cell is None else ("output_feedback",)
+        return super().unused(task) | dict.fromkeys(idle, "for tramjax's own neurons")
+
+    def pauses(self, task: Examples) -> int:
+        return windows_of(task, self.every)
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> ForceState:
         """The first net keeps its readout, which the first step then replaces."""
         rule = (self if net is None else self.suited_to(net)).options(task)
-        new = rule.first_net(key, task, net)
+        new: Any = rule.first_net(key, task, net)
+        if self.mask is not None and jnp.shape(self.mask) != (new.sizes.hidden,) * 2:
+            raise InputError("Force fits the whole readout, so its mask must be hidden x hidden")
+        new = new.masked(self.mask)
+        if _feeds_back(new):
+            new = new.replace(start=new.first_state())
+        if (_feeds_back(new) and not self.every) or (self.output_feedback and not _feeds_back(new)):
+            raise InputError("output feedback needs every=1 or more, and a net with `feedback`")
         if not hasattr(new, "with_readout"):
             raise InputError(
-                f"Force needs {type(new).__name__} to define features and with_readout"
+                f"Force needs {type(new).__name__} to define features(state, drive) and "
+                "with_readout(weights, bias), as nets.RateNet does"
             )
-        reservoir, drive = cast(Reservoir, new), new.drive(jnp.zeros(new.sizes.inputs, new.dtype))
-        read = jax.eval_shape(reservoir.features, new.first_state(), drive)[1]
+        drive = new.drive(jnp.zeros(new.sizes.inputs, new.dtype))
+        read = jax.eval_shape(new.features, new.first_state(), drive)[1]
         size, outputs = read.size + 1, new.sizes.outputs
         check_stored(size * (size + task.count * (self.every or BLOCK)), "Force's matrices")
         scale = jnp.asarray(rule.ridge, read.dtype) ** (-0.5 if self.every else 0.5)
         root = scale * jnp.eye(size, size if self.every else size + outputs, dtype=read.dtype)
-        return ForceState(net=new, weights=jnp.zeros((outputs, size), read.dtype), root=root)
+        states = task.parts[0].episodes(1, 1).start(new.first_state())
+        place, weights = Place.first(states, task, self.carry_over), jnp.zeros((outputs, size))
+        return ForceState(net=new, weights=weights.astype(read.dtype), root=root, place=place)
 
     def step(self, key: PRNGKeyArray, state: ForceState, task: Examples) -> tuple[ForceState, Cost]:
-        net, cost = state.net, Cost()
+        net, cost, place = cast(Any, state.net), Cost(), state.place
 
-        def read(state: PyTree, inputs: Array) -> tuple[PyTree, Array]:
-            return lax.scan(cast(Reservoir, net).features, state, jax.vmap(net.drive)(inputs))
+        def learn(learnt: PyTree, states: PyTree, window: Window) -> PyTree:
+            fit, updates, _ = learnt
+            now = net.with_readout(fit[0][:, :-1], fit[0][:, -1])
 
-        def learn(carry: PyTree, window: Window) -> PyTree:
-            states, fit, updates = carry
+            def read(state: PyTree, inputs: Array) -> tuple[PyTree, Array]:
+                return lax.scan(now.features, state, jax.vmap(now.drive)(inputs))
+
             states, features = each_example(read, states, window.inputs)
             rows = jnp.concatenate([features, jnp.ones_like(features[..., :1]), window.targets], 2)
             counts = window.weights[..., None]
             rows = jnp.where(counts > 0, jnp.sqrt(counts) * rows, 0).astype(state.root.dtype)
             rows = rows.reshape(-1, rows.shape[2])
             if self.every:
-                return states, lax.scan(_recursion, fit, rows)[0], updates + (counts > 0).any()
-            root = jnp.linalg.qr(jnp.vstack([fit[1], rows]), mode="r")[: len(fit[1])]
-            return states, (fit[0], root), jnp.int32(1)
+                fit, updates = lax.scan(_recursion, fit, rows)[0], updates + (counts > 0).any()
+            else:
+                root = jnp.linalg.qr(jnp.vstack([fit[1], rows]), mode="r")[: len(fit[1])]
+                fit, updates = (fit[0], root), jnp.int32(1)
+            return (fit, updates, take(states, 0)), states
 
-        fit, updates = (state.weights, state.root), tally(jnp.bool_(False))
-        for part in task.parts:
-            episodes = part.episodes(1, 1)
-            carry = episodes.start(net.first_state()), fit, updates
-            _, fit, updates = over_windows(episodes, self.every or BLOCK, learn, carry)
+        learnt = (state.weights, state.root), jnp.int32(0), net.first_state()
+        for episodes in episodes_of(net, task, 1, 1, key if net.is_noisy else None):
+            # A generator's last state is kept, so no padding may move it.
+            where = episodes.start(net.first_state()), place, self.carry_over or _feeds_back(net)
+            learnt, place = over_windows(episodes, self.every or BLOCK, learn, learnt, *where)
             passes = 3.0 * episodes.lengths  # the net, P r, and the change of P
             cost += cost_of(net, episodes.mask, passes, episodes.lengths)
+        fit, updates, last = learnt
+        net = net.replace(start=last) if _feeds_back(net) else net
         weights, root = fit
         if not self.every:
             weights = solve_triangular(root[:, : len(root)], root[:, len(root) :]).T
-        net = cast(Reservoir, net).with_readout(weights[:, :-1], weights[:, -1])
-        return ForceState(net=net, weights=weights, root=root), cost.replace(updates=updates)
+        net = net.with_readout(weights[:, :-1], weights[:, -1])
+        state = ForceState(net=net, weights=weights, root=root, place=place)
+        return state, cost.replace(updates=updates)
 
     def refusal(self, task: Task) -> str | None:
         if task.kind == "probabilities":
@@ -133,6 +166,10 @@ class Force(NetRule):
 
     def execution(self, task: Examples) -> Execution:
         return "per-seed"
+
+
+def _feeds_back(net: Net) -> bool:
+    return isinstance(net, RateNet) and net.feedback is not None
 
 
 def _recursion(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:

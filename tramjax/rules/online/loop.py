@@ -3,14 +3,16 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from tramjax import draws
+from tramjax.arrays import when
+from tramjax.errors import InputError
 from tramjax.execution import Execution, execute, in_kernel
 from tramjax.nets.base import Net, Scores
 from tramjax.records import Record, Tree, as_floats, flattened, select, static
@@ -25,10 +27,12 @@ from tramjax.rules.gradient.base import (
     episodes_of,
 )
 from tramjax.rules.gradient.unrolled import at_each, each_example, mean_gradient
+from tramjax.rules.wrappers import Attempt
 from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task, loss_for
 from tramjax.tasks.stepwise import longest
 
 KERNEL_WEIGHTS = 4096
+LONG_AGO = 2**20
 EXACT_WINDOW = 100
 """The steps between two updates on sequences of bits and symbols, most of which are shorter."""
 
@@ -48,25 +52,60 @@ class Window(Record):
     times: Int[Array, " steps"]
 
 
+class Place(Record):
+    """Where a rule is in a stream that goes on from one step of the rule to the next."""
+
+    carry: PyTree
+    time: Int[Array, ""]
+    """The steps of the earlier chunks, up to `LONG_AGO`."""
+
+    @classmethod
+    def first(cls, carry: PyTree, task: Examples, carry_over: bool) -> Self | None:
+        """None where each step of the rule has whole sequences."""
+        if carry_over and (len(task.parts) > 1 or task.head.when != "each step"):
+            raise InputError("carry_over needs sequences of one length, with a target at each step")
+        return cls(carry=carry, time=jnp.int32(0)) if carry_over or task.span else None
+
+
 def over_windows(
-    episodes: Episodes, every: int, learn: Callable[[Tree, Window], Tree], carry: Tree
-) -> Tree:
-    """Hand the steps to `learn`, `every` at a time; or all at once if that is 0."""
+    episodes: Episodes,
+    every: int,
+    learn: Callable[[Tree, PyTree, Window], tuple[Tree, PyTree]],
+    learnt: Tree,
+    first: PyTree,
+    place: Place | None = None,
+    carry_over: bool = False,
+) -> tuple[Tree, Place | None]:
+    """Hand the steps to `learn`, `every` at a time; or all at once if that is 0.
+
+    Beside what is `learnt`, it passes on the sequences' carry, which begins as `first`.
+    """
     steps = episodes.steps
     size = min(every or steps, steps)
+    start, stop = episodes.span or (0, steps)
+    carry = first if place is None else select(carry_over | (start > 0), place.carry, first)
     weights = jnp.pad(episodes.weights, ((0, 0), (steps - episodes.weights.shape[1], 0)))
     arrays = jax.tree.map(
         lambda a: jnp.pad(a, [(0, 0), (0, -steps % size)] + [(0, 0)] * (a.ndim - 2)),
         at_each((episodes.inputs, episodes.targets, weights), steps),
     )
 
-    def turn(number: Array, carry: Tree) -> Tree:
-        first = number * size
-        x, y, w = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, size, 1), arrays)
-        times = first + jnp.arange(size, dtype=jnp.int32)
-        return learn(carry, Window(inputs=x, targets=y, weights=w, times=times))
+    def turn(number: ArrayLike, both: PyTree, length: int = size) -> PyTree:
+        begin = jnp.int32(number) * size
+        x, y, w = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, begin, length, 1), arrays)
+        times = begin + jnp.arange(length, dtype=jnp.int32) + (place.time if place else 0)
+        return learn(both[0], both[1], Window(inputs=x, targets=y, weights=w, times=times))
 
-    return lax.fori_loop(0, -(-steps // size), lambda n, c: turn(jnp.int32(n), c), carry)
+    # Padding would move a state that is carried over, so there the last window is a short one.
+    rest, end = carry_over * (steps % size), -(-stop // size)
+    end = jnp.minimum(end, steps // size) if rest else end
+    both = lax.fori_loop(-(-start // size), end, turn, (learnt, carry))
+    if rest:
+        both = when(jnp.bool_(stop == steps), lambda both: turn(steps // size, both, rest), both)
+    if place is None:
+        return both[0], None
+    time = jnp.minimum(place.time + carry_over * (stop == steps) * steps, LONG_AGO)
+    return both[0], Place(carry=both[1], time=time)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,14 +116,16 @@ class Step:
     """
 
     x: Array
+    """This step's inputs."""
     loss: Callable[[Scores], Array]
-    """Of this step's scores; 0 if the step has no target."""
+    """The loss of this step's scores; 0 if the step has no target."""
     net: Net
     """It lends its fixed arrays to the nets that the step is called with."""
     memory: PyTree = None
-    """What the rule's `first_memory` gave."""
+    """What the rule's `first_memory` gave, with its changes up to the last update."""
 
     def advance(self, net: Net, state: State) -> tuple[State, Scores]:
+        """The next state, and the outputs' scores."""
         net = self.net.with_weights(net)
         restore = flattened(net.first_state())[1]
         following, scores = net.advance(restore(state), net.drive(self.x))
@@ -98,11 +139,14 @@ class Step:
 class OnlineRule(GradientRule):
     """Base of the online rules. A subclass writes `first_trace` and `estimate`.
 
-    The net's state and the trace run on across the updates, and start anew with each sequence.
+    The net's state and the trace run on across the updates, and start anew with each sequence
+    unless they `carry_over`. A rule's memory (see `first_memory`) lasts for the whole run.
     """
 
     every: int = static(default=TUNED)
     """Steps between two updates; 0 for one update at the end of the sequences."""
+    carry_over: bool = static(default=False)
+    """Take each iteration's sequences as going on from those of the last, with no reset."""
     loss: LossName | Loss | None = static(default=None)
     """squared, cross-entropy, or a function of one step's scores and targets."""
     steps: int = static(default=12)
@@ -110,6 +154,8 @@ class OnlineRule(GradientRule):
     scored: int = static(default=4)
     """The loss is the mean over this many last steps of a pattern."""
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
+    is_random: ClassVar[bool] = False
+    """Whether its estimate differs from key to key."""
 
     def first_trace(self, net: Net, state: State) -> PyTree:
         """What the rule carries from step to step, as it is before the first."""
@@ -117,8 +163,12 @@ class OnlineRule(GradientRule):
 
     def estimate(
         self, step: Step, net: Net, state: State, trace: PyTree, key: PRNGKeyArray
-    ) -> tuple[Net, PyTree]:
-        """The gradient of this step's loss, and the next trace. `state` is that before the step."""
+    ) -> tuple[PyTree, ...]:
+        """The gradient of this step's loss, the next trace, and any change to the rule's memory.
+
+        `state` is that before the step. At each update the memory gains the sum of its changes,
+        as a mean over the sequences.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define estimate")
 
     def passes(self, net: Net) -> float:
@@ -132,26 +182,40 @@ class OnlineRule(GradientRule):
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
         """The mean of the estimates at all steps, with the weights held still."""
+        if key is None and self.is_random:
+            raise InputError(f"{type(self).__name__} is stochastic: pass a key")
         rule, seed = self.options(task), jax.random.key(0) if key is None else key
         memory = self.first_memory(draws.subkey(seed, MEMORY_STREAM), net)
         keys = (draws.subkey(seed, index) for index in range(len(task.parts)))
 
         def total(net: Net, episodes: Episodes, loss: Loss) -> tuple[Array, Net, Cost]:
-            def add(carry: PyTree, window: Window) -> PyTree:
-                found, carried = rule.window(net, memory, carry[1], window, loss, part_key)
-                return jax.tree.map(jnp.add, carry[0], found), carried
+            def add(sums: PyTree, carry: Carry, window: Window) -> PyTree:
+                found, carry, _ = rule.window(net, memory, carry, window, loss, part_key)
+                return jax.tree.map(jnp.add, sums, found), carry
 
-            part_key, first = next(keys), (_no_gradient(net), rule.begin(net, episodes))
-            return *over_windows(episodes, rule.every, add, first)[0], rule.cost(net, episodes)
+            part_key, first = next(keys), rule.begin(net, episodes)
+            sums = over_windows(episodes, rule.every, add, _no_gradient(net), first)[0]
+            return *sums, rule.cost(net, episodes)
 
         parts = episodes_of(net, task, self.steps, self.scored, key)
         return mean_gradient(total, net, task, parts, self.loss)
+
+    def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Attempt:
+        state = super().init(key, task, net)
+        if not (self.carry_over or task.span):
+            return state
+        rule = self.suited_to(state.net).options(task)
+        if 0 < rule.batch < task.count:
+            raise InputError("with carry_over, all the sequences run side by side: drop batch")
+        episodes = episodes_of(state.net, task, self.steps, self.scored, key)[0]
+        place = Place.first(rule.begin(state.net, episodes), task, self.carry_over)
+        return state.replace(inner=state.inner.replace(place=place))
 
     def learn(
         self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
     ) -> tuple[OptimiserState, Cost, Array]:
         """One pass over the sequences, with an update after each window that has a target."""
-        if not self.is_online(batch) and state.memory is None:
+        if not self.is_online(batch) and state.memory is None and state.place is None:
             return super().learn(key, state, batch)
         key, cost, total = draws.subkey(key, 1), Cost(), jnp.float32(0)
         stream = functools.partial(type(self)._stream, loss=loss_for(batch, state.net, self.loss))
@@ -173,22 +237,23 @@ class OnlineRule(GradientRule):
     ) -> tuple[OptimiserState, Array, Array]:
         """The last state, the sum of the losses, and the number of updates."""
 
-        def learn(carry: PyTree, window: Window) -> PyTree:
-            state, carried, total, updates = carry
+        def learn(learnt: PyTree, carry: Carry, window: Window) -> PyTree:
+            state, total, updates = learnt
             counted = window.weights.sum()
             window = window.replace(weights=window.weights / jnp.where(counted > 0, counted, 1))
 
-            def at(net: Net) -> tuple[tuple[Array, Net], Carry]:
-                return self.window(net, state.memory, carried, window, loss, key)
+            def at(net: Net) -> tuple[tuple[Array, Net], Carry, PyTree]:
+                return self.window(net, state.memory, carry, window, loss, key)
 
-            (value, gradient), following = at(state.net)
+            (value, gradient), following, memory = at(state.net)
             updated = self.update(state, value, gradient, lambda net: at(net)[0])
-            total += jnp.float32(counted * value)
-            return select(counted > 0, updated, state), following, total, updates + (counted > 0)
+            state = select(counted > 0, updated, state).replace(memory=memory)
+            return (state, total + jnp.float32(counted * value), updates + (counted > 0)), following
 
-        carry = state, self.begin(state.net, episodes), jnp.float32(0), jnp.int32(0)
-        state, _, total, updates = over_windows(episodes, self.every, learn, carry)
-        return state, total, updates
+        learnt = state.replace(place=None), jnp.float32(0), jnp.int32(0)
+        where = self.begin(state.net, episodes), state.place, self.carry_over
+        (state, total, updates), place = over_windows(episodes, self.every, learn, learnt, *where)
+        return state.replace(place=place), total, updates
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
         states = jax.vmap(lambda state: flattened(state)[0])(episodes.start(net.first_state()))
@@ -199,28 +264,30 @@ class OnlineRule(GradientRule):
 
     def window(
         self, net: Net, memory: PyTree, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
-    ) -> tuple[tuple[Array, Net], Carry]:
-        """The sums of the window's losses and estimates, and what runs on to the next."""
+    ) -> tuple[tuple[Array, Net], Carry, PyTree]:
+        """The sums of the window's losses and estimates, the next carry, and the next memory."""
 
         def sequence(number: Array, carry: Carry, *steps: PyTree) -> PyTree:
-            def advance(sums: PyTree, now: PyTree) -> tuple[PyTree, None]:
+            def advance(sums: PyTree, now: PyTree) -> tuple[PyTree, PyTree]:
                 (found, (state, trace)), (t, x, y, weight) = sums, now
 
                 def step_loss(scores: Scores) -> Array:
                     return jnp.where(weight > 0, weight * loss(scores, y), 0)
 
                 step, luck = Step(x, step_loss, net, memory), draws.subkey(own_key, t)
-                gradient, trace = self.estimate(step, as_floats(net), state, trace, luck)
+                gradient, trace, *change = self.estimate(step, as_floats(net), state, trace, luck)
                 following, value = step(net, state)  # XLA merges this with the rule's own call
                 found = jax.tree.map(lambda a, b: a + b.astype(a.dtype), found, (value, gradient))
-                return (found, (following.astype(state.dtype), trace)), None
+                return (found, (following.astype(state.dtype), trace)), change
 
             own_key = draws.subkey(key, number)
-            return lax.scan(advance, (_no_gradient(net), carry), (window.times, *steps))[0]
+            return lax.scan(advance, (_no_gradient(net), carry), (window.times, *steps))
 
         numbers, steps = jnp.arange(len(window.inputs)), (window.inputs, window.targets)
-        found, carry = each_example(sequence, numbers, carry, *steps, window.weights)
-        return jax.tree.map(lambda a: a.sum(axis=0), found), carry
+        (found, carry), changes = each_example(sequence, numbers, carry, *steps, window.weights)
+        for change in changes:
+            memory = jax.tree.map(lambda a, b: a + b.sum(axis=1).mean(axis=0), memory, change)
+        return jax.tree.map(lambda a: a.sum(axis=0), found), carry, memory
 
     def cost(self, net: Net, episodes: Episodes) -> Cost:
         lengths = episodes.lengths
@@ -230,17 +297,25 @@ class OnlineRule(GradientRule):
         """Whether the weights change before a sequence ends."""
         return 0 < self.every < (self.steps if task.settles else longest(task))
 
+    def is_endless(self, task: Examples) -> bool:
+        """Whether the data never repeat, or can't be fitted exactly."""
+        return not task.settles and (task.family == "streams" or task.is_fresh)
+
+    def pauses(self, task: Examples) -> int:
+        rule = self.options(task)
+        return windows_of(task, rule.every) if not 0 < rule.batch < task.count else 1
+
     def defaults(self, task: Examples) -> Settings:
-        """On data that never repeat, updates are small and many. Elsewhere they are BPTT's."""
+        """On endless data, updates are small and many. Elsewhere the settings are BPTT's."""
         found = super().defaults(task) | {"every": 0 if task.settles else EXACT_WINDOW}
-        if (task.family == "streams" or task.is_fresh) and not task.settles and self.every != 0:
+        if self.is_endless(task) and self.every != 0:
             tuned = defaults.ONLINE.get(self.tuned_as, {}).get("optimiser")
             is_searched = self.cell is None and self.optimiser in (None, tuned)
             hidden = self.hidden or task.enough_hidden
             found |= defaults.online(self.tuned_as, task, hidden, is_searched)
         if self.every:  # updates that come oftener are noisier, and get a lower rate
             found["rate"] *= min(self.every / (found["every"] or self.steps), 1) ** 0.5
-        return found
+        return found | ({"batch": 0} if self.carry_over else {})
 
     def budget(self, task: Examples) -> Budget:
         usual = super().budget(task)
@@ -255,3 +330,9 @@ class OnlineRule(GradientRule):
 def _no_gradient(net: Net) -> tuple[Array, Net]:
     """The sums of the losses and of the estimates, before the first step."""
     return jax.tree.map(jnp.zeros_like, (jnp.zeros((), float), as_floats(net)))
+
+
+def windows_of(task: Examples, every: int) -> int:
+    """How many whole windows a pass has, if it runs along all the sequences at once; else 1."""
+    is_stream = every and len(task.parts) == 1 and task.head.when == "each step"
+    return longest(task) // every if is_stream else 1

@@ -1,8 +1,9 @@
-"""Which unit each weight of a net acts on, found from its step alone.
+"""Which layers a net's state has, and which unit each weight acts on, found from its step alone.
 
-A unit is one place in each array of the state: an LSTM's has its c and its h. Let g(u) be the
-gradient of u . F in some value. If that value acts on unit i alone, then numbering the units, as
-g(u * numbers), multiplies g by i's number, whatever u and the state are. If not, the ratio varies.
+A layer is some arrays of the state, and a unit is one place in each: an LSTM's has its c and its h.
+Let g(u) be the gradient of u . F in some value, where u covers one layer. If that value acts on
+unit i alone, then numbering the units, as g(u * numbers), multiplies g by i's number, whatever u
+and the state are. If not, the ratio varies.
 """
 
 import functools
@@ -13,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jaxtyping import Array, ArrayLike, Float, PyTree
+from jaxtyping import Array, ArrayLike, PyTree
 
 from tramjax.errors import InputError
 from tramjax.execution import in_kernel
@@ -25,33 +26,42 @@ NONE, SEVERAL = -1, -2
 PROBES = 24
 """Random states to try, since a unit such as a ReLU may be silent in some."""
 
-ByUnit = Float[Array, "parts units"]
+Layer = list[slice]
+"""Where its arrays lie in the state."""
 
 
 class Units(NamedTuple):
-    shape: tuple[int, int]
-    """Of the state, as `ByUnit`."""
     program: ClosedJaxpr
     """It gives the factors of the step's backward pass: matrices of weights, slopes and gates."""
     form: PyTree
     """Which makes that pass of its factors."""
+    layers: Sequence[Layer] = ()
     of_weight: PyTree = None
-    """A net that holds each weight's unit, or NONE."""
+    """A net that holds each weight's unit; NONE if it acts on no state, and else SEVERAL."""
+    home: PyTree = None
+    """A net that holds the layer of that unit, or NONE."""
     between: Sequence[np.ndarray] = ()
-    """Flags on the factors that link one unit to another."""
+    """Flags on the factors that link one unit to another of its layer."""
+    recurrent: Sequence[np.ndarray] = ()
+    """The same, with the diagonals of those matrices."""
+    exact: Sequence[int] = ()
+    """The layers that have no such links, and that no other layer reads."""
+
+    @property
+    def depth(self) -> int:
+        """The most values that a unit has."""
+        return max(map(len, self.layers))
 
     def factors(self, net: Net, state: State, x: Array) -> list[Array]:
         return jaxpr_as_fun(self.program)(*jax.tree.leaves((net, state, x)))
 
     def pull_back(
-        self, factors: list[Array], cut: Sequence[ArrayLike], errors: ByUnit, residuals: Scores
-    ) -> ByUnit:
+        self, factors: list[Array], cut: Sequence[ArrayLike], errors: State, residuals: Scores
+    ) -> State:
         """The backward pass to the state before the step, less the factors that are `cut`."""
         pairs = zip(factors, cut, strict=True)
         kept = [jnp.where(flags, jnp.zeros_like(factor), factor) for factor, flags in pairs]
-        return jax.tree.unflatten(self.form, kept)((errors.ravel(), residuals))[0].reshape(
-            self.shape
-        )
+        return jax.tree.unflatten(self.form, kept)((errors, residuals))[0]
 
 
 def units_of(net: Net, x: Array, rule: str) -> Units:
@@ -71,11 +81,11 @@ def at_weights(values: Array, units: np.ndarray) -> Array:
     """The value of each weight's unit, in a shape that broadcasts to the weights."""
     for axis in range(units.ndim):
         shared = units.max(axis, keepdims=True)
-        if ((units == shared) | (units == NONE)).all():
+        if ((units == shared) | (units < 0)).all():
             units = shared
     if np.array_equal(units.ravel(), np.arange(len(values))):  # the usual case needs no gather
         return values.reshape(units.shape)
-    return values[np.maximum(units, 0)]
+    return values[units.clip(0, len(values) - 1)]
 
 
 def _advance(net: Net, state: State, x: Array) -> tuple[State, Scores]:
@@ -90,64 +100,107 @@ def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units
     leaves = [np.asarray(random.uniform(0.2, 1, s) / np.prod(s) ** 0.5, t) for s, t in shapes]
     net, x = jax.tree.unflatten(form, leaves)
     first, flat = jax.eval_shape(lambda net: (s := net.first_state(), flattened(s)[0]), net)
-    if len(sizes := {leaf.size for leaf in jax.tree.leaves(first)}) != 1:
-        return "the arrays of this net's state are not of one size, so they form no units"
-    count = sizes.pop()
     program, backward = jax.make_jaxpr(
         lambda net, state, x: jax.vjp(lambda state: _advance(net, state, x), state)[1],
         return_shape=True,
     )(net, flat, x)
-    units = Units((flat.size // count, count), program, jax.tree.structure(backward))
+    units = Units(program, jax.tree.structure(backward))
+    sizes = [a.size for a in jax.tree.leaves(first) for _ in range(1 + jnp.iscomplexobj(a))]
+    parts = [slice(end - size, end) for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    numbers = np.concatenate([np.arange(size) for size in sizes])
 
-    def probe() -> tuple[PyTree, ...]:
-        values = random.normal(size=(3, *units.shape)).astype(flat.dtype)
-        return (net, random.normal(size=x.shape).astype(x.dtype), *values)
+    def covers(layer: Layer) -> np.ndarray:
+        return np.isin(np.arange(flat.size), np.r_[*layer])
 
-    of_weight, targets, sources = _labels(functools.partial(_slopes, units), probe)
-    for path, found in jax.tree.leaves_with_path(of_weight):
-        if (found == SEVERAL).any():
-            return f"a weight of {jax.tree_util.keystr(path)} acts on several units in one step"
-    between = [(t >= 0) & (s >= 0) & (t != s) for t, s in zip(targets, sources, strict=True)]
-    units = units._replace(of_weight=of_weight, between=between)
-    left = _labels(functools.partial(_remainder, units), probe)
-    if ((left != NONE) & (left != np.arange(count))).any():
-        return "this net mixes its units by other means than a matrix of weights"
-    return units
+    def probe(layer: Layer) -> tuple[PyTree, ...]:
+        """A net, an input, a state, and two vectors on the layer, each plain and numbered."""
+        u, v = random.normal(size=(2, flat.size)) * covers(layer)
+        values = [random.normal(size=flat.size), u, u * (1 + numbers), v, v * (1 + numbers)]
+        return net, random.normal(size=x.shape).astype(x.dtype), *np.array(values, flat.dtype)
+
+    labels = _labeller(functools.partial(_gradients, units), probe, parts)
+    layers = _layers(parts, [labels([part])[:2] for part in parts], numbers)
+    weights, sources, *ends = zip(*map(labels, layers), strict=True)
+    # For each factor, these have a row for each layer.
+    targets, origins = ([np.stack(each) for each in zip(*end, strict=True)] for end in ends)
+    inner = [(t >= 0) & (s >= 0) for t, s in zip(targets, origins, strict=True)]
+    links = [flags & (t != s) for flags, t, s in zip(inner, targets, origins, strict=True)]
+    is_linked = [flags.any(axis=tuple(range(1, flags.ndim))) for flags in links]
+    units = units._replace(
+        layers=layers,
+        of_weight=jax.tree.map(lambda *found: _home(found)[0], *weights),
+        home=jax.tree.map(lambda *found: _home(found)[1], *weights),
+        between=[flags.any(axis=0) for flags in links],
+        recurrent=[flags[rows].any(axis=0) for flags, rows in zip(inner, is_linked, strict=True)],
+    )
+    remainder, exact = _labeller(functools.partial(_remainder, units), probe, parts), []
+    for number, layer in enumerate(layers):
+        left, own = remainder(layer), covers(layer)
+        if ((left != NONE) & (left != numbers) & own).any():
+            return "this net mixes its units by other means than a matrix of weights"
+        others = [n for n in range(len(layers)) if n != number]
+        is_read = any((sources[n][own] != NONE).any() for n in others)
+        if not is_read and not any(flags[number] for flags in is_linked):
+            exact.append(number)
+    return units._replace(exact=exact)
 
 
-def _slopes(units: Units, net: Net, x: Array, state: ByUnit, u: ByUnit, v: ByUnit) -> PyTree:
-    """Plain and numbered: for the weights' units, and for each factor's target and source."""
-    step = Step(x, jnp.sum, net)
-    (_, scores), to_weights = jax.vjp(lambda w: step.advance(w, state.ravel()), as_floats(net))
-    factors = units.factors(net, state.ravel(), x)
+def _layers(parts: Layer, found: list[PyTree], numbers: np.ndarray) -> list[Layer]:
+    """The arrays of the state in layers, the widest first.
 
-    def by_factor(u: ByUnit, v: ByUnit) -> list[Array]:
+    Two of one size are in one layer if a weight has a unit in both, or if each unit of one reads
+    only its own place in the other. `found` has each array's labels of the weights and the state.
+    """
+
+    def are_tied(a: int, b: int) -> ArrayLike:
+        read = found[a][1][parts[b]]
+        is_diagonal = (read >= 0).any() and ((read == NONE) | (read == numbers[parts[b]])).all()
+        return widths[a] == widths[b] and (is_diagonal or (has_unit[a] & has_unit[b]).any())
+
+    has_unit = [np.concatenate(jax.tree.leaves(labels), axis=None) >= 0 for labels, _ in found]
+    widths, places = [part.stop - part.start for part in parts], range(len(parts))
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    ties = np.array([[are_tied(a, b) for b in places] for a in places])
+    count, owners = connected_components(ties)
+    layers = [[parts[place] for place in places if owners[place] == n] for n in range(count)]
+    return sorted(layers, key=lambda layer: layer[0].start - layer[0].stop)
+
+
+def _home(found: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """From some weights' labels in each layer: their unit in the first that has one, and which."""
+    labels = np.stack(found)
+    home = np.where((labels >= 0).any(axis=0), (labels >= 0).argmax(axis=0), NONE)
+    unit = np.take_along_axis(labels, home[None], axis=0)[0]
+    return np.where(home >= 0, unit, labels.min(axis=0)), home
+
+
+def _gradients(units: Units, net: Net, x: Array, state: State, *vectors: State) -> PyTree:
+    """Plain and numbered: in the weights, in the state, and in each factor by target and source."""
+    step, (u, numbered_u, v, numbered_v) = Step(x, jnp.sum, net), vectors
+    (_, scores), pull_back = jax.vjp(step.advance, as_floats(net), state)
+    factors = units.factors(net, state, x)
+
+    def by_factor(u: State, v: State) -> list[Array]:
         def product(factors: list[Array]) -> Array:
             return (units.pull_back(factors, [False] * len(factors), u, 0 * scores) * v).sum()
 
-        slopes = jax.grad(product, allow_int=True)(factors)
-        return [jnp.zeros(a.shape) if a.dtype == jax.dtypes.float0 else a for a in slopes]
+        found = jax.grad(product, allow_int=True)(factors)
+        return [jnp.zeros(a.shape) if a.dtype == jax.dtypes.float0 else a for a in found]
 
-    plain, numbered = (to_weights((a.ravel(), 0 * scores))[0] for a in (u, _numbered(u)))
-    both = (numbered, by_factor(_numbered(u), v), by_factor(u, _numbered(v)))
-    return (plain, by_factor(u, v), by_factor(u, v)), both
+    plain = (*pull_back((u, 0 * scores)), by_factor(u, v), by_factor(u, v))
+    ends = by_factor(numbered_u, v), by_factor(u, numbered_v)
+    return plain, (*pull_back((numbered_u, 0 * scores)), *ends)
 
 
-def _remainder(units: Units, net: Net, x: Array, state: ByUnit, u: ByUnit, _: ByUnit) -> PyTree:
+def _remainder(units: Units, net: Net, x: Array, state: State, *vectors: State) -> PyTree:
     """Plain and numbered: what reaches each unit backwards, once the links are cut."""
-    factors, residuals = (
-        units.factors(net, state.ravel(), x),
-        0 * _advance(net, state.ravel(), x)[1],
-    )
-    return [units.pull_back(factors, units.between, a, residuals) for a in (u, _numbered(u))]
+    factors, residuals = units.factors(net, state, x), 0 * _advance(net, state, x)[1]
+    return [units.pull_back(factors, units.between, u, residuals) for u in vectors[:2]]
 
 
-def _numbered(values: ByUnit) -> ByUnit:
-    return values * jnp.arange(1, 1 + values.shape[1])[None]
-
-
-def _labels(slopes: Callable[..., PyTree], probe: Callable[[], PyTree]) -> PyTree:
-    """For each value, the unit whose number is the ratio in every probe; or NONE, or SEVERAL."""
+def _labeller(gradients: PyTree, probe: PyTree, like: Layer) -> Callable[[Layer], PyTree]:
+    """For a layer and each value: the unit whose number is the ratio in every probe, or why not."""
 
     def moments(plain: Array, numbered: Array) -> np.ndarray:
         a, b = (np.nan_to_num(np.asarray(g, complex)) for g in (plain, numbered))
@@ -158,6 +211,9 @@ def _labels(slopes: Callable[..., PyTree], probe: Callable[[], PyTree]) -> PyTre
         unit = np.round(ab / np.where(aa > 0, aa, 1)).astype(int) - 1
         return np.where(ab**2 >= (1 - 1e-9) * aa * bb, unit, SEVERAL)
 
-    compiled = jax.jit(slopes).lower(*probe()).compile()  # runs at once, even while tracing
-    found = (jax.tree.map(moments, *compiled(*probe())) for _ in range(PROBES))
-    return jax.tree.map(label, functools.reduce(functools.partial(jax.tree.map, np.add), found))
+    def labels(layer: Layer) -> PyTree:
+        found = (jax.tree.map(moments, *compiled(*probe(layer))) for _ in range(PROBES))
+        return jax.tree.map(label, functools.reduce(functools.partial(jax.tree.map, np.add), found))
+
+    compiled = jax.jit(gradients).lower(*probe(like)).compile()  # runs at once, even while tracing
+    return labels
