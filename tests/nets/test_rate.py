@@ -32,10 +32,9 @@ def test_a_step_with_every_option_equals_numpy(tmp_path):
         outputs.append(w.readout @ h + 1)
     np.testing.assert_allclose(net.predict(X[0]).scores, outputs, atol=1e-5)
     tj.io.save(tmp_path / "net.npz", net)
-    with pytest.raises(tj.InputError, match="a function of your own"):
-        tj.io.load(tmp_path / "net.npz")
-    like = tj.nets.RateNet.random(key(1), inputs=2, hidden=4, outputs=2, **options | {"tau": 1.0})
-    loaded = tj.io.load(tmp_path / "net.npz", cell=like).net
+    with pytest.raises(tj.InputError, match="is the function sin"):
+        tj.io.load(tmp_path / "net.npz", cell=jnp.cos)
+    loaded = tj.io.load(tmp_path / "net.npz", cell=jnp.sin).net
     np.testing.assert_allclose(loaded.predict(X[0]).scores, outputs, atol=1e-5)
 
 
@@ -60,24 +59,25 @@ def test_noise_on_the_state_has_its_deviation_and_is_the_same_for_every_rule():
 
 
 def test_force_with_feedback_follows_the_papers_recursion():
-    y = np.sin(np.arange(30) / 3)
+    y = np.sin(2 * np.pi * np.arange(30) / 10)
     task, rule = tj.tasks.sequences(None, [y], real=True), Force(hidden=6, output_feedback=1.0)
     first = jax.device_get(tj.train(key(), task, rule, budget=tj.Budget(iterations=0)).net)
-    h, weights, inverse = np.zeros(6), np.zeros(7), np.eye(7)
+    h, weights, inverse, states = np.zeros(6), np.zeros(7), np.eye(7), []
     for target in y:
         fed = first.feedback[:, 0] * (weights @ np.r_[h, 1])
         h += (np.tanh(first.recurrent @ h + first.bias + fed) - h) / 10
+        states.append(h.copy())
         gain = inverse @ np.r_[h, 1] / (1 + np.r_[h, 1] @ inverse @ np.r_[h, 1])
         weights -= (weights @ np.r_[h, 1] - target) * gain
         inverse -= np.outer(gain, np.r_[h, 1] @ inverse)
     net = tj.train(key(), task, rule).net
     np.testing.assert_allclose(np.r_[net.readout[0], net.offset], weights, atol=1e-4)
-    np.testing.assert_allclose(net.start, h, atol=1e-4)
+    np.testing.assert_allclose(net.start, states[19], atol=1e-4)  # after two periods
 
 
 @pytest.mark.slow
 def test_force_makes_a_net_that_goes_on_with_a_sine():
-    y = np.sin(2 * np.pi * np.arange(3000) / 150)
+    y = np.sin(2 * np.pi * np.arange(3040) / 150)
     task = tj.tasks.sequences(None, [y], real=True)
     net = tj.train_seeds(task, Force(output_feedback=1.0), seeds=3).best.net
     assert abs(net.predict(np.zeros((600, 0))).scores[:, 0] - y[:600]).max() < 0.1
@@ -125,6 +125,12 @@ def test_an_nnx_cell_runs_as_in_flax_and_is_trained_and_saved(name, tmp_path):
     features = nnx.RNN(cell, rngs=nnx.Rngs(0))(jnp.float32(X))
     wanted = features @ net.params["readout"]["kernel"]
     np.testing.assert_allclose(net.predict(X).scores, wanted, atol=1e-5)
+    for _, weights in nnx.to_flat_state(nnx.state(cell, nnx.Param)):
+        weights[...] = 0 * weights[...]
+    cell.plain = jnp.ones(3)
+    assert not vector(
+        tj.train(key(), TASK, Bptt(cell=cell, rate=0.0), budget=FEW).net.params["cell"]
+    ).any()
     runs = tj.train_seeds(TASK, Snap(cell=kind, hidden=3), seeds=2, budget=FEW, history=6)
     assert (runs.results.error < runs.results.history.error[:, 0]).all()
     assert max(np.ptp(w, axis=0).max() for w in runs.results.net.params["cell"].values()) > 0.3

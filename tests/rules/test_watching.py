@@ -148,3 +148,12 @@ def test_a_sweep_keeps_curves_and_takes_a_validation_task(tmp_path):
     ax = Figure().subplots()
     tj.plots.curves(ax, table)
     assert ax.get_ylabel() == "validation cross-entropy"
+
+
+def test_a_checkpoint_with_points_inside_its_stream_goes_on_under_a_larger_budget(tmp_path):
+    how = {"seeds": 1, "history": 4, "checkpoint": tmp_path / "runs.npz"}
+    for passes in (1, 2):
+        runs = tj.train_seeds(
+            stream(30), Force(hidden=2), budget=tj.Budget(iterations=passes), **how
+        )
+    np.testing.assert_allclose(runs.best.history.iteration, [0, 2 / 3, 4 / 3, 2], atol=1e-6)

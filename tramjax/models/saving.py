@@ -32,7 +32,6 @@ from tramjax.traces.trace import Drawn
 MAX_NET_BYTES = 2**30
 _ENCODING = "columns/"
 """The start of the names of an encoding's arrays."""
-CODE = "<function>"
 
 
 class CodeError(InputError):
@@ -91,7 +90,7 @@ def load(path: PathLike, cell: Any = None) -> Model:
 
     A file holds no code. So a net around a Flax `cell` needs that cell again, and a net of your
     own class needs that class to be defined. `cell` may also name either, as `module:Name`. For
-    a net that holds a function of your own, `cell` is another net of the same form.
+    a net that holds a function of your own, `cell` is that function.
     """
     meta, arrays = _read_npz(path)
     try:
@@ -122,7 +121,7 @@ load_trace = load
 
 def _packed(net: Net) -> tuple[Meta, dict[str, PyTree]]:
     """The net's static fields, and the others."""
-    settings = {name: CODE if callable(v) else v for name, v in net.settings().items()}
+    settings = {name: _reminder(v) if callable(v) else v for name, v in net.settings().items()}
     for name, value in settings.items():
         if not all(isinstance(v, str | int | float) for v in jax.tree.leaves(value)):
             raise InputError(f"the static field {name!r} can't be saved: use numbers and text")
@@ -141,7 +140,15 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
     settings["head"] = Head(**with_tuples(meta["head"]))
     if kind is CellNet:
         return _around(cell, settings, meta, arrays)
-    if meta["trees"] is None or CODE in settings.values():
+    for name in [name for name, value in settings.items() if str(value).startswith("<function ")]:
+        function, cell = (getattr(cell, name), cell) if isinstance(cell, kind) else (cell, None)
+        if _reminder(function) != settings[name]:
+            raise CodeError(
+                f"this net's {name} is the {settings[name][1:-1]}, and a file holds no code: pass "
+                "that function again, as load(path, cell=function)"
+            )
+        settings[name] = function
+    if meta["trees"] is None or isinstance(cell, kind):
         return _like(kind, settings, meta, arrays, cell)
     if cell is not None and not is_net_class(cell):
         raise CodeError(f"this is a net of the kind {kind.kind!r}, which takes no cell")
@@ -168,15 +175,18 @@ def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array])
 def _like(
     kind: type[Net], settings: Meta, meta: Meta, arrays: dict[str, jax.Array], like: Any
 ) -> Net:
-    """A net whose fields hold code. Another net of its class says how its weights are nested."""
+    """A net whose fields hold any pytrees. Another of its class says how they are nested."""
     fix = f"pass another {kind.__name__} of its form, as load(path, cell=net)"
     if not isinstance(like, kind):
-        if CODE in settings.values():
-            raise CodeError(f"this net has a function of your own, and a file holds no code: {fix}")
         sizes = Sizes(*meta["sizes"])._asdict() | {"head": settings["head"]}
         like = jax.eval_shape(lambda key: kind.random(key, **sizes), jax.random.key(0))
-    like = altered(like, {name: value for name, value in settings.items() if value != CODE})
-    return _filled(like, arrays, f"the file has other arrays than such a net: {fix}")
+    return _filled(
+        altered(like, settings), arrays, f"the file has other arrays than such a net: {fix}"
+    )
+
+
+def _reminder(function: object) -> str:
+    return f"<function {getattr(function, '__name__', type(function).__name__)}>"
 
 
 def _filled(blank: Net, arrays: dict[str, jax.Array], refusal: str) -> Net:

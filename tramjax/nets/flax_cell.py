@@ -127,7 +127,7 @@ def as_cell(cell: Any, hidden: int | None = None) -> Any:
     from flax.linen import RNNCellBase  # slow to import, and most rules have no need of it
 
     if is_nnx(cell):
-        return NnxCell(cell, hidden if isinstance(cell, type) else None)
+        return NnxCell.of(cell, hidden)
     if not isinstance(cell, RNNCellBase | NnxCell):
         raise InputError(
             f"cell must be a Flax RNN cell, such as nn.GRUCell(16), not {str(cell)[:60]}"

@@ -23,9 +23,16 @@ class NnxCell:
     features: int | None
     num_feature_axes = 1
 
+    @classmethod
+    def of(cls, cell: Any, hidden: int | None) -> "NnxCell":
+        """A cell is copied, since compiled code would not see a later change to its weights."""
+        from flax import nnx
+
+        return cls(cell, hidden) if isinstance(cell, type) else cls(nnx.clone(cell), None)
+
     @property
     def __name__(self) -> str:
-        return getattr(self.source, "__name__", type(self.source).__name__)
+        return "nnx." + getattr(self.source, "__name__", type(self.source).__name__)
 
     def initialize_carry(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> PyTree:
         from flax import nnx
@@ -60,7 +67,8 @@ class NnxCell:
                 raise errors.InvalidRngError("the cell draws random numbers")
             if isinstance(like, nnx.RngKey):
                 values[_name(path)] = jax.random.fold_in(rngs["params"], number)
-            flat.append((path, like.replace(values.get(_name(path), jax.numpy.uint32(0)))))
+            value = values.get(_name(path), jax.numpy.uint32(0))  # or a stream's count
+            flat.append((path, like.replace(value) if isinstance(like, nnx.Variable) else value))
         cell = nnx.merge(graph, nnx.from_flat_state(flat), copy=True)
         cell.set_attributes(deterministic=not is_training, raise_if_not_found=False)
         return cell(carry, x)

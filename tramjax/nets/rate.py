@@ -59,7 +59,7 @@ class RateNet(Net):
         check_settings(self, {"state_noise": (0, math.inf)})
         if np.shape(self.tau) not in ((), (self.hidden,)) or not np.min(self.tau) >= 1:
             raise InputError(
-                f"tau must be at least 1: one number, or {self.hidden} for the neurons"
+                f"tau must be 1 or more, for all or for each of the {self.hidden} neurons"
             )
 
     @classmethod

@@ -1,7 +1,7 @@
 """Pictures of the tables that compare rules."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -61,9 +61,10 @@ def curves(
     ax.set(xlabel=against.replace("_", " "), ylabel=literal(_measure_in_words(checks, measure)))
     ax.spines[["top", "right"]].set_visible(False)
     if log in ("x", "both"):  # under a decade, the labels of the minor ticks would run together
-        ax.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
-    columns = 1 + len(ax.lines) // 5
-    ax.legend(frameon=False, fontsize="x-small", ncols=columns, handlelength=1.2, columnspacing=1)
+        ax.xaxis.set_minor_locator(LogLocator(subs=(3,)))
+    ax.yaxis.label.set_fontsize("small")
+    form: dict[str, Any] = {"fontsize": "x-small", "handlelength": 1.2, "columnspacing": 1}
+    ax.legend(frameon=False, ncols=1 + (len(ax.lines) > 4), **form).set_in_layout(False)
 
 
 def _measure_in_words(checks: pd.DataFrame, measure: str) -> str:

@@ -69,7 +69,8 @@ class NetRule(Rule[Examples]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "tau", as_static(self.tau))
         if self.cell is not None and not is_net_class(self.cell):
-            as_cell(self.cell, self.hidden)
+            cell = as_cell(self.cell, self.hidden)
+            object.__setattr__(self, "cell", self.cell if isinstance(self.cell, type) else cell)
         check_settings(self, self.ranges)
         self._refuse(self.unused(None))
 

@@ -129,9 +129,10 @@ def train_seeds(
     budget, settings = full_budget(budget, rule, sizes), rule.settings(sizes)
     if init is not None:
         settings = {k: v for k, v in settings.items() if k not in SCALES} | {"init": "given"}
+    plan = Plan.of(history, record, rule, sizes, budget)
     job = _Job(
         source=task if callable(task) else None,
-        plan=Plan.of(history, record, rule, sizes, budget),
+        plan=dataclasses.replace(plan, points=_saved_points(checkpoint) or plan.points),
         execution=execution or rule.execution(sizes),
         devices=tuple(jax.local_devices()[:seeds]),
     )
@@ -358,9 +359,18 @@ def restored(path: PathLike, fingerprint: str, fresh: Result) -> Result:
     )
 
 
+def _saved_points(path: PathLike | None) -> int | None:
+    """A run that goes on keeps its history's points in each iteration, whatever its new budget."""
+    # `restored` says what is wrong with a file.
+    with contextlib.suppress(Exception), Path(path or "").open("rb") as file:
+        return int(np.load(file, allow_pickle=False)["points"])
+    return None
+
+
 def store(path: PathLike, fingerprint: str, runs: Result) -> None:
+    points = 1 if runs.history is None else runs.history.plan.points
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, *jax.tree.leaves(runs), fingerprint=fingerprint)
+        np.savez(file, *jax.tree.leaves(runs), fingerprint=fingerprint, points=points)
 
 
 def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: object) -> str:

@@ -24,7 +24,7 @@ from tramjax.errors import InputError
 from tramjax.execution import Execution
 from tramjax.nets.base import Net
 from tramjax.nets.rate import RateNet
-from tramjax.records import Record, static, take
+from tramjax.records import Record, select, static, take
 from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
 from tramjax.rules.defaults import ONLINE, stream_passes
 from tramjax.rules.first_net import NetRule
@@ -35,6 +35,7 @@ from tramjax.tasks.base import Examples, Task
 
 BLOCK = 256
 """With no online updates, the steps are taken in this many at a time."""
+PHASE_STEPS = 100
 GENERATOR = {"hidden": 500, "tau": 10.0, "recurrent_scale": 1.5, "ridge": 1.0, "skip": False}
 """The defaults with output feedback: the paper's chaotic net, with half of its neurons."""
 
@@ -52,7 +53,8 @@ class Force(NetRule):
     """FORCE: recursive least squares on the readout of a random net, or an echo state net.
 
     Unless the outputs are fed back, `every` sets when the weights move, and not where they end. If
-    they are, the trained net starts from the state in which its training ended.
+    they are, the trained net starts from a state late in its training, where the targets were in
+    the same phase as at their beginning.
     """
 
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
@@ -119,7 +121,7 @@ class Force(NetRule):
         net, cost, place = cast(Any, state.net), Cost(), state.place
 
         def learn(learnt: PyTree, states: PyTree, window: Window) -> PyTree:
-            fit, updates, _ = learnt
+            fit, updates, start = learnt
             now = net.with_readout(fit[0][:, :-1], fit[0][:, -1])
 
             def read(state: PyTree, inputs: Array) -> tuple[PyTree, Array]:
@@ -135,17 +137,21 @@ class Force(NetRule):
             else:
                 root = jnp.linalg.qr(jnp.vstack([fit[1], rows]), mode="r")[: len(fit[1])]
                 fit, updates = (fit[0], root), jnp.int32(1)
-            return (fit, updates, take(states, 0)), states
+            if _feeds_back(net):
+                start = select(window.times[-1] + 1 == in_phase, take(states, 0), start)
+            return (fit, updates, start), states
 
         learnt = (state.weights, state.root), jnp.int32(0), net.first_state()
         for episodes in episodes_of(net, task, 1, 1, key if net.is_noisy else None):
-            # A generator's last state is kept, so no padding may move it.
-            where = episodes.start(net.first_state()), place, self.carry_over or _feeds_back(net)
+            if _feeds_back(net):
+                in_phase = _return_time(episodes.targets[0], self.every)
+                in_phase += place.time if place else 0
+            where = episodes.start(net.first_state()), place, self.carry_over
             learnt, place = over_windows(episodes, self.every or BLOCK, learn, learnt, *where)
             passes = 3.0 * episodes.lengths  # the net, P r, and the change of P
             cost += cost_of(net, episodes.mask, passes, episodes.lengths)
-        fit, updates, last = learnt
-        net = net.replace(start=last) if _feeds_back(net) else net
+        fit, updates, start = learnt
+        net = net.replace(start=start) if _feeds_back(net) else net
         weights, root = fit
         if not self.every:
             weights = solve_triangular(root[:, : len(root)], root[:, len(root) :]).T
@@ -170,6 +176,20 @@ class Force(NetRule):
 
 def _feeds_back(net: Net) -> bool:
     return isinstance(net, RateNet) and net.feedback is not None
+
+
+def _return_time(targets: Array, every: int) -> Array:
+    """The step in the later half, at a window's end, from which the targets go on as they began."""
+    steps, length = len(targets), min(PHASE_STEPS, len(targets) // 4)
+    times = jnp.arange(steps - length + 1)
+
+    def add(k: Array, distances: Array) -> Array:
+        later = lax.dynamic_slice_in_dim(targets, k, len(times))
+        return distances + ((later - targets[k][None]) ** 2).sum(axis=1)
+
+    # Of equally good steps the latest wins, since its net is the nearest to the last.
+    distances = lax.fori_loop(0, length, add, 1e-4 * targets.var() * (1 - times / steps))
+    return jnp.where((2 * times >= steps) & (times % every == 0), distances, jnp.inf).argmin()
 
 
 def _recursion(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
