@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 import tramjax as tj
 from tests.helpers import assert_same, key, keys
 from tests.rules.cells import Batched, Dropping, TwoSpeeds
-from tramjax.analysis.comparison import _made
+from tramjax.analysis.comparison import rule_of
 from tramjax.rules.registry import RULES
 from tramjax.sweeps.grids import fingerprint
 
@@ -172,7 +172,7 @@ def test_settings_for_settling_are_refused_on_sequences(rule):
 
 def test_hidden_sizes_a_class_of_cell_and_leaves_a_cell_alone():
     rules = {"bptt": {"cell": "flax.linen:SimpleCell"}, "own": tj.rules.Bptt(cell=TwoSpeeds())}
-    made = [_made(label, spec, 5).cell.features for label, spec in rules.items()]
+    made = [rule_of(label, spec, 5).cell.features for label, spec in rules.items()]
     assert made == [5, 4]
 
 
