@@ -81,8 +81,10 @@ def plot(table: pd.DataFrame) -> Figure:
         left.axhline(floor, color="grey", linewidth=0.8, linestyle=":")
     left.set(ylabel="validation cross-entropy", ylim=(0.44, 0.75))
     cosines = table[table.pair.notna()]
-    tj.plots.alignment(right, cosines, "cosine_recurrent", to=cosines.rule.iloc[0])
-    right.set(ylabel="cosine with RTRL, in the recurrent weights", ylim=(0, 1.2))
+    trainer = cosines.rule.iloc[0]  # its own line gives the others their colours of the left panel
+    itself = cosines[cosines.pair == cosines.pair.iloc[0]].assign(other=trainer, cosine_recurrent=1)
+    tj.plots.alignment(right, pd.concat([itself, cosines]), "cosine_recurrent", to=trainer)
+    right.set(ylabel="cosine with RTRL, in the recurrent weights", ylim=(0, 1.05))
     return figure
 
 

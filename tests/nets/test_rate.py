@@ -116,7 +116,7 @@ def test_a_net_may_hold_any_pytree_and_be_saved(tmp_path):
     assert_same(tj.io.load(tmp_path / "net.npz").net, result.net)
 
 
-@pytest.mark.parametrize("name", ["GRUCell", "LSTMCell"])
+@pytest.mark.parametrize("name", ["GRUCell", pytest.param("LSTMCell", marks=pytest.mark.slow)])
 def test_an_nnx_cell_runs_as_in_flax_and_is_trained_and_saved(name, tmp_path):
     nnx = pytest.importorskip("flax.nnx", exc_type=Exception)
     kind = getattr(nnx, name)

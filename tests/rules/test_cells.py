@@ -29,7 +29,7 @@ TASKS = {
 }
 CELLS = {"own": None, "dict": TwoSpeeds(), "lstm": nn.LSTMCell(3)}
 ON_ANY_CELL = {"bptt", "truncated-bptt", "rtrl", "rbp", "neumann", "jacobian-free"}
-ON_ANY_CELL |= {"uoro", "snap", "rflo", "force"}
+ON_ANY_CELL |= {"uoro", "snap", "rflo", "e-prop", "force"}
 
 
 def first_net(task, **settings):

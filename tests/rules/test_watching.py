@@ -58,6 +58,7 @@ def test_recorded_arrays_follow_the_checks_under_vmap_and_through_thinning():
             run(key(), 1, record=lambda net: net.bias, **how)
 
 
+@pytest.mark.slow
 def test_a_recorded_stream_takes_no_memory_for_its_steps_states():
     def memory(steps):
         def run(task):
@@ -126,6 +127,7 @@ def test_passive_rules_see_the_trainers_net():
     assert [line.get_label() for line in ax.lines] == ["snap", "bptt"]
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_curves_and_takes_a_validation_task(tmp_path):
     cells = tj.sweeps.grid(
         tasks=[{"name": "add", "length": 40}],

@@ -130,7 +130,7 @@ def as_cell(cell: Any, hidden: int | None = None) -> Any:
         return NnxCell.of(cell, hidden)
     if not isinstance(cell, RNNCellBase | NnxCell):
         raise InputError(
-            f"cell must be a Flax RNN cell, such as nn.GRUCell(16), not {str(cell)[:60]}"
+            f"cell must be a Flax RNNCellBase, such as nn.GRUCell(16), not {str(cell)[:60]}"
         )
     try:
         hash(cell)

@@ -126,6 +126,11 @@ class KfRtrl(OnlineRule):
     is_random: ClassVar[bool] = True
     tuned_as: ClassVar[str] = "uoro"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cell is not None and RateNet not in getattr(self.cell, "__mro__", ()):
+            raise InputError("KfRtrl needs a RateNet, so it can't take a cell of another kind")
+
     def first_trace(self, net: Net, state: State) -> tuple[Array, Array]:
         if not isinstance(net, RateNet) or state.size != net.hidden or net.feedback is not None:
             raise InputError("KfRtrl needs a RateNet that feeds no output back: use uoro")
