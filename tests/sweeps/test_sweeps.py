@@ -137,8 +137,8 @@ def test_a_file_with_a_users_rule_a_language_and_a_trace(cli):
         'tasks = [{name = "sequence", language = "tomita1"}, {name = "trace", shape = "circle"}]'
     )
     status, out, err = cli("sweep study/grid.toml --json")
-    assert status == 1 and "can't learn traces" in err
-    assert [cell["failed"] for cell in json.loads(out)] == [False, True, True, False]
+    assert status == 1 and "Fit can't learn sequences" in err
+    assert [cell["failed"] for cell in json.loads(out)] == [False, True, False, False]
     table = pd.read_csv("study/grid.sweep/results.csv")
     assert table.exact[0] and table.rule[0] == "'=mine" and "starts pass" in table.reason[7]
 
