@@ -125,7 +125,8 @@ def test_a_net_with_no_encoding_takes_bits_unless_it_is_given_a_range():
 
 
 def test_smooth_neurons_are_refused():
-    net = examples.sequence(BITS, SEVERAL)[0].replace(activation="tanh")
+    signs = examples.sequence(BITS, SEVERAL)[0]
+    net = tj.nets.RateNet.random(jax.random.key(0), **signs.sizes._asdict(), head=signs.head)
     with pytest.raises(tj.InputError, match="only nets of sign neurons"):
         tj.export.convert(net)
     with pytest.raises(tj.InputError, match="NaN"):

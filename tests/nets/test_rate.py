@@ -39,6 +39,7 @@ def test_a_step_with_every_option_equals_numpy(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [Bptt, Snap])
+@pytest.mark.slow
 def test_dales_law_and_a_mask_hold_through_training(kind):
     mask = ~np.eye(5, dtype=bool)
     rule = kind(hidden=5, excitatory=0.8, mask=mask, activation="softplus", rate=0.2)
@@ -116,7 +117,8 @@ def test_a_net_may_hold_any_pytree_and_be_saved(tmp_path):
     assert_same(tj.io.load(tmp_path / "net.npz").net, result.net)
 
 
-@pytest.mark.parametrize("name", ["GRUCell", pytest.param("LSTMCell", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["GRUCell", "LSTMCell"])
+@pytest.mark.slow
 def test_an_nnx_cell_runs_as_in_flax_and_is_trained_and_saved(name, tmp_path):
     nnx = pytest.importorskip("flax.nnx", exc_type=Exception)
     kind = getattr(nnx, name)

@@ -70,6 +70,7 @@ def test_no_default_changes_with_the_length(name):
         assert 1 <= below / above < 1.02
 
 
+@pytest.mark.slow
 def test_the_summary_says_what_differs():
     rules = {"bptt": {}, "fast": {"rule": "bptt", "rate": 0.5, "noise": 0.1}, "chir": {}}
     table = tj.compare(tj.tasks.parity(2), rules, seeds=1, budget=ONE)
@@ -111,6 +112,7 @@ def test_the_test_set_scores_the_best_net_and_the_last():
         tj.compare(task, [Forgetting()], test=validation, **how)
 
 
+@pytest.mark.slow
 def test_each_seed_of_a_fresh_task_is_scored_on_a_draw_of_its_own():
     task = tj.tasks.add(length=30)
     net = first_net(Bptt(hidden=2), task)
@@ -143,6 +145,7 @@ class ReadoutOnly(Bptt):
         return found.replace(weights=found.weights.map_weights(jnp.zeros_like).replace(**kept))
 
 
+@pytest.mark.slow
 def test_agreement_is_of_the_weights_before_the_readout():
     net = first_net(Bptt(hidden=3), REAL)
     rules = {"readout": ReadoutOnly()}
@@ -190,6 +193,7 @@ class Sparse(tj.nets.Net):
 
 
 @pytest.mark.parametrize("name", ["bptt", "rtrl", "truncated-bptt", "uoro", "snap", "rflo", "rbp"])
+@pytest.mark.slow
 def test_fixed_fields_booleans_and_integers_are_not_trained(name, tmp_path):
     task = tj.tasks.parity(2) if name == "rbp" else REAL
     net = first_net(Bptt(cell=Sparse, hidden=3), task)
@@ -201,6 +205,7 @@ def test_fixed_fields_booleans_and_integers_are_not_trained(name, tmp_path):
     assert_same(tj.io.load(tmp_path / "net.npz").net, last)
 
 
+@pytest.mark.slow
 def test_restarts_keep_the_fixed_arrays_of_a_starting_net():
     net = first_net(Bptt(cell=Sparse, hidden=3), REAL).replace(gain=jnp.full(3, 0.2))
     for rule in (Bptt(rate=0.0, restart_after=1), tj.rules.Restarts(rule=Bptt(rate=0.0), after=1)):
@@ -295,6 +300,7 @@ def test_a_task_of_the_catalogue_is_trained_saved_and_compared(cli, tmp_path, na
     assert status == 0 and "the given net" in json.loads(out)["rtrl"]["net"]
 
 
+@pytest.mark.slow
 def test_a_sweep_on_add_shows_its_loss(cli, tmp_path):
     grid = 'seeds = 1\nbudget.iterations = 1\n[[tasks]]\nname = "add"\nlength = 30\n'
     (tmp_path / "grid.toml").write_text(grid + '[[rules]]\nname = "force"\nhidden = 2\n')

@@ -22,6 +22,7 @@ ON_PATTERNS = [name for name, rule in RULES.items() if "patterns" in rule.takes]
 
 
 @pytest.mark.parametrize("name", ON_PATTERNS)
+@pytest.mark.slow
 def test_a_rule_learns_saves_and_predicts(name, tmp_path):
     task = OR if name == "jacobian-free" else XOR
     rule = tj.rules.make_rule(name, hidden=2)

@@ -17,6 +17,7 @@ ONE = tj.tasks.sequences(X[1:], Y[1:], real=True)
 
 
 @pytest.mark.parametrize("sizes", [(4, 3), (3, 3, 3)])
+@pytest.mark.slow
 def test_a_stack_gets_the_layer_local_gradient_and_its_top_layer_the_exact_one(sizes):
     net = net_for(Snap(cell=Stack(sizes)), ONE)
     found, true = (slope(rule, net, ONE).params for rule in (Snap(), Bptt()))

@@ -26,6 +26,7 @@ def probe(net):
     [Uoro(hidden=3, every=7, decay=0.1), TruncatedBptt(hidden=3, every=2), Force(hidden=3)],
     ids=["uoro", "truncated", "force"],
 )
+@pytest.mark.slow
 def test_a_history_has_its_points_inside_one_stream_and_changes_nothing(rule):
     task = stream(100)
     plain = tj.train(key(), task, rule, budget=ONE_PASS)
@@ -74,6 +75,7 @@ def test_a_recorded_stream_takes_no_memory_for_its_steps_states():
     [Rtrl(hidden=3, every=5), TruncatedBptt(hidden=3, every=5, depth=8), Force(hidden=3, every=5)],
     ids=["rtrl", "truncated", "force"],
 )
+@pytest.mark.slow
 def test_chunks_that_carry_over_are_one_stream(rule):
     chunk = stream(20)
     whole = tj.tasks.sequences(
@@ -112,6 +114,7 @@ def test_a_rules_memory_outlives_its_sequences():
     np.testing.assert_allclose(memory, [3 * x.sum() / 2], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_passive_rules_see_the_trainers_net():
     task, trainer = stream(12), Snap(hidden=3, every=0, rate=0.1)
     rules = {"snap": trainer, "rtrl": {}, "bptt": {}}
@@ -152,6 +155,7 @@ def test_a_sweep_keeps_curves_and_takes_a_validation_task(tmp_path):
     assert ax.get_ylabel() == "validation cross-entropy"
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_points_inside_its_stream_goes_on_under_a_larger_budget(tmp_path):
     how = {"seeds": 1, "history": 4, "checkpoint": tmp_path / "runs.npz"}
     for passes in (1, 2):
