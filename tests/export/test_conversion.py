@@ -130,7 +130,7 @@ def test_smooth_neurons_are_refused():
     with pytest.raises(tj.InputError, match="only nets of sign neurons"):
         tj.export.convert(net)
     with pytest.raises(tj.InputError, match="NaN"):
-        tj.export.convert(net.replace(activation="sign", bias=net.bias * jnp.nan))
+        tj.export.convert(signs.replace(bias=signs.bias * jnp.nan))
 
 
 def test_a_solvers_limit_is_not_taken_for_a_proof_that_more_bits_are_needed(monkeypatch):
