@@ -81,9 +81,8 @@ def compare(
             if progress is not None:
                 progress(label, (index + share) / len(made))
 
-        limits: Budget | None = equal_budget(sizes, budget)
-        if is_open and sizes.family == "streams" and "procedure" in rule.settings(sizes):
-            limits = budget  # TRAM's rates fall on a schedule there, of ten long iterations
+        keeps_own = is_open and rule.has_schedule(sizes)
+        limits = budget if keeps_own else equal_budget(sizes, budget)
         how: PyTree = {"validation": validation, "init": init, "progress": show}
         how |= {"history": history, "record": record}
         try:
@@ -94,7 +93,7 @@ def compare(
             break
         table = tabulate(runs).assign(net=nets[label])
         table = table.assign(**held_out_columns(runs, task, validation, test))
-        if limits is budget:
+        if keeps_own:
             table["settings"] += f" iterations={runs.budget.iterations}"
         table.insert(0, "rule", label)
         tables.append(table)

@@ -37,8 +37,7 @@ def _scores(
     def one(run: PyTree) -> tuple[Array, Array]:
         seed, (best, last) = run
         own, key = task_of(jax.random.key(seed), task), stream_of(jax.random.key(seed), "test")
-        parts = own.parts if isinstance(own, Examples) else ()
-        steps = sum(part.episodes(1, 1).lengths.sum() for part in parts) if parts else np.nan
+        steps = own.total_steps if isinstance(own, Examples) else np.nan
         fresh = (t.training_set(key, best) for t in (validation, own) if t and t.is_fresh)
         if (examples := test or next(fresh, None)) is None:
             return jnp.full((len(SCORES), 2), np.nan), jnp.float32(steps)

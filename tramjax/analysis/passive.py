@@ -68,7 +68,7 @@ def alignment(
     kept: Any = runs.results.history
     sums, counts = (np.diff(kept.recorded[name], axis=1) for name in ("cosines", "updates"))
     means = sums / np.where(counts > 0, counts, np.nan)
-    steps, labels = sum(int(part.episodes(1, 1).lengths.sum()) for part in task.parts), list(made)
+    steps, labels = int(task.total_steps), list(made)
     rows = [
         {"run": run, "seed": seed + run, "steps": steps * float(kept.iteration[run, row + 1])}
         | {"rule": labels[a], "other": labels[b], "pair": f"{labels[a]} and {labels[b]}"}

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -117,6 +119,19 @@ def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame
     rows = [dict(zip(by, name, strict=True)) | summary_of(runs) for name, runs in groups]
     if "settings" not in table:
         return pd.DataFrame(rows)
-    each = [dict.fromkeys(row["settings"].replace(";", "").split()) for row in rows]
-    differing = [[pair for pair in own if not all(pair in its for its in each)] for own in each]
-    return pd.DataFrame(rows).assign(differs=[" ".join(pairs) for pairs in differing])
+    return pd.DataFrame(rows).assign(differs=differing(rows))
+
+
+def owners_of(summaries: Collection[Mapping[str, Any]]) -> dict[str, list[int]]:
+    """For each setting, as `name=value`, the numbers of the summaries that have it."""
+    owners = defaultdict(list)
+    for number, summary in enumerate(summaries):
+        for pair in dict.fromkeys(summary["settings"].replace(";", "").split()):
+            owners[pair].append(number)
+    return owners
+
+
+def differing(summaries: Collection[Mapping[str, Any]]) -> list[str]:
+    """For each summary, those of its settings that some other lacks."""
+    rare = {pair: its for pair, its in owners_of(summaries).items() if len(its) < len(summaries)}
+    return [" ".join(pair for pair in rare if n in rare[pair]) for n in range(len(summaries))]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import tramjax as tj
+from tramjax.analysis.tables import differing, owners_of
 from tramjax.cli.console import draw, progress_bar, say, summary_of, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.rules import parse_settings
@@ -36,8 +37,8 @@ def compare(args: Namespace) -> None:
             progress=lambda label, share: show(share, label),
         )
     summaries = {label: summary_of(runs) for label, runs in table.groupby("rule", sort=False)}
-    for label, differs in tj.analysis.summarise(table, "rule")[["rule", "differs"]].to_numpy():
-        summaries[label]["differs"] = differs
+    for summary, differs in zip(summaries.values(), differing(summaries.values()), strict=True):
+        summary["differs"] = differs
     print(json.dumps(summaries) if args.json else _in_words(summaries))
     if args.out:
         write_text(args.out, to_csv(table.drop(columns="history", errors="ignore")), RUNS)
@@ -98,11 +99,9 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
         "each rule.",
         *dict.fromkeys(s["net"] for s in summaries.values()),
     ]
-    pairs = dict.fromkeys(pair for s in summaries.values() for pair in s["settings"].split())
     by_owners = defaultdict(list)
-    for pair in pairs:
-        owners = tuple(label for label, s in summaries.items() if pair in s["settings"].split())
-        by_owners[owners].append(pair)
+    for pair, numbers in owners_of(summaries.values()).items():
+        by_owners[tuple(list(summaries)[n] for n in numbers)].append(pair)
     settings = ["The settings, after the rules that have them:"]
     for owners in sorted(by_owners, key=len, reverse=True):
         who = "all" if len(owners) == len(summaries) else ", ".join(owners)

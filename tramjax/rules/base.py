@@ -114,6 +114,10 @@ class Rule(Record, Generic[TaskT]):
         """The budget to use where the caller gives none."""
         return Budget()
 
+    def has_schedule(self, task: TaskT) -> bool:
+        """Whether its learning rates fall to zero within its own budget, which `compare` keeps."""
+        return False
+
     def execution(self, task: TaskT) -> Execution:
         """How a batch of seeds runs fastest on a CPU."""
         return "lock-step"

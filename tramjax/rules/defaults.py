@@ -65,6 +65,12 @@ ONLINE: dict[str, Settings] = {
     "force": {"ridge": 0.01},
 }
 """On streams."""
+APPROXIMATE = ("uoro", "snap", "rflo")
+UNSEARCHED_ONLINE: dict[str, Settings] = {
+    "exact": {"rate": 0.003, "every": 10, "batch": STREAM_BATCH},
+    "approximate": {"rate": 0.001, "every": 10, "batch": STREAM_BATCH},
+}
+"""On labelled logs, and for a user's own cell, rule or optimiser."""
 STABLE_SGD, SEARCHED_SOURCES = 0.05, 33
 """The highest rate for SGD, with so many neurons and inputs. More of them need a lower one."""
 
@@ -97,8 +103,7 @@ def shared(task: Examples) -> Settings:
 def online(name: str, task: Examples, hidden: int, is_searched: bool) -> Settings:
     """An online rule's defaults, on data that never repeat or that can't be fitted exactly."""
     if not (is_searched and is_graded(task) and (found := ONLINE.get(name))):
-        rate = 0.001 if name in ("uoro", "snap", "rflo") else 0.003
-        return PLAIN | {"rate": rate, "every": 10, "batch": STREAM_BATCH}
+        return PLAIN | UNSEARCHED_ONLINE["approximate" if name in APPROXIMATE else "exact"]
     # The search had one stream. The mean over several is less noisy, and bears a higher rate.
     rate = found["rate"] * min(task.count, STREAM_BATCH) ** 0.5
     if found["optimiser"] == "sgd":

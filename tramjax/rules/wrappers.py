@@ -140,6 +140,9 @@ class Wrapper(Rule):
         name, own = type(self).__name__.lower(), super().settings(task)
         return own.pop("rule").settings(task) | {f"{name}_{k}": v for k, v in own.items()}
 
+    def has_schedule(self, task: Task) -> bool:
+        return self.rule.has_schedule(task)
+
     def budget(self, task: Task) -> Budget:
         return self.rule.budget(task)
 

@@ -150,6 +150,11 @@ class Examples(Task):
         return sum(len(part.inputs) for part in self.parts)
 
     @property
+    def total_steps(self) -> Array:
+        """The steps of all the examples, padding aside. A pattern counts as one."""
+        return jnp.stack([part.episodes(1, 1).lengths.sum() for part in self.parts]).sum()
+
+    @property
     def widths(self) -> tuple[int, int]:
         """How many inputs and outputs a net needs."""
         return self.parts[0].inputs.shape[-1], self.parts[0].targets.shape[-1]

@@ -161,6 +161,9 @@ class TramSignals(Procedure[Sequences]):
     def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle)
 
+    def has_schedule(self, task: Sequences) -> bool:
+        return task.family == "streams"
+
     def init(self, key: PRNGKeyArray, task: Sequences, net: Net | None = None) -> LeakyState:
         self = self.options(task)
         new = self.new_net(key, task)

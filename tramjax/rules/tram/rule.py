@@ -121,6 +121,9 @@ class Tram(Rule[Examples]):
     def budget(self, task: Examples) -> Budget:
         return self.options(task).budget(task)
 
+    def has_schedule(self, task: Examples) -> bool:
+        return bool(self.options(task).has_schedule(task))
+
     def execution(self, task: Examples) -> Execution:
         return self.options(task).execution(task)
 
