@@ -58,10 +58,10 @@ class Problem:
         model = dataclasses.replace(fitted.model, configuration=self.remembered)
         return dataclasses.replace(fitted, model=model)
 
-    def train(self, rule: Rule, *, test: None = None, **how: Any) -> Runs:
+    def train(self, rule: Rule, *, test: None = None, frame: None = None, **how: Any) -> Runs:
         """As `train_seeds`."""
-        if test is not None:
-            raise InputError(f"{self.name} has no file of its own, and so takes no test file")
+        if test is not None or frame is not None:
+            raise InputError(f"{self.name} has no file of its own, so takes no --test or --frame")
         return train_seeds(self.task, rule.sized(self.hidden), **how)
 
     def model_of(self, runs: Runs) -> "Model":
@@ -146,13 +146,10 @@ def _table(*, file: PathLike, target: Any, **reading: Any) -> "Dataset":
 
 
 def _sequence(*, language: str | None = None, **settings: Any) -> Problem:
-    given = settings.keys() & {"file", "id", "time", "target"}
-    if language is None and given >= {"file", "target"}:
+    given = settings.keys() & {"file", "id", "time", "target", "names", "sample_rate"}
+    if language is None and "file" in given:
         source = settings.pop("file")
-        data = tj.io.read_sequences(source, **settings)
-        names = source if isinstance(source, list | tuple) else [source]
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        return Problem(name=f"{names[0]}{more}", source=data)
+        return Problem(name=_name_of_files(source), source=tj.io.read_sequences(source, **settings))
     if language is None or given:
         raise InputError("give either --language, or files and a --target")
     settings.pop("encoding", None)  # a language's inputs are always its symbols
@@ -161,10 +158,15 @@ def _sequence(*, language: str | None = None, **settings: Any) -> Problem:
     return Problem(name=language, source=task, bits=True, remembered=remembered)
 
 
-def _series(*, file: PathLike | None = None, **settings: Any) -> "Task | Dataset":
+def _series(*, file: Any = None, **settings: Any) -> "Task | Problem":
     if file is None:
         return tj.tasks.series(*tj.tasks.heartbeats(**settings))
-    return tj.io.read_series(file, **settings)
+    return Problem(name=_name_of_files(file), source=tj.io.read_series(file, **settings))
+
+
+def _name_of_files(source: Any) -> str:
+    first, *others = source if isinstance(source, list | tuple) else [source]
+    return f"{first} and {len(others)} more" if others else str(first)
 
 
 def _strings(

@@ -53,7 +53,9 @@ def _name_encoding(flags: dict[str, Any]) -> None:
     encoding = flags.pop("text_encoding", "")
     for name in ("file", "labels", "test") if encoding else ():
         if isinstance(files := flags.get(name), list):
-            flags[name] = [TextFile(file, encoding) for file in files]
+            flags[name] = [
+                TextFile(file, encoding, may_be_unicode=name == "test") for file in files
+            ]
         elif files is not None:
             flags[name] = TextFile(files, encoding, may_be_unicode=name == "test")
 

@@ -122,6 +122,8 @@ def in_words(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
             if score.get("noticed"):
                 form += "\nit notices {noticed:,} of {changes:,} changes, "
                 form += "half of them within {delay:,.0f} steps"
+            if "false_changes" in score:
+                form += "\nits answer makes {false_changes:,} false changes in {count:,} steps"
         else:
             r2 = "" if score["r2"] is None else "R^2 {r2:.3f} (always the mean gets 0), "
             form = f"{r2}root mean squared error {{rmse:.4g}}"

@@ -20,8 +20,14 @@ MOST_SCORED = 2**20
 
 def predict(args: Namespace) -> None:
     configure(1)
-    reading = Reading(decimal=args.decimal, header=args.header, keep=args.keep, labels=args.labels)
-    check_outputs(picture=args.plot, inputs=(args.net, args.file, args.labels))
+    reading = Reading(
+        decimal=args.decimal,
+        header=args.header,
+        keep=args.keep,
+        labels=args.labels,
+        names=args.names,
+    )
+    check_outputs(picture=args.plot, inputs=(args.net, *args.file, args.labels))
     model = tj.models.load(args.net, args.cell)
     if args.ahead is not None or args.missing or model.encoding.layout == "forecast":
         _look_ahead(model, args)
@@ -51,7 +57,7 @@ def predict(args: Namespace) -> None:
     if unfamiliar:
         say(
             f"warning: {unfamiliar:,} of {rows:,} rows have unfamiliar=True: their inputs are far "
-            "outside those trained on, or stand still, so their answers are guesses"
+            "from those of every class in training, or stand still, so their answers are guesses"
         )
     scores = {name: Predictions.joined(parts).score() for name, parts in found.items()}
     within = f" in the first {scored:,} rows" if scored < rows else ""
@@ -67,6 +73,6 @@ def _look_ahead(model: Model, args: Namespace) -> None:
     print(to_csv(rows, float_format="%.10g"), end="")
     if args.plot and isinstance(model.encoding, ForecastEncoding):
         past = model.encoding.past(
-            args.file, Reading(decimal=args.decimal, header=args.header, missing=args.missing)
+            args.file[0], Reading(decimal=args.decimal, header=args.header, missing=args.missing)
         )
-        draw(tj.plots.continuation(past, rows, args.file), args.plot)
+        draw(tj.plots.continuation(past, rows, args.file[0]), args.plot)

@@ -45,6 +45,7 @@ def train(args: Namespace) -> None:
         "budget": budget_of(args),
         "init": start and start.net,
         "test": vars(args).get("test"),
+        "frame": vars(args).get("frame"),
     }
     how |= {"history": HISTORY if args.plot or args.callback else 0, "execution": args.execution}
     with run_flags(args, _state_of) as flags:
@@ -63,7 +64,8 @@ def train(args: Namespace) -> None:
         summary |= _on_data(problem, fitted, found)
     proved = problem.proved(runs)
     summary["exact"] = None if proved is None else float(proved.mean())
-    title = f"{problem.name} {runs.best.net.sizes}, {args.rule} {args.preset or ''}".strip()
+    sizes = (fitted.model if fitted else runs.best).net.sizes
+    title = f"{problem.name} {sizes}, {args.rule} {args.preset or ''}".strip()
     lines = {"rule": _rule_in_words(runs, summary)} | _lines_on_runs(summary, problem)
     lines |= _lines_on_scores(summary, problem)
     summary["last_error"] = None if math.isnan(summary["last_error"]) else summary["last_error"]
@@ -151,6 +153,8 @@ def _on_data(
         "scores": fitted.scores,
         "scored": fitted.how,
         "second_scores": fitted.second_scores,
+        "linear_scores": fitted.linear_scores,
+        "choices": fitted.choices,
         "trained_on": fitted.trained_on,
         "notes": list(data.notes),
     }
@@ -210,6 +214,12 @@ def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str
         lines["score"] += "\n".join([f"\n{where} {column!r}:", *in_words(scores)])
         if any(_falls(summary["scores"][name], score) for name, score in scores.items()):
             lines["score"] += f"\nthat is lower: if new cases will be so, pass --{role} {column!r}"
+    if summary["linear_scores"]:
+        frame = _frame_in_words(summary["choices"]["linear_frame"])
+        scores = (line.partition(";")[0] for line in in_words(summary["linear_scores"]))
+        lines["linear"] = "\n".join([*scores, f"from a linear model on {frame}, on the same cases"])
+    if "candidates" in summary["choices"]:
+        lines |= _choices_in_words(summary["choices"], data.encoding.real)
     lines["learnt"] = summary["trained_on"]
     first: dict[str, float] = next(iter(summary["scores"].values()), {})
     missed = first.get("accuracy", 0) - first.get("balanced_accuracy", 0) > RARE_CLASSES_MISSED
@@ -224,6 +234,35 @@ def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str
                 f"{summary['states']:,} in the minimal automaton, which `analyse` shows"
             )
     return lines
+
+
+def _choices_in_words(choices: dict[str, Any], is_real: bool) -> dict[str, str]:
+    def net(facts: dict[str, Any]) -> str:
+        if facts["net"] == "series":
+            return "the series net on raw samples"
+        slowest = f"time constants up to {facts['time_constant']:,} samples"
+        return f"the leaky net on {_frame_in_words(facts['frame'])}, with {slowest}"
+
+    share, form = choices["linear_share"], ".3g" if is_real else ".1%"
+    chosen = [net(choices) + (f"\nthe linear model gives {share:.0%} of the answer" * (share > 0))]
+    if share == 1:
+        chosen = [f"the linear model alone, on {_frame_in_words(choices['frame'])}; no net beat it"]
+    if choices["hold"]:
+        chosen.append(f"a new answer must lead for {choices['hold']:,} samples before it is given")
+    if choices["kept"]:
+        kept = {"inputs": "inputs", "neurons": "neurons", "both": "inputs and the neurons"}
+        chosen.append(f"each class is known by the means of the {kept[choices['kept']]}")
+    tried = ["errors of short runs, by cross-validation in the training set (--frame overrules):"]
+    for facts in choices["candidates"]:
+        parts = {"net": "net_error", "linear": "linear_error", "blend": "error"}
+        shown = list(parts.items())[: 2 if facts["net"] == "series" else 3]
+        errors = ", ".join(f"{word} {facts[name]:{form}}" for word, name in shown)
+        tried += [f"{net(facts)}:", f"- {errors}"]
+    return {"chosen": "\n".join(chosen), "tried": "\n".join(tried)}
+
+
+def _frame_in_words(frame: int) -> str:
+    return f"frames of {frame} samples" if frame > 1 else "raw samples"
 
 
 def _falls(first: dict[str, Any], second: dict[str, Any]) -> bool:

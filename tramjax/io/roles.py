@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its parts load on first use
 
-from tramjax.errors import InputError, listing
+from tramjax.errors import InputError, check_range, listing
 from tramjax.io.clock import (
     FEWEST_UNEVEN,
     NEARLY_ALL,
@@ -42,8 +42,12 @@ NAMES = {
     "group": r"patient|person|subject|.+[ ._-]id",
     "id": r"(.*[ ._-])?(id|index)|[a-z]{6,}id|row[ ._]?names|(column|unnamed:) \d+",
     "coordinate": r"[xyz]",
+    "seconds": r"(.*[ ._(\[-])?(s|secs?|seconds)\W?",
+    "milliseconds": r"(.*[ ._(\[-])?(ms|millis|milliseconds)\W*",
+    "microseconds": r"(.*[ ._(\[-])?(us|μs|micros|microseconds)\W*",
 }
 """The only names that mean anything, in any letter case."""
+UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6}
 FLAGS = {"time": "--time", "recording": "--id", "group": "--group"}
 FEWEST_GROUPS, FEWEST_TIMES = 3, 10
 SUSPICIOUS = ((8, 0.5), (4, 0.95))
@@ -110,6 +114,8 @@ class Roles:
     suspects: tuple[Suspect, ...] = ()
     may_reorder: bool = True
     """False for a clock that was only seen to count, which therefore never moves a row."""
+    takes: bool = False
+    """Whether each empty line begins a new recording."""
     missing: Codes = dataclasses.field(default_factory=dict)
     classes: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """For each target in which the word `null` is a class and no gap, its spelling."""
@@ -124,6 +130,33 @@ def listed(names: Names | float | Sequence[str | int | None] | None) -> list[str
 
 def is_named(cells: Cells, *roles: str) -> bool:
     return any(re.fullmatch(NAMES[role], fold(cells.name)) for role in roles)
+
+
+def sample_rate_of(
+    sheet: Sheet, clock: Clock | None, beat: float | None, given: float | None
+) -> tuple[float | None, list[str]]:
+    """The samples a second, if they are known, and a note. `beat` is in the clock's own unit."""
+    check_range("the sample rate", given, 1e-9, 1e12)
+    rate, source = given, "--sample-rate says"
+    if rate is None and sheet.sample_rate:
+        rate, source = sheet.sample_rate, "the files say"
+    elif rate is None and clock and beat and (unit := _seconds_in_a_tick(clock, beat)):
+        rate, source = (
+            1 / (beat * unit),
+            f"{clock.cells.name!r} shows (--sample-rate overrules that)",
+        )
+    return rate, [f"sample rate: {rate:,.5g} Hz, as {source}"] if rate else []
+
+
+def _seconds_in_a_tick(clock: Clock, beat: float) -> float | None:
+    is_unix = [may_be_dates(clock.times, [ends]) for ends in UNIX_TIMES]
+    if clock.kind != "number":
+        return 1.0
+    if named := [size for unit, size in UNITS.items() if is_named(clock.cells, unit)]:
+        return named[0]
+    if any(is_unix):
+        return 1.0 if is_unix[0] else UNITS["milliseconds"]
+    return 1.0 if beat < 1 and is_named(clock.cells, "time") and not clock.is_serial else None
 
 
 def infer_roles(sheet: Sheet, flags: Flags, form: Form) -> Roles:
@@ -156,6 +189,8 @@ class _Inference:
         self.time = self._flagged("time", flags.time)
         self.recording = self._flagged("recording", flags.id)
         self.group = self._flagged("group", flags.group)
+        placed = {*self.targets, *self.ignored, *self.recording, *self.group, *self.kept}
+        self.ignored += [name for name in sheet.from_path if name not in placed]
         if set(self.time) & set(self.recording):
             raise InputError("the ID and the time must be different columns")
         taken = {*self.targets, *self.ignored, *self.time, *self.recording, *self.group}
@@ -438,8 +473,11 @@ class _Inference:
             name, levels, has_name = cells.name, cells.levels, is_named(cells, "group")
             if name not in self.free:
                 is_likely = has_name or levels >= SUSPICIOUS[0][0] or name in self.recording
-                if is_likely and self._shares_classes(name):
-                    return self._take("group", [name], "it is no input, and its values repeat")
+                is_from_path = name in self.sheet.from_path
+                if (is_likely or is_from_path) and self._shares_classes(name):
+                    if is_likely or fold(name) == "group":
+                        return self._take("group", [name], "it is no input, and its values repeat")
+                    suspicion[name] = 1.0
                 continue
             if self.form == "table":
                 share = _explained(cells.codes, target, squares)

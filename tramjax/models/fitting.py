@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,11 +11,14 @@ from tramjax.errors import InputError
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Cases, Reading
 from tramjax.io.coding.holdout import Split
-from tramjax.io.reading.sheet import Source
+from tramjax.io.reading.folders import Sources
 from tramjax.models.calibration import Calibration, base_rates
-from tramjax.models.model import Model
+from tramjax.models.class_means import with_class_means
+from tramjax.models.model import Answers, Model
 from tramjax.models.scores import Predictions, Score, predictions_on
+from tramjax.models.selection import Selection, Selector
 from tramjax.nets.base import Net
+from tramjax.nets.leaky import LeakyNet
 from tramjax.rules.base import Rule
 from tramjax.rules.tram import Tram
 from tramjax.rules.tram.paper import TramPaper
@@ -40,6 +43,10 @@ class Fitted:
     """For each target, as `Model.score` gives them."""
     second_scores: dict[str, dict[str, Score]] = dataclasses.field(default_factory=dict)
     """For each column that may be a group or the time, the `scores` if it is taken for one."""
+    linear_scores: dict[str, Score] = dataclasses.field(default_factory=dict)
+    """For recordings and series, the `scores` of a linear model on the same cases."""
+    choices: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """For those, what cross-validation chose, and the `candidates` among which."""
     how: str = ""
     """How the scores were got, in words."""
     trained_on: str = ""
@@ -63,8 +70,9 @@ def fit(
     rule: Rule | None = None,
     *,
     seeds: int = 1,
-    test: Source | None = None,
+    test: Sources | None = None,
     scored: bool = True,
+    frame: int | None = None,
     progress: Callable[[Runs, float], None] | None = None,
     **training: Any,
 ) -> Fitted:
@@ -77,8 +85,10 @@ def fit(
         data: from `read_table`, `read_sequences`, `read_series` or `read_strings`.
         rule: by default `Tram()`.
         seeds: how many nets to train, of which a validation set chooses one.
-        test: a file or a DataFrame to score on instead, but for any cases that were trained on.
+        test: files, or a DataFrame, to score on instead, but for any cases that were trained on.
         scored: if False, no further nets are trained but for a calibration.
+        frame: for recordings and series, the samples in a frame of the front end, or 1 to read the
+            samples themselves. By default cross-validation within the training set chooses.
         progress: as for `train_seeds`, whose other arguments may be given too.
     """
     rule, encoding = rule or Tram(), data.encoding
@@ -105,41 +115,58 @@ def fit(
         if progress is not None:
             progress(runs, (done + share) / total)
 
-    def tested(data: Dataset, splits: list[Split]) -> list[Part]:
-        """A further net for each split, and its predictions. There are none after Ctrl-C."""
+    selector = Selector(data, rule, frame, training.get("init"), training.get("seed", 0))
+    training |= {"init": selector.init, "progress": report}
+
+    def trained(data: Dataset, split: Split, is_fold: bool, **how: Any) -> _Trained:
+        selection = selector.select(data.holdout, split.train)
+        runs = _train(selection.data, selection.rule, split, training | how, is_fold)
+        return _Trained(runs, selection.finished(runs.best.net), selection)
+
+    def tested(data: Dataset, splits: list[Split]) -> tuple[list[Part], list[Part]]:
+        """A further net's predictions for each split, and the linear model's. None after Ctrl-C."""
         nonlocal done, interrupted
-        parts, how = [], training | {"checkpoint": None, "seeds": 1, "progress": report}
+        parts, linear_parts = [], []
         for split in splits:
             done += 1
-            if interrupted or (interrupted := (its := _train(data, rule, split, how)).interrupted):
-                return []
-            parts.append(predictions_on(data, its.best.net, split.test))
-        return parts
+            its = None if interrupted else trained(data, split, True, checkpoint=None, seeds=1)
+            if its is None or (interrupted := its.runs.interrupted):
+                return [], []
+            parts.append(predictions_on(data, its.net, split.test))
+            linear_parts += its.linear_parts(data, split.test)
+        return parts, linear_parts
 
-    runs = _train(data, rule, main, training | {"seeds": seeds, "progress": report}, bool(folds))
-    net, interrupted = runs.best.net, runs.interrupted
-    test_parts = tested(data, folds)
+    runs, net, selection = first = trained(data, main, bool(folds), seeds=seeds)
+    interrupted = runs.interrupted
+    test_parts, linear_parts = tested(data, folds)
     if data.holdout.sizes[main.test].any():
         test_parts = [predictions_on(data, net, main.test)]
+        linear_parts = first.linear_parts(data, main.test)
     has_validation = data.holdout.sizes[main.validation].any() and not (folds and test_parts)
     validation = [predictions_on(data, net, main.validation)] if has_validation else []
     unseen = test_parts + validation
     seen = [] if unseen else [predictions_on(data, net, main.train)]
     calibration = Calibration.of(data, net, _joined(unseen or seen), is_held_out=bool(unseen))
+    final = calibration.net
+    if selection.chosen and isinstance(final, LeakyNet) and encoding.has_one_class_column:
+        final = with_class_means(final, selection.data, main.train)
     seed = int(runs.seeds[runs.best_index])
-    model = Model(net=calibration.net, encoding=calibration.encoding, seed=seed)
+    model = Model(net=final, encoding=calibration.encoding, seed=seed)
     is_held_out, how = bool(test_parts), _in_words(data, len(folds) * bool(test_parts), main)
     if cases is not None:
-        found, how, is_held_out = _on_test_file(model, data, cases, main.train | main.validation)
+        counted, how, is_held_out = _on_test_file(model, data, cases, main.train | main.validation)
+        found = model.answers_to(cases).predictions(counted)
+        linear_parts = first.linear_parts_on(cases, counted)
     elif test_parts:
         found = _cross_calibrated(data, net, test_parts, validation)
     else:
         found = calibration.applied((seen or validation)[0])
+        linear_parts = first.linear_parts(data, main.train if seen else main.validation)
 
     second_scores = {}
     for suspect, splits in second_splits.items():
         other = dataclasses.replace(data, holdout=suspects[suspect])
-        if parts := tested(other, splits):
+        if parts := tested(other, splits)[0]:
             second_scores[suspect.column] = _scores(data, _cross_calibrated(other, net, parts, []))
     return Fitted(
         model=model,
@@ -147,6 +174,8 @@ def fit(
         predictions=tuple(found),
         scores=_scores(data, found),
         second_scores=second_scores,
+        linear_scores=_scores(data, _joined(linear_parts)),
+        choices=selection.facts(final),
         how=how,
         trained_on=_trained_on(data, main),
         is_held_out=is_held_out,
@@ -154,7 +183,25 @@ def fit(
     )
 
 
-def _train(data: Dataset, rule: Rule, split: Split, how: Any, is_fold: bool = True) -> Runs:
+class _Trained(NamedTuple):
+    runs: Runs
+    net: Net
+    selection: Selection
+
+    def linear_parts(self, data: Dataset, chosen: np.ndarray) -> list[Part]:
+        """The baseline's predictions on the flagged cases, if there is one."""
+        baseline = self.selection.baseline
+        return [] if baseline is None else [predictions_on(data, baseline, chosen)]
+
+    def linear_parts_on(self, cases: Cases, counted: np.ndarray | None) -> list[Part]:
+        if (baseline := self.selection.baseline) is None:
+            return []
+        encoding = self.selection.data.encoding
+        prediction = baseline.predict(encoding.encode(cases), encoding.when == "last step")
+        return [Answers(encoding, cases, prediction, None, ()).predictions(counted)]
+
+
+def _train(data: Dataset, rule: Rule, split: Split, how: Any, is_fold: bool) -> Runs:
     def task(flags: np.ndarray) -> Examples:
         if not (is_fold and data.holdout.by_folds):
             return data.task_of(flags)
@@ -187,18 +234,17 @@ def _scores(data: Dataset, found: Part) -> dict[str, Score]:
 
 def _on_test_file(
     model: Model, data: Dataset, cases: Cases, used: np.ndarray
-) -> tuple[Part, str, bool]:
-    """The predictions on the cases not trained on, those in words, and whether there are any."""
-    is_seen = data.has_seen(model.encoding.encode(cases), used)
-    answers, source = model.answers_to(cases), cases.sheet.source
+) -> tuple[np.ndarray | None, str, bool]:
+    """Flags on the answers to score, or None for all; those in words; and whether they are new."""
+    is_seen, source = data.has_seen(model.encoding.encode(cases), used), cases.sheet.source
     noun = "steps" if data.encoding.when == "each step" else data.encoding.noun
     if not is_seen.any():
-        return answers.predictions(), f"on {source}, unseen in training", True
+        return None, f"on {source}, unseen in training", True
     copies = f"{is_seen.sum():,} of its {len(is_seen):,} {noun} were trained on"
-    if data.has_copies and (others := answers.predictions(~is_seen)):
-        return others, f"on the rest of {source}, since {copies}", True
+    if data.has_copies and not is_seen.all() and model.answers_to(cases).predictions(~is_seen):
+        return ~is_seen, f"on the rest of {source}, since {copies}", True
     cause = "so this says little of new ones" if data.has_copies else "as most possible rows were"
-    return answers.predictions(), f"on {source}; {copies}, {cause}", not data.has_copies
+    return None, f"on {source}; {copies}, {cause}", not data.has_copies
 
 
 def _trained_on(data: Dataset, main: Split) -> str:

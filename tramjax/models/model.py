@@ -21,7 +21,7 @@ from tramjax.io.coding.steps import StepEncoding
 from tramjax.io.coding.strings import StringEncoding
 from tramjax.io.coding.tables import RowEncoding
 from tramjax.io.reading.cells import Cells, Decimal
-from tramjax.io.reading.sheet import Source
+from tramjax.io.reading.folders import Sources
 from tramjax.io.roles import Names, listed
 from tramjax.models.scores import (
     Predictions,
@@ -48,7 +48,7 @@ class Model:
 
     def predict(
         self,
-        table: Source,
+        table: Sources,
         *,
         decimal: Decimal | None = None,
         header: bool | None = None,
@@ -56,6 +56,7 @@ class Model:
         probabilities: bool = False,
         ahead: int | None = None,
         missing: Names = (),
+        names: str | None = None,
     ) -> pd.DataFrame:
         """The target columns, `stable` and `steps` for each row, series or string, in order.
 
@@ -63,6 +64,7 @@ class Model:
 
         Args:
             table: a file or a DataFrame, of the kind trained on. Columns are found by name.
+                Recordings may also be a folder or a list, and then the column `file` comes first.
             decimal: the decimal mark, in place of the one that the net remembers.
             header: whether there is one; by default, as in the file that was trained on.
             keep: columns to pass through, as text, before the answers.
@@ -70,15 +72,17 @@ class Model:
             ahead: for a model from `fit_forecast`, which gives the rows that would follow the
                 table, how many; by default as many as it was chosen for.
             missing: for such a model, the missing-value codes, in place of those of training.
+            names: the pattern of the recordings' paths, in place of that of training.
         """
         reading = Reading(
-            decimal=decimal, header=header, keep=listed(keep), missing=listed(missing)
+            decimal=decimal, header=header, keep=listed(keep), missing=listed(missing), names=names
         )
         if isinstance(self.encoding, ForecastEncoding):
             if keep or probabilities:
                 raise InputError("a forecast has no probabilities, and no rows of yours to keep")
             ahead = self.encoding.ahead if ahead is None else ahead
-            return self.encoding.continued(self.net, self.encoding.past(table, reading), ahead)
+            past = self.encoding.past(self.encoding.encoded(table), reading)
+            return self.encoding.continued(self.net, past, ahead)
         if ahead is not None or reading.missing:
             raise InputError("only a net from `train forecast` can look ahead, or take new codes")
         answers = self.answers(table, reading).frame(probabilities)
@@ -88,11 +92,12 @@ class Model:
 
     def score(
         self,
-        table: Source,
+        table: Sources,
         *,
         decimal: Decimal | None = None,
         header: bool | None = None,
         labels: PathLike | None = None,
+        names: str | None = None,
     ) -> dict[str, Score]:
         """For each target column that the table has, how well the net predicts it.
 
@@ -100,9 +105,11 @@ class Model:
         `commonest_accuracy`, which is that of always giving the table's commonest answer. Numbers
         get `r2` and `rmse`. `count` says how many rows had an answer to compare with. `labels`
         names the file of labels for lines of strings. Steps of recordings also get `changes` of
-        class, how many were `noticed` before the next, and the median `delay` of those, in steps.
+        class, how many were `noticed` before the next, the median `delay` of those, in steps, and
+        the `false_changes` of the answer.
         """
-        return self.answers(table, Reading(decimal=decimal, header=header, labels=labels)).scores()
+        reading = Reading(decimal=decimal, header=header, labels=labels, names=names)
+        return self.answers(table, reading).scores()
 
     @property
     def trace(self) -> Drawn:
@@ -117,11 +124,11 @@ class Model:
             raise InputError("this model lifts its pen: use traces.write(model.net, model.trace)")
         return write(self.net, self.trace, steps=steps, start=start)[0]
 
-    def answers(self, source: Source, reading: Reading | None = None) -> "Answers":
+    def answers(self, source: Sources, reading: Reading | None = None) -> "Answers":
         """What `predict` and `score` are both made from."""
         reading = self._checked(reading)
         return self.answers_to(
-            self.encoding.read(self.encoding.encoded(source), reading), reading.keep
+            self.encoding.read(self.encoding.encoded(source, reading.names), reading), reading.keep
         )
 
     def answers_to(self, cases: Cases, keep: Sequence[str] = ()) -> "Answers":
@@ -129,11 +136,11 @@ class Model:
         prediction = self.encoding.predict(self.net, coded, jax.random.key(self.seed or 0))
         return Answers(self.encoding, cases, prediction, self.encoding.unfamiliar(coded), keep)
 
-    def stream(self, source: Source, reading: Reading | None = None) -> Iterator["Answers"]:
+    def stream(self, source: Sources, reading: Reading | None = None) -> Iterator["Answers"]:
         """`answers` in parts, so that a recording of any length needs the same memory."""
         reading, key, done = self._checked(reading), jax.random.key(self.seed or 0), 0
         for cases, prediction, flags in self.encoding.stream(
-            self.net, self.encoding.encoded(source), reading, key
+            self.net, self.encoding.encoded(source, reading.names), reading, key
         ):
             yield Answers(self.encoding, cases, prediction, flags, reading.keep, done)
             done += len(cases.sheet.cells)
@@ -170,6 +177,10 @@ class Answers:
     def __post_init__(self) -> None:
         if (self.prediction.status == Settling.NOT_FINITE).any():
             raise InputError("the net's fields overflow on these rows: train it again")
+        if (is_far := self.prediction.is_far) is not None:
+            vars(self)["unfamiliar"] = (
+                is_far if self.unfamiliar is None else is_far | self.unfamiliar
+            )
 
     def frame(self, with_probabilities: bool = False) -> pd.DataFrame:
         """Passed-through columns, the targets, `stable`, `steps`, probabilities, `unfamiliar`."""
@@ -194,7 +205,8 @@ class Answers:
         frame = pd.DataFrame(columns)[order[: len(passed)] + targets + order[len(passed) :]]
         if self.encoding.when != "each step":
             return frame
-        return frame.iloc[np.argsort(sheet.cells.index)].reset_index(drop=True)  # the file's order
+        as_in_files = np.lexsort((sheet.cells.index, sheet.files))
+        return frame.iloc[as_in_files].reset_index(drop=True)
 
     def _probabilities(self) -> list[tuple[str, np.ndarray]]:
         encoding = self.encoding

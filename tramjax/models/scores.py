@@ -13,6 +13,7 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Encoding
 from tramjax.io.reading.cells import Cells, is_gap
+from tramjax.models.linear import Linear
 from tramjax.nets.answers import Prediction
 from tramjax.nets.base import Net
 from tramjax.records import take
@@ -88,7 +89,18 @@ class Predictions:
         delays = (spells.right - spells.row)[spells.recording.duplicated()]
         noticed = int(delays.count())
         delay = float(delays.median()) if noticed else None
-        return {"changes": len(delays), "noticed": noticed, "delay": delay}
+        order = np.argsort(places[:, 0])
+        false = false_changes(self.predicted[order], self.truth[order], places[order, 1])
+        return {"changes": len(delays), "noticed": noticed, "delay": delay, "false_changes": false}
+
+
+def false_changes(given: np.ndarray, truth: np.ndarray, recordings: np.ndarray) -> int:
+    """How often the answer changes, other than when it first reaches a spell's true class."""
+    begins = np.diff(recordings, prepend=-1) != 0
+    spells, right = np.cumsum(begins | (np.diff(truth, prepend=-1) != 0)), given == truth
+    is_false = (np.diff(given, prepend=-1) != 0) & ~begins
+    is_false[np.flatnonzero(right)[np.diff(spells[right], prepend=0) > 0]] = False
+    return int(is_false.sum())
 
 
 def places_of(rows: np.ndarray, prediction: Prediction, encoding: Encoding) -> np.ndarray | None:
@@ -110,12 +122,15 @@ def values_of(prediction: Prediction, encoding: Encoding) -> np.ndarray:
     return np.asarray(encoding.head.read(prediction))
 
 
-def predictions_on(data: Dataset, net: Net, chosen: np.ndarray) -> list[Predictions]:
+def predictions_on(data: Dataset, net: Net | Linear, chosen: np.ndarray) -> list[Predictions]:
     """For each target, the net's predictions on the flagged cases of a dataset."""
     encoding = data.encoding
     # Where cases are few, answering all of them costs less than compiling for each fold.
     run = np.flatnonzero(chosen | data.holdout.by_folds)
-    prediction = encoding.predict(net, data.coded_of(run), jax.random.key(0))
+    if isinstance(net, Linear):
+        prediction = net.predict(data.coded_of(run), encoding.when == "last step")
+    else:
+        prediction = encoding.predict(net, data.coded_of(run), jax.random.key(0))
     answers = data.answers_of(run)
     counted = data.scored[answers] & np.isin(answers, data.answers_of(np.flatnonzero(chosen)))
     prediction, answers = take(prediction, counted), answers[counted]

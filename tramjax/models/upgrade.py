@@ -19,6 +19,9 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
         meta, arrays = (_of_trace if meta["kind"] == "trace" else _with_head)(meta, arrays)
     if meta["format_version"] < 4:
         meta, arrays = _as_rate_net(meta, arrays)
+    if meta["kind"] == "leaky" and "frame" not in meta:  # it had its neurons, and nothing more
+        plain = {"frame": 1, "channels": 0, "windows": [], "hold": 0, "kept": "inputs"}
+        meta = meta | plain | {"trees": meta["trees"] | {"linear": None, "class_means": None}}
     return meta, arrays
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from tramjax.records import Record
 
@@ -35,6 +35,8 @@ class Prediction(Record):
     """Steps taken to reach the stable state or the cycle; else the horizon."""
     period: Int[Array, "*patterns"]
     """1 if stable, the cycle's length if cycling, else 0."""
+    is_far: Bool[Array, "*patterns"] | None = None
+    """Whether the input is far from every class, if the net knows where the classes lie."""
 
     @property
     def stable(self) -> Array:

@@ -147,16 +147,28 @@ class Net(Record):
 
     def answer(self, x: Array, start: PyTree, length: Array | None) -> Prediction:
         """To one checked example. A start of None is the net's own."""
-        state = self.first_state() if start is None else start
         if self.head.settles:
-            settled = come_to_rest(self, state, x)
+            settled = come_to_rest(self, self.first_state() if start is None else start, x)
             scores = self.advance(settled.state, self.drive(x))[1]
             return settled.prediction(self.outputs_of(scores), scores)
-        scores = lax.scan(lambda state, x: self.advance(state, self.drive(x)), state, x)[1]
-        if length is None:
-            return Prediction.of_steps(self.outputs_of(scores), scores, 1 + jnp.arange(len(x)))
-        scores = row(scores, jnp.maximum(length - 1, 0))
-        return Prediction.of_steps(self.outputs_of(scores), scores, length)
+        found, steps = self.along(start, x), 1 + jnp.arange(len(x))
+        if length is not None:
+            found, steps = row(found, jnp.maximum(length - 1, 0)), length
+        scores, is_far = found
+        return Prediction.of_steps(self.outputs_of(scores), scores, steps).replace(is_far=is_far)
+
+    def along(self, start: PyTree, x: Array) -> tuple[Array, Array | None]:
+        """The scores at each step of a sequence, and `is_far`."""
+
+        def advance(state: PyTree, x: Array) -> tuple[PyTree, tuple[Array, Array | None]]:
+            state, scores = self.advance(state, self.drive(x))
+            return state, (scores, self.is_far(state))
+
+        return lax.scan(advance, self.first_state() if start is None else start, x)[1]
+
+    def is_far(self, state: PyTree) -> Array | None:
+        """Whether this state is far from those of every class. None if the net can't tell."""
+        return None
 
     def answers(self, examples: tuple[Array, PyTree, Any], key: PRNGKeyArray | None) -> Prediction:
         """To a batch of `answer`'s arguments."""

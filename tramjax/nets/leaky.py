@@ -1,58 +1,92 @@
 """Recurrent sign neurons whose fields leak: the net for sequences of measurements."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypedDict, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from tramjax import draws
-from tramjax.arrays import matvec
-from tramjax.errors import InputError, check_range
+from tramjax.arrays import matvec, when
+from tramjax.errors import InputError, check_choice, check_range
+from tramjax.nets import front_end
 from tramjax.nets.answers import Head
 from tramjax.nets.base import MAX_NEURONS, Net, Scores, Sizes, check_size, sign, soft_sign
 from tramjax.nets.stationary import hidden_states
-from tramjax.records import Record, fixed, static
+from tramjax.records import Record, fixed, select, static
 
 MAX_SHIFT = 12
 MAX_TAPS = 64
+MAX_WINDOW = 10
+MAX_AGE = 2**14
+HOLD_RAMP = 2
+"""Early answers are guesses, so the hold is at most a recording's steps so far, over 2^this."""
+
+Kept = Literal["inputs", "neurons", "both"]
+
+
+class ClassMeans(TypedDict):
+    """Where each class lies among a net's `pooled` values, after one whitening."""
+
+    whitening: Float[Array, "values values"]
+    """Lower triangular."""
+    means: Float[Array, "classes values"]
+    limit: Float[Array, ""]
+    """Past this squared distance from every class, an input is unfamiliar."""
+    taught_limit: Float[Array, ""]
+    """The same, once a device has been taught means of its own."""
+    sharpness: Float[Array, ""]
+    """A taught class's log-odds fall by this much for each unit of squared distance."""
 
 
 class Leaking(Record):
-    """All that a `LeakyNet` remembers between two samples."""
+    """All that a `LeakyNet` remembers between two samples. What it has no use for is None."""
 
-    line: Float[Array, "delay channels"]
-    """The latest samples less the centre, newest first."""
+    line: Float[Array, "delay features"]
+    """The latest inputs less the centre, newest first."""
     fields: Float[Array, " hidden"]
     """Their signs are the neurons' states."""
     means: Float[Array, " hidden"]
+    averages: Float[Array, "windows features"] = None  # type: ignore[assignment]
+    scores: Scores = None  # type: ignore[assignment]
+    """The answer that is held."""
+    dissent: Int[Array, ""] = None  # type: ignore[assignment]
+    age: Int[Array, ""] = None  # type: ignore[assignment]
+    """The steps so far, up to `MAX_AGE`."""
+    samples: Float[Array, "frame channels"] = None  # type: ignore[assignment]
+    """The latest, oldest first."""
+    phase: Int[Array, ""] = None  # type: ignore[assignment]
+    """The samples since the last step."""
 
 
 class LeakyNet(Net):
     """Sign neurons with feedback and mixed time scales, and outputs that read their mean states.
 
-    The taps are the latest sample and some before it, newest first. At each step:
+    Its input is a sample. With a `frame`, it is the features of `front_end`, and the net takes one
+    step for each hop. The taps are the latest input and some before it. At each step:
 
         x = whitening (taps - centre)
         field += 2^-shift * (input x + recurrent sign(field) + bias - field)
         mean += 2^-pooling * (sign(field) - mean)
-        scores = readout mean + direct x + offset
+        average += 2^-window * (latest input - average)
+        scores = readout mean + direct x + linear average + offset
 
     A neuron whose shift is 0 is the paper's. Fields and means start at 0, and the centre stands
-    for the samples before the first.
+    for the inputs before the first. An average starts as the first input, and its window grows
+    with the steps so far.
     """
 
-    input: Float[Array, "hidden taps channels"]
+    input: Float[Array, "hidden taps features"]
     recurrent: Float[Array, "hidden hidden"]
     bias: Float[Array, " hidden"]
     readout: Float[Array, "outputs hidden"]
     offset: Float[Array, " outputs"]
-    direct: Float[Array, "outputs taps channels"] | None = None
+    direct: Float[Array, "outputs taps features"] | None = None
     """Only real outputs read the samples themselves."""
-    centre: Float[Array, " channels"] = fixed()
-    whitening: Float[Array, "taps*channels taps*channels"] = fixed()
+    centre: Float[Array, " features"] = fixed()
+    whitening: Float[Array, "taps*features taps*features"] = fixed()
     """Eq. 22 learns slowly from inputs that are much alike, as a channel's taps are."""
     pooling: Float[Array, ""] = fixed()
     """A whole number: the outputs read the mean state of about 2^pooling steps."""
@@ -60,6 +94,18 @@ class LeakyNet(Net):
     """The neurons have shifts of 0, 1, ... `slowest`, in equal shares."""
     spacing: int = static(default=1)
     """The steps between two taps."""
+    frame: int = static(default=1)
+    """The samples in a frame of the front end; 1 for a net that reads the samples themselves."""
+    channels: int = static(default=0)
+    """Of a sample, where there is a front end."""
+    windows: tuple[int, ...] = static(default=())
+    linear: Float[Array, "outputs windows*features"] | None = fixed(default=None)
+    """The share of a linear model in the scores."""
+    hold: int = static(default=0)
+    """The answer changes only once the steps against it outnumber those for it by over this."""
+    kept: Kept = static(default="inputs")
+    """What is `pooled`: the inputs' averages, the neurons' means, or both."""
+    class_means: ClassMeans | None = fixed(default=None)
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "leaky"
     smooth: ClassVar[bool] = False
@@ -67,6 +113,11 @@ class LeakyNet(Net):
     def __post_init__(self) -> None:
         check_range("slowest", self.slowest, 0, MAX_SHIFT)
         check_range("spacing", self.spacing, 1, 2**MAX_SHIFT)
+        check_choice("frame", self.frame, front_end.FRAMES)
+        check_choice("kept", self.kept, get_args(Kept))
+        check_range("hold", self.hold, 0, MAX_AGE >> HOLD_RAMP)
+        for window in self.windows:
+            check_range("a window", window, 0, MAX_WINDOW)
 
     @classmethod
     def random(  # type: ignore[override]
@@ -111,7 +162,21 @@ class LeakyNet(Net):
 
     @property
     def sizes(self) -> Sizes:
-        return Sizes(self.input.shape[-1], self.hidden, self.offset.shape[-1])
+        inputs = self.channels if self.frame > 1 else self.features
+        return Sizes(inputs, self.hidden, self.offset.shape[-1])
+
+    @property
+    def features(self) -> int:
+        return self.input.shape[-1]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has only its neurons, which are all that a rule trains."""
+        return self.frame == 1 and not (self.windows or self.hold) and self.class_means is None
+
+    def plain(self) -> Self:
+        """The neurons alone. They read the front end's features, if there was one."""
+        return self.replace(frame=1, windows=(), linear=None, hold=0, class_means=None)
 
     @property
     def hidden(self) -> int:
@@ -142,12 +207,45 @@ class LeakyNet(Net):
 
     def first_state(self) -> Leaking:
         zeros = jnp.zeros(self.hidden, jnp.float32)
-        line = jnp.zeros((self.delay, self.sizes.inputs), jnp.float32)
-        return Leaking(line=line, fields=zeros, means=zeros)
+        line = jnp.zeros((self.delay, self.features), jnp.float32)
+        state = Leaking(line=line, fields=zeros, means=zeros)
+        if self.is_plain:
+            return state
+        averages = jnp.zeros((len(self.windows), self.features), jnp.float32)
+        none, scores = jnp.int32(0), jnp.zeros_like(self.offset)
+        state = state.replace(averages=averages, scores=scores, dissent=none, age=none)
+        if self.frame == 1:
+            return state
+        return state.replace(samples=jnp.zeros((self.frame, self.channels), "float32"), phase=none)
 
     def advance(self, state: Leaking, drive: Array) -> tuple[Leaking, Scores]:
+        if self.frame == 1:
+            return self.step(state, drive)
+        is_first = (state.age == 0) & (state.phase == 0)
+        samples = jnp.where(is_first, drive[None], jnp.vstack([state.samples[1:], drive[None]]))
+        state = state.replace(samples=samples, phase=(state.phase + 1) % (self.frame // 2))
+        state = when(state.phase == 0, lambda s: self.step(s, _features(samples))[0], state)
+        return state, state.scores
+
+    def along(self, start: Leaking | None, x: Array) -> tuple[Array, Array | None]:
+        """The front end takes all the frames at once, which is far quicker."""
+        if self.frame == 1 or start is not None:
+            return super().along(start, x)
+
+        def step(state: Leaking, features: Array) -> tuple[Leaking, tuple[Array, Array | None]]:
+            state, scores = self.step(state, features)
+            return state, (scores, self.is_far(state))
+
+        hop = self.frame // 2
+        places = hop * jnp.arange(len(x) // hop)[None] + np.arange(-hop, hop)[:, None]
+        rows = _features(x[places.clip(0)].swapaxes(1, 2)).T
+        found = lax.scan(step, self.first_state(), rows)[1]
+        steps = jnp.arange(1, len(x) + 1) // hop
+        return jax.tree.map(lambda a: jnp.insert(a, 0, 0, axis=0)[steps], found)
+
+    def step(self, state: Leaking, features: Array) -> tuple[Leaking, Scores]:
         centre, whitening = lax.stop_gradient((self.centre, self.whitening))
-        line = jnp.vstack([(drive - centre)[None], state.line])
+        line = jnp.vstack([(features - centre)[None], state.line])
         x = matvec(whitening, line[:: self.spacing].ravel())
         sums = matvec(self.input.reshape(self.hidden, -1), x) + self.bias
         sums += matvec(self.recurrent, soft_sign(state.fields))
@@ -158,18 +256,68 @@ class LeakyNet(Net):
         scores = matvec(self.readout, means) + self.offset
         if self.direct is not None:
             scores += matvec(self.direct.reshape(len(scores), -1), x)
-        return Leaking(line=line[:-1], fields=fields, means=means), scores
+        state = state.replace(line=line[:-1], fields=fields, means=means)
+        if self.is_plain:
+            return state, scores
+        windows = jnp.minimum(jnp.array(self.windows, jnp.int32), 32 - lax.clz(state.age))
+        rises = (features[None] - state.averages) / jnp.float32(1 << windows[:, None])
+        averages = state.averages + rises
+        if self.linear is not None:
+            scores += matvec(self.linear, averages.ravel())
+        scores, dissent = steadied(state.scores, state.dissent, scores, state.age, self.hold)
+        age = jnp.minimum(state.age + 1, MAX_AGE)
+        return state.replace(averages=averages, scores=scores, dissent=dissent, age=age), scores
+
+    def pooled(self, state: Leaking) -> Array:
+        """The values by which the classes' means are kept."""
+        parts = {"inputs": state.averages.ravel(), "neurons": state.means}
+        return jnp.concatenate(
+            [part for name, part in parts.items() if self.kept in (name, "both")]
+        )
+
+    @property
+    def warm_up(self) -> int:
+        """The steps of a recording before its pooled values are steady enough to be judged."""
+        return 1 if self.head.when == "last step" else 2 ** max(self.windows, default=0)
+
+    def is_far(self, state: Leaking) -> Bool[Array, ""] | None:
+        if (known := self.class_means) is None:
+            return None
+        gaps = known["means"] - matvec(known["whitening"], self.pooled(state))[None]
+        return ((gaps**2).sum(axis=1).min() > known["limit"]) & (state.age >= self.warm_up)
 
     @jax.jit
     def states(self, inputs: Array) -> Float[Array, "steps hidden"]:
         """Each neuron's state at each step of one sequence."""
         return sign(hidden_states(self, jnp.float32(inputs)).fields)
 
-    def shifted(self, offsets: ArrayLike) -> Self:
-        return self.replace(offset=self.offset + offsets)
+    def shifted(self, offsets: ArrayLike) -> Self | None:
+        return None if self.hold else self.replace(offset=self.offset + offsets)
 
     def check(self) -> None:
         super().check()
         if np.shape(self.pooling) or float(self.pooling) not in range(MAX_SHIFT + 1):
             raise InputError(f"pooling must be a whole number from 0 to {MAX_SHIFT}")
         check_range("taps", self.taps, 1, MAX_TAPS)
+        try:
+            jax.eval_shape(lambda net: net.is_far(net.first_state()), self)
+        except (TypeError, ValueError, KeyError):
+            raise InputError("the classes' means don't suit the net") from None
+
+
+def steadied(
+    held: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike
+) -> tuple[Scores, Array]:
+    """The scores to answer with, and the lead of the steps against the held class."""
+    if isinstance(hold, int) and not hold:
+        return scores, dissent
+    winners = [jnp.argmax(s) if len(s) > 1 else s[0] >= 0 for s in (held, scores)]
+    differs = winners[0] != winners[1]
+    dissent = jnp.maximum(dissent + select(differs, 1, -1), 0)
+    yields = dissent > jnp.minimum(hold, age >> HOLD_RAMP)
+    return select(differs & ~yields, held, scores), jnp.where(yields, 0, dissent)
+
+
+def _features(frames: Array) -> Array:
+    features = jnp.float32(front_end.features(front_end.whole(frames))) / front_end.UNIT
+    return jnp.where(jnp.isnan(frames).any(axis=(0, 1))[None], jnp.nan, features)

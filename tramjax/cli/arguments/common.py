@@ -88,6 +88,7 @@ def add_missing(add: Add, default: str = "those such as -9999 that lie far from 
 def add_new_file(add: Add) -> None:
     """The flags of a file that a trained net is to read."""
     add("--labels FILE", "for lines of strings, their true labels")
+    add("--names PATTERN", "for recordings, what their paths give (default: as in training)")
     add_header(add, "by default, as in training")
     add_text(add)
 

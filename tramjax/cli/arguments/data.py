@@ -6,6 +6,7 @@ from tramjax.cli.arguments import common
 from tramjax.cli.arguments.common import Add, Parser, command, flags
 
 TABLE_FILES = "delimited text such as CSV (also as .gz), or .xlsx, .parquet or .arff"
+RECORDINGS = "files or folders of them: tables, WAV, or Edge Impulse's JSON"
 TABLE_EXAMPLES = (
     "train table flowers.csv --target species --out net.npz",
     "predict net.npz new.csv",
@@ -14,7 +15,9 @@ EXAMPLES = (
     *TABLE_EXAMPLES[:1],
     "train sequence log.csv --target activity --out net.npz --plot log.png",
     "train sequence logs/*.csv --target activity --group person",
+    'train sequence recordings --names "{label}/*" --out net.npz',
     "train sequence --language tomita4 --out net.npz",
+    'train series digits --names "{digit}_{speaker}_*" --target digit --group speaker',
     "train series GunPoint_TRAIN.tsv --out net.npz --plot series.png",
     "train series log.csv --id run --time t --target gesture",
     "train strings --language tomita3 --out net.npz --plot automaton.png",
@@ -54,7 +57,8 @@ def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
         "all strings.",
     )
     add = flags(sequence)
-    sequence.add_argument("file", nargs="*", default=[], help=TABLE_FILES)
+    sequence.add_argument("file", nargs="*", default=[], help=RECORDINGS)
+    _add_recordings(add)
     add("--id COLUMN", "which recording a row belongs to, or none (default: inferred)")
     add("--time COLUMN", "the clock, or none (default: dates, or a column that moves one way)")
     _add_columns(sequence, required=False)
@@ -67,10 +71,12 @@ def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
     series = task(
         "series",
         "give one label to a whole series of measurements",
-        "Series may have several channels, gaps and different lengths. Without --target, the file "
+        "Series may have several channels, gaps and different lengths. Of several files, each is "
+        "one series, as is each take between empty lines. One file with no --target "
         "is .ts, or has a line for each series with its label first, as in the UCR archive.",
     )
-    flags(series)("file", "the series")
+    flags(series)("file", RECORDINGS, nargs="+")
+    _add_recordings(flags(series))
     add = flags(series, "a table of series")
     add("--target COLUMN", "the labels; without --id, the other columns are steps")
     add("--id COLUMN", "where a row is one step, which series it belongs to")
@@ -133,6 +139,12 @@ def add_delay(add: Add) -> None:
     add("--delay STEPS", "how long ago `recall` looks (default 3)")
 
 
+def _add_recordings(add: Add) -> None:
+    meaning = 'columns that the end of each path gives, such as "{label}/*" or "{label}_{person}_*"'
+    add("--names PATTERN", meaning)
+    add("--sample-rate HZ", "where the files don't show it", type=float)
+
+
 def _add_columns(parser: Parser, required: bool) -> None:
     add = flags(parser, "reading the table")
     add("--target COLUMN...", "the columns to predict", required=required)
@@ -171,7 +183,7 @@ def add_predict(commands: Any) -> None:
     )
     add = flags(parser)
     add("net", "a net saved by train --out")
-    add("file", "a file of the kind that the net was trained on")
+    add("file", "of the kind trained on; recordings may be several, or folders", nargs="+")
     add("--ahead N", "for a forecast, print the N rows that would follow")
     add("--probabilities", "add a column p_CLASS for each class")
     add("--keep COLUMN...", "columns to pass through, such as an ID")

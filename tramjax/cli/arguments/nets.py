@@ -34,9 +34,15 @@ TASKS = {
 
 def add_train(tasks: Any) -> None:
     for parser in (*_add_named_tasks(tasks, "train"), *add_data_tasks(tasks, "train")):
-        if _end_of_task(parser).keys() & {"header", "labels"}:
+        own = _end_of_task(parser).keys()
+        if "names" in own:
+            flags(parser)("--test PATH", "score the net on these files or folders", nargs="+")
+        elif own & {"header", "labels"}:
             flags(parser)("--test FILE", "score the net on this file")
         add = flags(parser, "the net and the rule")
+        if "names" in own:
+            meaning = "the samples in a frame of the spectral front end, or 1 for raw samples"
+            add("--frame N", f"{meaning} (default: chosen by cross-validation)")
         add("--rule RULE", "one that `tramjax rules` lists, or module:Name", default="tram")
         _add_size(add)
         kinds = ("recurrent", "cascade", "layered")

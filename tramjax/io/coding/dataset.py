@@ -192,6 +192,12 @@ class Dataset:
     def whole(self) -> Examples:
         return self.task_of(np.ones(len(self.coded.lengths), bool))
 
+    @functools.cached_property
+    def recordings(self) -> Coded:
+        """All the cases, with the pieces of each recording joined."""
+        beginnings = _beginnings(np.arange(len(self.coded.lengths)), self.follows)
+        return Coded(self.coded.values, np.add.reduceat(self.coded.lengths, beginnings))
+
     def parted(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
         """A training set, a validation set, and a test set unless it `is_tested` on other data."""
         splits = self.holdout.splits(True, is_tested)

@@ -50,6 +50,8 @@ class Reading:
     labels: PathLike | None = None
     missing: Sequence[str] = ()
     """For a forecast, the codes that stand for a gap."""
+    names: str | None = None
+    """For recordings, the pattern of their paths, in place of that of training."""
 
 
 class Coded(NamedTuple):
@@ -61,6 +63,11 @@ class Coded(NamedTuple):
     @property
     def firsts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def ages(self) -> np.ndarray:
+        """For each step, how many of its case come before it."""
+        return np.arange(len(self.values)) - np.repeat(self.firsts, self.lengths)
 
     def rows_of(self, cases: np.ndarray) -> np.ndarray:
         """Where the steps of the cases with these numbers are."""
@@ -100,14 +107,21 @@ class Encoding:
     when: ClassVar[When]
 
     def __init_subclass__(cls) -> None:
-        LAYOUTS[cls.layout] = cls
+        if "layout" in vars(cls):
+            LAYOUTS[cls.layout] = cls
 
     def read(self, source: Source, reading: Reading) -> Cases:
         """The cases of a new file."""
         raise InputError(f"this model is for {self.noun}: use `predict --ahead` or `trace draw`")
 
-    def encoded(self, source: Source) -> Source:
+    def encoded(self, source: Any, names: str | None = None) -> Any:
         """A new file, with the text encoding of the training file unless it has its own."""
+        if isinstance(source, list | tuple):
+            if len(source) != 1 or names:
+                raise InputError(
+                    f"a model of {self.noun} reads one file at a time, with no --names"
+                )
+            source = source[0]
         if self.text_encoding is None or isinstance(source, pd.DataFrame | TextFile):
             return source
         return TextFile(source, self.text_encoding, may_be_unicode=True)
@@ -170,6 +184,10 @@ class Encoding:
     @property
     def real(self) -> bool:
         return self.targets[0].kind == "number"
+
+    @property
+    def has_one_class_column(self) -> bool:
+        return len(self.targets) == 1 and not self.real
 
     @property
     def head(self) -> Head:

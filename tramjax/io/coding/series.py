@@ -15,13 +15,16 @@ from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
 from tramjax.io.coding.kinds import column_of
+from tramjax.io.coding.recorded import RecordedEncoding, no_labels, training_files
 from tramjax.io.coding.scales import scale_channel
-from tramjax.io.coding.tables import check_start, flags_of, read_new, read_with_roles
+from tramjax.io.coding.tables import check_start, flags_of, read_with_roles
 from tramjax.io.missing import find_codes
 from tramjax.io.reading.cells import Cells
+from tramjax.io.reading.folders import Sources, is_folder
+from tramjax.io.reading.formats import is_recorded
 from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
-from tramjax.io.reading.sheet import Sheet, Source
-from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed
+from tramjax.io.reading.sheet import NamedFile, Sheet
+from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed, sample_rate_of
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
 from tramjax.tasks.labelled import from_series
@@ -33,7 +36,7 @@ GAIN = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SeriesEncoding(Encoding):
+class SeriesEncoding(RecordedEncoding):
     """A whole series gets one answer. Each input column is a channel."""
 
     steps: tuple[str, ...] = ()
@@ -44,24 +47,30 @@ class SeriesEncoding(Encoding):
     """The shortest and the longest in training."""
     swings: tuple[float, ...] = ()
     """The least and the greatest of the training series' deviations, over all coded channels."""
+    by_file: bool = False
+    """Whether each file, or each take, is one series, with a row for each step."""
 
     layout: ClassVar[str] = "series"
     noun: ClassVar[str] = "series"
     when: ClassVar[When] = "last step"
 
-    def read(self, source: Source, reading: Reading) -> Cases:
-        target = self.targets[0]
-        if self.placing:
-            sheet, names = read_new(self, source, reading), [c.name for c in self.inputs]
+    def read(self, source: Sources, reading: Reading) -> Cases:
+        target, names = self.targets[0], [column.name for column in self.inputs]
+        if self.by_file or self.placing:
+            sheet = self.sheet_of(source, reading)
             cases = _long(sheet, names, self.placing, target.name, target.keep_case)
+            cases = dataclasses.replace(cases, naming=[*self.naming(sheet), *cases.naming])
         elif self.steps:
             columns = tuple(Column(name=name, kind="number") for name in self.steps)
-            sheet = read_new(dataclasses.replace(self, inputs=columns), source, reading)
-            cases = from_wide(sheet, self.steps)
+            sheet = dataclasses.replace(self, inputs=columns).sheet_of(source, reading)
+            cases = dataclasses.replace(from_wide(sheet, self.steps), naming=self.naming(sheet))
         else:
             cases = from_lines(_path(source), reading.decimal or self.decimal, self.length)
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
+
+    def parted(self, sheet: Sheet) -> Sheet:
+        return sheet.in_takes() if self.takes or (self.by_file and sheet.has_takes()) else sheet
 
     def checked(self, cases: Cases) -> Cases:
         """Refuse series on which the net could only guess."""
@@ -75,6 +84,8 @@ class SeriesEncoding(Encoding):
             return cases
         shortest, longest = self.lengths
         if (odd := (lengths * STRETCH < shortest) | (lengths > STRETCH * longest)).any():
+            if self.naming(cases.sheet):
+                source = cases.sheet.column(self.file_column).texts[odd][0]
             raise InputError(
                 f"{source} line {cases.sheet.cells.index[odd][0]}: this series has a length "
                 f"of {lengths[odd][0]:,} steps, and the net learnt from {_span(*self.lengths)}: "
@@ -132,45 +143,57 @@ class SeriesEncoding(Encoding):
 
 
 def read_series(
-    source: Source,
+    source: Sources,
     target: str | int | None = None,
     *,
+    names: str | None = None,
+    sample_rate: float | None = None,
     validation: float | None = None,
     encoding: Encoding | None = None,
     **flags: Any,
 ) -> Dataset:
     """Read series that have one label each. They may have gaps, and differ in length.
 
-    With no `target`, the source is a .ts file, or has a line for each series with its label first,
-    as in the UCR archive. With a `target` it is a table, as for `read_table`.
+    With `names`, or several files and no `id`, each file or take is a series, with a row for each
+    step. One file with no `target` is a .ts file, or has a line for each series with its label
+    first, as in the UCR archive. With a `target` it is a table, as for `read_table`.
 
     Args:
-        source: the file, or a DataFrame.
-        target: the column of labels. Unless there is an `id`, every other column is a step.
+        source: a file, a folder, a list of them, or a DataFrame.
+        target: the column of labels. In one table with no `id`, every other column is a step.
+        names: a pattern, such as "{label}/*", by which the end of each path gives columns.
+        sample_rate: in Hz, for files that don't show it.
         validation: the share of series to hold out, as for `read_table`.
         encoding: a saved net's encoding, to use in place of a new one.
         flags: those of `Flags`. Where a row is one step, `id` says which series it belongs to,
-            `time` orders them, and the other columns are channels.
+            `time` may order them, and the other columns are channels.
     """
     check_start(encoding, SeriesEncoding)
-    given = flags_of(target, flags, "columns", "category", "number")
-    is_table = bool(listed([given.id, given.group]) + listed(given.ignore))
-    if (given.id is not None and given.time is None) or (target is None and is_table):
-        raise InputError(
-            "a table of series needs a target, and if a row is one step both --id and --time. "
-            "For a continuous log with a label at each step, use `train sequence`"
-        )
-    if target is None:
-        cases, roles = from_lines(_path(source), given.decimal), Roles(targets=(LABEL,))
+    files, targets, names = training_files(source, target, names, encoding)
+    given = flags_of(targets, flags, "columns", "category", "number")
+    by_file = given.id in (None, "none") and bool(names or len(files) > 1 or is_folder(source))
+    if (by_file and not targets) or (is_recorded(files[0]) and not names):
+        raise no_labels(files)
+    if not targets and listed([given.id, given.group]) + listed(given.ignore):
+        raise InputError("a table of series needs a --target, which is its column of labels")
+    if not targets:
+        cases, roles = from_lines(_path(files), given.decimal), Roles(targets=(LABEL,))
         form = SeriesEncoding(length=None if np.ptp(cases.lengths) else int(cases.lengths[0]))
+        sheet = cases.sheet
     else:
         # Codes are looked for in whole channels, below, and not in the columns of single steps.
         missing = listed(given.missing) or "none"
-        as_typed = dataclasses.replace(given, missing=missing, category=listed(target))
-        sheet, roles = read_with_roles([source], as_typed, "series", None)
-        cases, form = _from_table(sheet, roles, given)
+        as_typed = dataclasses.replace(given, missing=missing, category=targets)
+        sheet, roles = read_with_roles(files, as_typed, "log" if by_file else "series", None)
+        cases, form = _from_table(sheet, roles, given, by_file)
+    clock = beat = None
+    if roles.time and (by_file or form.placing):
+        clock = Clock.of(sheet, roles.time)
+        beat = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file).beat
+    sample_rate, on_rate = sample_rate_of(sheet, clock, beat, sample_rate)
+    form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")
-    codes, notes = find_codes(cases.inputs, listed(given.missing))
+    codes, notes = find_codes(cases.inputs, listed(given.missing) or ["none"] * sheet.is_recorded)
     labels = labels.blanked(listed(given.missing))
     if labels.gaps.all():
         raise InputError(f"no series of {cases.sheet.source} has a label")
@@ -195,8 +218,9 @@ def read_series(
         roles=roles,
         firsts=cases.sheet,
         by_time=bool(roles.time)
+        and not by_file
         and len(cases.sheet.column(roles.time[0]).distinct[1]) >= FEWEST_TIMES,
-        notes=(*notes, *_notes(cases, labels)),
+        notes=(*notes, *on_rate, *_notes(cases, labels)),
     )
 
 
@@ -204,26 +228,32 @@ def _span(shortest: int, longest: int) -> str:
     return f"{shortest:,}" + (f" to {longest:,}" if longest > shortest else "")
 
 
-def _path(source: Source) -> PathLike:
+def _path(sources: Any) -> PathLike:
+    source, *others = sources if isinstance(sources, list) else [sources]
+    if others or isinstance(source, NamedFile):
+        raise InputError("this net reads one file, which has a line for each series")
     if isinstance(source, pd.DataFrame):
         raise InputError("series in a DataFrame need a target, and a net that was trained on one")
     return source
 
 
-def _from_table(sheet: Sheet, roles: Roles, flags: Flags) -> tuple[Cases, SeriesEncoding]:
+def _from_table(
+    sheet: Sheet, roles: Roles, flags: Flags, by_file: bool
+) -> tuple[Cases, SeriesEncoding]:
     """The series, and an encoding that as yet says only how the table was read."""
     target, names = roles.targets[0], list(roles.inputs)
-    placing = (*roles.recording, *roles.time) if roles.recording else ()
-    if not placing and _is_log(sheet.column(target), names):
+    placing = (*roles.recording, *roles.time) if roles.recording and not by_file else ()
+    is_wide = not (placing or by_file)
+    if is_wide and _is_log(sheet.column(target), names):
         raise InputError(
             f"{sheet.source} looks like a continuous log, with a row for each step: use `tramjax "
-            f"train sequence` with --target {target!r}. If it holds several series, pass --id "
-            "and --time; and if its rows are whole series, shuffle them"
+            f"train sequence` with --target {target!r}. If it holds several series, pass --id; "
+            "and if its rows are whole series, shuffle them"
         )
     if target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")
     columns = sheet.marked(names)
-    strays = [] if placing else _strays(columns)
+    strays = _strays(columns) if is_wide else []
     for cells in columns:
         leave_out = f"pass --ignore {cells.name!r}, or --group {cells.name!r}"
         cells.refuse(cells.words, f"is not a number: correct it, or {leave_out}")
@@ -232,10 +262,11 @@ def _from_table(sheet: Sheet, roles: Roles, flags: Flags) -> tuple[Cases, Series
     form = SeriesEncoding(
         placing=placing,
         decimal="," if columns[0].decimal == "," else None,
-        order=tuple(sheet.cells.columns),
-        steps=() if placing else tuple(names),
+        order=tuple(name for name in sheet.cells.columns if name not in sheet.from_path),
+        steps=tuple(names) if is_wide else (),
+        by_file=by_file,
     )
-    if placing:
+    if not is_wide:
         return _long(sheet, names, placing, target, flags.keep_case, roles.group), form
     return from_wide(sheet, names), form
 
@@ -248,8 +279,9 @@ def _long(
     keep_case: bool,
     group: str | None = None,
 ) -> Cases:
-    """From a table with a row for each step, whose ID and time are named in `placing`."""
-    order = arrange(sheet, placing[:1], Clock.of(sheet, placing[1:]), keep_case=keep_case)
+    """From a table with a row for each step, whose ID and time, if any, are in `placing`."""
+    clock = Clock.of(sheet, placing[1:]) if placing[1:] else None
+    order = arrange(sheet, placing[:1], clock, keep_case=keep_case)
     if group:
         check_constant(sheet.column(group).rows(order.rows), order.starts)
     cases = from_long(sheet.rows(order.rows), channels, order.lengths, target, keep_case)

@@ -1,8 +1,7 @@
 """Recordings: tables in which each row is a step of a sequence, and gets an answer."""
 
 import dataclasses
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -24,6 +23,7 @@ from tramjax.io.coding.encoding import (
     forward_fill,
 )
 from tramjax.io.coding.holdout import SHARE
+from tramjax.io.coding.recorded import RecordedEncoding, no_labels, training_files
 from tramjax.io.coding.tables import (
     check_start,
     flags_of,
@@ -33,11 +33,13 @@ from tramjax.io.coding.tables import (
     read_with_roles,
 )
 from tramjax.io.reading.cells import Cells
+from tramjax.io.reading.folders import Sources
+from tramjax.io.reading.formats import is_recorded
 from tramjax.io.reading.sheet import Sheet, Source, blocks
-from tramjax.io.roles import FEWEST_TIMES, Names, listed
+from tramjax.io.roles import FEWEST_TIMES, Names, listed, sample_rate_of
 from tramjax.nets.answers import Prediction, When
 from tramjax.nets.base import Net
-from tramjax.records import select
+from tramjax.records import select, take
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import from_rows, label_duration
 
@@ -46,12 +48,17 @@ FEWEST_WHOLE = 6
 """If each class is in so many recordings, whole ones are held out. Else they are cut in time."""
 PIECES, SHORTEST_PIECE = 100, 20
 SHORT_SPELL, LONG_LOG = 32, 200
+LONG_RECORDING = 1000
+"""A shorter one with a single label is likely to be one event, such as a word or a gesture."""
 OVERLAP = 100
 """So many rows of the block before show whether a recording goes on in this one."""
 
+Probe = Callable[[Any, PyTree, Array, Array], PyTree]
+"""From a net, its state and scores after a step, and that step's number, to what is kept."""
+
 SERIES_ARE_BETTER = (
-    "each sequence has a single label. `tramjax train series`, with the same --id, --time and "
-    "--target, is made for that, and usually does much better"
+    "each recording is short, and has a single label. If you want one answer for each, `tramjax "
+    "train series` with the same flags is made for that, and usually does much better"
 )
 BITS_ARE_MEASURED = (
     "the labels last for long, and the inputs don't determine them, so the inputs are learnt as "
@@ -60,7 +67,7 @@ BITS_ARE_MEASURED = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StepEncoding(Encoding):
+class StepEncoding(RecordedEncoding):
     """Each row is a step of a sequence. In `placing`, "" stands for no ID or no time."""
 
     placing: tuple[str, ...] = ("id", "time")
@@ -77,27 +84,33 @@ class StepEncoding(Encoding):
     noun: ClassVar[str] = "recordings"
     when: ClassVar[When] = "each step"
 
-    def read(self, source: Source, reading: Reading) -> Cases:
-        sheet = read_new(self, source, reading)
+    def read(self, source: Sources, reading: Reading) -> Cases:
+        sheet = self.sheet_of(source, reading)
         return self._cases(sheet, self._arranged(sheet), ())
 
     def stream(
-        self, net: Net, source: Source, reading: Reading, key: PRNGKeyArray
+        self, net: Net, source: Sources, reading: Reading, key: PRNGKeyArray
+    ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
+        for file in source if isinstance(source, list) else [source]:
+            yield from self._stream_file(net, file, reading)
+
+    def _stream_file(
+        self, net: Net, source: Source, reading: Reading
     ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
         """A block at a time, unless the rows must first be sorted."""
-        state, done, before = net.first_state(), 0, list[Cells]()
+        state, done, before = None, 0, list[Cells]()
         tail = np.zeros((0, net.sizes.inputs), np.float32)
         parts = self._blocks(source, reading)
         may_move = self.placing[0] or (self.placing[1] and self.may_reorder)
         if may_move and not self._is_in_order(source, reading):
-            sheet = read_new(self, source, reading)
+            sheet = self.sheet_of(source, reading)
             parts = iter([(sheet, self._arranged(sheet))])
         for sheet, order in parts:
             if order.starts[0]:
                 done, tail, before = 0, tail[:0], []
             cases = self._cases(sheet, order, before)
             coded = self.encode(cases)
-            state, prediction = _run(net, state, coded, done)
+            state, prediction = run_steps(net, coded, state=state, done=done)
             # Whether a sensor is stuck depends on the steps before this block too.
             lengths = coded.lengths + len(tail) * (np.arange(len(coded.lengths)) == 0)
             longer = Coded(np.vstack([tail, coded.values]), lengths)
@@ -146,6 +159,7 @@ class StepEncoding(Encoding):
         for block in blocks(source, [column.name for column in self.inputs], header):
             sheet = read_new(self, block, reading)
             both = dataclasses.replace(Sheet.joined([*last, sheet]), file_numbers=None)
+            both = self.parted(both)
             order, earlier = self._arranged(both), len(both.cells) - len(sheet.cells)
             times = None if order.times is None else order.times[earlier:]
             yield sheet, Arrangement(order.rows[earlier:] - earlier, order.starts[earlier:], times)
@@ -166,7 +180,7 @@ class StepEncoding(Encoding):
         return True
 
     def _cases(self, sheet: Sheet, order: Arrangement, before: Sequence[Cells]) -> Cases:
-        naming = [name for names in self._placing(sheet) for name in names]
+        naming = self.naming(sheet) + [name for names in self._placing(sheet) for name in names]
         if self.beat and (beat := order.beat) and abs(np.log(beat / self.beat)) > np.log(TWO_RATES):
             warn(f"the rows are about {beat / self.beat:.2g} times as far apart as in training")
         sheet, lengths = sheet.rows(order.rows), order.lengths
@@ -174,53 +188,72 @@ class StepEncoding(Encoding):
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
 
 
-def _run(net: Net, state: PyTree, coded: Coded, done: int) -> tuple[PyTree, Prediction]:
-    """All the steps in turn, in chunks of one size, so that any recordings share compiled code.
+def _answer(net: Net, state: PyTree, scores: Array, steps: Array) -> Prediction:
+    found = Prediction.of_steps(net.outputs_of(scores), scores, steps)
+    return found.replace(is_far=net.is_far(state))
 
-    The first recording goes on from `state`, if any of its steps are `done`.
+
+def run_steps(
+    net: Net,
+    coded: Coded,
+    read: Probe = _answer,
+    *,
+    only: np.ndarray | None = None,
+    state: PyTree = None,
+    done: int = 0,
+) -> tuple[PyTree, PyTree]:
+    """The last state, and what is `read` at each step of the recordings, or `only` at some.
+
+    They go in chunks of one size, so that any recordings share compiled code. The first goes on
+    from `state`, if any of its steps are `done`.
     """
-    steps, pieces = 1 + np.arange(len(coded.values)) - np.repeat(coded.firsts, coded.lengths), []
+    steps, pieces = 1 + coded.ages, []
     steps[: coded.lengths[0]] += done
+    is_kept = np.ones(len(steps), bool) if only is None else np.bincount(only, None, len(steps)) > 0
+    state = state if done else net.first_state()
     for start in range(0, len(steps), STEPS_AT_ONCE):
         x, numbers = (a[start : start + STEPS_AT_ONCE] for a in (coded.values, steps))
         spare = STEPS_AT_ONCE - len(x)
         chunk = np.pad(x, ((0, spare), (0, 0))), np.pad(numbers, (0, spare)).astype(np.int32)
-        state, prediction = _chunk(net, state, *chunk)
-        pieces.append(jax.device_get(prediction))
-    return state, jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *pieces)
+        state, found = _chunk(net, state, *chunk, read)
+        pieces.append(take(jax.device_get(found), np.flatnonzero(is_kept[start:][: len(x)])))
+    return state, jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
 
 
-@jax.jit
-def _chunk(net: Net, state: PyTree, x: Array, steps: Array) -> tuple[PyTree, Prediction]:
+@jax.jit(static_argnums=4)
+def _chunk(net: Net, state: PyTree, x: Array, steps: Array, read: Probe) -> tuple[PyTree, PyTree]:
     """Step 1 begins a sequence, and step 0 is padding."""
 
-    def advance(state: PyTree, step: tuple[Array, Array]) -> tuple[PyTree, Array]:
+    def advance(state: PyTree, step: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
         drive, number = step
         following, scores = net.advance(select(number == 1, net.first_state(), state), drive)
-        return select(number > 0, following, state), scores
+        return select(number > 0, following, state), read(net, following, scores, number)
 
-    state, scores = lax.scan(advance, state, (jax.vmap(net.drive)(x.astype(net.dtype)), steps))
-    return state, Prediction.of_steps(net.outputs_of(scores), scores, steps)
+    return lax.scan(advance, state, (jax.vmap(net.drive)(x.astype(net.dtype)), steps))
 
 
 def read_sequences(
-    source: Source | Sequence[Source],
-    target: Names,
+    source: Sources,
+    target: Names | None = None,
     *,
+    names: str | None = None,
+    sample_rate: float | None = None,
     validation: float | None = None,
     encoding: Encoding | None = None,
     **flags: Any,
 ) -> Dataset:
-    """Read recordings, from one table or a list of them. A step may have no target.
+    """Read recordings, from a file, a folder or a list of them. A step may have no target.
 
-    A recording ends with its file, where its clock starts again or jumps, and where a column that
-    names the recordings changes. The arguments are as for `read_table`, and `flags` may have `id`.
+    A recording ends with its file or its take, where its clock starts again or jumps, and where a
+    column that names the recordings changes. `names` is a pattern, such as "{label}/*", by which
+    the end of each path gives columns. `sample_rate` is in Hz, for files that don't show it. The
+    other arguments are as for `read_table`, and `flags` may have `id`.
     """
-    sources = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
-    if not sources:
-        raise InputError("give at least one file")
     check_start(encoding, StepEncoding)
-    given = flags_of(target, flags, "columns")
+    sources, targets, names = training_files(source, target, names, encoding)
+    if not targets or (is_recorded(sources[0]) and not names):
+        raise no_labels(sources)
+    given = flags_of(targets, flags, "columns")
     sheet, roles = read_with_roles(sources, given, "log", encoding)
     clock = Clock.of(sheet, roles.time) if roles.time else None
     parting = [*roles.recording, *([roles.group] if roles.group and given.id is None else [])]
@@ -242,7 +275,8 @@ def read_sequences(
         plain = tuple(dataclasses.replace(column, gap_flag=False) for column in coding.inputs)
         coding = dataclasses.replace(coding, inputs=plain, holds=True)
     notes = [*order.notes, f"{len(scored):,} steps, of which {scored.sum():,} have a target"]
-    notes += gap_notes(cells)
+    sample_rate, on_rate = sample_rate_of(sheet, clock, order.beat, sample_rate)
+    notes += gap_notes(cells) + on_rate
 
     cases = Cases(inputs=coding.filled(cells, lengths), lengths=lengths, sheet=sheet)
     owners = np.repeat(np.arange(len(lengths)), lengths)[scored]
@@ -266,14 +300,20 @@ def read_sequences(
         cases = dataclasses.replace(cases, lengths=pieces)
         validation = SHARE if validation is None else validation
     elif not coding.real and len(truths) == 1 and 1 < len(pairs) == len(lengths) < len(scored):
-        notes.append(SERIES_ARE_BETTER)
+        notes += [SERIES_ARE_BETTER] * bool(np.median(lengths) < LONG_RECORDING)
     # Whole recordings are held out by their time only if it runs on from one to the next.
     begun = np.unique(order.times[order.starts]) if order.times is not None else ()
     is_dated = roles.may_reorder and len(begun) >= max(FEWEST_TIMES, len(lengths) / 2)
     placing = ([*parting, ""][0], *(roles.time or [""]))
     return Dataset.of(
         dataclasses.replace(
-            coding, placing=placing, beat=order.beat, may_reorder=roles.may_reorder
+            coding,
+            placing=placing,
+            beat=order.beat,
+            may_reorder=roles.may_reorder,
+            path_names=names,
+            takes=roles.takes,
+            sample_rate=sample_rate or coding.sample_rate,
         ),
         cases,
         truths,

@@ -65,8 +65,16 @@ def read_with_roles(
     sheets = [_opened(source, flags, columns, usual) for source in sources]
     ignored = set(map(sheets[0].find, listed(flags.ignore)))
     used = [name for name in sheets[0].cells.columns if name not in ignored]
-    sheet = Sheet.joined(sheets, used)
+    has_takes = form == "log" and flags.id is None
+    has_takes = has_takes and any(sheet.has_takes(listed(flags.target)) for sheet in sheets)
+    sheet = Sheet.joined([sheet.in_takes() for sheet in sheets] if has_takes else sheets, used)
+    if sheet.is_recorded:
+        flags = dataclasses.replace(flags, id=flags.id or "none", time=flags.time or "none")
+        flags = dataclasses.replace(flags, missing=listed(flags.missing) or "none")
     roles = infer_roles(sheet, flags, form)
+    if has_takes:
+        reason = f"{sheet.files[-1] + 1:,} takes, which empty lines part (--id none overrules that)"
+        roles = dataclasses.replace(roles, takes=True, reasons=(reason, *roles.reasons))
     if saved:
         if {sheet.find(column.name) for column in saved.targets} != set(roles.targets):
             own = ", ".join(column.name for column in saved.targets)
@@ -91,13 +99,15 @@ def _opened(source: Source, flags: Flags, saved: Sequence[Column], usual: Decima
         source, targets, 2, flags.header is not False, text, flags.decimal, usual, most
     )
     if flags.header is None and not sheet.is_named:
-        check_header(sheet.source, sheet.columns(), targets)
+        own = [cells for cells in sheet.columns() if cells.name not in sheet.from_path]
+        check_header(sheet.source, own, targets)
     left_out = {sheet.find(name) for name in aside if sheet.has(name)}
     names = [name for name in sheet.cells.columns.tolist() if name not in left_out]
     if not (list(map(sheet.find, targets)) and len(names) > len(targets) and len(sheet.cells)):
         raise InputError(f"{sheet.source} needs a row, a target column and at least one other")
     used = sheet.marked(listed(flags.columns) or names)
-    refuse_totals(sheet.source, sheet.columns(used[0].decimal), used)
+    if not sheet.is_recorded:
+        refuse_totals(sheet.source, sheet.columns(used[0].decimal), used)
     return sheet
 
 
@@ -131,7 +141,7 @@ def new_encoding(
         decimal=flags.decimal or ("," if inputs[0].decimal == "," else None),
         text_encoding=sheet.named_encoding,
         header=flags.header is not False,
-        order=tuple(sheet.cells.columns),
+        order=tuple(name for name in sheet.cells.columns if name not in sheet.from_path),
     )
     _check_trainable(encoding, known, len(inputs[0].values))
     return encoding
@@ -214,14 +224,15 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
     # With no header, which column is which is not known until they have been counted.
     typed = text if header or not text else None
     sheet = read_sheet(source, wanted, 1, header, typed, reading.decimal, encoding.decimal)
-    if header:
+    sheet.check_rate(vars(encoding).get("sample_rate"), "what was trained on")
+    if header or sheet.is_recorded:
         if not any(map(sheet.has, wanted)) and not sheet.is_named:
             raise InputError(
                 f"{sheet.source} has no column {wanted[0]!r}; it has "
                 f"{listing(sheet.cells.columns)}. See --no-header and --encoding"
             )
         return sheet
-    names = _names_by_place(encoding, wanted, sheet)
+    names = [*_names_by_place(encoding, wanted, sheet), *sheet.from_path]
     first_row = [cells.rows(np.array([0])).texts[0] for cells in sheet.columns()]
     if reading.header is None and first_row == names:
         raise InputError(
@@ -233,12 +244,12 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
 def _names_by_place(encoding: Encoding, wanted: list[str], sheet: Sheet) -> list[str]:
     """The training file's columns: all of them, all but the targets, or only those needed."""
     targets, order = {column.name for column in encoding.targets}, encoding.order or wanted
-    inputs = {column.name for column in encoding.inputs}
+    inputs, width = {c.name for c in encoding.inputs}, sheet.cells.shape[1] - len(sheet.from_path)
     for kept in (set(order), set(order) - targets, set(wanted), inputs):
         names = [name for name in order if name in kept]
-        if len(names) == sheet.cells.shape[1]:
+        if len(names) == width:
             return names
     raise InputError(
-        f"{sheet.source} has {sheet.cells.shape[1]} columns and no header, so it must have the "
+        f"{sheet.source} has {width} columns and no header, so it must have the "
         f"{len(order)} that the net was trained on ({listing(order)}), with or without the targets"
     )

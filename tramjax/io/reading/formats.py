@@ -1,21 +1,33 @@
 """Tables that are not delimited text. Each kind is read by one call to its library."""
 
+import json
+import os
 import re
+import warnings
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import scipy  # its parts load on first use
 
 from tramjax.errors import InputError
-from tramjax.files import PathLike, check_readable, decoded, read_bytes
+from tramjax.files import PathLike, check_readable, decoded, read_bytes, read_text
 from tramjax.io.reading.cells import Decimal
 
 MAX_TABLE_BYTES = 2**30
+MAX_WAV_BYTES, MAX_JSON_BYTES = 2**27, 2**26
 MAX_CELLS = 2**27
+RECORDED = (".wav", ".json")
 UNREAD = (".xls", ".ods", ".numbers", ".zip")
-NOT_TEXT = (".xlsx", ".parquet", ".pq", ".arff", *UNREAD)
+NOT_TEXT = (".xlsx", ".parquet", ".pq", ".arff", *RECORDED, *UNREAD)
 _ATTRIBUTE = re.compile(r"""^( *@attribute\s+(?:'.*?'|".*?"|[^\s{]+)\s*)(\w*).*""", re.I | re.M)
 _ARFF_TYPES = {"integer": "real", "real": "real", "date": "string"}
+
+
+def is_recorded(source: object) -> bool:
+    """Whether it is a recorder's own file, which has no column of labels."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in RECORDED
 
 
 def check_cells(source: PathLike, rows: int, columns: int) -> None:
@@ -30,6 +42,8 @@ def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFram
     if suffix in UNREAD:
         raise InputError(f"{path} can't be read: save the table as .csv or .xlsx")
     try:
+        if suffix in RECORDED:
+            return (_wav if suffix == ".wav" else _edge_impulse)(file), "utf_8"
         if suffix == ".xlsx":
             return _workbook(file, decimal or "."), "utf_8"
         if suffix in (".parquet", ".pq"):
@@ -44,10 +58,46 @@ def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFram
     except InputError:
         raise
     except Exception as error:  # each library has errors of its own, of no common type
-        raise InputError(
-            f"{path} can't be read as {suffix} ({error or type(error).__name__}): save it as CSV"
-        ) from None
+        cause, form = error or type(error).__name__, "PCM" if suffix == ".wav" else "CSV"
+        raise InputError(f"{path} can't be read as {suffix} ({cause}): save it as {form}") from None
     return decoded(read_bytes(path, MAX_TABLE_BYTES), path)
+
+
+def _wav(file: Path) -> pd.DataFrame:
+    """Samples of any depth, on the scale of 16 bits."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Chunk .non-data.")  # tags, such as a title
+        warnings.filterwarnings("error", "Reached EOF")
+        rate, samples = scipy.io.wavfile.read(check_readable(file, MAX_WAV_BYTES))
+    if samples.dtype == np.uint8:
+        samples = (samples.astype(np.int16) - 128) << 8
+    elif samples.dtype.kind == "f":
+        samples = samples * 2.0**15
+    elif samples.itemsize > 2:
+        samples = samples / 2.0 ** (8 * samples.itemsize - 16)
+    table = pd.DataFrame(samples.astype(samples.dtype.newbyteorder("=")))
+    return _recording(file, table.rename(columns=lambda n: f"channel {n + 1}"), rate)
+
+
+def _edge_impulse(file: Path) -> pd.DataFrame:
+    content = json.loads(read_text(file, MAX_JSON_BYTES))
+    try:
+        payload = content["payload"]
+        names, rate = [s["name"] for s in payload["sensors"]], 1000 / payload["interval_ms"]
+        values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        raise InputError(
+            f"{file} is not Edge Impulse's JSON: its `payload` needs `interval_ms`, `sensors`, and "
+            "`values` with a number for each sensor in each row"
+        ) from None
+    return _recording(file, pd.DataFrame(values, columns=names), rate)
+
+
+def _recording(file: Path, table: pd.DataFrame, rate: float) -> pd.DataFrame:
+    if table.empty or not 0 < rate < np.inf:
+        raise InputError(f"{file} has no samples, or no sample rate: record it again, or move it")
+    table.attrs["sample_rate"] = float(rate)
+    return table
 
 
 def _workbook(file: Path, decimal: Decimal) -> str:

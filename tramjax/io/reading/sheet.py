@@ -4,12 +4,13 @@ import dataclasses
 import difflib
 import functools
 import itertools
+import os
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,11 @@ from tramjax.io.reading.formats import NOT_TEXT, check_cells, read_any
 LAST_ROWS = 3
 FEWEST_TERMS = 8
 """A shorter column may end in its own sum by chance."""
+SAME_RATE = 1.1
+"""The ratio within which two sample rates count as one."""
+SHORTEST_TAKE = 8
+_STAMP = re.compile(r"^(\d\d?):(\d\d):(\d\d[.:]\d{3}) -> ?", re.MULTILINE)
+"""As Arduino's serial monitor begins each line."""
 _LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?")
 
 
@@ -44,6 +50,19 @@ class Excerpt(NamedTuple):
 
     def __fspath__(self) -> str:
         return self.name
+
+
+@dataclasses.dataclass(frozen=True)
+class NamedFile:
+    """A file, and further columns that hold one value for all of its rows."""
+
+    file: PathLike
+    columns: Mapping[str, str]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.file)
+
+    __str__ = __fspath__
 
 
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -69,7 +88,11 @@ class Sheet:
     """The columns that the source declares to be categories, and their levels."""
     text_encoding: str = "utf_8"
     file_numbers: np.ndarray | None = None
-    """Of each row, where several files were joined."""
+    """Of each row, where several files were joined. Each take of a file counts as a file."""
+    from_path: tuple[str, ...] = ()
+    """The columns that the files' paths gave."""
+    sample_rate: float | None = None
+    """In Hz, if the file tells it other than by a column."""
 
     @classmethod
     def blank(cls, source: str, count: int) -> Self:
@@ -90,17 +113,64 @@ class Sheet:
                 for sheet, cells in zip(sheets, parts, strict=True):
                     cells.refuse_stray_words(sheet.source)
             columns[name] = np.concatenate([c.values if are_numbers else c.texts for c in parts])
+        for sheet in sheets:
+            sheet.check_rate(first.sample_rate, first.source)
+        counts, declared = np.cumsum([0, *(s.files[-1] + 1 for s in sheets[:-1])]), {}
+        for name in first.declared:
+            declared[name] = {level for s in sheets for level in s.declared.get(name, ())}
         return dataclasses.replace(
             first,
+            declared=declared,
             source=f"{first.source} and {len(sheets) - 1} more",
             cells=pd.DataFrame(columns, np.concatenate([sheet.cells.index for sheet in sheets])),
-            file_numbers=np.repeat(range(len(sheets)), [len(sheet.cells) for sheet in sheets]),
+            file_numbers=np.concatenate([s.files + n for s, n in zip(sheets, counts, strict=True)]),
         )
 
     @property
     def files(self) -> np.ndarray:
         """The number of each row's file."""
         return np.zeros(len(self.cells), int) if self.file_numbers is None else self.file_numbers
+
+    def check_rate(self, other: float | None, whose: str) -> None:
+        if self.sample_rate and other and not 1 / SAME_RATE < self.sample_rate / other < SAME_RATE:
+            raise InputError(
+                f"{self.source} has {self.sample_rate:,.6g} samples a second, and {whose} has "
+                f"{other:,.6g}: resample them to one rate"
+            )
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it is a recorder's own file, which has nothing but measurements."""
+        return self.is_named and self.sample_rate is not None
+
+    def in_takes(self) -> Self:
+        """One file, parted at its empty lines."""
+        takes = np.cumsum(np.diff(self.cells.index, prepend=self.cells.index[0]) > 1)
+        return dataclasses.replace(self, file_numbers=takes)
+
+    def has_takes(self, labels: Sequence[str] = ()) -> bool:
+        """Whether empty lines part one file into runs of like length, each with one label."""
+        lengths = np.bincount(takes := self.in_takes().files)
+        if len(lengths) < 2 or (usual := np.median(lengths)) < SHORTEST_TAKE:
+            return False
+        labelled = (self.column(name).distinct[0] for name in labels if self.has(name))
+        if any(np.diff(places)[np.diff(takes) == 0].any() for places in labelled):
+            return False
+        is_like = (lengths <= 2 * usual) & (usual <= 2 * lengths)
+        return bool(is_like.mean() > 2 / 3 if len(lengths) > 2 else not np.ptp(lengths))
+
+    def with_columns(self, columns: Mapping[str, str]) -> Self:
+        if taken := [name for name in columns if self.has(name)]:
+            raise InputError(f"{self.source} has a column {taken[0]!r}: take it out of --names")
+        values = {name: np.full(len(self.cells), text, object) for name, text in columns.items()}
+        return dataclasses.replace(
+            self,
+            cells=self.cells.assign(
+                **{n: pd.Series(v, self.cells.index, object) for n, v in values.items()}
+            ),
+            declared={**self.declared, **{name: [text] for name, text in columns.items()}},
+            from_path=tuple(columns),
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -246,6 +316,9 @@ def read_sheet(
         most_columns: a file with more is refused before it is split.
     """
     check_choice("decimal", decimal, (".", ","))
+    if isinstance(source, NamedFile):
+        how: Any = wanted, 1, header, text, decimal, usual, most_columns
+        return read_sheet(source.file, *how).with_columns(source.columns)
     content: str | pd.DataFrame
     name, shift, encoding = "the table", 0, "utf_8"
     if isinstance(source, Excerpt):
@@ -258,7 +331,8 @@ def read_sheet(
         sheet = _from_frame(name, content, header, decimal)
     else:
         decimal = decimal or ("." if name.lower().endswith(".xlsx") else None)
-        lines = content.replace("\ufeff", "").split("\n")
+        content, rate = _without_stamps(content.replace("\ufeff", ""))
+        lines = content.split("\n")
         filled = Lines.of(lines, comments=not header)
         head = find_head(name, filled.texts, wanted, least_columns, header)
         if (width := sum(map(bool, head.names))) > most_columns:
@@ -277,10 +351,30 @@ def read_sheet(
             cells=cells,
             separator=head.separator,
             decimal=decimal,
+            sample_rate=rate,
             empty_lines=[n + shift for n in empty if not lines[n - 1].startswith("#")],
         )
     sheet = dataclasses.replace(sheet, usual=usual, text_encoding=encoding)
     return sheet.as_text() if text is None else sheet
+
+
+def _without_stamps(text: str) -> tuple[str, float | None]:
+    """A serial monitor's text without its time stamps, and the sample rate that they show.
+
+    They are no clock, since the lines arrive in bursts.
+    """
+    if len(_STAMP.findall(text[:4096])) < max(text[:4096].strip().count("\n") / 2, 1):
+        return text, None
+    _, *parts = _STAMP.split(text)
+    seconds = np.array(
+        [parts[0::4], parts[1::4], [s.replace(":", ".") for s in parts[2::4]]], float
+    )
+    is_row = np.array(
+        [bool(marks_of(re.split(r"[\s,;]", rest.strip())[0])) for rest in parts[3::4]]
+    )
+    waits = np.diff(np.array([3600, 60, 1]) @ seconds)[is_row[1:] & is_row[:-1]]
+    waits = waits[(waits >= 0) & (waits <= max(1, 10 * np.median(waits)))] if len(waits) else waits
+    return _STAMP.sub("", text), float(1 / waits.mean()) if waits.any() else None
 
 
 def blocks(
@@ -289,6 +383,10 @@ def blocks(
     """A text file of any length in excerpts of about so many lines. Other sources come whole."""
     if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in NOT_TEXT:
         yield source
+        return
+    if isinstance(source, NamedFile):
+        for block in blocks(source.file, wanted, header, lines):
+            yield NamedFile(block, source.columns)
         return
     name, top, done = str(source), None, 0
     with opened(check_readable(source, sys.maxsize)) as stream:
@@ -299,7 +397,7 @@ def blocks(
         stream.seek(0)
         while data := _whole_rows(stream, lines):
             text = decoded(data, source)[0]
-            filled = Lines.of(text.split("\n"), comments=not header)
+            filled = Lines.of(_without_stamps(text)[0].split("\n"), comments=not header)
             if top is None:
                 end = find_head(name, filled.texts, wanted, 1, header).end
                 above = filled.numbers[end - 1] if end else 0
@@ -338,6 +436,7 @@ def _from_frame(source: str, frame: pd.DataFrame, header: bool, decimal: Decimal
         decimal=decimal,
         is_named=True,
         declared=declared,
+        sample_rate=frame.attrs.get("sample_rate"),
     )
 
 

@@ -37,6 +37,8 @@ FEW_CHANNELS = 12
 """Up to this many, the neurons also see two earlier samples."""
 SHORT = 256
 """Sequences of at most this many steps are learnt whole."""
+SPANNED_TIME_CONSTANTS = 4
+"""A stretch is long enough for so many of the slowest neurons' time constants."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
 """A run shows the data so many times, within these limits."""
 SOLVES, SOLVED_BATCHES = 10, 32
@@ -137,12 +139,13 @@ class TramSignals(Procedure[Sequences]):
     def defaults(self, task: Sequences) -> Settings:
         """The time scales follow from how long a label lasts, or from a series' length."""
         room = padded_lengths(task)
+        memory = SPANNED_TIME_CONSTANTS << (self.slowest or 0)
         if task.head.when == "last step":
             pooling = min(max(math.ceil(math.log2(np.median(room))) - 1, 0), 10)
             stretch, examples = min(room.max(), max(4 << pooling, SHORT)), len(room)
         else:
             pooling = min(max(task.duration.bit_length() - 5, 0), 8)
-            stretch = room.max() if room.max() <= SHORT else max(3 << pooling, 128)
+            stretch = room.max() if room.max() <= SHORT else max(3 << pooling, memory, 128)
             examples = max(len(room), 2 * room.sum() // stretch)
         shown = min(max(PASSES * examples, FEWEST_SHOWN), MOST_STEPS // stretch)
         taps = 3 if task.widths[0] <= FEW_CHANNELS else 1
@@ -168,6 +171,10 @@ class TramSignals(Procedure[Sequences]):
         self = self.options(task)
         new = self.new_net(key, task)
         if net is not None:
+            if isinstance(net, LeakyNet) and not net.is_plain:
+                raise InputError(
+                    "this net is more than its neurons: go on with `fit`, or from `net.plain()`"
+                )
             check_fits(net, new)
             new = jax.tree.map(jnp.float32, net.replace(head=task.head))
             new = new.replace(pooling=jnp.minimum(new.pooling, self.pooling))

@@ -1,0 +1,118 @@
+"""Where each class lies among a leaky net's pooled values.
+
+An input that is far from every class's mean is unfamiliar, and a device is taught by moving the
+means. Distances are measured after one whitening, of the scatter within each group's classes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy  # its parts load on first use
+from jaxtyping import Array
+
+from tramjax.io.coding.dataset import Dataset
+from tramjax.io.coding.steps import run_steps
+from tramjax.models.linear import covariance_within, means_of
+from tramjax.models.selection import NO_DIFFERENCE, SAMPLE, folds_of
+from tramjax.nets.leaky import ClassMeans, Kept, Leaking, LeakyNet
+
+MOST_VALUES = 256
+"""With no more, a chip's sums stay in 32 bits."""
+FAMILIAR_SHARE, MARGIN = 0.995, 1.25
+"""The limit is this quantile of the held-out squared distances, times the margin."""
+SHARPNESSES = np.geomspace(1 / 256, 1, 17)
+
+
+class _Judged(NamedTuple):
+    kept: Kept
+    known: ClassMeans
+    error: float
+    """When each held-out group is taught its earlier answers, and is asked the later ones."""
+
+
+def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNet:
+    """From the flagged cases, which are in frames if the net reads them.
+
+    The neurons' means are kept beside the inputs' averages only if teaching then does better.
+    """
+    folds, recordings = folds_of(data, cases), data.recordings
+    is_series = data.encoding.when == "last step"
+    answers = np.flatnonzero(data.scored & (folds >= 0))
+    rows = np.cumsum(recordings.lengths)[answers] - 1 if is_series else answers
+    is_warm = np.flatnonzero(recordings.ages[rows] + 1 >= net.warm_up)
+    answers, rows = (a[is_warm[:: len(is_warm) // SAMPLE | 1]] for a in (answers, rows))
+    inputs = len(net.windows) * net.features
+    if len(np.unique(folds[answers])) < 2 or min(inputs, net.hidden) > MOST_VALUES:
+        return net
+    both = net.replace(frame=1, kept="both")
+    values = run_steps(both, recordings, _pooled, only=rows)[1].astype(float)
+    column, groups = data.encoding.targets[0], data.holdout.turns * data.holdout.in_groups
+    groups = groups if is_series else np.repeat(groups, data.coded.lengths)
+    labels = column.chosen(data.targets[answers])
+    choices: dict[Kept, np.ndarray] = {"inputs": values[:, :inputs], "both": values}
+    choices = {kept: x for kept, x in choices.items() if x.shape[1] <= MOST_VALUES}
+    found = [
+        _judged(kept, x, labels, len(column.levels), groups[answers], folds[answers])
+        for kept, x in (choices or {"neurons": values[:, inputs:]}).items()
+    ]
+    best = found[-1] if found[-1].error < found[0].error - 5 * NO_DIFFERENCE else found[0]
+    return net.replace(kept=best.kept, class_means=best.known)
+
+
+def _pooled(net: LeakyNet, state: Leaking, scores: Array, number: Array) -> Array:
+    return net.pooled(state)
+
+
+def _judged(
+    kept: Kept,
+    x: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    groups: np.ndarray,
+    folds: np.ndarray,
+) -> _Judged:
+    cells = pd.factorize(groups * classes + labels)[0]
+    nearest, taught = np.full(len(x), np.nan), np.full((len(x), classes), np.inf)
+    is_lesson = pd.Series(cells).groupby([cells, folds]).rank("first", pct=True).to_numpy() <= 0.5
+    for held in (folds == fold for fold in np.unique(folds)):
+        white = x @ _whitening(x[~held], cells[~held]).T
+        is_known = held & np.isin(labels, labels[~held])
+        nearest[is_known] = _distances(white, labels, classes, ~held, is_known).min(axis=1)
+        for own in (held & (groups == group) for group in np.unique(groups[held])):
+            asked = own & ~is_lesson & np.isin(labels, labels[own & is_lesson])
+            if asked.any():
+                taught[asked] = _distances(white, labels, classes, own & is_lesson, asked)
+    asked = np.flatnonzero(np.isfinite(taught).any(axis=1))
+    whitening, everything = _whitening(x, cells), np.ones(len(x), bool)
+    if not len(asked) or np.isnan(nearest).all():  # the classes are too scarce to hold any out
+        taught, asked = _distances(x @ whitening.T, labels, classes, *[everything] * 2), everything
+        nearest = taught.min(axis=1)
+    taught, truth = taught[asked], labels[asked]
+
+    def log_loss(sharpness: float) -> float:
+        logs = scipy.special.log_softmax(-sharpness * taught, axis=1)
+        return -logs[np.arange(len(truth)), truth].mean()
+
+    known = {
+        "whitening": whitening,
+        "means": means_of(x, labels, classes) @ whitening.T,
+        "limit": MARGIN * np.nanquantile(nearest, FAMILIAR_SHARE),
+        "taught_limit": MARGIN * np.quantile(taught.min(axis=1), FAMILIAR_SHARE),
+        "sharpness": min(SHARPNESSES, key=log_loss),
+    }
+    arrays: ClassMeans = {name: np.asarray(a, np.float32) for name, a in known.items()}  # type: ignore[assignment]
+    return _Judged(kept, arrays, (taught.argmin(axis=1) != truth).mean())
+
+
+def _whitening(x: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return np.tril(np.linalg.inv(np.linalg.cholesky(covariance_within(x, cells))))
+
+
+def _distances(
+    white: np.ndarray, labels: np.ndarray, classes: int, lessons: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """Squared, from the `asked` rows to the means of the `lessons`. A class with none is far."""
+    means, rows = means_of(white[lessons], labels[lessons], classes), white[asked]
+    squares = (rows**2).sum(axis=1)[:, None] - 2 * rows @ means.T + (means**2).sum(axis=1)
+    return np.where(np.bincount(labels[lessons], minlength=classes) > 0, squares, np.inf)
