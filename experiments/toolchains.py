@@ -21,7 +21,7 @@ SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 HAS_AVR = bool(shutil.which("avr-gcc") and shutil.which("simavr"))
 CLOCK = 16_000_000
 
-Kind = enum.IntEnum("Kind", "ANSWER ANSWER_RAW RESET FORGET LEARN LABEL")
+Kind = enum.IntEnum("Kind", "ANSWER ANSWER_RAW RESET FORGET LEARN LABEL TEACH CLASSIFY")
 
 
 def order(

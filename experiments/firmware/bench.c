@@ -8,7 +8,7 @@
 
 #include "net.h"
 
-enum { END, ANSWER, ANSWER_RAW, RESET, FORGET, LEARN, LABEL };
+enum { END, ANSWER, ANSWER_RAW, RESET, FORGET, LEARN, LABEL, TEACH, CLASSIFY };
 
 #ifdef __AVR__
 #include <avr/interrupt.h>
@@ -168,26 +168,48 @@ static void give_answer(int32_t steps, int is_raw)
 static void obey(int32_t kind, int steps, int32_t first, int32_t second)
 {
     static net_learner_t learner;
-    static net_input_t window[(NET_LONGEST_LESSON + 4) * NET_INPUTS];
     uint32_t digest = 0;
     int label = 0;
 
-    for (int at = 0; at < steps * NET_INPUTS; at++)
-        window[at] = (net_input_t)next();
-    if (kind == RESET)
+    if (kind == RESET) {
         net_learner_reset(&learner);
-    else if (kind == FORGET)
-        net_learner_forget(&learner, (uint32_t)first);
-    else if (kind == LEARN)
-        MEASURED(net_learn(&learner, window, steps, (int)first, (uint8_t)second));
-    else
-        MEASURED(label = net_label(&learner, window, steps));
-    for (unsigned i = 0; i < NET_HIDDEN; i++)
-        for (unsigned j = 0; j < sizeof learner.hidden[0] / 2; j++)
-            digest = 31 * digest + (uint16_t)learner.hidden[i][j];
-    for (unsigned k = 0; k < NET_CLASSES; k++)
-        for (unsigned i = 0; i <= NET_HIDDEN; i++)
-            digest = 31 * digest + (uint16_t)learner.output[k][i];
+    } else if (kind == FORGET) {
+        net_learner_forget(&learner);
+    } else if (kind == TEACH || kind == CLASSIFY) {
+#ifdef NET_DELAY
+        net_reset(&state, (uint32_t)steps);
+#else
+        net_reset(&state);
+#endif
+        while (steps--) {
+            for (int j = 0; j < NET_INPUTS; j++)
+                x[j] = (net_input_t)next();
+            take(0);
+            if (kind == TEACH)
+                MEASURED(net_teach(&learner, &state, (int)first));
+            else
+                MEASURED(net_classify(&learner, &state, &answer));
+        }
+        if (kind == CLASSIFY)
+            label = answer.classes[0], show(answer.confidence[0]), show(answer.unfamiliar);
+    } else {
+#ifndef __AVR__ /* a window would take the RAM that the others need */
+        static net_input_t window[4096 * NET_INPUTS];
+
+        for (int at = 0; at < steps * NET_INPUTS; at++)
+            window[at] = (net_input_t)next();
+        if (kind == LEARN)
+            net_learn(&learner, window, steps, (int)first, (uint8_t)second);
+        else
+            label = net_label(&learner, window, steps);
+#endif
+        (void)second;
+    }
+    for (unsigned k = 0; k < NET_LEARNER_CLASSES; k++) {
+        for (unsigned j = 0; j < sizeof learner.sums[0] / 4; j++)
+            digest = 31 * digest + (uint32_t)learner.sums[k][j];
+        digest = 31 * digest + learner.counts[k];
+    }
     show(label), show(digest);
 }
 #endif

@@ -11,6 +11,7 @@ import tramjax as tj
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import LAYOUTS
 from tramjax.io.coding.familiar import Familiar
+from tramjax.nets.front_end import feature_count
 
 HOSTILE = ('a "b", \\', "*/ #error ??/ /* `x", "%s%n", "Żółw $stop")
 
@@ -123,6 +124,42 @@ def leaky(targets, layout="steps", hidden=11, channels=2, **settings):
     return net.replace(**drawn | {"readout": 3 * drawn["readout"]}), coding
 
 
+def blended(targets, layout="steps", frame=8, channels=2, kept="both", hidden=5, **more):
+    """With all that `fit` adds to a leaky net's neurons."""
+    features, random = feature_count(frame, channels), np.random.default_rng(1)
+    net, _ = leaky(targets, layout, hidden=hidden, channels=features, taps=2, pooling=2)
+    coding = encoding(tuple(number(f"c{k}", clip=None) for k in range(channels)), targets, layout)
+    values = 2 * features * (kept != "neurons") + net.hidden * (kept != "inputs")
+    whitening = np.tril(random.normal(size=(values, values)) / 8) + np.eye(values)
+    centre = (
+        np.zeros(features)
+        if frame == 1
+        else np.tile([0] + [4] * (features // channels - 1), channels)
+    )
+    middle = np.append(np.tile(centre, 2 * (kept != "neurons")), np.zeros(values))[:values]
+    known = {
+        "whitening": whitening,
+        "means": (middle + random.normal(size=(len(targets[0].levels), values)) / 2) @ whitening.T,
+        "limit": 0.6 * values,
+        "taught_limit": 0.2 * values,
+        "sharpness": 0.3,
+    }
+    linear = np.float32(random.normal(size=(sum(coding.groups), 2 * features)))
+    settings = {"frame": frame, "channels": channels, "windows": (3, 1), "kept": kept} | more
+    return net.replace(
+        **settings,
+        centre=np.float32(centre),
+        linear=linear,
+        offset=net.offset - linear @ np.float32(np.tile(centre, 2)),
+        class_means=jax.tree.map(np.float32, known),
+    ), coding
+
+
+def linear_alone():
+    net, coding = blended(CLASSES, kept="inputs", frame=16, channels=1, hold=2)
+    return net.replace(readout=0 * net.readout), coding
+
+
 def silent():
     net, coding = settling(BITS, SEVERAL)
     return net.replace(recurrent=0 * net.recurrent, input=0 * net.input), coding
@@ -147,6 +184,13 @@ KINDS = {
     "leaky": (lambda: trained(*leaky(CLASSES, taps=3, spacing=2, pooling=4)), {"bits": 8}),
     "leaky, real": (lambda: leaky(REALS, pooling=9), {}),
     "leaky, series": (lambda: trained(*leaky(SEVERAL[:1], "series", pooling=2)), {"bits": 4}),
+    "frames": (lambda: trained(*blended(CLASSES, hold=3, margin=1.0)), {"bits": 8}),
+    "frames, series": (lambda: trained(*blended(CLASSES, "series", kept="neurons")), {"bits": 16}),
+    "blend, one output": (
+        lambda: trained(*blended(SEVERAL[:1], frame=1, hold=4, margin=2.0)),
+        {"bits": 4},
+    ),
+    "linear alone": (linear_alone, {}),
 }
 
 

@@ -9,40 +9,44 @@ from tramjax.cli.console import listed, progress_bar, say
 from tramjax.cli.runtime import configure
 from tramjax.export import Comparison, Exported, convert
 from tramjax.export.checks import TOLERANCE
-from tramjax.export.conversion import WHICH_CAN
+from tramjax.export.conversion import SPARE, WHICH_CAN
 from tramjax.export.text import Plan
 from tramjax.io.coding.encoding import Reading
 from tramjax.models.saving import CodeError
+
+UNO_RAM, UNO_EEPROM = 2048, 1024
+SERIAL_BYTES, SIGNATURE_BYTES = 200, 2
 
 
 def export(args: Namespace) -> None:
     configure(1)
     Plan.of(args.out, args.prefix)  # so that a bad name is refused before the work
-    lessons = {"longest": args.longest_lesson, "kept": args.kept}
-    lessons = {name: value for name, value in lessons.items() if value is not None}
-    if (lessons and not args.learn) or (args.learn and args.to != "c"):
-        raise tj.InputError("--kept and --longest-lesson need --learn, and that needs --to c")
+    if (args.spare is not None and not args.learn) or (args.learn and args.to != "c"):
+        raise tj.InputError("--spare needs --learn, and that needs --to c")
     try:
         model = tj.models.load(args.net)
     except CodeError:
         raise tj.InputError(f"{args.net} holds a net of your own code, and {WHICH_CAN}") from None
     with progress_bar() as show:
         options = {"bits": args.bits, "input_range": args.range, "confidence": args.to == "c"}
-        exported = convert(model, **options, progress=show)
+        exported = convert(model, **options, sample_rate=args.sample_rate, progress=show)
     if args.learn:
-        exported = exported.with_learner(**lessons)
+        exported = exported.with_learner(spare=SPARE if args.spare is None else args.spare)
     if exported.net.takes_bits and model.encoding.inputs[0].kind == "number":
         say(
             "note: this net was saved with no encoding, so its inputs are taken to be -1 and 1. "
             "If they are numbers, give their largest size as --range"
         )
-    reading = Reading(decimal=args.decimal, header=args.header, labels=args.labels)
+    reading = Reading(
+        decimal=args.decimal, header=args.header, labels=args.labels, names=args.names
+    )
     comparison = exported.compare(args.test, reading) if args.test else None
     paths = exported.write(args.out, args.to, args.prefix)
     if args.json:
         summary = {
             "bits": exported.net.bits,
             **dataclasses.asdict(exported.footprint),
+            "sample_rate": vars(exported.encoding).get("sample_rate"),
             "check": dataclasses.asdict(exported.check),
             "test": comparison and dataclasses.asdict(comparison),
             "files": list(map(str, paths)),
@@ -52,7 +56,7 @@ def export(args: Namespace) -> None:
     lines = _sizes(exported) if args.to == "c" else {"weights": f"{exported.net.bits} bits each"}
     lines["check"] = str(exported.check)
     if comparison:
-        lines |= _in_words(comparison, args.test)
+        lines |= _in_words(comparison, ", ".join(map(str, args.test[:3])))
     elif exported.check.outcome != "proved" and not exported.pen:
         lines["hint"] = "random cases are not yours: --test FILE compares the answers on your data"
     if model.encoding.real and not exported.pen:
@@ -70,12 +74,32 @@ def _sizes(exported: Exported) -> dict[str, str]:
     }
     if needs.avr_fault:
         lines["AVR"] = f"it won't build there: {needs.avr_fault}"
+    if needs.sample_seconds and needs.slowest_seconds:
+        rate = vars(exported.encoding).get("sample_rate")
+        lines["time"] = _time_in_words(needs.sample_seconds, needs.slowest_seconds, rate)
     if learner := exported.learner:
+        fits = "fit" if needs.learner_bytes + SIGNATURE_BYTES <= UNO_EEPROM else "don't fit"
         lines["learner"] = (
-            f"about {needs.learner_bytes:,} bytes of RAM with its stack, {needs.kept_bytes:,} for "
-            f"kept lessons, and your window of up to {learner.longest} steps"
+            f"{needs.learner_bytes:,} more bytes of RAM for {len(learner.counts)} classes, which "
+            f"{fits} an Uno's EEPROM"
         )
+    if needs.ram_bytes + needs.learner_bytes + SERIAL_BYTES > UNO_RAM and not needs.avr_fault:
+        lines["Uno"] = f"its {UNO_RAM:,} bytes of RAM are too few for this net"
     return lines
+
+
+def _time_in_words(mean: float, slowest: float, rate: float | None) -> str:
+    lines = [f"about {1000 * mean:.3g} ms a sample on an Arduino Uno"]
+    if rate is None:
+        lines.append(
+            f"it keeps up with {1 / mean:,.0f} samples a second; --sample-rate gives yours"
+        )
+    else:
+        verdict = "keeps up" if mean * rate < 1 else "can't keep up, so use a faster chip"
+        lines.append(f"at {rate:,.5g} Hz it has {1000 / rate:,.5g} ms: it {verdict}")
+    if slowest > 1.5 * mean and (rate is None or slowest * rate > 1 > mean * rate):
+        lines.append(f"the end of each hop takes {1000 * slowest:.3g} ms, so queue the samples")
+    return "\n".join(lines)
 
 
 def _in_words(comparison: Comparison, file: str) -> dict[str, str]:

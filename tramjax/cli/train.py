@@ -248,7 +248,9 @@ def _choices_in_words(choices: dict[str, Any], is_real: bool) -> dict[str, str]:
     if share == 1:
         chosen = [f"the linear model alone, on {_frame_in_words(choices['frame'])}; no net beat it"]
     if choices["hold"]:
-        chosen.append(f"a new answer must lead for {choices['hold']:,} samples before it is given")
+        odds = f", or until another is {math.exp(choices['margin']):.2g} times as likely"
+        hold = f"an answer is held for up to {choices['hold']:,} steps against it"
+        chosen.append(hold + odds * bool(choices["margin"]))
     if choices["kept"]:
         kept = {"inputs": "inputs", "neurons": "neurons", "both": "inputs and the neurons"}
         chosen.append(f"each class is known by the means of the {kept[choices['kept']]}")

@@ -5,13 +5,15 @@ import functools
 import itertools
 import re
 import textwrap
+import zlib
 
 import numpy as np
 import pandas as pd
 
-from tramjax.export import checks, firmware, text
+from tramjax.export import checks, firmware, text, timing
 from tramjax.export.checks import Check
 from tramjax.export.integers import MEAN_UNIT, IntegerNet, Member, bits_for
+from tramjax.export.leaky import IntegerLeakyNet
 from tramjax.export.learner import Learner
 from tramjax.export.rounding import trained_length
 from tramjax.files import to_csv
@@ -23,7 +25,8 @@ from tramjax.io.reading.dates import PERIODS
 WIDTH = 96
 VECTORS = 32
 CODE_BYTES = {"layered": 800, "settling": 900, "sequence": 1000, "leaky": 1200, "series": 2000}
-PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 5500, "pen": 900}
+PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 1900, "pen": 900}
+PART_BYTES |= {"front end": 1900, "class means": 1000, "averages": 400, "hold": 300}
 """The code of each part on an ATmega328P, with its share of the compiler's arithmetic."""
 FRAME_BYTES = {32: 60, 64: 100}
 """Of saved registers and return addresses there, by the bits of a sum."""
@@ -94,8 +97,11 @@ class Footprint:
     ram_bytes: int
     """The state, one sample, one answer, and the stack."""
     learner_bytes: int = 0
-    """The learner's struct without its kept lessons, and its stack."""
-    kept_bytes: int = 0
+    """The learner's struct, which is all that it has been taught."""
+    sample_seconds: float | None = None
+    """The mean time of `net_code` and `net_step` on an Arduino Uno, if the net takes samples."""
+    slowest_seconds: float | None = None
+    """That of a sample which ends a hop."""
     avr_fault: str = ""
     """Why it is too large for any AVR, if it is."""
 
@@ -173,13 +179,23 @@ class Program:
             if limits.rest_low and any(limits.still):
                 arrays |= {name: np.array(vars(limits)[name]) for name in ("rest_low", "rest_high")}
         arrays |= {"first_point": self.pen.starts} if self.pen else {}
-        arrays |= self.learner.arrays() if self.learner else {}
+        arrays |= self.net.other_arrays()
         return self.weights | {name: _smallest_type(name, array) for name, array in arrays.items()}
 
     @property
     def has_latest(self) -> bool:
         """Whether the net keeps the sample before this one in any case."""
-        return self.net.template == "leaky" and self.net.taps > 1
+        return isinstance(self.net, IntegerLeakyNet) and self.net.taps > 1 and self.net.frame == 1
+
+    @property
+    def doubts(self) -> bool:
+        """Whether an answer says if its input is unfamiliar."""
+        return bool(self.limits) or "class_means" in self.tables
+
+    @property
+    def takes_length(self) -> bool:
+        """Whether its functions are those of a series, which has a length."""
+        return self.layout == "series" and self.net.template in ("series", "leaky")
 
     @property
     def state(self) -> list[Member]:
@@ -189,8 +205,15 @@ class Program:
                 members.append(("int16_t", "latest", inputs, "each input's value"))
             count = "uint8_t" if self.tables["longest_still"].bits == 8 else "uint16_t"
             members.append((count, "still", inputs, "the steps for which each input has stood"))
-        if self.limits and self.net.head.when == "last step":
-            members.append(("uint8_t", "unfamiliar", (), "whether any sample has been"))
+        is_leaky, is_series = self.net.template == "leaky", self.net.head.when == "last step"
+        if self.limits and (is_series or is_leaky):
+            which = "any sample has been" if is_series else "the latest sample was"
+            members.append(("uint8_t", "unfamiliar", (), f"whether {which}"))
+        if is_leaky and self.takes_length:
+            members[:0] = [
+                ("uint32_t", "length", (), "of the series"),
+                ("uint32_t", "calls", (), "so far"),
+            ]
         return members
 
     def values(self, check: Check, stem: str) -> dict[str, object]:
@@ -208,25 +231,34 @@ class Program:
     @property
     def footprint(self) -> Footprint:
         net, (inputs, hidden, outputs) = self.net, self.net.sizes
+        tables, values = (
+            self.tables,
+            len(self.tables["white_bias"].values) if "white_bias" in self.tables else 0,
+        )
+        frame, features = vars(net).get("frame", 1), net.input.shape[1] // net.taps
         parts = self.coder, self.odds, self.limits, self.learner, self.pen
-        code = CODE_BYTES[net.template] + sum(itertools.compress(PART_BYTES.values(), parts))
-        code = code * (net.sum_bits + 96) // 128
+        more = frame > 1, values, "windows" in tables, vars(net).get("hold")
+        code = CODE_BYTES[net.template] + sum(itertools.compress(PART_BYTES.values(), parts + more))
+        code = code * (net.sum_bits + 80) // 112
         neurons = 2 * (hidden + outputs) if net.template == "settling" else hidden
-        stack = FRAME_BYTES[net.sum_bits] + (2 * net.taps * inputs if net.taps > 1 else 0)
+        stack = FRAME_BYTES[net.sum_bits] + (2 * net.taps * features if net.taps > 1 else 0)
         stack += 0 if net.template == "series" else neurons
+        stack += 2 * values + 2 * features * len(vars(net).get("windows", ()))
+        stack += (4 * frame + 2 * features + FRAME_BYTES[32]) * (frame > 1)
+        stack += (outputs * net.sum_bits // 8 + FRAME_BYTES[32] // 2) * bool(values or more[3])
         sample = inputs * (1 if net.takes_bits else 6)
         answer = outputs * net.sum_bits // 8 + 3 * len(self.encoding.targets) + 1
-        learner_bytes = kept_bytes = 0
-        if self.learner:
-            weights, lessons = map(size_of, self.learner.members())
-            learner_bytes, kept_bytes = weights + self.learner.stack_bytes, lessons
+        seconds = None
+        if not (self.pen or net.head.settles):
+            seconds = timing.seconds_a_sample(net, bool(self.coder), bool(self.odds))
         return Footprint(
             weight_bytes=sum(table.bytes for table in self.weights.values()),
             state_bytes=size_of(self.state) if self.state else neurons,
             flash_bytes=sum(table.bytes for table in self.tables.values()) + code,
             ram_bytes=size_of(self.state) + sample + answer + stack,
-            learner_bytes=learner_bytes,
-            kept_bytes=kept_bytes,
+            learner_bytes=size_of(self.learner.members()) if self.learner else 0,
+            sample_seconds=seconds and seconds[0],
+            slowest_seconds=seconds and seconds[1],
             avr_fault=self.avr_fault,
         )
 
@@ -250,6 +282,8 @@ def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
         "main": main,
         "library": plan.library,
         "own_header": own_header,
+        "sample_rate": vars(encoding).get("sample_rate"),
+        "signature": zlib.crc32("".join(map(str, program.tables.values())).encode()) % 2**16,
     }
     given, expected = ("", _plotted(program.pen)) if program.pen else _test_vectors(net, encoding)
     sources = {f"{stem}.h": "net.h", f"{stem}.c": f"net_{net.template}.c"}
@@ -338,6 +372,7 @@ def _labels(encoding: Encoding) -> list[list[str]]:
 def _test_vectors(net: IntegerNet, encoding: Encoding) -> tuple[str, str]:
     """Random lines for main.c, and what it must print for them."""
     longest = {"rows": 1, "series": 100}.get(encoding.layout, checks.STEPS)
+    longest = max(longest, 4 * (vars(net).get("frame", 1) - 1))
     raw = checks.random_rows(encoding, (VECTORS, longest))
     inputs, lines = net.coded(checks.coded(encoding, raw)), _lines(encoding, raw)
     every_step = net.replace(head=net.head._replace(when="each step"))

@@ -89,7 +89,8 @@ def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> np.ndarray
 
     The size at which most answers change is the one reported.
     """
-    random, steps = np.random.default_rng(0), min(trained_length(encoding) or LENGTH, 4 * LENGTH)
+    random, longest = np.random.default_rng(0), 4 * max(LENGTH, vars(net).get("frame", 1))
+    steps = min(trained_length(encoding) or LENGTH, longest)
     noise = random_inputs(encoding, SIGNALS, steps)
     is_number = [c.kind == "number" and k == 0 for c in encoding.inputs for k in range(c.width)]
     periods = 2 * steps ** random.random((len(noise), 1, noise.shape[-1]))

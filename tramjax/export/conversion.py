@@ -16,15 +16,17 @@ from tramjax.errors import InputError, check_choice, check_range, warn
 from tramjax.export import c, checks, firmware, rounding, text, verilog
 from tramjax.export.checks import Check
 from tramjax.export.integers import LARGEST_INPUT, IntegerNet
+from tramjax.export.leaky import IntegerLeakyNet
 from tramjax.export.learner import Learner
 from tramjax.export.smallest import Progress, smallest
 from tramjax.files import PathLike
 from tramjax.io.coding.encoding import Encoding, Reading
-from tramjax.io.coding.familiar import ANYTHING
 from tramjax.io.coding.pens import PenEncoding
-from tramjax.io.reading.sheet import Source
+from tramjax.io.coding.recorded import RecordedEncoding
+from tramjax.io.reading.folders import Sources
 from tramjax.models.model import Model, plain_encoding
 from tramjax.models.scores import Score
+from tramjax.nets import front_end
 from tramjax.nets.base import Net
 from tramjax.nets.binary import BinaryNet
 from tramjax.nets.leaky import LeakyNet
@@ -37,7 +39,9 @@ MOST_CHANGED = 0.15
 """The share of random cases whose class may change before the default goes to more bits. They are
 near ties far more often than real ones are, and those fall either way."""
 INPUT_RANGE = 32
-KEPT = 1
+SPARE = 1
+MANY_CHANGED = 0.02
+"""The share of a user's own answers whose change is warned of."""
 WHICH_CAN = (
     "only nets of sign neurons can be exported: those of the rules tram, chir and straight-through"
 )
@@ -69,17 +73,21 @@ class Exported:
     pen: firmware.Pen | None = None
     """For a net that draws, the loop that its C has round it."""
 
-    def predict(self, table: Source, *, header: bool | None = None) -> pd.DataFrame:
+    def predict(self, table: Sources, *, header: bool | None = None) -> pd.DataFrame:
         """As `Model.predict`, with the answers that the C gives."""
         return Model(net=self.net, encoding=self.encoding).predict(table, header=header)
 
-    def compare(self, table: Source, reading: Reading | None = None) -> Comparison:
+    def compare(self, table: Sources, reading: Reading | None = None) -> Comparison:
         """What the change to whole numbers did, on a file such as `Model.predict` takes."""
         if self.pen:
             raise InputError("this net draws, and reads no file: its check compares the drawings")
         before = Model(net=self.original, encoding=self.encoding).answers(table, reading)
         after = Model(net=self.net, encoding=self.encoding).answers_to(before.cases)
         changed = checks.changes(before.prediction, after.prediction, self.net.head)
+        if changed.mean() > MANY_CHANGED:
+            _warn_of_rounding(
+                self.net, changed.mean(), f"the answers on {before.cases.sheet.source}"
+            )
         return Comparison(len(changed), float(changed.mean()), before.scores(), after.scores())
 
     @property
@@ -98,23 +106,17 @@ class Exported:
         """What the C answers to rows, or to one sequence or series, of inputs from `code`."""
         return firmware.answer(self.net, self.encoding, np.asarray(x, np.int64))
 
-    def with_learner(self, *, longest: int | None = None, kept: int = KEPT) -> "Exported":
-        """With the code that goes on learning on the device.
-
-        Args:
-            longest: the most steps of a lesson. By default, twice what the outputs remember.
-            kept: the lessons of each class that it keeps and studies again, against forgetting.
-        """
-        net, familiar = self.original, self.encoding.familiar
-        if not isinstance(net, LeakyNet) or net.head.real or len(self.encoding.targets) > 1:
+    def with_learner(self, *, spare: int = SPARE) -> "Exported":
+        """With the code by which a device is taught, and room for `spare` classes of its own."""
+        if not (isinstance(self.net, IntegerLeakyNet) and self.net.class_means):
             raise InputError(
-                "only a leaky recurrent net with one column of classes can learn on a device: "
-                "`tramjax train sequence` makes one from a log of measurements"
+                "only a leaky net that knows the means of one column of classes can be taught on a "
+                "device: `tramjax train sequence` makes one from recordings of measurements, and "
+                "so does `train series --preset recurrent`"
             )
-        bounds = np.abs([*familiar.low, *familiar.high] if familiar else [16.0])
-        largest = bounds[bounds < ANYTHING].max(initial=2) / 2  # the bounds have a margin
-        longest = max(2 << int(net.pooling), 128) if longest is None else longest
-        learner = Learner.of(net, self.net.unit, float(largest), longest, kept)
+        if not firmware.has_odds(self.encoding):
+            raise InputError("a learner gives its confidence, so convert with confidence=True")
+        learner = Learner.of(self.net, firmware.limits_of(self.net, self.encoding), spare)
         return dataclasses.replace(self, learner=learner)
 
     @property
@@ -137,7 +139,9 @@ class Exported:
     @property
     def _program(self) -> c.Program:
         encoding = _as_bits(self.encoding) if self.net.takes_bits else self.encoding
-        return c.Program(self.net, encoding, self.learner, self.pen)
+        is_untaught = isinstance(self.net, IntegerLeakyNet) and not self.learner
+        net = self.net.untaught() if is_untaught else self.net  # type: ignore[attr-defined]
+        return c.Program(net, encoding, self.learner, self.pen)
 
 
 def convert(
@@ -147,6 +151,7 @@ def convert(
     bits: int | None = None,
     input_range: float | None = None,
     confidence: bool = True,
+    sample_rate: float | None = None,
     progress: Progress | None = None,
 ) -> Exported:
     """Turn a net of sign neurons into whole numbers, and check the result against it.
@@ -162,6 +167,7 @@ def convert(
         input_range: the largest size of a coded input. By default it suits the encoding. For a
             net with no encoding of its own, giving it says that the inputs are numbers.
         confidence: whether the answers keep their calibration. Without it a circuit is smaller.
+        sample_rate: in Hz, in place of what the net's recordings showed.
         progress: is told the share of the search that is done, and a remark.
     """
     if isinstance(net, Model):
@@ -171,6 +177,10 @@ def convert(
     check_range("the inputs' range", input_range, 2, LARGEST_INPUT + 1)
     net.check()
     encoding = encoding or plain_encoding(net)
+    if sample_rate is not None:
+        if not isinstance(encoding, RecordedEncoding):
+            raise InputError("only a net of recordings or series has a sample rate")
+        encoding = dataclasses.replace(encoding, sample_rate=sample_rate)
     encoding.check(net)
     if encoding.layout == "forecast":
         raise InputError("a net that forecasts can't be exported: use `predict --ahead`")
@@ -185,12 +195,24 @@ def convert(
         integer, check = _from_bits(net, _as_bits(encoding), bits, progress)
         return Exported(net=integer, original=net, encoding=encoding, check=check)
     unit = 2 ** math.floor(math.log2((LARGEST_INPUT + 1) / (input_range or _range_of(encoding))))
+    if isinstance(net, LeakyNet) and net.frame > 1:
+        if input_range and unit != front_end.UNIT:
+            raise InputError("this net was trained on its front end's own range: drop --range")
+        unit = front_end.UNIT
     for width in [bits] if bits else [MOST_BITS] if encoding.real else [BITS, MOST_BITS]:
         integer = rounder(encoding, width, unit)
         check = checks.by_trial(net, integer, encoding)
         if check.changed <= MOST_CHANGED:
             break
+    else:
+        _warn_of_rounding(integer, check.changed, check.kind)
     return Exported(net=integer, original=net, encoding=encoding, check=check)
+
+
+def _warn_of_rounding(net: IntegerNet, share: float, what: str) -> None:
+    if not net.head.real or net.bits < MOST_BITS - 1:  # real answers always move a little
+        advice = ": try more --bits" if net.bits < MOST_BITS - 1 else ""
+        warn(f"rounding to {net.bits} bits changes {share:.0%} of {what}{advice}")
 
 
 def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
@@ -198,7 +220,7 @@ def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
     is_run_as_built = net.head.settles == isinstance(net, BinaryNet)
     match net:
         case LeakyNet() if not net.head.alphabet:
-            return functools.partial(rounding.leaker, net)
+            return functools.partial(IntegerLeakyNet.of, net)
         case SeriesNet():
             return functools.partial(rounding.slider, net)
         case BinaryNet() | SequenceNet() if net.finite and is_run_as_built:

@@ -152,10 +152,15 @@ class Odds(NamedTuple):
         scores, rows = scores >> self.shift, np.arange(len(scores))
         leads = (scores - scores[rows, chosen, None]).clip(-(2**15 - 1), 2**15 - 1)
         leads = ((leads * self.factor) >> 10) + self.offsets - self.offsets[chosen, None]
-        bits, rest = np.divmod(leads.clip(-14 * BIT, 7 * BIT), BIT)
-        power = EVEN_ODDS + ((rest * (672 + 11 * rest // 2)) >> 4)  # 2^rest, by a parabola
-        total = ((power << 7) >> (7 - bits)).sum(axis=1)
-        return (100 * EVEN_ODDS + total // 2) // total
+        return percent(leads)
+
+
+def percent(leads: np.ndarray) -> np.ndarray:
+    """A class's probability, from a row of every class's lead over it in log-odds."""
+    bits, rest = np.divmod(leads.clip(-14 * BIT, 7 * BIT), BIT)
+    power = EVEN_ODDS + ((rest * (672 + 11 * rest // 2)) >> 4)  # 2^rest, by a parabola
+    total = ((power << 7) >> (7 - bits)).sum(axis=1)
+    return (100 * EVEN_ODDS + total // 2) // total
 
 
 def has_odds(encoding: Encoding) -> bool:
@@ -195,6 +200,8 @@ def answer(net: IntegerNet, encoding: Encoding, x: np.ndarray) -> Answer:
     scores, unfamiliar = np.atleast_2d(prediction.scores), limits.outside(x) if limits else None
     if unfamiliar is not None and net.head.when == "last step":
         unfamiliar = np.atleast_1d(unfamiliar.any())
+    if (is_far := prediction.is_far) is not None:
+        unfamiliar = np.atleast_1d(is_far if unfamiliar is None else is_far | unfamiliar)
     if net.head.real:
         return Answer(scores, None, None, unfamiliar)
     read = encoding.by_target(np.atleast_2d(net.head.read(prediction)))

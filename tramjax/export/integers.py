@@ -1,6 +1,6 @@
 """Nets in whole numbers, run in NumPy bit for bit as their C and Verilog run."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
@@ -57,6 +57,10 @@ class IntegerNet(Net):
     def arrays(self) -> dict[str, np.ndarray]:
         """The constants of that C. The matrices among them are the weights."""
         raise NotImplementedError
+
+    def other_arrays(self) -> dict[str, np.ndarray]:
+        """Its constants that have a type of their own, whatever the weights' is."""
+        return {}
 
     def members(self) -> list[Member]:
         """What that C keeps between two steps."""
@@ -116,16 +120,21 @@ class IntegerNet(Net):
 
     def run(self, x: np.ndarray, lengths: ArrayLike | None = None) -> Prediction:
         """From `coded` inputs to the whole-number scores that the C gives."""
+        scores, is_far = self.along(None, x)
+        if self.head.when == "each step":
+            return answered(scores, 1 + np.arange(x.shape[-2])).replace(is_far=is_far)
+        steps = _lengths(x, lengths)
+        last = (*np.indices(steps.shape), np.maximum(steps - 1, 0))
+        return answered(scores[last], steps).replace(
+            is_far=None if is_far is None else is_far[last]
+        )
+
+    def along(self, start: None, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:  # type: ignore[override]
         state, each_step = self.first_state(), []
         for row in np.moveaxis(x, -2, 0):
             state, its_scores = self.advance(state, row)
             each_step.append(its_scores)
-        scores = np.stack(each_step, axis=-2)
-        if self.head.when == "each step":
-            return answered(scores, 1 + np.arange(x.shape[-2]))
-        steps = _lengths(x, lengths)
-        last = np.maximum(steps - 1, 0)[..., None, None]
-        return answered(np.take_along_axis(scores, last, axis=-2)[..., 0, :], steps)
+        return np.stack(each_step, axis=-2), None
 
     def advance(self, state: Any, drive: np.ndarray) -> tuple[Any, Any]:
         raise NotImplementedError
@@ -243,88 +252,6 @@ class Stepper(Recurrent):
             bias=self.bias[needed],
             start=self.start[kept],
         )
-
-
-class Leaks(NamedTuple):
-    line: np.ndarray
-    fields: np.ndarray
-    shares: np.ndarray
-    """The share of late steps on which each neuron fired, in `share_bits` binary places."""
-
-
-class Leaker(IntegerNet):
-    """A `LeakyNet`. A neuron's feedback has a scale of its own, which its `gain` makes up for."""
-
-    recurrent: np.ndarray
-    gains: np.ndarray
-    readout: np.ndarray
-    direct: np.ndarray
-    offset: np.ndarray
-    shifts: np.ndarray
-    centre: np.ndarray
-    """Stands for the samples before the first."""
-    mean_bits: int = static()
-    """The binary places of a mean state."""
-    pooling: int = static()
-    spacing: int = static()
-    template: ClassVar[str] = "leaky"
-
-    @property
-    def delay(self) -> int:
-        return (self.taps - 1) * self.spacing
-
-    @property
-    def share_bits(self) -> int:
-        return 15 if self.pooling <= 7 else 30
-
-    @property
-    def largest_sum(self) -> int:
-        fields = self.gains * np.abs(self.recurrent).sum(axis=1) + self._reach(self.input)
-        scores = (np.abs(self.readout).sum(axis=1) << self.mean_bits) + self._reach(self.direct)
-        moves = 2 * (fields + np.abs(self.bias))  # a field's step is the gap between two sums
-        return int(max(moves.max(), (scores + np.abs(self.offset)).max()))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {
-            "hidden_from_taps": self.input,
-            "hidden_from_hidden": self.recurrent,
-            "hidden_gain": self.gains,
-            "hidden_bias": self.bias,
-            "hidden_shift": self.shifts,
-            "output_from_means": self.readout,
-            "output_from_taps": self.direct,
-            "output_bias": self.offset,
-            "centre": self.centre if self.delay else self.centre[:0],
-        }
-
-    def members(self) -> list[Member]:
-        share = "uint16_t" if self.share_bits < 16 else "uint32_t"
-        members: list[Member] = [
-            (f"int{self.sum_bits}_t", "fields", (self.hidden,), "their signs are the states"),
-            (share, "shares", (self.hidden,), "how often of late each neuron has fired"),
-        ]
-        line = ("int16_t", "line", (self.delay, self.sizes.inputs), "earlier samples, newest first")
-        return [*members, line] if self.delay else members
-
-    def with_outputs(self, kept: list[int]) -> Self:
-        names = ("readout", "direct", "offset", "scales")
-        return self.replace(**{name: vars(self)[name][kept] for name in names})
-
-    def first_state(self) -> Leaks:
-        zeros, line = np.zeros(self.hidden, np.int64), np.tile(self.centre, (self.delay, 1))
-        return Leaks(line, zeros, zeros + 2 ** (self.share_bits - 1))
-
-    def advance(self, state: Leaks, drive: np.ndarray) -> tuple[Leaks, Any]:
-        earlier = np.broadcast_to(state.line, drive.shape[:-1] + state.line.shape[-2:])
-        line = np.concatenate([drive[..., None, :], earlier], axis=-2)
-        x = line[..., :: self.spacing, :].reshape(*drive.shape[:-1], -1)
-        sums = product(x, self.input) + self.gains * product(signs(state.fields), self.recurrent)
-        fields = state.fields + ((sums + self.bias - state.fields) >> self.shifts)
-        fired = (fields >= 0) * 2 ** (self.share_bits - self.pooling)
-        shares = state.shares - (state.shares >> self.pooling) + fired
-        means = ((shares >> (self.share_bits - self.mean_bits - 2)) + 1) // 2 - 2**self.mean_bits
-        scores = product(means, self.readout) + product(x, self.direct) + self.offset
-        return Leaks(line[..., :-1, :], fields, shares), scores
 
 
 class Slider(IntegerNet):

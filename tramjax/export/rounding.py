@@ -3,22 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tramjax.export.integers import (
-    MEAN_UNIT,
-    Leaker,
-    Recurrent,
-    Settler,
-    Slider,
-    Stepper,
-    largest_in,
-)
+from tramjax.export.integers import MEAN_UNIT, Recurrent, Settler, Slider, Stepper, largest_in
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Encoding
-from tramjax.nets.leaky import LeakyNet
 from tramjax.nets.series import SeriesNet
 from tramjax.nets.weights import Weights
 
@@ -86,43 +76,6 @@ def centred(weights: np.ndarray, parts: Sequence[slice]) -> np.ndarray:
         if part.stop - part.start > 1:
             weights[part] -= (weights[part].max(axis=0) + weights[part].min(axis=0)) / 2
     return weights
-
-
-def leaker(net: LeakyNet, encoding: Encoding, bits: int, unit: int) -> Leaker:
-    """The whitening and the centre go into the weights, so that they cost nothing at a step."""
-    net = jax.tree.map(lambda array: np.array(array, float), net)
-    centre, whitening = np.tile(net.centre, net.taps), np.asarray(net.whitening)
-    from_taps = np.reshape(net.input, (net.hidden, -1)) @ whitening
-    weights, bias = np.hstack([from_taps, net.recurrent]), np.asarray(net.bias) - from_taps @ centre
-    hidden = rounded(weights, bias, blocks(net.hidden, ()), bits, unit)
-    feedback = np.asarray(net.recurrent) * hidden.scales[:, None] * unit
-    gains = np.ceil(np.abs(feedback).max(axis=1) / largest_in(bits)).clip(1)
-    direct = np.zeros((net.sizes.outputs, len(centre)))
-    if net.direct is not None:
-        direct = np.reshape(net.direct, direct.shape) @ whitening
-    classes = blocks(0, encoding.groups)
-    mean_bits = 7 if bits <= 8 else 12  # so that a byte's product with a mean has 16 bits
-    readout = centred(np.hstack([net.readout * unit / 2**mean_bits, direct]), classes)
-    outputs = rounded(readout, np.asarray(net.offset) - direct @ centre, classes, bits, unit)
-    first_sample = np.round(net.centre * unit).clip(-(2**15), 2**15 - 1)
-    return Leaker(
-        input=hidden.weights[:, : len(centre)],
-        recurrent=np.round(feedback / gains[:, None]).astype(np.int64),
-        gains=gains.astype(np.int64),
-        bias=hidden.bias,
-        shifts=net.shifts,
-        centre=first_sample.astype(np.int64),
-        readout=outputs.weights[:, : net.hidden],
-        direct=outputs.weights[:, net.hidden :],
-        offset=outputs.bias,
-        scales=outputs.scales * unit,
-        mean_bits=mean_bits,
-        pooling=int(net.pooling),
-        spacing=net.spacing,
-        taps=net.taps,
-        unit=unit,
-        head=encoding.head,
-    )
 
 
 def slider(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> Slider:

@@ -19,8 +19,12 @@ from tramjax.nets.leaky import ClassMeans, Kept, Leaking, LeakyNet
 
 MOST_VALUES = 256
 """With no more, a chip's sums stay in 32 bits."""
-FAMILIAR_SHARE, MARGIN = 0.995, 1.25
-"""The limit is this quantile of the held-out squared distances, times the margin."""
+FAMILIAR_SHARE, MARGIN = 0.99, 1.5
+"""A limit is this quantile of the held-out squared distances in the median fold, times a margin."""
+LEAST_LIMIT = 4
+"""For each value. Recordings of one machine may agree far better than a new one will."""
+NEURONS_LEAD = 0.5
+"""The neurons have learnt the held-out answers, so they must cut teaching's error to this share."""
 SHARPNESSES = np.geomspace(1 / 256, 1, 17)
 
 
@@ -53,10 +57,20 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
     choices: dict[Kept, np.ndarray] = {"inputs": values[:, :inputs], "both": values}
     choices = {kept: x for kept, x in choices.items() if x.shape[1] <= MOST_VALUES}
     found = [
-        _judged(kept, x, labels, len(column.levels), groups[answers], folds[answers])
+        _judged(
+            kept,
+            x,
+            net.replace(kept=kept).watched,
+            labels,
+            len(column.levels),
+            groups[answers],
+            folds[answers],
+        )
         for kept, x in (choices or {"neurons": values[:, inputs:]}).items()
     ]
-    best = found[-1] if found[-1].error < found[0].error - 5 * NO_DIFFERENCE else found[0]
+    best = (
+        found[-1] if found[-1].error < NEURONS_LEAD * found[0].error - NO_DIFFERENCE else found[0]
+    )
     return net.replace(kept=best.kept, class_means=best.known)
 
 
@@ -67,6 +81,7 @@ def _pooled(net: LeakyNet, state: Leaking, scores: Array, number: Array) -> Arra
 def _judged(
     kept: Kept,
     x: np.ndarray,
+    watched: int,
     labels: np.ndarray,
     classes: int,
     groups: np.ndarray,
@@ -78,16 +93,18 @@ def _judged(
     for held in (folds == fold for fold in np.unique(folds)):
         white = x @ _whitening(x[~held], cells[~held]).T
         is_known = held & np.isin(labels, labels[~held])
-        nearest[is_known] = _distances(white, labels, classes, ~held, is_known).min(axis=1)
+        nearest[is_known] = _distances(white[:, :watched], labels, classes, ~held, is_known).min(
+            axis=1
+        )
         for own in (held & (groups == group) for group in np.unique(groups[held])):
             asked = own & ~is_lesson & np.isin(labels, labels[own & is_lesson])
             if asked.any():
                 taught[asked] = _distances(white, labels, classes, own & is_lesson, asked)
-    asked = np.flatnonzero(np.isfinite(taught).any(axis=1))
-    whitening, everything = _whitening(x, cells), np.ones(len(x), bool)
-    if not len(asked) or np.isnan(nearest).all():  # the classes are too scarce to hold any out
-        taught, asked = _distances(x @ whitening.T, labels, classes, *[everything] * 2), everything
-        nearest = taught.min(axis=1)
+    asked, whitening = np.isfinite(taught).any(axis=1), _whitening(x, cells)
+    if not asked.any() or np.isnan(nearest).all():  # the classes are too scarce to hold any out
+        white, asked = x @ whitening.T, np.ones(len(x), bool)
+        taught = _distances(white, labels, classes, asked, asked)
+        nearest = _distances(white[:, :watched], labels, classes, asked, asked).min(axis=1)
     taught, truth = taught[asked], labels[asked]
 
     def log_loss(sharpness: float) -> float:
@@ -97,12 +114,17 @@ def _judged(
     known = {
         "whitening": whitening,
         "means": means_of(x, labels, classes) @ whitening.T,
-        "limit": MARGIN * np.nanquantile(nearest, FAMILIAR_SHARE),
-        "taught_limit": MARGIN * np.quantile(taught.min(axis=1), FAMILIAR_SHARE),
+        "limit": max(_limit(nearest, folds), LEAST_LIMIT * watched),
+        "taught_limit": _limit(taught.min(axis=1), folds[asked]),
         "sharpness": min(SHARPNESSES, key=log_loss),
     }
     arrays: ClassMeans = {name: np.asarray(a, np.float32) for name, a in known.items()}  # type: ignore[assignment]
     return _Judged(kept, arrays, (taught.argmin(axis=1) != truth).mean())
+
+
+def _limit(distances: np.ndarray, folds: np.ndarray) -> float:
+    """The median over the folds, so that one odd person doesn't make everything familiar."""
+    return MARGIN * pd.Series(distances).groupby(folds).quantile(FAMILIAR_SHARE).median()
 
 
 def _whitening(x: np.ndarray, cells: np.ndarray) -> np.ndarray:

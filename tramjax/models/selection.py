@@ -8,6 +8,7 @@ linear model's share in the outputs, and how long an answer is held.
 import concurrent.futures
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ from tramjax.nets.front_end import FRAMES, feature_count, hop_of
 from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, MAX_WINDOW, LeakyNet, steadied
 from tramjax.rules.base import Rule
 from tramjax.rules.tram import Tram
-from tramjax.rules.tram.leaky import TramSignals
+from tramjax.rules.tram.leaky import PASSES, TramSignals
 from tramjax.rules.tram.series import TramSeries
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import label_duration, longest
@@ -41,24 +42,35 @@ FOLDS = 3
 SAMPLE = 2**14
 """So many answers, evenly spread, fit the linear models and judge the candidates."""
 MOST_FEATURES = 1024
-SPELL_SHARES = (16, 64, 256)
-"""The linear model's average spans the time for which a label lasts, over one of these."""
+SPELL_SHARES = (16, 64, 4, 1)
+"""The linear model's average spans the time for which a label lasts, over one of these. It takes
+the first if no label changes within a recording, since then nothing shows what a delay costs."""
+FEWEST_ROWS = 4
+"""The hops for which a label, or a series, must last."""
 REAL_WINDOWS = (0, 2, 4)
 SERIES_WINDOWS, MOST_SERIES_ROWS = 4, 512
-NEARLY_AS_GOOD, NO_DIFFERENCE = 1.1, 0.002
+NEARLY_AS_GOOD, NO_DIFFERENCE = 1.05, 0.002
 """A ratio of two errors, and a gap between them, that don't tell two candidates apart."""
 TRIAL_SHARE = {"each step": 8, "last step": 4}
 """A trial is so many times shorter than the training itself."""
+FRAMES_SHARE = 4
+"""A net learns a short log's frames by heart sooner, and is shown down to so many times fewer."""
 SERIES_TRIAL = (256, 2048)
 """The fewest and the most series that an iteration of the series net's trial shows."""
+FRAMES_LEAD = 0.85
+"""A short trial flatters frames, which are learnt sooner, so they need this much less error."""
 NETS_LEAD = 0.75
 """Slower neurons are tried where a net has under this share of the linear model's error."""
 SLOWER, SLOWEST = 2, 8
 LINEAR_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 TEMPERATURES = np.geomspace(1 / 64, 4, 17)
-FALSE_CHANGE = 1 / 16
+MARGINS = (0.0, 2.0, 1.0, 0.5, 0.25)
+"""In log-odds."""
+FALSE_CHANGE = 1 / 32
 """A false change counts as wrong answers for this share of a label's spell."""
-MOST_HELD_ROWS = 2**18
+MOST_LOST = 0.005
+"""The accuracy that a hold may cost."""
+MOST_HELD_ROWS = 2**17
 TIME_SCALES = ("taps", "spacing", "slowest", "pooling", "stretch", "batch")
 """These count a net's steps, so whoever gives one has also chosen to read the samples."""
 
@@ -114,7 +126,8 @@ class Selection:
     rule: Rule
     baseline: Linear | None = None
     chosen: Candidate | None = None
-    hold: int = 0
+    hold: tuple[int, float] = (0, 0.0)
+    """The net's `hold` and `margin`."""
     tried: tuple[Candidate, ...] = ()
 
     def finished(self, net: Net) -> Net:
@@ -131,7 +144,8 @@ class Selection:
             readout=own * net.readout,
             direct=None if net.direct is None else own * net.direct,
             offset=own * net.offset + offset,
-            hold=self.hold,
+            hold=self.hold[0],
+            margin=self.hold[1],
         )
 
     def facts(self, net: Net) -> dict[str, Any]:
@@ -142,7 +156,8 @@ class Selection:
         if self.chosen is None:
             return found
         found["candidates"] = [candidate.facts for candidate in self.tried]
-        found |= self.chosen.facts | {"hold": self.hold * hop_of(self.chosen.frame)}
+        found |= self.chosen.facts | {"hold": self.hold[0] * hop_of(self.chosen.frame)}
+        found["margin"] = self.hold[1]
         is_teachable = isinstance(net, LeakyNet) and net.class_means is not None
         return found | {"kept": vars(net)["kept"] if is_teachable else None}
 
@@ -164,6 +179,7 @@ class Selector:
         channels = data.coded.values.shape[1]
         self.applies = is_measured and channels <= MOST_FEATURES
         given = vars(rule) | dict(vars(rule).get("switches", ())) | vars(rule).get("rates", {})
+        self.given = given
         is_tuned = isinstance(rule, Tram) and rule.preset == "tuned"
         is_bare = is_tuned and not (given["switches"] or given["rates"]) and init is None
         if is_tuned and self.is_series and ((frame or 1) > 1 or isinstance(init, LeakyNet)):
@@ -203,14 +219,16 @@ class Selector:
         if not (self.applies and (is_enough or (self.frame or 1) > 1)):
             return plain
         search = _Search(self, folds_of(plain.data, cases))
-        baseline = search.best_baseline(search.frames)
+        baseline = min(map(search.baseline, search.frames), key=lambda found: found.error)
         plain = dataclasses.replace(plain, baseline=baseline.model)
         if not self.may_leak:
             return plain
         tried = search.candidates(baseline)
         chosen = tried[0]
         for other in tried[1:]:
-            chosen = other if other.error < chosen.error - NO_DIFFERENCE else chosen
+            learns_sooner = chosen.frame == 1 < other.frame and chosen.row_scores is not None
+            bound = FRAMES_LEAD * chosen.error - NO_DIFFERENCE if learns_sooner else chosen.error
+            chosen = other if other.error < bound else chosen
         return Selection(
             data=data_in(chosen.frame),
             rule=chosen.rule,
@@ -240,14 +258,18 @@ class _Search:
         if not (self.is_series or self.encoding.real):
             counted = data.scored & (self.folds >= 0)
             self.spell = label_duration(data.targets[counted], counted, self.recordings.lengths)
+        owners = np.searchsorted(self.recordings.firsts, self.steps, "right")
+        self.has_changes = np.diff(self.truth, axis=0)[np.diff(owners) == 0].any()
         self.baseline = functools.cache(self._baseline)
 
     @property
     def frames(self) -> list[int]:
         """Those that leave a label enough steps. A series also has a most."""
-        channels, most = self.recordings.values.shape[1], self.spell // SPELL_SHARES[0]
+        channels, most = self.recordings.values.shape[1], self.spell // FEWEST_ROWS
         if self.is_series:
-            most = min(self.spell // 4, self.recordings.lengths.min())
+            most = min(most, self.recordings.lengths.min())
+        elif self.encoding.real or not self.has_changes:
+            most = self.spell // SPELL_SHARES[0]
         fit = [f for f in FRAMES if feature_count(f, channels) <= MOST_FEATURES]
         fit = [f for f in fit if hop_of(f) <= most or f == 1]
         if self.is_series:
@@ -262,7 +284,8 @@ class _Search:
         elif self.encoding.real:
             found = [(0,), REAL_WINDOWS]
         else:
-            found = [(min(max(rows // n, 1).bit_length() - 1, MAX_WINDOW),) for n in SPELL_SHARES]
+            shares = SPELL_SHARES if self.has_changes else SPELL_SHARES[:1]
+            found = [(min(max(rows // n, 1).bit_length() - 1, MAX_WINDOW),) for n in shares]
         features = feature_count(frame, self.recordings.values.shape[1])
         return [w for w in dict.fromkeys(found) if len(w) * features <= MOST_FEATURES]
 
@@ -282,19 +305,19 @@ class _Search:
             found.append(Baseline(fitted(self.fold >= 0), by_fold, scores, self._error(scores)))
         return min(found, key=lambda baseline: baseline.error)
 
-    def best_baseline(self, frames: list[int]) -> Baseline:
-        """Of those that are nearly the best, a log takes the shortest frame, which answers soonest.
+    def _best_frame(self, best: Baseline) -> int:
+        """Of those that are nearly the best, a log takes the shortest, which answers soonest.
 
         A series takes the longest, which leaves the fewest steps to learn from.
         """
-        found = [self.baseline(frame) for frame in frames]
-        bound = NEARLY_AS_GOOD * min(baseline.error for baseline in found) + NO_DIFFERENCE
-        return [baseline for baseline in found if baseline.error <= bound][-self.is_series]
+        bound = NEARLY_AS_GOOD * best.error + NO_DIFFERENCE
+        frames = [frame for frame in self.frames if self.baseline(frame).error <= bound]
+        return frames[-1] if self.is_series else frames[0]
 
     def candidates(self, baseline: Baseline) -> list[Candidate]:
         """The simplest first."""
         selector, rule, found = self.selector, self.selector.rule, []
-        frames = [selector.frame] if selector.frame else sorted({1, baseline.model.frame})
+        frames = [selector.frame] if selector.frame else sorted({1, self._best_frame(baseline)})
         if not selector.is_leaky:
             candidate, is_beaten = self._series_net(baseline)
             if not is_beaten:
@@ -330,6 +353,10 @@ class _Search:
     def _leaky_net(self, rule: Rule, frame: int) -> Candidate:
         data = self.selector.framed(frame)
         options = rule.options(data.whole)
+        if frame > 1 and not self.is_series and self.selector.given.get("shown") is None:
+            passes = 2 * PASSES * len(data.scored) // options.stretch // options.cycle
+            shown = int(np.clip(passes, options.shown // FRAMES_SHARE, options.shown))
+            rule, options = rule.replace(shown=shown), options.replace(shown=shown)
         trial = options.replace(shown=-(-options.shown // TRIAL_SHARE[self.encoding.when]))
         folds = self._row_folds(frame)
         nets = self._trials(trial, data, self.folds if self.is_series else folds)
@@ -347,7 +374,11 @@ class _Search:
             gains = (1 - share) * own_gain, share * other_gain
             blend = gains[0] * scores + gains[1] * baseline.scores
             blends.append((self._error(blend), self._log_loss(blend), share, gains))
-        error, _, share, gains = min(blends)
+        # Either part alone is smaller than a blend, and is taken if it does as well.
+        alone = min(blends[0], blends[-1])
+        error, _, share, gains = (
+            alone if alone[0] <= min(blends)[0] + NO_DIFFERENCE else min(blends)
+        )
         return Candidate(
             rule, baseline, blends[0][0], error, share, gains, row_scores, options.slowest
         )
@@ -365,31 +396,38 @@ class _Search:
                 task = jax.tree.unflatten(jax.tree.structure(data.whole), leaves)
             yield _trained(strong(rule), self.selector.key, task, self.selector.init)
 
-    def best_hold(self, chosen: Candidate) -> int:
+    def best_hold(self, chosen: Candidate) -> tuple[int, float]:
         """The one with the fewest wrong answers and false changes, taken together."""
         if chosen.row_scores is None or self.is_series or not self.encoding.has_one_class_column:
-            return 0
+            return 0, 0.0
         data, baseline = self.selector.framed(chosen.frame), chosen.baseline
         spell = self.spell // hop_of(chosen.frame)
         most = min(spell // 4, MAX_AGE >> HOLD_RAMP)
         if not most:
-            return 0
+            return 0, 0.0
         folds, x = self._row_folds(chosen.frame), averaged(data.recordings, baseline.model.windows)
         rows = np.flatnonzero(folds >= 0)[:MOST_HELD_ROWS]
         linear = self._by_fold([model.scores(x[rows]) for model in baseline.by_fold], folds[rows])
         scores = chosen.gains[0] * chosen.row_scores[rows] + chosen.gains[1] * linear
         ages = np.concatenate([_runs(data.recordings, folds == k).ages for k in self.fold_numbers])
         ages = ages[np.argsort(np.argsort(folds[folds >= 0], kind="stable"))][: len(rows)]
-        holds, known = np.append(0, 2 ** np.arange(most.bit_length())), data.scored[rows]
+        known = data.scored[rows]
         truth = self.encoding.targets[0].chosen(data.targets[rows[known]])
-        runs = np.cumsum(ages == 0)[known]
-        costs = [
-            (given != truth).sum() + FALSE_CHANGE * spell * false_changes(given, truth, runs)
-            for given in np.asarray(_held_classes(np.float32(scores), np.int32(ages), holds))[
-                :, known
-            ]
+        runs, options = np.cumsum(ages == 0)[known], [(0, 0.0)]
+        options += itertools.product((2**n for n in range(most.bit_length())), MARGINS)
+        holds, margins = map(np.array, zip(*options, strict=True))
+        each = _held_classes(
+            np.float32(scores), np.int32(ages), np.int32(holds), np.float32(margins)
+        )
+        # With no change of label to be late for, each recording's start stands for one.
+        delayed = 0 if self.has_changes else (ages == 0).sum()
+        answers = np.asarray(each)[:, known]
+        wrong = (answers != truth).sum(axis=1) + holds * delayed
+        false = np.array([false_changes(given, truth, runs) for given in answers])
+        is_affordable = wrong <= wrong[0] + MOST_LOST * len(truth)
+        return options[
+            np.where(is_affordable, wrong + FALSE_CHANGE * spell * false, np.inf).argmin()
         ]
-        return int(holds[np.argmin(costs)])
 
     def _row_folds(self, frame: int) -> np.ndarray:
         if self.is_series:
@@ -462,10 +500,10 @@ def _trained(rule: Any, key: PRNGKeyArray, task: Examples, init: Net | None) -> 
 
 
 @jax.jit
-@functools.partial(jax.vmap, in_axes=(None, None, 0))
-def _held_classes(scores: Array, ages: Array, hold: Array) -> Array:
+@functools.partial(jax.vmap, in_axes=(None, None, 0, 0))
+def _held_classes(scores: Array, ages: Array, hold: Array, margin: Array) -> Array:
     def step(state: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[Any, Array]:
-        state = steadied(state[0], state[1] * (row[1] > 0), *row, hold)
+        state = steadied(state[0], state[1] * (row[1] > 0), *row, hold, margin)
         return state, state[0].argmax() if scores.shape[1] > 1 else state[0][0] >= 0
 
     return lax.scan(step, (scores[0], ages[0]), (scores, ages))[1]

@@ -20,7 +20,8 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
     if meta["format_version"] < 4:
         meta, arrays = _as_rate_net(meta, arrays)
     if meta["kind"] == "leaky" and "frame" not in meta:  # it had its neurons, and nothing more
-        plain = {"frame": 1, "channels": 0, "windows": [], "hold": 0, "kept": "inputs"}
+        plain = {"frame": 1, "channels": 0, "windows": [], "kept": "inputs"}
+        plain |= {"hold": 0, "margin": 0.0}
         meta = meta | plain | {"trees": meta["trees"] | {"linear": None, "class_means": None}}
     return meta, arrays
 

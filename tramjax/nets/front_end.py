@@ -72,7 +72,7 @@ def features(frames: Values) -> Values:
     # Each frame is scaled to fill 16 bits, so that a faint one loses no precision.
     exponent = _bit_length(abs(centred).max(axis=0, keepdims=True))
     hann = (2**COSINE_BITS - cosines(length)[:, None]) >> 1
-    real, imaginary = _fft(((centred << 15) >> exponent) * hann >> COSINE_BITS)
+    real, imaginary = _fft(_rounded(((centred << 15) >> exponent) * hann))
     power, edges = real * real + imaginary * imaginary, band_edges(length, channels)
     sums = [power[a:b].sum(axis=0, dtype=np.int32) for a, b in itertools.pairwise(edges)]
     logs = _log2(xp.stack(sums)) + 2 * OCTAVE * exponent - log_offsets(length, channels)[:, None]
@@ -112,7 +112,7 @@ def _fft(values: Values) -> tuple[Values, Values]:
     It decimates in frequency, and halves the values at each stage so that they stay in 16 bits.
     """
     xp: Any = values.__array_namespace__()
-    length, table, half_bit = len(values), cosines(len(values)), 1 << (COSINE_BITS - 1)
+    length, table = len(values), cosines(len(values))
     real, imaginary = values[None], 0 * values[None]
     while (half := real.shape[1] // 2) > 0:
         turns = np.arange(half)[None, :, None] * len(real)
@@ -121,10 +121,15 @@ def _fft(values: Values) -> tuple[Values, Values]:
         a, b = (part[:, :half] - part[:, half:] for part in (real, imaginary))
         turned = (a * cos + b * sin, b * cos - a * sin)
         real, imaginary = (
-            xp.concatenate([part[:, :half] + part[:, half:], (odd + half_bit) >> COSINE_BITS])
+            xp.concatenate([part[:, :half] + part[:, half:], _rounded(odd)])
             for part, odd in zip((real, imaginary), turned, strict=True)
         )
     return real[:, 0], imaginary[:, 0]
+
+
+def _rounded(product: Values) -> Values:
+    """A product with a cosine, without the cosine's binary places."""
+    return (product + 2 ** (COSINE_BITS - 1)) >> COSINE_BITS
 
 
 def _bit_length(values: Values) -> Values:

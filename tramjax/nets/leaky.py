@@ -34,9 +34,9 @@ class ClassMeans(TypedDict):
     """Lower triangular."""
     means: Float[Array, "classes values"]
     limit: Float[Array, ""]
-    """Past this squared distance from every class, an input is unfamiliar."""
+    """Past this squared distance from every class, in the `watched` values, an input is unfamiliar."""
     taught_limit: Float[Array, ""]
-    """The same, once a device has been taught means of its own."""
+    """The same in all the values, once a device has been taught means of its own."""
     sharpness: Float[Array, ""]
     """A taught class's log-odds fall by this much for each unit of squared distance."""
 
@@ -102,7 +102,9 @@ class LeakyNet(Net):
     linear: Float[Array, "outputs windows*features"] | None = fixed(default=None)
     """The share of a linear model in the scores."""
     hold: int = static(default=0)
-    """The answer changes only once the steps against it outnumber those for it by over this."""
+    """An answer is held until the steps against it outnumber those for it by more than this."""
+    margin: float = static(default=0.0)
+    """Or, unless this is 0, until another class leads it by more than this."""
     kept: Kept = static(default="inputs")
     """What is `pooled`: the inputs' averages, the neurons' means, or both."""
     class_means: ClassMeans | None = fixed(default=None)
@@ -116,6 +118,7 @@ class LeakyNet(Net):
         check_choice("frame", self.frame, front_end.FRAMES)
         check_choice("kept", self.kept, get_args(Kept))
         check_range("hold", self.hold, 0, MAX_AGE >> HOLD_RAMP)
+        check_range("margin", self.margin, 0, 1e6)
         for window in self.windows:
             check_range("a window", window, 0, MAX_WINDOW)
 
@@ -264,7 +267,9 @@ class LeakyNet(Net):
         averages = state.averages + rises
         if self.linear is not None:
             scores += matvec(self.linear, averages.ravel())
-        scores, dissent = steadied(state.scores, state.dissent, scores, state.age, self.hold)
+        dissent, limits = state.dissent, (self.hold, self.margin)
+        if self.hold:
+            scores, dissent = steadied(state.scores, dissent, scores, state.age, *limits)
         age = jnp.minimum(state.age + 1, MAX_AGE)
         return state.replace(averages=averages, scores=scores, dissent=dissent, age=age), scores
 
@@ -276,6 +281,11 @@ class LeakyNet(Net):
         )
 
     @property
+    def watched(self) -> int:
+        """How many of the pooled values show an unfamiliar input. A sign hides how far one lies."""
+        return self.hidden if self.kept == "neurons" else len(self.windows) * self.features
+
+    @property
     def warm_up(self) -> int:
         """The steps of a recording before its pooled values are steady enough to be judged."""
         return 1 if self.head.when == "last step" else 2 ** max(self.windows, default=0)
@@ -284,7 +294,8 @@ class LeakyNet(Net):
         if (known := self.class_means) is None:
             return None
         gaps = known["means"] - matvec(known["whitening"], self.pooled(state))[None]
-        return ((gaps**2).sum(axis=1).min() > known["limit"]) & (state.age >= self.warm_up)
+        nearest = (gaps[:, : self.watched] ** 2).sum(axis=1).min()
+        return (nearest > known["limit"]) & (state.age >= self.warm_up)
 
     @jax.jit
     def states(self, inputs: Array) -> Float[Array, "steps hidden"]:
@@ -306,15 +317,16 @@ class LeakyNet(Net):
 
 
 def steadied(
-    held: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike
+    held: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike, margin: ArrayLike
 ) -> tuple[Scores, Array]:
     """The scores to answer with, and the lead of the steps against the held class."""
-    if isinstance(hold, int) and not hold:
-        return scores, dissent
-    winners = [jnp.argmax(s) if len(s) > 1 else s[0] >= 0 for s in (held, scores)]
-    differs = winners[0] != winners[1]
-    dissent = jnp.maximum(dissent + select(differs, 1, -1), 0)
-    yields = dissent > jnp.minimum(hold, age >> HOLD_RAMP)
+    if len(scores) > 1:
+        differs, lead = scores.argmax() != held.argmax(), scores.max() - scores[held.argmax()]
+    else:
+        differs, lead = (scores[0] >= 0) != (held[0] >= 0), abs(scores[0])
+    dissent = jnp.maximum(dissent + 2 * jnp.int32(differs) - 1, 0)
+    is_clear = differs & jnp.greater(margin, 0) & (lead > margin)
+    yields = is_clear | (dissent > jnp.minimum(hold, age >> HOLD_RAMP))
     return select(differs & ~yields, held, scores), jnp.where(yields, 0, dissent)
 
 

@@ -29,11 +29,11 @@ def add_export(commands: Any) -> None:
         "the largest size of a coded input (default: what the coding gives); for a net that was "
         "saved with no encoding, it says that inputs are numbers, and not -1 and 1",
     )
+    add("--sample-rate HZ", "in place of what the recordings showed", type=float)
     add("--json", "print the summary as one JSON object")
     add = flags(parser, "learning on the device")
-    add("--learn", "add the code that learns classes, in integers")
-    add("--kept N", "lessons of each class to keep, against forgetting (default 1)")
-    add("--longest-lesson STEPS", "default: 128, or twice what the net remembers")
+    add("--learn", "add the code by which a device is taught, by the means of its classes")
+    add("--spare N", "room for so many classes that are new (default 1)")
     add = flags(parser, "comparing the answers before and after")
-    add("--test FILE", "a file such as predict takes")
+    add("--test PATH", "files such as predict takes", nargs="+")
     add_new_file(add)

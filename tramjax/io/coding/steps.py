@@ -47,8 +47,8 @@ STEPS_AT_ONCE = 2048
 FEWEST_WHOLE = 6
 """If each class is in so many recordings, whole ones are held out. Else they are cut in time."""
 PIECES, SHORTEST_PIECE = 100, 20
-SHORT_SPELL, LONG_LOG = 32, 200
-LONG_RECORDING = 1000
+BRIEF_SPELL, SHORT_SPELL, LONG_LOG = 8, 32, 200
+LONG_RECORDING = 500
 """A shorter one with a single label is likely to be one event, such as a word or a gesture."""
 OVERLAP = 100
 """So many rows of the block before show whether a recording goes on in this one."""
@@ -330,11 +330,13 @@ def read_sequences(
 
 def _are_measured(coded: Coded, classes: np.ndarray, scored: np.ndarray) -> bool:
     """Whether labels last for long, and don't follow from the input and the label before."""
-    if label_duration(classes[:, None], scored, coded.lengths) <= SHORT_SPELL:
+    is_long = bool(np.median(coded.lengths) >= LONG_LOG)
+    spell = label_duration(classes[:, None], scored, coded.lengths)
+    if spell <= (BRIEF_SPELL if is_long else SHORT_SPELL):
         return False
     goes_on = np.diff(np.repeat(np.arange(len(coded.lengths)), coded.lengths)[scored]) == 0
     if not np.diff(classes)[goes_on].any():  # each recording has one label
-        return bool(np.median(coded.lengths) >= LONG_LOG)
+        return is_long
     steps = pd.DataFrame(np.column_stack([coded.values[scored][1:], classes[:-1]])[goes_on])
     return bool(steps.duplicated().sum() > steps.assign(to=classes[1:][goes_on]).duplicated().sum())
 

@@ -38,6 +38,7 @@ def _form(point: str, group: str) -> re.Pattern[str]:
 _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
 
 
+@functools.lru_cache(2**12)  # each file of a folder has much the same cells
 def parse_number(text: str, decimal: Decimal) -> float:
     """The value of a cell, or NaN. Currency signs are dropped, and 5% is 0.05."""
     bare = _DECORATION.sub("", text).strip().replace("\u2212", "-")

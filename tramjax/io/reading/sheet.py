@@ -112,7 +112,8 @@ class Sheet:
             if name in needed and not are_numbers and not all(cells.is_text for cells in parts):
                 for sheet, cells in zip(sheets, parts, strict=True):
                     cells.refuse_stray_words(sheet.source)
-            columns[name] = np.concatenate([c.values if are_numbers else c.texts for c in parts])
+            values = np.concatenate([c.values if are_numbers else c.texts for c in parts])
+            columns[name] = pd.Series(values, dtype=values.dtype)
         for sheet in sheets:
             sheet.check_rate(first.sample_rate, first.source)
         counts, declared = np.cumsum([0, *(s.files[-1] + 1 for s in sheets[:-1])]), {}
@@ -122,7 +123,7 @@ class Sheet:
             first,
             declared=declared,
             source=f"{first.source} and {len(sheets) - 1} more",
-            cells=pd.DataFrame(columns, np.concatenate([sheet.cells.index for sheet in sheets])),
+            cells=pd.DataFrame(columns).set_axis(np.concatenate([s.cells.index for s in sheets])),
             file_numbers=np.concatenate([s.files + n for s, n in zip(sheets, counts, strict=True)]),
         )
 
@@ -162,12 +163,10 @@ class Sheet:
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         if taken := [name for name in columns if self.has(name)]:
             raise InputError(f"{self.source} has a column {taken[0]!r}: take it out of --names")
-        values = {name: np.full(len(self.cells), text, object) for name, text in columns.items()}
+        added = {name: [text] * len(self.cells) for name, text in columns.items()}
         return dataclasses.replace(
             self,
-            cells=self.cells.assign(
-                **{n: pd.Series(v, self.cells.index, object) for n, v in values.items()}
-            ),
+            cells=self.cells.join(pd.DataFrame(added, self.cells.index, dtype=object)),
             declared={**self.declared, **{name: [text] for name, text in columns.items()}},
             from_path=tuple(columns),
         )
