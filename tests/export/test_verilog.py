@@ -9,9 +9,8 @@ import tramjax as tj
 from tests.export.examples import KINDS, exported
 
 needs_icarus = pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
-TAKE_BITS = [
-    k for k in KINDS if not k.startswith(("layered", "series", "leaky")) and "numbers" not in k
-]
+TAKE_NUMBERS = ("layered", "series", "leaky", "frames", "blend", "linear")
+TAKE_BITS = [k for k in KINDS if not k.startswith(TAKE_NUMBERS) and "numbers" not in k]
 
 
 def simulate(folder):

@@ -66,7 +66,7 @@ def test_channels_may_end_early(read):
         (TS.replace("@classLabel true up down", "@targetLabel true"), {}, "needs a class"),
         (LONG.replace("UP", "down"), BY_STEP, "line 5.*differs from the label"),
         (LONG.replace("b,3,3", "b,3,x"), BY_STEP, "line 5.*--ignore 'v'"),
-        (LONG, {"id": "run", "time": "t"}, "needs a target"),
+        (LONG, {"id": "run", "time": "t"}, "needs a --target"),
         (WIDE.replace("a,", "id,"), {"target": "way"}, "--ignore 'id'"),
     ],
 )

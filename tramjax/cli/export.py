@@ -9,13 +9,15 @@ from tramjax.cli.console import listed, progress_bar, say
 from tramjax.cli.runtime import configure
 from tramjax.export import Comparison, Exported, convert
 from tramjax.export.checks import TOLERANCE
-from tramjax.export.conversion import SPARE, WHICH_CAN
+from tramjax.export.conversion import MOST_BITS, MOST_CHANGED, SPARE, WHICH_CAN
 from tramjax.export.text import Plan
 from tramjax.io.coding.encoding import Reading
 from tramjax.models.saving import CodeError
 
 UNO_RAM, UNO_EEPROM = 2048, 1024
 SERIAL_BYTES, SIGNATURE_BYTES = 200, 2
+MANY_CHANGED = 0.02
+"""The share of a user's own answers whose change is warned of."""
 
 
 def export(args: Namespace) -> None:
@@ -41,6 +43,7 @@ def export(args: Namespace) -> None:
         decimal=args.decimal, header=args.header, labels=args.labels, names=args.names
     )
     comparison = exported.compare(args.test, reading) if args.test else None
+    _warn_of_rounding(exported, comparison)
     paths = exported.write(args.out, args.to, args.prefix)
     if args.json:
         summary = {
@@ -63,6 +66,15 @@ def export(args: Namespace) -> None:
         lines["note"] = f"a number has changed if it moved by {TOLERANCE:.0%} of its deviation"
     lines["wrote"] = f"{', '.join(path.name for path in paths)} in {args.out}"
     print(listed(f"{args.net} {model.net.sizes}, as {args.to.capitalize()}", lines))
+
+
+def _warn_of_rounding(exported: Exported, comparison: Comparison | None) -> None:
+    share, cases, most = exported.check.changed, exported.check.kind, MOST_CHANGED
+    if comparison:
+        share, cases, most = comparison.changed, "your answers", MANY_CHANGED
+    if share > most:
+        advice = f": try --bits {MOST_BITS}" if exported.net.bits < MOST_BITS - 1 else ""
+        say(f"warning: rounding to {exported.net.bits} bits changes {share:.0%} of {cases}{advice}")
 
 
 def _sizes(exported: Exported) -> dict[str, str]:

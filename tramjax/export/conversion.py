@@ -40,8 +40,6 @@ MOST_CHANGED = 0.15
 near ties far more often than real ones are, and those fall either way."""
 INPUT_RANGE = 32
 SPARE = 1
-MANY_CHANGED = 0.02
-"""The share of a user's own answers whose change is warned of."""
 WHICH_CAN = (
     "only nets of sign neurons can be exported: those of the rules tram, chir and straight-through"
 )
@@ -84,10 +82,6 @@ class Exported:
         before = Model(net=self.original, encoding=self.encoding).answers(table, reading)
         after = Model(net=self.net, encoding=self.encoding).answers_to(before.cases)
         changed = checks.changes(before.prediction, after.prediction, self.net.head)
-        if changed.mean() > MANY_CHANGED:
-            _warn_of_rounding(
-                self.net, changed.mean(), f"the answers on {before.cases.sheet.source}"
-            )
         return Comparison(len(changed), float(changed.mean()), before.scores(), after.scores())
 
     @property
@@ -204,15 +198,7 @@ def convert(
         check = checks.by_trial(net, integer, encoding)
         if check.changed <= MOST_CHANGED:
             break
-    else:
-        _warn_of_rounding(integer, check.changed, check.kind)
     return Exported(net=integer, original=net, encoding=encoding, check=check)
-
-
-def _warn_of_rounding(net: IntegerNet, share: float, what: str) -> None:
-    if not net.head.real or net.bits < MOST_BITS - 1:  # real answers always move a little
-        advice = ": try more --bits" if net.bits < MOST_BITS - 1 else ""
-        warn(f"rounding to {net.bits} bits changes {share:.0%} of {what}{advice}")
 
 
 def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:

@@ -68,7 +68,8 @@ class Learner:
         scores, is_far = self.net.along(None, np.asarray(x, np.int64))
         is_past_limit = (nearest > self.known.taught_limit) & (ages >= self.net.warm_up)
         has_none = (ages == 0) | ~is_known.any()
-        unfamiliar = np.where(self.counts[classes] > 1, is_past_limit, is_far) | ~is_known.any()  # type: ignore[arg-type]
+        assert is_far is not None
+        unfamiliar = np.where(self.counts[classes] > 1, is_past_limit, is_far) | ~is_known.any()
         if self.limits:
             outside = self.limits.outside(np.asarray(x))
             is_series = self.net.head.when == "last step"

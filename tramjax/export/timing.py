@@ -72,7 +72,7 @@ def operations(net: IntegerNet, codes: bool, has_odds: bool) -> tuple[Counter[st
         return each, step
     step["leaky neuron"] = hidden
     step["wide leaky neuron"] = hidden * is_wide
-    step["word by mean"] = net.readout.size * (net.bits > 8) * net.readout.any()
+    step["word by mean"] = net.readout.size * (net.bits > 8) * bool(net.readout.any())
     step["average"] = len(net.windows) * net.features
     if net.frame > 1:
         step["framed sample"], step["band"] = inputs * net.frame, net.features

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.steps import run_steps
 from tramjax.models.linear import covariance_within, means_of
-from tramjax.models.selection import NO_DIFFERENCE, SAMPLE, folds_of
+from tramjax.models.selection import SAMPLE, folds_of
 from tramjax.nets.leaky import ClassMeans, Kept, Leaking, LeakyNet
 
 MOST_VALUES = 256
@@ -23,8 +23,9 @@ FAMILIAR_SHARE, MARGIN = 0.99, 1.5
 """A limit is this quantile of the held-out squared distances in the median fold, times a margin."""
 LEAST_LIMIT = 4
 """For each value. Recordings of one machine may agree far better than a new one will."""
-NEURONS_LEAD = 0.5
-"""The neurons have learnt the held-out answers, so they must cut teaching's error to this share."""
+NEURONS_LEAD, NEURONS_GAIN = 0.5, 0.02
+"""The neurons have learnt the held-out answers, and cost a chip much. So they must cut teaching's
+error to this share, and by this much more."""
 SHARPNESSES = np.geomspace(1 / 256, 1, 17)
 
 
@@ -68,9 +69,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
         )
         for kept, x in (choices or {"neurons": values[:, inputs:]}).items()
     ]
-    best = (
-        found[-1] if found[-1].error < NEURONS_LEAD * found[0].error - NO_DIFFERENCE else found[0]
-    )
+    best = found[-1] if found[-1].error < NEURONS_LEAD * found[0].error - NEURONS_GAIN else found[0]
     return net.replace(kept=best.kept, class_means=best.known)
 
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from tramjax.errors import InputError
@@ -203,10 +202,7 @@ class _Trained(NamedTuple):
 
 def _train(data: Dataset, rule: Rule, split: Split, how: Any, is_fold: bool) -> Runs:
     def task(flags: np.ndarray) -> Examples:
-        if not (is_fold and data.holdout.by_folds):
-            return data.task_of(flags)
-        whole = data.whole  # folds mask one task, and so share their compiled code
-        return whole.only(jax.device_put(np.pad(flags, (0, whole.count - len(flags)))))
+        return data.masked(flags) if is_fold and data.holdout.by_folds else data.task_of(flags)
 
     validation = task(split.validation) if data.holdout.sizes[split.validation].any() else None
     return train_seeds(task(split.train), rule, validation=validation, **how)

@@ -32,7 +32,7 @@ from tramjax.nets.front_end import FRAMES, feature_count, hop_of
 from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, MAX_WINDOW, LeakyNet, steadied
 from tramjax.rules.base import Rule
 from tramjax.rules.tram import Tram
-from tramjax.rules.tram.leaky import PASSES, TramSignals
+from tramjax.rules.tram.leaky import HIDDEN, PASSES, TramSignals
 from tramjax.rules.tram.series import TramSeries
 from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import label_duration, longest
@@ -51,7 +51,7 @@ REAL_WINDOWS = (0, 2, 4)
 SERIES_WINDOWS, MOST_SERIES_ROWS = 4, 512
 NEARLY_AS_GOOD, NO_DIFFERENCE = 1.05, 0.002
 """A ratio of two errors, and a gap between them, that don't tell two candidates apart."""
-TRIAL_SHARE = {"each step": 8, "last step": 4}
+RAW_TRIAL, FRAMES_TRIAL = 8, 3
 """A trial is so many times shorter than the training itself."""
 FRAMES_SHARE = 4
 """A net learns a short log's frames by heart sooner, and is shown down to so many times fewer."""
@@ -59,16 +59,18 @@ SERIES_TRIAL = (256, 2048)
 """The fewest and the most series that an iteration of the series net's trial shows."""
 FRAMES_LEAD = 0.85
 """A short trial flatters frames, which are learnt sooner, so they need this much less error."""
-NETS_LEAD = 0.75
-"""Slower neurons are tried where a net has under this share of the linear model's error."""
+MUCH_ERROR, NETS_LEAD = 0.1, 0.75
+"""Slower neurons are tried where a net has this error, but under this share of the linear one's."""
 SLOWER, SLOWEST = 2, 8
 LINEAR_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
+HOPELESS = 2
+"""A linear model with so many times the net's error gets no share: it could help only by luck."""
 TEMPERATURES = np.geomspace(1 / 64, 4, 17)
-MARGINS = (0.0, 2.0, 1.0, 0.5, 0.25)
+MARGINS = (0.0, 1.0, 0.5, 0.25)
 """In log-odds."""
 FALSE_CHANGE = 1 / 32
 """A false change counts as wrong answers for this share of a label's spell."""
-MOST_LOST = 0.005
+MOST_LOST = 0.003
 """The accuracy that a hold may cost."""
 MOST_HELD_ROWS = 2**17
 TIME_SCALES = ("taps", "spacing", "slowest", "pooling", "stretch", "batch")
@@ -183,7 +185,7 @@ class Selector:
         is_tuned = isinstance(rule, Tram) and rule.preset == "tuned"
         is_bare = is_tuned and not (given["switches"] or given["rates"]) and init is None
         if is_tuned and self.is_series and ((frame or 1) > 1 or isinstance(init, LeakyNet)):
-            self.rule = rule = rule.replace(preset="recurrent")
+            self.rule = rule = rule.replace(preset="recurrent").sized(HIDDEN)
         kind = type(rule.options(data.whole)) if self.applies and isinstance(rule, Tram) else None
         self.is_leaky = self.applies and TramSignals in (kind, type(rule))
         self.may_leak = self.is_leaky or (kind is TramSeries and is_bare and frame is None)
@@ -322,7 +324,8 @@ class _Search:
             candidate, is_beaten = self._series_net(baseline)
             if not is_beaten:
                 return [candidate]
-            found, rule, frames = [candidate], rule.replace(preset="recurrent"), frames[-1:]
+            rule = rule.replace(preset="recurrent").sized(HIDDEN)
+            found, frames = [candidate], frames[-1:]
         with concurrent.futures.ThreadPoolExecutor() as pool:  # most of the time is compiling
             found += pool.map(functools.partial(self._leaky_net, rule), frames)
         best = min(found, key=lambda candidate: candidate.error)
@@ -336,7 +339,7 @@ class _Search:
 
     def _needs_memory(self, best: Candidate, baseline: Baseline) -> bool:
         has_room = 2**best.slowest < longest(self.selector.framed(best.frame).whole) / 4
-        leads = 10 * NO_DIFFERENCE < best.own_error < NETS_LEAD * baseline.error
+        leads = MUCH_ERROR < best.own_error < NETS_LEAD * baseline.error
         return leads and has_room and best.slowest + SLOWER <= SLOWEST
 
     def _series_net(self, baseline: Baseline) -> tuple[Candidate, bool]:
@@ -357,7 +360,8 @@ class _Search:
             passes = 2 * PASSES * len(data.scored) // options.stretch // options.cycle
             shown = int(np.clip(passes, options.shown // FRAMES_SHARE, options.shown))
             rule, options = rule.replace(shown=shown), options.replace(shown=shown)
-        trial = options.replace(shown=-(-options.shown // TRIAL_SHARE[self.encoding.when]))
+        shorter = RAW_TRIAL if frame == 1 else FRAMES_TRIAL
+        trial = options.replace(shown=-(-options.shown // shorter))
         folds = self._row_folds(frame)
         nets = self._trials(trial, data, self.folds if self.is_series else folds)
         row_scores = np.zeros((len(folds), self.truth.shape[1]), np.float32)
@@ -370,14 +374,15 @@ class _Search:
         )
         own_gain, other_gain = map(self._temperature, (scores, baseline.scores))
         blends = []
-        for share in LINEAR_SHARES:
+        is_hopeless = baseline.error > HOPELESS * self._error(scores) + NO_DIFFERENCE
+        for share in LINEAR_SHARES[: 1 if is_hopeless else None]:
             gains = (1 - share) * own_gain, share * other_gain
             blend = gains[0] * scores + gains[1] * baseline.scores
             blends.append((self._error(blend), self._log_loss(blend), share, gains))
         # Either part alone is smaller than a blend, and is taken if it does as well.
         alone = min(blends[0], blends[-1])
         error, _, share, gains = (
-            alone if alone[0] <= min(blends)[0] + NO_DIFFERENCE else min(blends)
+            alone if alone[0] <= min(blends)[0] + NO_DIFFERENCE / 2 else min(blends)
         )
         return Candidate(
             rule, baseline, blends[0][0], error, share, gains, row_scores, options.slowest
@@ -388,7 +393,7 @@ class _Search:
         for k in self.fold_numbers:
             learnt = (folds >= 0) & (folds != k)
             if self.is_series:
-                task = data.whole.only(jax.device_put(learnt))
+                task = data.masked(learnt)
             else:
                 leaves = jax.tree.leaves(
                     dataclasses.replace(data, scored=data.scored & learnt).whole
@@ -424,7 +429,7 @@ class _Search:
         answers = np.asarray(each)[:, known]
         wrong = (answers != truth).sum(axis=1) + holds * delayed
         false = np.array([false_changes(given, truth, runs) for given in answers])
-        is_affordable = wrong <= wrong[0] + MOST_LOST * len(truth)
+        is_affordable = wrong <= wrong.min() + MOST_LOST * len(truth)
         return options[
             np.where(is_affordable, wrong + FALSE_CHANGE * spell * false, np.inf).argmin()
         ]

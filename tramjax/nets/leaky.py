@@ -34,7 +34,7 @@ class ClassMeans(TypedDict):
     """Lower triangular."""
     means: Float[Array, "classes values"]
     limit: Float[Array, ""]
-    """Past this squared distance from every class, in the `watched` values, an input is unfamiliar."""
+    """An input is unfamiliar past this squared distance from every class, in `watched` values."""
     taught_limit: Float[Array, ""]
     """The same in all the values, once a device has been taught means of its own."""
     sharpness: Float[Array, ""]

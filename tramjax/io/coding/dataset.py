@@ -198,6 +198,10 @@ class Dataset:
         beginnings = _beginnings(np.arange(len(self.coded.lengths)), self.follows)
         return Coded(self.coded.values, np.add.reduceat(self.coded.lengths, beginnings))
 
+    def masked(self, chosen: np.ndarray) -> Examples:
+        """The `whole` task with only the flagged cases, so that folds share their compiled code."""
+        return self.whole.only(jax.device_put(np.pad(chosen, (0, self.whole.count - len(chosen)))))
+
     def parted(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
         """A training set, a validation set, and a test set unless it `is_tested` on other data."""
         splits = self.holdout.splits(True, is_tested)

@@ -57,8 +57,8 @@ Probe = Callable[[Any, PyTree, Array, Array], PyTree]
 """From a net, its state and scores after a step, and that step's number, to what is kept."""
 
 SERIES_ARE_BETTER = (
-    "each recording is short, and has a single label. If you want one answer for each, `tramjax "
-    "train series` with the same flags is made for that, and usually does much better"
+    "each recording is short, and has a single label. If you want one answer for each, "
+    "`tramjax train series` with the same flags is made for that, and usually does much better"
 )
 BITS_ARE_MEASURED = (
     "the labels last for long, and the inputs don't determine them, so the inputs are learnt as "

@@ -6,7 +6,7 @@ with ternary errors. Arrays along time have the steps first, and then the batch.
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,8 @@ from tramjax.rules.tram.layer import (
 from tramjax.rules.tram.procedure import Procedure, Ranges, state_change, weight_change
 from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
+HIDDEN = 32
+"""The default for a log of classes. On held-out data, twice as many gained little or lost."""
 FEW_CHANNELS = 12
 """Up to this many, the neurons also see two earlier samples."""
 SHORT = 256
@@ -135,6 +137,10 @@ class TramSignals(Procedure[Sequences]):
         "spacing": (1, 2**MAX_SHIFT),
         "momentum": (0, 1),
     } | Procedure.ranges
+
+    def options(self, task: Sequences) -> Self:
+        is_labelled_log = task.family == "streams" and not task.head.real
+        return Procedure.options(self.sized(HIDDEN) if is_labelled_log else self, task)
 
     def defaults(self, task: Sequences) -> Settings:
         """The time scales follow from how long a label lasts, or from a series' length."""
