@@ -19,6 +19,8 @@ SERIES = (
     *("ECG5000", "ECGFiveDays", "FaceFour", "FiftyWords", "Fish"),
 )
 MOST_TEST_SERIES = 2000
+WEARERS = ["EFemale0", "EFemale1", *(f"EMale{n}" for n in range(15))]
+"""The 17 whom Myo's paper scores."""
 AXES = ["x", "y", "z"]
 
 
@@ -66,6 +68,35 @@ def hapt(folder: Path | None) -> pd.DataFrame:
             log.loc[spell.first - 1 : spell.last - 1, "activity"] = spell.kind
         logs.append(log.assign(recording=recording, person=person))
     return pd.concat(logs, ignore_index=True)
+
+
+def cwru(folder: Path) -> pd.DataFrame:
+    """cwru.npz has the first 24,576 drive-end samples of each run, under FAULT_LOAD."""
+    runs = [
+        pd.DataFrame({"shake": samples}).assign(run=name, fault=name[:-2], load=int(name[-1]))
+        for name, samples in np.load(folder / "cwru.npz").items()
+    ]
+    return pd.concat(runs, ignore_index=True)
+
+
+def myo(folder: Path, part: str) -> pd.DataFrame:
+    """myo.npz has x_PART [recordings, samples, 8], and each one's y, cycle, person and length.
+
+    The parts are pre, for 22 people; and train and test, for the others' first and later sessions.
+    """
+    with np.load(folder / "myo.npz") as file:
+        x, *each, lengths = (file[f"{n}_{part}"] for n in ("x", "y", "cycle", "person", "length"))
+    run, sample = np.nonzero(np.arange(x.shape[1]) < lengths[:, None])
+    named = {name: a[run] for name, a in zip(("gesture", "cycle", "person"), each, strict=True)}
+    return pd.DataFrame(x[run, sample]).add_prefix("emg").assign(run=run, **named)
+
+
+def qtdb(folder: Path, part: str) -> pd.DataFrame:
+    """qtdb.npz has x_PART [recordings, steps, 4] and y_PART, for train and test."""
+    with np.load(folder / "qtdb.npz") as file:
+        x, y = file[f"x_{part}"], file[f"y_{part}"]
+    run = np.repeat(np.arange(len(x)), x.shape[1])
+    return pd.DataFrame(np.vstack(x)).add_prefix("spike").assign(run=run, wave=y.ravel())
 
 
 def _named(folder: Path | None) -> Path:

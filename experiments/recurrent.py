@@ -5,6 +5,7 @@ defaults were chosen on the training people alone. The rivals get its stretches,
 noise and pooling.
 """
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -22,10 +23,10 @@ from sklearn.metrics import f1_score
 import tramjax as tj
 from experiments import public
 from tramjax.nets.base import Net, soft_sign
-from tramjax.nets.leaky import Leaking, LeakyNet
+from tramjax.nets.leaky import LeakyNet
 from tramjax.rules.base import Rule
 from tramjax.rules.tram.leaky import LeakyState, TramSignals, Windows, packed
-from tramjax.tasks.base import Examples
+from tramjax.tasks.base import Examples, cross_entropy
 from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import strong
 
@@ -60,13 +61,9 @@ class Gru(LeakyNet):
         reset, keep = jax.nn.sigmoid(driven[0] + fed[0]), jax.nn.sigmoid(driven[1] + fed[1])
         return keep * state + (1 - keep) * jnp.tanh(driven[2] + reset * fed[2])
 
-    def advance(self, state: Leaking, drive: Array) -> tuple[Leaking, Array]:
-        line = jnp.vstack([(drive - self.centre)[None], state.line])
-        values = self.cell(state.fields, self.whitening @ line[:: self.spacing].ravel())
-        means = state.means + self.pool * (values - state.means)
-        return Leaking(
-            line=line[:-1], fields=values, means=means
-        ), self.readout @ means + self.offset
+    def fire(self, fields: Array, x: Array) -> tuple[Array, Array]:
+        state = self.cell(fields, x)
+        return state, state
 
 
 class Descending(LeakyState):
@@ -91,9 +88,8 @@ class Backprop(TramSignals):
     def update(self, state: Any, batch: Windows, rate_scale: Any) -> LeakyState:
         def loss(net: Any) -> tuple[Array, LeakyState]:
             watched, means = self.watched(state, batch, self.states(net, batch))
-            each = optax.softmax_cross_entropy(
-                means @ net.readout.T + net.offset, batch.targets > 0
-            )
+            entropy = functools.partial(cross_entropy, groups=net.head.groups)
+            each = jax.vmap(jax.vmap(entropy))(means @ net.readout.T + net.offset, batch.targets)
             return (each * batch.scored).sum() / batch.scored.sum(), watched
 
         slope, watched = jax.grad(loss, has_aux=True)(state.net)
@@ -218,6 +214,9 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     trial = Trial(Split(*tasks[:2]), Split(*tasks[2:]), macro_f1, quick)
     default, small = (tj.rules.Tram(hidden=n).options(tasks[0]) for n in (None, 16))
     return told(
+        []
+        if quick
+        else trial.rows("TRAM, 64 neurons", tj.rules.Tram(hidden=64).options(tasks[0]), 3),
         [] if quick else trial.rows(f"TRAM, {default.hidden} neurons (the default)", default, 3),
         trial.rows("TRAM, 16 neurons", small, 3),
         trial.controls(small, 1),

@@ -256,10 +256,8 @@ class IntegerLeakyNet(IntegerNet):
         if self.kept != "both" or (known := self.class_means) is None:
             return self
         own = slice(self.watched)
-        arrays = {"whitening": known.whitening[own, own], "bias": known.bias[own]}
-        return self.replace(
-            kept="inputs", class_means=known._replace(**arrays, means=known.means[:, own])
-        )  # type: ignore[arg-type]
+        known = known._replace(whitening=known.whitening[own, own], bias=known.bias[own])
+        return self.replace(kept="inputs", class_means=known._replace(means=known.means[:, own]))
 
     def with_outputs(self, kept: list[int]) -> Self:
         names = ("readout", "direct", "linear", "offset", "scales")

@@ -57,6 +57,8 @@ FRAMES_SHARE = 4
 """A net learns a short log's frames by heart sooner, and is shown down to so many times fewer."""
 SERIES_TRIAL = (256, 2048)
 """The fewest and the most series that an iteration of the series net's trial shows."""
+CLEAR = 3
+"""With a lead of so many standard errors, the series net's other folds are not run."""
 FRAMES_LEAD = 0.85
 """A short trial flatters frames, which are learnt sooner, so they need this much less error."""
 MUCH_ERROR, NETS_LEAD = 0.1, 0.75
@@ -174,6 +176,11 @@ class Selector:
         self.data, self.rule, self.key = data, rule, jax.random.key(seed)
         self.is_series = data.encoding.layout == "series"
         self.framed = functools.cache(functools.partial(in_frames, data))
+        self.averages = functools.cache(self._averages)
+        known = np.flatnonzero(data.scored)
+        self.answers = self.steps = known[:: len(known) // SAMPLE | 1]
+        if self.is_series:
+            self.steps = np.cumsum(data.coded.lengths)[self.answers] - 1
         self.init = init.plain() if isinstance(init, LeakyNet) else init
         is_measured = self.is_series or (
             data.encoding.layout == "steps" and data.whole.family == "streams"
@@ -187,7 +194,7 @@ class Selector:
         if is_tuned and self.is_series and ((frame or 1) > 1 or isinstance(init, LeakyNet)):
             self.rule = rule = rule.replace(preset="recurrent").sized(HIDDEN)
         kind = type(rule.options(data.whole)) if self.applies and isinstance(rule, Tram) else None
-        self.is_leaky = self.applies and TramSignals in (kind, type(rule))
+        self.is_leaky = self.applies and (kind is TramSignals or isinstance(rule, TramSignals))
         self.may_leak = self.is_leaky or (kind is TramSeries and is_bare and frame is None)
         self.may_slow = init is None and all(given.get(n) is None for n in ("slowest", "stretch"))
         if isinstance(init, LeakyNet):
@@ -198,6 +205,11 @@ class Selector:
             self._check_frame(frame or 1)
         has_scales = any(given.get(name) is not None for name in TIME_SCALES)
         self.frame = 1 if frame is None and has_scales else frame
+
+    def _averages(self, frame: int, windows: tuple[int, ...]) -> np.ndarray:
+        """At the sampled answers."""
+        rows = rows_at(self.data.recordings, frame, self.steps)
+        return averaged(self.framed(frame).recordings, windows)[rows]
 
     def _check_frame(self, frame: int) -> None:
         if not self.is_leaky:
@@ -217,10 +229,12 @@ class Selector:
             return data if holdout is data.holdout else dataclasses.replace(data, holdout=holdout)
 
         plain = Selection(data=data_in(1), rule=self.rule)
-        is_enough = self.data.holdout.sizes[cases].sum() >= FEWEST_TO_SCORE
-        if not (self.applies and (is_enough or (self.frame or 1) > 1)):
+        is_enough = self.data.scored.sum() >= FEWEST_TO_SCORE
+        if not (self.applies and is_enough):
             return plain
         search = _Search(self, folds_of(plain.data, cases))
+        if len(search.fold_numbers) < 2:
+            return plain
         baseline = min(map(search.baseline, search.frames), key=lambda found: found.error)
         plain = dataclasses.replace(plain, baseline=baseline.model)
         if not self.may_leak:
@@ -250,10 +264,8 @@ class _Search:
         self.recordings = data.recordings
         self.folds = folds
         """Each answer's fold, or -1 outside the training set."""
-        known = np.flatnonzero(data.scored & (self.folds >= 0))
-        self.answers = known[:: len(known) // SAMPLE | 1]
-        ends = np.cumsum(data.coded.lengths) - 1
-        self.steps = ends[self.answers] if self.is_series else self.answers
+        self.is_sampled = folds[selector.answers] >= 0
+        self.answers, self.steps = (a[self.is_sampled] for a in (selector.answers, selector.steps))
         self.truth, self.fold = data.targets[self.answers], self.folds[self.answers]
         self.fold_numbers = np.unique(self.fold)
         self.spell = int(np.median(self.recordings.lengths))
@@ -295,7 +307,7 @@ class _Search:
         """With the windows that suit this frame best."""
         places, found = rows_at(self.recordings, frame, self.steps), []
         for windows in self._windows(frame):
-            x = averaged(self.selector.framed(frame).recordings, windows)[places].astype(float)
+            x = self.selector.averages(frame, windows)[self.is_sampled].astype(float)
 
             def fitted(flags: np.ndarray, x: np.ndarray = x, w: Any = windows) -> Linear:
                 flags = flags & (places >= 0) if (flags & (places >= 0)).any() else flags
@@ -343,15 +355,25 @@ class _Search:
         return leads and has_room and best.slowest + SLOWER <= SLOWEST
 
     def _series_net(self, baseline: Baseline) -> tuple[Candidate, bool]:
-        """It, and whether the linear model beats it by more than a standard error."""
+        """It, and whether the linear model beats it by more than two standard errors."""
         rule, whole = self.selector.rule, self.data.whole
-        trial = rule.options(whole).replace(shown=int(np.clip(whole.count, *SERIES_TRIAL)))
-        nets = self._trials(trial, self.data, self.folds)
-        each = [self.encoding.predict(net, self.data.coded, None).scores for net in nets]
-        errors = self._errors(self._by_fold(each, self.folds)[self.answers])
-        lead = errors - self._errors(baseline.scores)
-        candidate = Candidate(rule, baseline, errors.mean(), errors.mean())
-        return candidate, lead.mean() > lead.std() / math.sqrt(len(lead))
+        trial = rule.replace(hidden=min(vars(rule)["hidden"] or HIDDEN, HIDDEN)).options(whole)
+        trial = trial.replace(shown=int(np.clip(whole.count, *SERIES_TRIAL)))
+        # The same series for every split, so that they share compiled code.
+        judged = self.selector.answers[:: len(self.selector.answers) // SERIES_TRIAL[0] | 1]
+        coded, scores = self.data.coded_of(judged), np.zeros_like(self.data.targets)
+        for k, net in zip(
+            self.fold_numbers, self._trials(trial, self.data, self.folds), strict=True
+        ):
+            own = self.folds[judged] == k
+            scores[judged[own]] = self.encoding.predict(net, coded, None).scores[own]
+            is_judged = np.isin(self.answers, judged) & (self.fold <= k)
+            errors = self._errors(scores[self.answers])[is_judged]
+            lead = errors - self._errors(baseline.scores)[is_judged]
+            doubt = lead.std() / math.sqrt(len(lead)) if len(lead) > 1 else math.inf
+            if len(lead) >= FEWEST_TO_SCORE and abs(lead.mean()) >= CLEAR * doubt:
+                break
+        return Candidate(rule, baseline, errors.mean(), errors.mean()), lead.mean() > 2 * doubt
 
     def _leaky_net(self, rule: Rule, frame: int) -> Candidate:
         data = self.selector.framed(frame)

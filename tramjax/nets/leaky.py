@@ -250,11 +250,7 @@ class LeakyNet(Net):
         centre, whitening = lax.stop_gradient((self.centre, self.whitening))
         line = jnp.vstack([(features - centre)[None], state.line])
         x = matvec(whitening, line[:: self.spacing].ravel())
-        sums = matvec(self.input.reshape(self.hidden, -1), x) + self.bias
-        sums += matvec(self.recurrent, soft_sign(state.fields))
-        fields = state.fields + self.leaks * (sums - state.fields)
-        # A sign would hide a NaN, which the product with 0 hands on.
-        states = soft_sign(fields) + 0 * lax.stop_gradient(fields)
+        fields, states = self.fire(state.fields, x)
         means = state.means + self.pool * (states - state.means)
         scores = matvec(self.readout, means) + self.offset
         if self.direct is not None:
@@ -272,6 +268,14 @@ class LeakyNet(Net):
             scores, dissent = steadied(state.scores, dissent, scores, state.age, *limits)
         age = jnp.minimum(state.age + 1, MAX_AGE)
         return state.replace(averages=averages, scores=scores, dissent=dissent, age=age), scores
+
+    def fire(self, fields: Array, x: Array) -> tuple[Array, Array]:
+        """The neurons' next fields, and their states."""
+        sums = matvec(self.input.reshape(self.hidden, -1), x) + self.bias
+        sums += matvec(self.recurrent, soft_sign(fields))
+        fields += self.leaks * (sums - fields)
+        # A sign would hide a NaN, which the product with 0 hands on.
+        return fields, soft_sign(fields) + 0 * lax.stop_gradient(fields)
 
     def pooled(self, state: Leaking) -> Array:
         """The values by which the classes' means are kept."""

@@ -18,7 +18,7 @@ Sources = Source | Sequence[Source]
 MAX_FILES = 10**5
 TABLES = (".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".parquet", ".pq", ".arff")
 KINDS = {".wav": "WAV files", ".json": "JSON files"} | dict.fromkeys(TABLES, "tables")
-_NO_DATA = re.compile(r"[.~].*|__macosx|(readme|licen[cs]e)([ ._-].*)?", re.IGNORECASE)
+_NO_DATA = re.compile(r"[.~].*|__macosx|info\.labels|(readme|licen[cs]e)([ ._-].*)?", re.IGNORECASE)
 _FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
 EXAMPLES = '"{label}/*" for a folder of each class, or "{label}_*" for names such as wave_3.csv'
 
