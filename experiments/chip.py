@@ -5,6 +5,7 @@
 
 import ctypes
 import dataclasses
+import itertools
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -128,14 +129,16 @@ def _taught(device: Device, lessons: list[Recording], test: list[Recording]) -> 
             "every_sample": (said.learner == said.gesture).mean(),
             "unfamiliar": said.unfamiliar.mean(),
         }
-    for gesture in sorted({lesson.gesture for lesson in lessons}):
-        others = [lesson for lesson in lessons if lesson.cycle == 0 and lesson.gesture != gesture]
+    gestures = sorted({lesson.gesture for lesson in lessons})
+    for (name, (cycles, _)), gesture in itertools.product(list(COURSES.items())[:2], gestures):
+        others = [one for one in lessons if one.cycle < cycles and one.gesture != gesture]
         device.teach(others, forgets=True)
         said = device.answers(test).query(f"sample >= {WINDOW - 1}")
         is_new = said.gesture == gesture
         yield {
             "part": "untaught gesture",
-            "name": gesture,
+            "name": name,
+            "gesture": gesture,
             "value": roc_auc_score(is_new, said.distance),
             "unfamiliar": said.unfamiliar[~is_new].mean(),
             "caught": said.unfamiliar[is_new].mean(),
@@ -187,12 +190,15 @@ def teaching(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def untaught_gesture(table: pd.DataFrame) -> pd.DataFrame:
-    means = table[table.part == "untaught gesture"][["value", "caught", "unfamiliar"]].mean()
-    shown = _percent(means.to_frame().T).assign(value=f"{means.value:.3f}")
-    return shown.set_axis(["AUC", "of the untaught gesture, flagged", "of the others"], axis=1)
+    rows = table[table.part == "untaught gesture"].groupby("name", sort=False)
+    means = rows[["value", "caught", "unfamiliar"]].mean()
+    shown = _percent(means).assign(value=means.value.map("{:.3f}".format))
+    names = ["AUC", "of the untaught gesture, flagged", "of the others"]
+    return shown.set_axis(names, axis=1).reset_index(names="lessons")
 
 
 def costs(table: pd.DataFrame) -> pd.DataFrame:
     rows = table[~table.part.isin(["taught", "untaught gesture"])]
     shown = rows.pivot_table("value", "name", "part", sort=False)
+    shown = shown.rename_axis(columns=None)
     return shown.map(lambda v: f"{v:,.2f}" if v % 1 else f"{v:,.0f}").reset_index(names="measured")

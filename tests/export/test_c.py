@@ -11,6 +11,7 @@ import pytest
 
 import tramjax as tj
 from experiments.toolchains import (
+    CLOCK,
     HAS_AVR,
     SANITIZED,
     STRICT,
@@ -90,6 +91,10 @@ def test_a_chip_with_16_bit_ints_answers_alike_in_the_room_that_was_printed(kind
         assert static_ram == 0  # so the weights stay in flash
         assert flash <= needs.flash_bytes
     assert simulated.stack + needs.state_bytes * (not found.net.head.settles) <= needs.ram_bytes
+    if needs.sample_seconds and not found.net.takes_bits:
+        raw = np.random.default_rng(0).normal(10, 4, (64, found.net.sizes.inputs)) * found.raw_scale
+        cycles = on_avr(tmp_path, found, [order(Kind.ANSWER_RAW, raw.round())]).cycles[32:64]
+        assert needs.sample_seconds == pytest.approx(cycles.mean() / CLOCK, rel=0.25)
 
 
 @pytest.mark.slow
@@ -198,7 +203,7 @@ def test_a_series_with_gaps_is_answered_as_if_they_were_filled(built):
 
 
 def test_the_net_calls_nothing_and_keeps_nothing(tmp_path):
-    for kind in ("settling numbers", "characters", "series", "leaky"):
+    for kind in ("settling numbers", "characters", "series", "leaky", "frames"):
         exported(kind).write(tmp_path)
         subprocess.run(["cc", "-O2", "-ffreestanding", "-c", "net.c"], cwd=tmp_path, check=True)
         symbols = subprocess.check_output(["nm", "net.o"], cwd=tmp_path, text=True).splitlines()

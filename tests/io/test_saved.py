@@ -41,7 +41,7 @@ def test_a_version_1_regression_still_predicts():
     "name",
     [f"{name}-v2" for name in ("table", "clipped", "steps", "series", "rival", "cell")]
     + [f"{name}-v3" for name in ("table", "steps", "series", "strings")]
-    + ["steps-v4"],
+    + ["steps-v4", "frames-v4"],
 )
 @pytest.mark.filterwarnings("ignore:nothing was held out")
 def test_later_versions_still_answer_as_they_did(name):

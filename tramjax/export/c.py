@@ -188,6 +188,10 @@ class Program:
         return isinstance(self.net, IntegerLeakyNet) and self.net.taps > 1 and self.net.frame == 1
 
     @property
+    def has_frames(self) -> bool:
+        return isinstance(self.net, IntegerLeakyNet) and self.net.frame > 1
+
+    @property
     def doubts(self) -> bool:
         """Whether an answer says if its input is unfamiliar."""
         return bool(self.limits) or "class_means" in self.tables
@@ -209,6 +213,8 @@ class Program:
         if self.limits and (is_series or is_leaky):
             which = "any sample has been" if is_series else "the latest sample was"
             members.append(("uint8_t", "unfamiliar", (), f"whether {which}"))
+        if self.has_frames and self.odds:
+            members.append(("uint8_t", "confidence", (len(self.odds),), "as at the last hop"))
         if is_leaky and self.takes_length:
             members[:0] = [
                 ("uint32_t", "length", (), "of the series"),

@@ -24,6 +24,7 @@ CYCLES = {
     "more for a packed weight": 32,
     "framed sample": 245,
     "butterfly": 495,
+    "turned butterfly": 300,
     "band": 705,
     "average": 195,
     "whitened value": 325,
@@ -76,7 +77,9 @@ def operations(net: IntegerNet, codes: bool, has_odds: bool) -> tuple[Counter[st
     step["average"] = len(net.windows) * net.features
     if net.frame > 1:
         step["framed sample"], step["band"] = inputs * net.frame, net.features
+        step["class's odds"] = each.pop("class's odds")
         step["butterfly"] = inputs * net.hop * int(math.log2(net.frame))
+        step["turned butterfly"] = step["butterfly"] - inputs * (3 * net.hop - 2)
     if net.class_means:
         classes, values = len(net.class_means.means), net.watched
         step["byte by input"] += values * (values + 1) // 2

@@ -1,5 +1,6 @@
 """From a dataset to a model, with probabilities and a score that can be believed."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -128,8 +129,11 @@ def fit(
         parts, linear_parts = [], []
         for split in splits:
             done += 1
-            its = None if interrupted else trained(data, split, True, checkpoint=None, seeds=1)
-            if its is None or (interrupted := its.runs.interrupted):
+            its = None
+            with contextlib.suppress(KeyboardInterrupt):  # which must not lose the first net
+                its = None if interrupted else trained(data, split, True, checkpoint=None, seeds=1)
+            if its is None or its.runs.interrupted:
+                interrupted = True
                 return [], []
             parts.append(predictions_on(data, its.net, split.test))
             linear_parts += its.linear_parts(data, split.test)

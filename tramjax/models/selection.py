@@ -449,12 +449,11 @@ class _Search:
         # With no change of label to be late for, each recording's start stands for one.
         delayed = 0 if self.has_changes else (ages == 0).sum()
         answers = np.asarray(each)[:, known]
-        wrong = (answers != truth).sum(axis=1) + holds * delayed
+        wrong = (answers != truth).sum(axis=1)
         false = np.array([false_changes(given, truth, runs) for given in answers])
         is_affordable = wrong <= wrong.min() + MOST_LOST * len(truth)
-        return options[
-            np.where(is_affordable, wrong + FALSE_CHANGE * spell * false, np.inf).argmin()
-        ]
+        costs = wrong + holds * delayed + FALSE_CHANGE * spell * false
+        return options[np.where(is_affordable, costs, np.inf).argmin()]
 
     def _row_folds(self, frame: int) -> np.ndarray:
         if self.is_series:

@@ -1,0 +1,185 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import wavfile
+
+import tramjax as tj
+from tests.helpers import key
+from tramjax.io.coding.encoding import Reading
+from tramjax.io.reading import formats
+from tramjax.io.reading.folders import columns_of
+
+TAKES = {
+    label: np.random.default_rng(n).integers(-100, 100, (3, 40, 2)) * 256
+    for n, label in enumerate(["none", "wave"])
+}
+SAMPLES = np.concatenate(list(TAKES.values())).reshape(-1, 2)
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def lines(x):
+    return "".join(f"{a},{b}\n" for a, b in x)
+
+
+def stamped(text):
+    """Two lines come at once, every 20 ms."""
+    each = enumerate(text.splitlines())
+    return "".join(f"09:30:{n // 2 / 50:06.3f} -> {line}\r\n" for n, line in each)
+
+
+def impulse(x):
+    payload = {"interval_ms": 10, "sensors": [{"name": "a"}, {"name": "b"}], "values": x.tolist()}
+    return json.dumps({"protected": {}, "payload": payload})
+
+
+FILE_A_TAKE = {
+    "16.wav": lambda path, x: wavfile.write(path, 100, np.int16(x)),
+    "8.WAV": lambda path, x: wavfile.write(path, 100, np.uint8(x // 256 + 128)),
+    "32.wav": lambda path, x: wavfile.write(path, 100, np.int32(x * 65536)),
+    "float.wav": lambda path, x: wavfile.write(path, 100, np.float32(x / 32768)),
+    "json": lambda path, x: path.write_text(impulse(x)),
+    "csv": lambda path, x: path.write_text(
+        "time (ms);a;b\n" + "".join(f"{10 * n};{a};{b}\n" for n, (a, b) in enumerate(x))
+    ),
+}
+
+
+def folder_of(form):
+    for label, takes in TAKES.items():
+        Path("data", label).mkdir(parents=True)
+        for number, x in enumerate(takes):
+            FILE_A_TAKE[form](Path("data", label, f"{number}.{form}"), x)
+    for clutter in ("README.txt", "wave/.DS_Store", "wave/._0.16.wav"):
+        Path("data", clutter).write_text("no data")
+
+
+def assert_holds_the_takes(data, rate):
+    numbers = np.column_stack(
+        [
+            c.mean + c.scale * x
+            for c, x in zip(data.encoding.inputs, data.coded.values.T, strict=True)
+        ]
+    )
+    np.testing.assert_allclose(numbers, SAMPLES, atol=0.5)
+    assert data.recordings.lengths.tolist() == [40] * 6
+    assert data.encoding.targets[0].levels == ("none", "wave")
+    assert data.targets.ravel().tolist() == np.repeat([-1, 1], len(data.targets) // 2).tolist()
+    assert data.encoding.sample_rate == (rate and pytest.approx(rate, rel=0.03))
+
+
+@pytest.mark.parametrize("read", [tj.io.read_series, tj.io.read_sequences])
+@pytest.mark.parametrize("form", FILE_A_TAKE)
+def test_every_form_of_folder_gives_the_same_recordings(form, read):
+    folder_of(form)
+    assert_holds_the_takes(read("data", names="{label}/*"), 100)
+
+
+@pytest.mark.parametrize("read", [tj.io.read_series, tj.io.read_sequences])
+@pytest.mark.parametrize("has_stamps", [False, True])
+def test_empty_lines_part_the_takes_of_a_file_in_training_and_later(has_stamps, read):
+    for label, takes in TAKES.items():
+        text = "a,b\n" + "".join(lines(x) + "\n" for x in takes)
+        Path(f"{label}.csv").write_text(stamped(text) if has_stamps else text)
+    data = read(["none.csv", "wave.csv"], names="{label}")
+    assert_holds_the_takes(data, 100 if has_stamps else None)
+    cases = data.encoding.read(data.encoding.encoded("wave.csv"), Reading())
+    assert cases.lengths.tolist() == [40] * 3 and set(cases.sheet.column("label").texts) == {"wave"}
+
+
+def test_stray_empty_lines_in_a_labelled_log_part_nothing():
+    rows = [f"{np.sin(n):.3f},{n // 25 % 2}\n" + "\n" * (n % 40 == 39) for n in range(160)]
+    Path("log.csv").write_text("x,on\n" + "".join(rows))
+    assert tj.io.read_sequences("log.csv", "on").count == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "wanted"),
+    [
+        ("a/idle.3k2.s1.json", "{label}.*", {"label": "idle"}),
+        ("a/ann/up_left_3.CSV", "{who}/{label}_*.csv", {"who": "ann", "label": "up"}),
+        ("a/x+y (1).csv.gz", "{label} (*)", {"label": "x+y"}),
+        ("a/b/c.wav", "{label}_*", None),
+    ],
+)
+def test_a_pattern_reads_the_end_of_a_path(path, pattern, wanted):
+    assert columns_of(path, pattern) == wanted
+
+
+def test_a_field_of_the_path_is_a_group_and_never_an_input():
+    for n in range(12):
+        wavfile.write(f"{n % 2}_p{n // 4}_{n}.wav", 100, np.int16(np.roll(SAMPLES[:, 0], n)))
+    named = tj.io.read_series(".", names="{digit}_{person}_*")
+    assert (named.roles.targets, named.roles.group, len(named.roles.inputs)) == (
+        ("digit",),
+        "person",
+        1,
+    )
+    assert tj.io.read_series(".", names="{digit}_{voice}_*").roles.suspects == (("voice", "group"),)
+
+
+def test_new_files_are_named_in_the_answers_and_scored_only_if_their_paths_hold_labels():
+    folder_of("16.wav")
+    data = tj.io.read_sequences("data", names="{label}/*")
+    net = tj.nets.LeakyNet.random(key(), inputs=2, hidden=2, outputs=1, head=data.encoding.head)
+    model = tj.io.Model(net=net, encoding=data.encoding)
+    whole = model.predict("data/wave")
+    assert whole.file.unique().tolist() == [str(Path(f"data/wave/{n}.16.wav")) for n in range(3)]
+    pd.testing.assert_frame_equal(
+        pd.concat([a.frame() for a in model.stream("data/wave")], ignore_index=True), whole
+    )
+    assert model.score("data")["label"]["count"] == 240
+    Path("data/wave").rename("new")
+    assert model.score("new") == {}
+    wavfile.write("fast.wav", 200, np.int16(SAMPLES))
+    with pytest.raises(
+        tj.InputError, match="200 samples a second, and what was trained on has 100"
+    ):
+        model.predict("fast.wav")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("cut.wav", lambda whole: whole[:-50], "cut.wav can't be read"),
+        ("text.wav", lambda _: b"a,b\n1,2\n", "text.wav can't be read"),
+        (
+            "fast.wav",
+            lambda whole: whole[:24] + np.int32([200, 800]).tobytes() + whole[32:],
+            "one rate",
+        ),
+        ("long.wav", lambda whole: whole + bytes(2**20), "larger than the limit of 1 MB"),
+    ],
+)
+def test_a_bad_recording_is_refused_by_name(name, content, cause, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_WAV_BYTES", 2**20)
+    folder_of("16.wav")
+    Path("data/wave", name).write_bytes(content(Path("data/wave/0.16.wav").read_bytes()))
+    with pytest.raises(tj.InputError, match=cause):
+        tj.io.read_series("data", names="{label}/*")
+
+
+@pytest.mark.parametrize(
+    ("source", "names", "cause"),
+    [
+        ("data", None, "say where the labels"),
+        ("data", "{label}_*", "doesn't match --names"),
+        ("data", "{label/*", "in braces"),
+        (["data", "data/wave"], "{label}/*", "named twice"),
+        ("other.json", "{label}.*", "not Edge Impulse's JSON"),
+        ("long.json", "{label}.*", "larger than the limit"),
+    ],
+)
+def test_bad_requests_name_their_cause(source, names, cause, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_JSON_BYTES", 2**20)
+    folder_of("json")
+    Path("other.json").write_text("[1, 2]")
+    Path("long.json").write_text(" " * 2**21)
+    with pytest.raises(tj.InputError, match=cause):
+        tj.io.read_sequences(source, names=names)
