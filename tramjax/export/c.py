@@ -26,7 +26,7 @@ WIDTH = 96
 VECTORS = 32
 CODE_BYTES = {"layered": 800, "settling": 900, "sequence": 1000, "leaky": 1200, "series": 2000}
 PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 1900, "pen": 900}
-PART_BYTES |= {"front end": 1900, "class means": 1000, "averages": 400, "hold": 300}
+PART_BYTES |= {"front end": 2100, "class means": 1000, "averages": 400, "hold": 300}
 """The code of each part on an ATmega328P, with its share of the compiler's arithmetic."""
 FRAME_BYTES = {32: 60, 64: 100}
 """Of saved registers and return addresses there, by the bits of a sum."""

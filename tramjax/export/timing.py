@@ -8,81 +8,78 @@ from tramjax.export.leaky import IntegerLeakyNet
 
 CLOCK = 16_000_000
 CYCLES = {
-    "sample": 440,
+    "sample": 460,
     "coded input": 670,
-    "class's odds": 530,
-    "neuron": 105,
-    "leaky neuron": 305,
-    "wide leaky neuron": 410,
-    "moved value": 36,
-    "byte by input": 40,
-    "word by input": 70,
-    "weight by state": 19,
-    "weight by mean": 39,
-    "word by mean": 200,
-    "more for 64 bits": 36,
-    "more for a packed weight": 32,
-    "framed sample": 245,
-    "butterfly": 495,
-    "turned butterfly": 300,
-    "band": 705,
-    "average": 195,
-    "whitened value": 325,
-    "distance": 59,
+    "class's odds": 470,
+    "neuron": 95,
+    "leaky neuron": 320,
+    "wide leaky neuron": 470,
+    "moved value": 37,
+    "byte by input": 39,
+    "word by input": 71,
+    "weight by state": 20,
+    "weight by mean": 43,
+    "word by mean": 185,
+    "more for 64 bits": 37,
+    "more for a packed weight": 31,
+    "framed sample": 795,
+    "turned butterfly": 540,
+    "band": 465,
+    "average": 395,
+    "distance": 85,
 }
 """For each operation, with `avr-gcc -Os`. They were fitted to simavr's counts on 120 nets."""
 
 
 def seconds_a_sample(net: IntegerNet, codes: bool, has_odds: bool) -> tuple[float, float]:
     """The mean, and the most."""
-    each, step = (
-        sum(CYCLES[name] * n for name, n in counts.items()) / CLOCK
-        for counts in operations(net, codes, has_odds)
-    )
-    return each + step / getattr(net, "hop", 1), each + step
+    inputs, _, outputs = net.sizes
+    each, step = Counter({"sample": 1, "coded input": inputs * codes}), _weighing(net)
+    if has_odds and net.template != "series":
+        is_framed = isinstance(net, IntegerLeakyNet) and net.frame > 1
+        (step if is_framed else each)["class's odds"] = max(outputs, 2) * net.sum_bits // 32
+    if isinstance(net, IntegerLeakyNet):
+        step += _beyond_the_weights(net)
+    at_sample, at_step = (sum(CYCLES[k] * n for k, n in c.items()) / CLOCK for c in (each, step))
+    return at_sample + at_step / getattr(net, "hop", 1), at_sample + at_step
 
 
-def operations(net: IntegerNet, codes: bool, has_odds: bool) -> tuple[Counter[str], Counter[str]]:
-    """Those of every sample, and those of every step."""
-    (inputs, hidden, outputs), is_wide = net.sizes, net.sum_bits > 32
-    each = Counter({"sample": 1, "coded input": inputs * codes})
-    each["class's odds"] = max(outputs, 2) * (has_odds and net.template != "series") * (1 + is_wide)
-    step = Counter(
-        {
-            "neuron": (hidden + outputs) * (1 + is_wide),
-            "moved value": net.input.shape[1] * (net.taps > 1),
-        }
-    )
+def _weighing(net: IntegerNet) -> Counter[str]:
+    """The operations of one step's sums."""
+    (_, hidden, outputs), is_wide = net.sizes, net.sum_bits > 32
+    step = Counter({"neuron": (hidden + outputs) * net.sum_bits // 32})
+    if net.taps > 1:
+        lines = 2 * len(vars(net)["spacings"]) if net.template == "series" else 1
+        step["moved value"] = lines * net.input.shape[1]
+    has_bytes = 4 < net.bits <= 8 and not (is_wide or net.takes_bits)
     for name, weights in net.arrays().items():
         if weights.ndim < 2 or not weights.any():
             continue
         count = hidden * outputs if name == "votes" else weights.size
-        kind = (
-            "byte by input"
-            if 4 < net.bits <= 8 and not (is_wide or net.takes_bits)
-            else "word by input"
-        )
-        if name.endswith(("hidden", "means", "votes")):
-            kind = "weight by state" if name.endswith("hidden") else "weight by mean"
-        step[kind] += count * (1 + (net.bits > 8 and kind == "weight by state"))
-        step["more for 64 bits"] += count * is_wide * (1 + 3 * (kind != "weight by state"))
-        step["more for a packed weight"] += count * (net.bits <= 4 and not net.takes_bits)
-    if net.template == "series":
-        step["moved value"] *= 2 * len(vars(net)["spacings"])
-    if not isinstance(net, IntegerLeakyNet):
-        return each, step
-    step["leaky neuron"] = hidden
-    step["wide leaky neuron"] = hidden * is_wide
-    step["word by mean"] = net.readout.size * (net.bits > 8) * bool(net.readout.any())
-    step["average"] = len(net.windows) * net.features
+        if name.endswith("hidden"):
+            step["weight by state"] += count * (2 if net.bits > 8 else 1)
+        elif name.endswith(("means", "votes")):
+            step["weight by mean"] += count
+        else:
+            step["byte by input" if has_bytes else "word by input"] += count
+        if is_wide:
+            step["more for 64 bits"] += count * (1 if name.endswith("hidden") else 4)
+        if net.bits <= 4 and not net.takes_bits:
+            step["more for a packed weight"] += count
+    return step
+
+
+def _beyond_the_weights(net: IntegerLeakyNet) -> Counter[str]:
+    step = Counter({"leaky neuron": net.hidden, "average": len(net.windows) * net.features})
+    if net.sum_bits > 32:
+        step["wide leaky neuron"] = net.hidden
+    if net.bits > 8 and net.readout.any():
+        step["word by mean"] = net.readout.size
     if net.frame > 1:
-        step["framed sample"], step["band"] = inputs * net.frame, net.features
-        step["class's odds"] = each.pop("class's odds")
-        step["butterfly"] = inputs * net.hop * int(math.log2(net.frame))
-        step["turned butterfly"] = step["butterfly"] - inputs * (3 * net.hop - 2)
+        butterflies, unturned = net.hop * int(math.log2(net.frame)), 3 * net.hop - 2
+        step["turned butterfly"] = net.channels * (butterflies - unturned)
+        step["framed sample"], step["band"] = net.channels * net.frame, net.features
     if net.class_means:
-        classes, values = len(net.class_means.means), net.watched
-        step["byte by input"] += values * (values + 1) // 2
-        step["distance"] = values * classes
-        step["whitened value"] = values
-    return each, step
+        step["byte by input"] = net.watched * (net.watched + 1) // 2
+        step["distance"] = net.watched * len(net.class_means.means)
+    return step
