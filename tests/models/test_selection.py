@@ -11,9 +11,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import tramjax as tj
 from tramjax.io.coding.steps import StepEncoding
+from tramjax.models.folds import folds_of
 from tramjax.models.linear import Linear
 from tramjax.models.scores import false_changes
-from tramjax.models.selection import Selector, folds_of
+from tramjax.models.selection import Selector
 from tramjax.nets import Head
 from tramjax.sklearn import TramSeriesClassifier
 

@@ -6,6 +6,7 @@ import itertools
 import re
 import textwrap
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,6 @@ WIDTH = 96
 VECTORS = 32
 CODE_BYTES = {"layered": 800, "settling": 900, "sequence": 1000, "leaky": 1200, "series": 2000}
 PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 1900, "pen": 900}
-PART_BYTES |= {"front end": 2100, "class means": 1000, "averages": 400, "hold": 300}
 """The code of each part on an ATmega328P, with its share of the compiler's arithmetic."""
 FRAME_BYTES = {32: 60, 64: 100}
 """Of saved registers and return addresses there, by the bits of a sum."""
@@ -237,21 +237,14 @@ class Program:
     @property
     def footprint(self) -> Footprint:
         net, (inputs, hidden, outputs) = self.net, self.net.sizes
-        tables, values = (
-            self.tables,
-            len(self.tables["white_bias"].values) if "white_bias" in self.tables else 0,
-        )
-        frame, features = vars(net).get("frame", 1), net.input.shape[1] // net.taps
-        parts = self.coder, self.odds, self.limits, self.learner, self.pen
-        more = frame > 1, values, "windows" in tables, vars(net).get("hold")
-        code = CODE_BYTES[net.template] + sum(itertools.compress(PART_BYTES.values(), parts + more))
-        code = code * (net.sum_bits + 80) // 112
+        outer = self.coder, self.odds, self.limits, self.learner, self.pen
+        code = CODE_BYTES[net.template] + sum(itertools.compress(PART_BYTES.values(), outer))
         neurons = 2 * (hidden + outputs) if net.template == "settling" else hidden
-        stack = FRAME_BYTES[net.sum_bits] + (2 * net.taps * features if net.taps > 1 else 0)
+        stack = FRAME_BYTES[net.sum_bits] + (2 * net.input.shape[1] if net.taps > 1 else 0)
         stack += 0 if net.template == "series" else neurons
-        stack += 2 * values + 2 * features * len(vars(net).get("windows", ()))
-        stack += (4 * frame + 2 * features + FRAME_BYTES[32]) * (frame > 1)
-        stack += (outputs * net.sum_bits // 8 + FRAME_BYTES[32] // 2) * bool(values or more[3])
+        for more_code, more_stack in _leaky_parts(net) if isinstance(net, IntegerLeakyNet) else ():
+            code, stack = code + more_code, stack + more_stack
+        code = code * (net.sum_bits + 80) // 112
         sample = inputs * (1 if net.takes_bits else 6)
         answer = outputs * net.sum_bits // 8 + 3 * len(self.encoding.targets) + 1
         seconds = None
@@ -267,6 +260,19 @@ class Program:
             slowest_seconds=seconds and seconds[1],
             avr_fault=self.avr_fault,
         )
+
+
+def _leaky_parts(net: IntegerLeakyNet) -> Iterator[tuple[int, int]]:
+    """The bytes of code, and of stack, for each part that it has beyond its neurons."""
+    call = FRAME_BYTES[32] // 2
+    if net.frame > 1:
+        yield 2100, 4 * net.frame + 2 * net.features + 2 * call
+    if net.class_means:
+        yield 1000, 2 * len(net.class_means.bias) + call
+    if net.windows:
+        yield 400, 2 * len(net.windows) * net.features
+    if net.hold:
+        yield 300, net.sizes.outputs * net.sum_bits // 8
 
 
 def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:

@@ -13,8 +13,8 @@ from jaxtyping import Array
 
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.steps import run_steps
+from tramjax.models.folds import folds_of, sampled
 from tramjax.models.linear import covariance_within, means_of
-from tramjax.models.selection import SAMPLE, folds_of
 from tramjax.nets.leaky import ClassMeans, Kept, Leaking, LeakyNet
 
 MOST_VALUES = 256
@@ -46,7 +46,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
     answers = np.flatnonzero(data.scored & (folds >= 0))
     rows = np.cumsum(recordings.lengths)[answers] - 1 if is_series else answers
     is_warm = np.flatnonzero(recordings.ages[rows] + 1 >= net.warm_up)
-    answers, rows = (a[is_warm[:: len(is_warm) // SAMPLE | 1]] for a in (answers, rows))
+    answers, rows = (a[sampled(is_warm)] for a in (answers, rows))
     inputs = len(net.windows) * net.features
     if len(np.unique(folds[answers])) < 2 or min(inputs, net.hidden) > MOST_VALUES:
         return net

@@ -12,7 +12,7 @@ import scipy  # its parts load on first use
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Coded, Encoding
 from tramjax.nets.answers import Prediction
-from tramjax.nets.front_end import frame_rows, hop_ends, hop_of
+from tramjax.nets.front_end import frame_rows, hop_ends, hop_of, row_counts
 
 SHRINKAGE, NOISE_FLOOR = 0.002, 0.01
 """What a feature's variance within classes gains: this share of its whole variance, and this."""
@@ -99,14 +99,14 @@ def averaged(frames: Coded, windows: tuple[int, ...]) -> np.ndarray:
 
 
 def frames_of(coded: Coded, frame: int) -> Coded:
-    return Coded(frame_rows(coded.values, coded.lengths, frame), coded.lengths // hop_of(frame))
+    return Coded(frame_rows(coded.values, coded.lengths, frame), row_counts(coded.lengths, frame))
 
 
 def rows_at(coded: Coded, frame: int, steps: np.ndarray) -> np.ndarray:
     """For each of these steps, the row of `frames_of` that answers it; -1 before the first."""
     owners, counts = (
         np.searchsorted(coded.firsts, steps, "right") - 1,
-        coded.lengths // hop_of(frame),
+        row_counts(coded.lengths, frame),
     )
     done = (steps - coded.firsts[owners] + 1) // hop_of(frame)
     return np.where(done > 0, (np.cumsum(counts) - counts)[owners] + done - 1, -1)

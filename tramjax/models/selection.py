@@ -8,14 +8,12 @@ linear model's share in the outputs, and how long an answer is held.
 import concurrent.futures
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy  # its parts load on first use
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
@@ -25,11 +23,12 @@ from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import Coded
 from tramjax.io.coding.holdout import FEWEST_TO_SCORE, Holdout
 from tramjax.io.coding.steps import run_steps
+from tramjax.models.folds import Folds, runs_in, sampled
+from tramjax.models.hold import Hold, best_hold
 from tramjax.models.linear import Linear, at_rows, averaged, in_frames, rows_at
-from tramjax.models.scores import false_changes, for_each_level
 from tramjax.nets.base import Net
-from tramjax.nets.front_end import FRAMES, feature_count, hop_of
-from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, MAX_WINDOW, LeakyNet, steadied
+from tramjax.nets.front_end import FRAMES, feature_count, hop_ends, hop_of
+from tramjax.nets.leaky import MAX_WINDOW, LeakyNet
 from tramjax.rules.base import Rule
 from tramjax.rules.tram import Tram
 from tramjax.rules.tram.leaky import HIDDEN, PASSES, TramSignals
@@ -38,9 +37,6 @@ from tramjax.tasks.base import Examples
 from tramjax.tasks.stepwise import label_duration, longest
 from tramjax.training.driver import strong
 
-FOLDS = 3
-SAMPLE = 2**14
-"""So many answers, evenly spread, fit the linear models and judge the candidates."""
 MOST_FEATURES = 1024
 SPELL_SHARES = (16, 64, 4, 1)
 """The linear model's average spans the time for which a label lasts, over one of these. It takes
@@ -48,6 +44,8 @@ the first if no label changes within a recording, since then nothing shows what 
 FEWEST_ROWS = 4
 """The hops for which a label, or a series, must last."""
 REAL_WINDOWS = (0, 2, 4)
+SHORT_SERIES = 0.02
+"""The share of the series that may be shorter than a hop."""
 SERIES_WINDOWS, MOST_SERIES_ROWS = 4, 512
 NEARLY_AS_GOOD, NO_DIFFERENCE = 1.05, 0.002
 """A ratio of two errors, and a gap between them, that don't tell two candidates apart."""
@@ -67,13 +65,6 @@ SLOWER, SLOWEST = 2, 8
 LINEAR_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 HOPELESS = 2
 """A linear model with so many times the net's error gets no share: it could help only by luck."""
-TEMPERATURES = np.geomspace(1 / 64, 4, 17)
-MARGINS = (0.0, 1.0, 0.5, 0.25)
-"""In log-odds."""
-FALSE_CHANGE = 1 / 32
-"""A false change counts as wrong answers for this share of a label's spell."""
-MOST_LOST = 0.003
-"""The accuracy that a hold may cost."""
 MOST_HELD_ROWS = 2**17
 TIME_SCALES = ("taps", "spacing", "slowest", "pooling", "stretch", "batch")
 """These count a net's steps, so whoever gives one has also chosen to read the samples."""
@@ -130,8 +121,7 @@ class Selection:
     rule: Rule
     baseline: Linear | None = None
     chosen: Candidate | None = None
-    hold: tuple[int, float] = (0, 0.0)
-    """The net's `hold` and `margin`."""
+    hold: Hold = dataclasses.field(default_factory=Hold)
     tried: tuple[Candidate, ...] = ()
 
     def finished(self, net: Net) -> Net:
@@ -148,8 +138,8 @@ class Selection:
             readout=own * net.readout,
             direct=None if net.direct is None else own * net.direct,
             offset=own * net.offset + offset,
-            hold=self.hold[0],
-            margin=self.hold[1],
+            hold=self.hold.steps,
+            margin=self.hold.margin,
         )
 
     def facts(self, net: Net) -> dict[str, Any]:
@@ -160,8 +150,8 @@ class Selection:
         if self.chosen is None:
             return found
         found["candidates"] = [candidate.facts for candidate in self.tried]
-        found |= self.chosen.facts | {"hold": self.hold[0] * hop_of(self.chosen.frame)}
-        found["margin"] = self.hold[1]
+        found |= self.chosen.facts | {"hold": self.hold.steps * hop_of(self.chosen.frame)}
+        found["margin"] = self.hold.margin
         is_teachable = isinstance(net, LeakyNet) and net.class_means is not None
         return found | {"kept": vars(net)["kept"] if is_teachable else None}
 
@@ -177,8 +167,7 @@ class Selector:
         self.is_series = data.encoding.layout == "series"
         self.framed = functools.cache(functools.partial(in_frames, data))
         self.averages = functools.cache(self._averages)
-        known = np.flatnonzero(data.scored)
-        self.answers = self.steps = known[:: len(known) // SAMPLE | 1]
+        self.answers = self.steps = sampled(np.flatnonzero(data.scored))
         if self.is_series:
             self.steps = np.cumsum(data.coded.lengths)[self.answers] - 1
         self.init = init.plain() if isinstance(init, LeakyNet) else init
@@ -214,8 +203,10 @@ class Selector:
     def _check_frame(self, frame: int) -> None:
         if not self.is_leaky:
             raise InputError("a frame is for TRAM's leaky net, on recordings of measurements")
-        if self.is_series and hop_of(frame) > (shortest := self.data.coded.lengths.min()):
-            raise InputError(f"a series has only {shortest} samples, too few for --frame {frame}")
+        if hop_of(frame) > (usual := np.median(self.data.recordings.lengths)):
+            raise InputError(
+                f"a usual recording has {usual:,.0f} samples, too few for --frame {frame}"
+            )
         if self.framed(frame).scored.sum() < FEWEST_TO_SCORE:
             raise InputError(f"the recordings are too few or too short for --frame {frame}")
         if feature_count(frame, self.data.coded.values.shape[1]) > MOST_FEATURES:
@@ -232,9 +223,9 @@ class Selector:
         is_enough = self.data.scored.sum() >= FEWEST_TO_SCORE
         if not (self.applies and is_enough):
             return plain
-        search = _Search(self, folds_of(plain.data, cases))
-        if len(search.fold_numbers) < 2:
+        if len((folds := Folds(plain.data, cases, self.answers)).numbers) < 2:
             return plain
+        search = _Search(self, folds)
         baseline = min(map(search.baseline, search.frames), key=lambda found: found.error)
         plain = dataclasses.replace(plain, baseline=baseline.model)
         if not self.may_leak:
@@ -256,24 +247,18 @@ class Selector:
 
 
 class _Search:
-    """The folds of one training set, and the answers by which they judge."""
+    """The candidates for one training set."""
 
-    def __init__(self, selector: Selector, folds: np.ndarray) -> None:
-        self.selector, self.data = selector, (data := selector.data)
+    def __init__(self, selector: Selector, folds: Folds) -> None:
+        self.selector, self.folds, self.data = selector, folds, (data := selector.data)
         self.is_series, self.encoding = selector.is_series, data.encoding
-        self.recordings = data.recordings
-        self.folds = folds
-        """Each answer's fold, or -1 outside the training set."""
-        self.is_sampled = folds[selector.answers] >= 0
-        self.answers, self.steps = (a[self.is_sampled] for a in (selector.answers, selector.steps))
-        self.truth, self.fold = data.targets[self.answers], self.folds[self.answers]
-        self.fold_numbers = np.unique(self.fold)
+        self.recordings, self.steps = data.recordings, selector.steps[folds.is_kept]
         self.spell = int(np.median(self.recordings.lengths))
         if not (self.is_series or self.encoding.real):
-            counted = data.scored & (self.folds >= 0)
+            counted = data.scored & (folds.of_all >= 0)
             self.spell = label_duration(data.targets[counted], counted, self.recordings.lengths)
         owners = np.searchsorted(self.recordings.firsts, self.steps, "right")
-        self.has_changes = np.diff(self.truth, axis=0)[np.diff(owners) == 0].any()
+        self.has_changes = np.diff(self.folds.truth, axis=0)[np.diff(owners) == 0].any()
         self.baseline = functools.cache(self._baseline)
 
     @property
@@ -281,7 +266,7 @@ class _Search:
         """Those that leave a label enough steps. A series also has a most."""
         channels, most = self.recordings.values.shape[1], self.spell // FEWEST_ROWS
         if self.is_series:
-            most = min(most, self.recordings.lengths.min())
+            most = min(most, np.quantile(self.recordings.lengths, SHORT_SERIES))
         elif self.encoding.real or not self.has_changes:
             most = self.spell // SPELL_SHARES[0]
         fit = [f for f in FRAMES if feature_count(f, channels) <= MOST_FEATURES]
@@ -307,16 +292,18 @@ class _Search:
         """With the windows that suit this frame best."""
         places, found = rows_at(self.recordings, frame, self.steps), []
         for windows in self._windows(frame):
-            x = self.selector.averages(frame, windows)[self.is_sampled].astype(float)
+            x = self.selector.averages(frame, windows)[self.folds.is_kept].astype(float)
 
             def fitted(flags: np.ndarray, x: np.ndarray = x, w: Any = windows) -> Linear:
                 flags = flags & (places >= 0) if (flags & (places >= 0)).any() else flags
-                return Linear.fit(frame, w, x[flags], self.truth[flags], self.encoding)
+                return Linear.fit(frame, w, x[flags], self.folds.truth[flags], self.encoding)
 
-            by_fold = [fitted(self.fold != k) for k in self.fold_numbers]
-            scores = self._by_fold([model.scores(x) for model in by_fold], self.fold)
+            by_fold = [fitted(self.folds.of_each != k) for k in self.folds.numbers]
+            scores = self.folds.held_out([model.scores(x) for model in by_fold], self.folds.of_each)
             scores[places < 0] = 0
-            found.append(Baseline(fitted(self.fold >= 0), by_fold, scores, self._error(scores)))
+            found.append(
+                Baseline(fitted(self.folds.of_each >= 0), by_fold, scores, self.folds.error(scores))
+            )
         return min(found, key=lambda baseline: baseline.error)
 
     def _best_frame(self, best: Baseline) -> int:
@@ -362,14 +349,13 @@ class _Search:
         # The same series for every split, so that they share compiled code.
         judged = self.selector.answers[:: len(self.selector.answers) // SERIES_TRIAL[0] | 1]
         coded, scores = self.data.coded_of(judged), np.zeros_like(self.data.targets)
-        for k, net in zip(
-            self.fold_numbers, self._trials(trial, self.data, self.folds), strict=True
-        ):
-            own = self.folds[judged] == k
+        nets = self._trials(trial, self.data, self.folds.of_all)
+        for k, net in zip(self.folds.numbers, nets, strict=True):
+            own = self.folds.of_all[judged] == k
             scores[judged[own]] = self.encoding.predict(net, coded, None).scores[own]
-            is_judged = np.isin(self.answers, judged) & (self.fold <= k)
-            errors = self._errors(scores[self.answers])[is_judged]
-            lead = errors - self._errors(baseline.scores)[is_judged]
+            is_judged = np.isin(self.folds.answers, judged) & (self.folds.of_each <= k)
+            errors = self.folds.errors(scores[self.folds.answers])[is_judged]
+            lead = errors - self.folds.errors(baseline.scores)[is_judged]
             doubt = lead.std() / math.sqrt(len(lead)) if len(lead) > 1 else math.inf
             if len(lead) >= FEWEST_TO_SCORE and abs(lead.mean()) >= CLEAR * doubt:
                 break
@@ -385,135 +371,57 @@ class _Search:
         shorter = RAW_TRIAL if frame == 1 else FRAMES_TRIAL
         trial = options.replace(shown=-(-options.shown // shorter))
         folds = self._row_folds(frame)
-        nets = self._trials(trial, data, self.folds if self.is_series else folds)
-        row_scores = np.zeros((len(folds), self.truth.shape[1]), np.float32)
-        for k, net in zip(self.fold_numbers, nets, strict=True):
+        nets = self._trials(trial, data, self.folds.of_all if self.is_series else folds)
+        row_scores = np.zeros((len(folds), self.folds.truth.shape[1]), np.float32)
+        runs = runs_in(data.recordings, folds)
+        for k, net in zip(self.folds.numbers, nets, strict=True):
             if (own := folds == k).any():
-                row_scores[own] = run_steps(net, _runs(data.recordings, own))[1].scores
-        scores, baseline = (
-            at_rows(row_scores, self.recordings, frame, self.steps),
-            self.baseline(frame),
-        )
-        own_gain, other_gain = map(self._temperature, (scores, baseline.scores))
+                its = Coded(runs.values[own], runs.lengths[own[runs.firsts]])
+                row_scores[own] = run_steps(net, its)[1].scores
+        scores = at_rows(row_scores, self.recordings, frame, self.steps)
+        blend = self._blended(rule, scores, self.baseline(frame))
+        return blend._replace(row_scores=row_scores, slowest=options.slowest)
+
+    def _blended(self, rule: Rule, scores: np.ndarray, baseline: Baseline) -> Candidate:
+        own_gain, other_gain = map(self.folds.temperature, (scores, baseline.scores))
+        is_hopeless = baseline.error > HOPELESS * self.folds.error(scores) + NO_DIFFERENCE
         blends = []
-        is_hopeless = baseline.error > HOPELESS * self._error(scores) + NO_DIFFERENCE
         for share in LINEAR_SHARES[: 1 if is_hopeless else None]:
             gains = (1 - share) * own_gain, share * other_gain
             blend = gains[0] * scores + gains[1] * baseline.scores
-            blends.append((self._error(blend), self._log_loss(blend), share, gains))
+            blends.append((self.folds.error(blend), self.folds.log_loss(blend), share, gains))
         # Either part alone is smaller than a blend, and is taken if it does as well.
-        alone = min(blends[0], blends[-1])
-        error, _, share, gains = (
-            alone if alone[0] <= min(blends)[0] + NO_DIFFERENCE / 2 else min(blends)
-        )
-        return Candidate(
-            rule, baseline, blends[0][0], error, share, gains, row_scores, options.slowest
-        )
+        best, alone = min(blends), min(blends[0], blends[-1])
+        error, _, share, gains = alone if alone[0] <= best[0] + NO_DIFFERENCE / 2 else best
+        return Candidate(rule, baseline, blends[0][0], error, share, gains)
 
     def _trials(self, rule: Any, data: Dataset, folds: np.ndarray) -> Iterator[Net]:
         """A net for each fold. They mask one task, and so share their compiled code."""
-        for k in self.fold_numbers:
+        for k in self.folds.numbers:
             learnt = (folds >= 0) & (folds != k)
             if self.is_series:
                 task = data.masked(learnt)
-            else:
-                leaves = jax.tree.leaves(
-                    dataclasses.replace(data, scored=data.scored & learnt).whole
-                )
-                task = jax.tree.unflatten(jax.tree.structure(data.whole), leaves)
+            else:  # with the whole task's static fields
+                own = dataclasses.replace(data, scored=data.scored & learnt).whole
+                task = jax.tree.unflatten(jax.tree.structure(data.whole), jax.tree.leaves(own))
             yield _trained(strong(rule), self.selector.key, task, self.selector.init)
 
-    def best_hold(self, chosen: Candidate) -> tuple[int, float]:
-        """The one with the fewest wrong answers and false changes, taken together."""
+    def best_hold(self, chosen: Candidate) -> Hold:
         if chosen.row_scores is None or self.is_series or not self.encoding.has_one_class_column:
-            return 0, 0.0
-        data, baseline = self.selector.framed(chosen.frame), chosen.baseline
-        spell = self.spell // hop_of(chosen.frame)
-        most = min(spell // 4, MAX_AGE >> HOLD_RAMP)
-        if not most:
-            return 0, 0.0
-        folds, x = self._row_folds(chosen.frame), averaged(data.recordings, baseline.model.windows)
+            return Hold()
+        data, (own, other) = self.selector.framed(chosen.frame), chosen.gains
+        folds, baseline = self._row_folds(chosen.frame), chosen.baseline
         rows = np.flatnonzero(folds >= 0)[:MOST_HELD_ROWS]
-        linear = self._by_fold([model.scores(x[rows]) for model in baseline.by_fold], folds[rows])
-        scores = chosen.gains[0] * chosen.row_scores[rows] + chosen.gains[1] * linear
-        ages = np.concatenate([_runs(data.recordings, folds == k).ages for k in self.fold_numbers])
-        ages = ages[np.argsort(np.argsort(folds[folds >= 0], kind="stable"))][: len(rows)]
-        known = data.scored[rows]
-        truth = self.encoding.targets[0].chosen(data.targets[rows[known]])
-        runs, options = np.cumsum(ages == 0)[known], [(0, 0.0)]
-        options += itertools.product((2**n for n in range(most.bit_length())), MARGINS)
-        holds, margins = map(np.array, zip(*options, strict=True))
-        each = _held_classes(
-            np.float32(scores), np.int32(ages), np.int32(holds), np.float32(margins)
-        )
-        # With no change of label to be late for, each recording's start stands for one.
-        delayed = 0 if self.has_changes else (ages == 0).sum()
-        answers = np.asarray(each)[:, known]
-        wrong = (answers != truth).sum(axis=1)
-        false = np.array([false_changes(given, truth, runs) for given in answers])
-        is_affordable = wrong <= wrong.min() + MOST_LOST * len(truth)
-        costs = wrong + holds * delayed + FALSE_CHANGE * spell * false
-        return options[np.where(is_affordable, costs, np.inf).argmin()]
+        x = averaged(data.recordings, baseline.model.windows)[rows]
+        linear = self.folds.held_out([model.scores(x) for model in baseline.by_fold], folds[rows])
+        truth = np.where(data.scored, self.encoding.targets[0].chosen(data.targets), -1)[rows]
+        ages, spell = runs_in(data.recordings, folds).ages[rows], self.spell // hop_of(chosen.frame)
+        return best_hold(own * chosen.row_scores[rows] + other * linear, ages, truth, spell)
 
     def _row_folds(self, frame: int) -> np.ndarray:
         if self.is_series:
-            return np.repeat(self.folds, self.selector.framed(frame).coded.lengths)
-        return self.folds[(self.recordings.ages + 1) % hop_of(frame) == 0]
-
-    def _by_fold(self, each: list[Any], folds: np.ndarray) -> np.ndarray:
-        """Each row from the array of its own fold."""
-        return np.select([folds[:, None] == k for k in self.fold_numbers], each)
-
-    def _errors(self, scores: np.ndarray) -> np.ndarray:
-        if self.encoding.real:
-            return ((scores - self.truth) ** 2).mean(axis=1)
-        pairs = zip(*map(self.encoding.by_target, (scores, self.truth)), strict=True)
-        return np.mean(
-            [c.chosen(given) != c.chosen(true) for (c, given), (_, true) in pairs], axis=0
-        )
-
-    def _error(self, scores: np.ndarray) -> float:
-        return float(self._errors(scores).mean())
-
-    def _log_loss(self, scores: np.ndarray) -> float:
-        total = 0.0
-        pairs = zip(*map(self.encoding.by_target, (scores, self.truth)), strict=True)
-        for (column, given), (_, true) in () if self.encoding.real else pairs:
-            logs = scipy.special.log_softmax(for_each_level(given), axis=1)
-            total -= logs[np.arange(len(logs)), column.chosen(true)].mean()
-        return total
-
-    def _temperature(self, scores: np.ndarray) -> float:
-        """The factor that turns scores into log-odds."""
-        if self.encoding.real:
-            return 1.0
-        return float(min(TEMPERATURES, key=lambda factor: self._log_loss(factor * scores)))
-
-
-def folds_of(data: Dataset, cases: np.ndarray) -> np.ndarray:
-    """Each answer's fold, or -1 outside the flagged cases. Groups are never parted.
-
-    If the cases are all one group, the answers of each class are cut in time.
-    """
-    turns, sizes = data.holdout.turns, data.holdout.sizes * cases
-    totals = np.bincount(turns, sizes)
-    by_case = (FOLDS * (totals.cumsum() - totals / 2) // totals.sum())[turns].clip(0, FOLDS - 1)
-    by_case = np.where(cases, by_case.astype(int), -1)
-    folds = by_case if data.encoding.when == "last step" else np.repeat(by_case, data.coded.lengths)
-    if len(np.unique(by_case[sizes > 0])) > 1:
-        return folds
-    labels = data.encoding.targets[0].chosen(data.targets[:, : data.encoding.groups[0]])
-    labels = np.where(data.scored, labels * (not data.encoding.real), -1)
-    for own in ((labels == label) & (folds >= 0) for label in np.unique(labels)):
-        folds[own] = FOLDS * np.arange(own.sum()) // max(own.sum(), 1)
-    return folds
-
-
-def _runs(coded: Coded, kept: np.ndarray) -> Coded:
-    """The flagged rows, as recordings that end wherever a row is left out."""
-    rows = np.flatnonzero(kept)
-    begins = (np.diff(rows, prepend=-2) > 1) | (coded.ages[rows] == 0)
-    return Coded(coded.values[rows], np.diff(np.flatnonzero(begins), append=len(rows)))
+            return np.repeat(self.folds.of_all, self.selector.framed(frame).coded.lengths)
+        return self.folds.of_all[hop_ends(self.recordings.lengths, frame)[0]]
 
 
 @jax.jit
@@ -523,13 +431,3 @@ def _trained(rule: Any, key: PRNGKeyArray, task: Examples, init: Net | None) -> 
 
     first = rule.init(draws.subkey(key, 0), task, init)
     return rule.net(lax.fori_loop(0, rule.cycle, iteration, first))
-
-
-@jax.jit
-@functools.partial(jax.vmap, in_axes=(None, None, 0, 0))
-def _held_classes(scores: Array, ages: Array, hold: Array, margin: Array) -> Array:
-    def step(state: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[Any, Array]:
-        state = steadied(state[0], state[1] * (row[1] > 0), *row, hold, margin)
-        return state, state[0].argmax() if scores.shape[1] > 1 else state[0][0] >= 0
-
-    return lax.scan(step, (scores[0], ages[0]), (scores, ages))[1]

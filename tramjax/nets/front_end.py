@@ -99,11 +99,15 @@ def frame_rows(samples: np.ndarray, lengths: np.ndarray, frame: int) -> np.ndarr
 
 def hop_ends(lengths: np.ndarray, frame: int) -> tuple[np.ndarray, np.ndarray]:
     """The last sample of each whole hop, and the first of its recording."""
-    hop = hop_of(frame)
-    counts = lengths // hop
+    hop, counts = hop_of(frame), row_counts(lengths, frame)
     firsts = np.repeat(np.cumsum(lengths) - lengths, counts)
     numbers = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return firsts + (numbers + 1) * hop - 1, firsts
+    return firsts + np.minimum((numbers + 1) * hop, np.repeat(lengths, counts)) - 1, firsts
+
+
+def row_counts(lengths: np.ndarray, frame: int) -> np.ndarray:
+    """A recording that ends within its first hop still gets a row, since no task may be empty."""
+    return np.maximum(lengths // hop_of(frame), 1)
 
 
 def _fft(values: Values) -> tuple[Values, Values]:
