@@ -192,3 +192,10 @@ def test_the_sketch_is_taught_on_an_atmega328p_and_remembers_after_a_power_cut(t
     wanted = found.learner.teach(lesson, 2).classify(new)
     assert "saved" in lines and wanted.classes[-1] == 2
     assert lines[-1].startswith(f"2 {wanted.confidence[-1, 0]}%")
+
+
+def test_a_series_is_one_lesson_however_often_it_is_taught_on_the_way():
+    learner, x = learning("frames, series").learner.forget(), wave(np.random.default_rng(0), 1)
+    taught = learner.teach(x, 1)
+    assert taught.counts.sum() == 1
+    np.testing.assert_array_equal(taught.sums, learner.learn(x, 1, 1).sums)

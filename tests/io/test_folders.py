@@ -183,3 +183,44 @@ def test_bad_requests_name_their_cause(source, names, cause, monkeypatch):
     Path("long.json").write_text(" " * 2**21)
     with pytest.raises(tj.InputError, match=cause):
         tj.io.read_sequences(source, names=names)
+
+
+def test_one_file_of_labelled_takes_holds_series_unless_they_only_part_the_classes():
+    takes = [lines(x).replace("\n", f",{label}\n") for label, own in TAKES.items() for x in own]
+    Path("takes.csv").write_text("a,b,label\n" + "\n".join(takes))
+    Path("wide.csv").write_text("a,b,label\n" + "".join(takes[:3]) + "\n" + "".join(takes[3:]))
+    assert tj.io.read_series("takes.csv", "label").coded.lengths.tolist() == [40] * 6
+    assert tj.io.read_series("takes.csv", "label", id="none").coded.lengths.tolist() == [2] * 240
+    assert tj.io.read_series("wide.csv", "label").coded.lengths.tolist() == [2] * 240
+
+
+@pytest.mark.parametrize("odd", ["none/0.csv", "wave/2.csv"])
+def test_a_column_that_only_one_file_has_is_named_and_can_be_ignored(odd):
+    folder_of("csv")
+    pd.read_csv(f"data/{odd}", sep=";").assign(remark=1).to_csv(f"data/{odd}", index=False)
+    with pytest.raises((tj.InputError, tj.InputWarning), match="'remark'"):
+        tj.io.read_sequences("data", names="{label}/*")
+    assert tj.io.read_sequences("data", names="{label}/*", ignore="remark").roles.inputs == (
+        "a",
+        "b",
+    )
+
+
+@pytest.mark.parametrize("read", [tj.io.read_series, tj.io.read_sequences])
+def test_files_whose_clocks_show_two_rates_are_refused(read):
+    folder_of("csv")
+    rows = "".join(f"{40 * n};{a};{b}\n" for n, (a, b) in enumerate(TAKES["wave"][1]))
+    Path("data/wave/1.csv").write_text("time (ms);a;b\n" + rows)
+    with pytest.raises(tj.InputError, match=r"steps of 40 in data/wave/1\.csv, and of 10"):
+        read("data", names="{label}/*")
+
+
+@pytest.mark.parametrize(("classes", "each"), [(3, 8), (10, 6), (4, 30)])
+def test_every_class_is_among_the_held_out_recordings(classes, each):
+    random, labels = np.random.default_rng(0), np.repeat(np.arange(classes), each)
+    logs = [
+        pd.DataFrame({"x": random.normal(size=random.integers(500, 700)), "label": f"class {n}"})
+        for n in labels
+    ]
+    held = tj.io.read_sequences(logs, "label").holdout.mask
+    assert set(labels[held]) == set(labels[~held]) and held.mean() < 0.25

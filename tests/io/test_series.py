@@ -128,6 +128,8 @@ def test_train_series_and_the_hint_in_train_sequence(cli):
     status, out, _ = cli(f"train series {flags} --hidden 4 --json --out net.npz --plot p.png")
     assert status == 0 and json.loads(out)["scores"]["way"]["accuracy"] == 1
     assert Path("p.png").exists() and (tj.io.load("net.npz").predict(log).way == way[::12]).all()
-    assert "`tramjax train series`" in cli(f"train sequence {flags} --rule none")[2]
+    assert "`tramjax train series`" in " ".join(
+        cli(f"train sequence {flags} --rule none")[2].split()
+    )
     log.assign(way=np.where(t > 5, "up", way)).to_csv("log.csv", index=False)
     assert "`tramjax train series`" not in cli(f"train sequence {flags} --rule none")[2]

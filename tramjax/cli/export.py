@@ -14,7 +14,7 @@ from tramjax.export.text import Plan
 from tramjax.io.coding.encoding import Reading
 from tramjax.models.saving import CodeError
 
-UNO_RAM, UNO_EEPROM = 2048, 1024
+UNO_FLASH, UNO_RAM, UNO_EEPROM = 32_256, 2048, 1024
 SERIAL_BYTES, SIGNATURE_BYTES = 200, 2
 MANY_CHANGED = 0.02
 """The share of a user's own answers whose change is warned of."""
@@ -95,8 +95,17 @@ def _sizes(exported: Exported) -> dict[str, str]:
             f"{needs.learner_bytes:,} more bytes of RAM for {len(learner.counts)} classes, which "
             f"{fits} an Uno's EEPROM"
         )
-    if needs.ram_bytes + needs.learner_bytes + SERIAL_BYTES > UNO_RAM and not needs.avr_fault:
-        lines["Uno"] = f"its {UNO_RAM:,} bytes of RAM are too few for this net"
+        if learner.net.frame == 1:
+            lines["learner"] += (
+                "\nit reads raw samples; to teach it a new pitch, train with --frame"
+            )
+    lacking = {
+        f"{UNO_FLASH:,} bytes of flash": needs.flash_bytes > UNO_FLASH,
+        f"{UNO_RAM:,} bytes of RAM": needs.ram_bytes + needs.learner_bytes + SERIAL_BYTES > UNO_RAM,
+    }
+    if any(lacking.values()) and not needs.avr_fault:
+        too_few = " and ".join(name for name in lacking if lacking[name])
+        lines["Uno"] = f"its {too_few} are too few for this net; a smaller --hidden needs less"
     return lines
 
 
@@ -107,7 +116,8 @@ def _time_in_words(mean: float, slowest: float, rate: float | None) -> str:
             f"it keeps up with {1 / mean:,.0f} samples a second; --sample-rate gives yours"
         )
     else:
-        verdict = "keeps up" if mean * rate < 1 else "can't keep up, so use a faster chip"
+        too_slow = "can't keep up, so train with a smaller --hidden, or use a faster chip"
+        verdict = "keeps up" if mean * rate < 1 else too_slow
         lines.append(f"at {rate:,.5g} Hz it has {1000 / rate:,.5g} ms: it {verdict}")
     if slowest > 1.5 * mean and (rate is None or slowest * rate > 1 > mean * rate):
         lines.append(f"the end of each hop takes {1000 * slowest:.3g} ms, so queue the samples")

@@ -106,7 +106,7 @@ class Exported:
             raise InputError(
                 "only a leaky net that knows the means of one column of classes can be taught on a "
                 "device: `tramjax train sequence` makes one from recordings of measurements, and "
-                "so does `train series --preset recurrent`"
+                "so does `train series --preset recurrent --hidden 16`"
             )
         if not firmware.has_odds(self.encoding):
             raise InputError("a learner gives its confidence, so convert with confidence=True")

@@ -50,7 +50,9 @@ class Learner:
         return dataclasses.replace(self, sums=0 * self.sums, counts=0 * self.counts)
 
     def teach(self, x: ArrayLike, label: int) -> Self:
-        """`net_teach` after each sample of a recording."""
+        """`net_teach` after each sample of a recording. A series is one lesson, at its end."""
+        if self.net.head.when == "last step":
+            return self.learn(x, label, 1)
         white, ages = self._along(x)
         return self._taught(white[ages > 0], label, 1)
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import warn
+from tramjax.errors import InputError, warn
 from tramjax.io.reading.cells import Cells, typed
 from tramjax.io.reading.dates import DAY, PERIODS, month_number
 from tramjax.io.reading.sheet import Sheet
@@ -319,6 +319,20 @@ def arrange(
     fix = "part the recordings with --id" if cuts or recording else "pass --time none"
     clock.cells.rows(rows).refuse(is_repeat, f"comes twice: give each row its own time, or {fix}")
     return Arrangement(rows, starts, times, tuple(notes))
+
+
+def check_one_rate(sheet: Sheet, order: Arrangement, clock: Clock) -> None:
+    """Refuse files whose clocks show different rates, since a net takes all steps as equal."""
+    if order.times is None or not sheet.file_names:
+        return
+    steps = pd.Series(_steps(order.times, order.starts)[~order.starts])
+    by_file = steps.groupby(np.array(sheet.file_names)[sheet.files[order.rows][~order.starts]])
+    beats = by_file.mean()[by_file.agg(np.count_nonzero) >= FEWEST_UNEVEN]
+    if len(beats) and beats.max() > TWO_RATES * beats.min():
+        raise InputError(
+            f"{clock.cells.name!r} has steps of {beats.max():.3g} in {beats.idxmax()}, and of "
+            f"{beats.min():.3g} in {beats.idxmin()}: resample them to one rate, or --ignore it"
+        )
 
 
 def changes(values: np.ndarray) -> np.ndarray:

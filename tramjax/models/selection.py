@@ -59,6 +59,8 @@ CLEAR = 3
 """With a lead of so many standard errors, the series net's other folds are not run."""
 FRAMES_LEAD = 0.85
 """A short trial flatters frames, which are learnt sooner, so they need this much less error."""
+NEARLY_PERFECT = 0.01
+"""With less error on frames, a longer training on the samples has nothing left to win."""
 MUCH_ERROR, NETS_LEAD = 0.1, 0.75
 """Slower neurons are tried where a net has this error, but under this share of the linear one's."""
 SLOWER, SLOWEST = 2, 8
@@ -233,9 +235,9 @@ class Selector:
         tried = search.candidates(baseline)
         chosen = tried[0]
         for other in tried[1:]:
-            learns_sooner = chosen.frame == 1 < other.frame and chosen.row_scores is not None
-            bound = FRAMES_LEAD * chosen.error - NO_DIFFERENCE if learns_sooner else chosen.error
-            chosen = other if other.error < bound else chosen
+            chosen = other if _is_better(other, chosen) else chosen
+        if chosen.linear_share == 1 and self.frame is None:
+            baseline = chosen.baseline  # it is nearly as good as the best, and is what answers
         return Selection(
             data=data_in(chosen.frame),
             rule=chosen.rule,
@@ -422,6 +424,15 @@ class _Search:
         if self.is_series:
             return np.repeat(self.folds.of_all, self.selector.framed(frame).coded.lengths)
         return self.folds.of_all[hop_ends(self.recordings.lengths, frame)[0]]
+
+
+def _is_better(new: Candidate, simpler: Candidate) -> bool:
+    if simpler.row_scores is None or not simpler.frame == 1 < new.frame:
+        return new.error < simpler.error
+    # Where averages of the samples can't tell the classes apart, only frames can be taught.
+    needs_frames = simpler.baseline.error > HOPELESS * new.baseline.error + MUCH_ERROR
+    is_enough = needs_frames and new.error < NEARLY_PERFECT
+    return is_enough or new.error < FRAMES_LEAD * simpler.error - NO_DIFFERENCE
 
 
 @jax.jit

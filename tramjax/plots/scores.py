@@ -18,6 +18,7 @@ from tramjax.io.reading.sheet import Source
 from tramjax.models.fitting import Fitted
 from tramjax.models.model import Model
 from tramjax.models.scores import Predictions, values_of
+from tramjax.nets.leaky import LeakyNet
 from tramjax.nets.series import SeriesNet
 from tramjax.plots.nets import findings
 from tramjax.plots.runs import overview
@@ -59,7 +60,23 @@ def _held_out_steps(model: Model, data: Dataset, title: str) -> Figure:
     truth = np.where(data.scored[rows, None], data.targets[rows], np.nan)
     # With folds, other nets gave the score, and this one has seen every step.
     which = "held out" if held.any() and not data.holdout.by_folds else "seen in training"
-    return _along_time(model, data.coded_of(numbers), truth, f"{title}: steps that were {which}")
+    coded, column = data.coded_of(numbers), data.encoding.targets[0]
+    if not data.encoding.real and len(truth) > MOST_STEPS:
+        coded, truth = _one_of_each_class(coded, truth, column.chosen(truth[:, : column.width]))
+    return _along_time(model, coded, truth, f"{title}: steps that were {which}")
+
+
+def _one_of_each_class(
+    coded: Coded, truth: np.ndarray, classes: np.ndarray
+) -> tuple[Coded, np.ndarray]:
+    """If each recording has a single label, the beginning of the first recording of each class."""
+    labels = classes[coded.firsts]
+    if (classes != np.repeat(labels, coded.lengths)).any():
+        return coded, truth
+    shown = np.sort(np.unique(labels, return_index=True)[1])[:MOST_RECORDINGS]
+    lengths = coded.lengths[shown].clip(max=MOST_STEPS // len(shown))
+    rows = np.concatenate(list(map(np.arange, coded.firsts[shown], coded.firsts[shown] + lengths)))
+    return Coded(coded.values[rows], lengths), truth[rows]
 
 
 def recording(model: Model, source: Source, reading: Reading | None = None) -> Figure:
@@ -84,7 +101,9 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     ends = np.unique(np.cumsum(coded.lengths).clip(max=MOST_STEPS))[:MOST_RECORDINGS]
     coded = Coded(coded.values[: ends[-1]], np.diff(ends, prepend=0))
     given = values_of(encoding.predict(net, coded, None), encoding)[:, : column.width]
-    truth, has_states = truth[: ends[-1], : column.width], hasattr(net, "states")
+    truth = truth[: ends[-1], : column.width]
+    is_linear = isinstance(net, LeakyNet) and not net.readout.any()
+    has_states = hasattr(net, "states") and not is_linear
     figure = new_figure(12, 7 if has_states else 4.5, title)
     heights = [2, 2 if encoding.real else 1, 3][: 2 + has_states]
     signal, labels, *neurons = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -224,7 +243,7 @@ def examples(
         states = np.asarray(net.states(chosen[0]))[:, order]
         below.imshow(states.T, cmap="Greys", vmin=-1, vmax=1.5, aspect="auto", interpolation="none")
         below.set(xlabel="step", xlim=(-0.5, max(map(len, chosen)) - 0.5))
-    axes[0, 0].set_ylabel("value")
+    axes[0, 0].set_ylabel("coded value, a colour for each channel")
     axes[1, 0].set_ylabel("neurons, by spacing (dark is +1)")
     values, firsts = np.unique(spacings[order], return_index=True)
     axes[1, 0].set_yticks(firsts, map(str, values))

@@ -111,6 +111,7 @@ class Dataset:
 
         sizes = np.bincount(owners, minlength=count)
         strata = _strata(encoding, known, classes) if has_one_answer else None
+        labels = _label_of_each(*classes[0], count) if classes and not has_one_answer else None
         has_copies = covered < MOST_CASES
 
         def holdout_by(group: str | None, time: tuple[str, ...]) -> Holdout:
@@ -126,7 +127,16 @@ class Dataset:
                 order, basis = Clock.of(firsts, time).times, f"the latest by {time[0]!r}"
             elif groups.max() + 1 < count:
                 basis = "copies together"
-            holdout = Holdout.of(groups, sizes, share, strata=strata, times=order, basis=basis)
+            by_label = labels is not None and not group and order is None
+            holdout = Holdout.of(
+                groups,
+                sizes,
+                share,
+                strata=labels if by_label else strata,
+                times=order,
+                basis=basis,
+                every_stratum=by_label,
+            )
             holdout = dataclasses.replace(holdout, in_groups=bool(group))
             return holdout.keeping(classes if group or order is not None else classes + levels)
 
@@ -350,6 +360,13 @@ def _strata(
     return np.searchsorted(np.quantile(numbers, np.linspace(0.1, 0.9, 9)), numbers)
 
 
+def _label_of_each(classes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray | None:
+    """The class of each recording, or None if one of them has several."""
+    labels = np.full(count, -1)
+    labels[owners] = classes
+    return labels if (labels[owners] == classes).all() else None
+
+
 def _clashes(copies: np.ndarray, classes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Pairs of an earlier and a later case that have equal inputs and different classes."""
     twins = np.flatnonzero(~pd.Series(copies).duplicated())[copies]  # numbered as they first come
@@ -367,7 +384,8 @@ def check_classes(column: Column, cells: Cells) -> None:
     """Refuse a target of one class, and warn of a class that looks like a slip."""
     if len(column.levels) == 1:
         raise InputError(
-            f"the target {column.name!r} has only one value, so there is nothing to learn"
+            f"the target {column.name!r} has only one value, {column.levels[0]!r}, so there "
+            "is nothing to learn"
         )
     if len(column.levels) > 2 and len(cells.values) >= ROWS_A_CLASS * len(column.levels):
         places = column.places(cells)

@@ -60,24 +60,31 @@ class Holdout:
         strata: np.ndarray | None = None,
         times: np.ndarray | None = None,
         basis: str = "",
+        every_stratum: bool = False,
     ) -> Self:
-        """`groups` has a number for each case. Any stretch has a fair share of each stratum."""
+        """`groups` has a number for each case. Any stretch has a fair share of each stratum.
+
+        With `every_stratum`, the default share grows, to twice at most, until it has one of each.
+        """
         groups = pd.factorize(groups)[0]
-        count, total = groups.max() + 1, int(sizes.sum())
+        count, total, least = groups.max() + 1, int(sizes.sum()), 0.0
         if times is not None:  # the copies of an early case stay with it, and so do gaps
             depth = -pd.Series(times).fillna(-np.inf).groupby(groups).min().to_numpy()
         else:
             frame = pd.DataFrame({"size": np.bincount(groups, sizes), "stratum": 0})
-            if strata is not None and count >= FEWEST_TO_STRATIFY:
+            if strata is not None and (every_stratum or count >= FEWEST_TO_STRATIFY):
                 frame["stratum"] = pd.Series(strata).groupby(groups).first()
             alike = frame.sample(frac=1, random_state=0).groupby("stratum")["size"]
             depth = ((alike.cumsum() - frame["size"] / 2) / alike.transform("sum")).to_numpy()
+            if every_stratum:
+                last = pd.Series(depth).groupby(frame["stratum"]).min().max()
+                least = min(frame["size"][depth <= last].sum() / total, 2 * SHARE)
         is_scarce = count < FEW_GROUPS or (
             strata is not None and np.unique(strata, return_counts=True)[1].min() < RARE
         )
         by_folds = share is None and FEWEST_TO_SCORE <= total < FEW_ANSWERS and is_scarce
         if share is None:
-            share = SHARE if total >= FEWEST_TO_CHOOSE else 0
+            share = max(SHARE, least) if total >= FEWEST_TO_CHOOSE else 0
         return cls(
             turns=np.argsort(np.argsort(depth, kind="stable"))[groups],
             sizes=sizes,

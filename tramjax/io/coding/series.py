@@ -10,7 +10,7 @@ import pandas as pd
 
 from tramjax.errors import InputError
 from tramjax.files import PathLike
-from tramjax.io.clock import Clock, arrange, check_constant
+from tramjax.io.clock import Clock, arrange, check_constant, check_one_rate
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
@@ -185,11 +185,16 @@ def read_series(
         missing = listed(given.missing) or "none"
         as_typed = dataclasses.replace(given, missing=missing, category=targets)
         sheet, roles = read_with_roles(files, as_typed, "log" if by_file else "series", None)
+        if not by_file and given.id is None and _are_takes(sheet, roles.targets[0]):
+            by_file = True
+            sheet, roles = read_with_roles(files, as_typed, "log", None)
         cases, form = _from_table(sheet, roles, given, by_file)
     clock = beat = None
     if roles.time and (by_file or form.placing):
         clock = Clock.of(sheet, roles.time)
-        beat = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file).beat
+        order = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file)
+        check_one_rate(sheet, order, clock)
+        beat = order.beat
     sample_rate, on_rate = sample_rate_of(sheet, clock, beat, sample_rate)
     form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")
@@ -286,6 +291,12 @@ def _long(
         check_constant(sheet.column(group).rows(order.rows), order.starts)
     cases = from_long(sheet.rows(order.rows), channels, order.lengths, target, keep_case)
     return dataclasses.replace(cases, naming=placing[:1])
+
+
+def _are_takes(sheet: Sheet, target: str) -> bool:
+    """Whether empty lines part a table into takes, and not only its classes from each other."""
+    classes = len(sheet.column(target).distinct[1])
+    return sheet.has_takes([target]) and sheet.in_takes().files[-1] + 1 > classes
 
 
 def _is_log(labels: Cells, names: list[str]) -> bool:

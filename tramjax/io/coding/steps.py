@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax.errors import InputError, warn
-from tramjax.io.clock import TWO_RATES, Arrangement, Clock, arrange, check_constant
+from tramjax.io.clock import TWO_RATES, Arrangement, Clock, arrange, check_constant, check_one_rate
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import (
     Cases,
@@ -260,6 +260,8 @@ def read_sequences(
     order = arrange(
         sheet, parting, clock, cuts=True, may_reorder=roles.may_reorder, keep_case=given.keep_case
     )
+    if clock:
+        check_one_rate(sheet, order, clock)
     sheet, lengths = sheet.rows(order.rows), order.lengths
     if roles.group:
         check_constant(sheet.column(roles.group), order.starts)

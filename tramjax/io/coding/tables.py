@@ -7,13 +7,13 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_choice, field_types, listing
+from tramjax.errors import InputError, check_choice, field_types, listing, warn
 from tramjax.io.clock import may_be_dates
 from tramjax.io.coding.columns import Column, Kind
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading, cells_of
 from tramjax.io.coding.kinds import column_of, infer_kinds
-from tramjax.io.reading.cells import Cells, Decimal
+from tramjax.io.reading.cells import Cells, Decimal, fold
 from tramjax.io.reading.formats import MAX_CELLS
 from tramjax.io.reading.sheet import Sheet, Source, check_header, read_sheet, refuse_totals
 from tramjax.io.roles import Flags, Form, Names, Roles, infer_roles, is_named, listed
@@ -63,11 +63,9 @@ def read_with_roles(
         flags = dataclasses.replace(flags, columns=names, header=header)
     usual = saved.decimal if saved else None
     sheets = [_opened(source, flags, columns, usual) for source in sources]
-    ignored = set(map(sheets[0].find, listed(flags.ignore)))
-    used = [name for name in sheets[0].cells.columns if name not in ignored]
     has_takes = form == "log" and flags.id is None
     has_takes = has_takes and any(sheet.has_takes(listed(flags.target)) for sheet in sheets)
-    sheet = Sheet.joined([sheet.in_takes() for sheet in sheets] if has_takes else sheets, used)
+    sheet, flags = _joined([own.in_takes() for own in sheets] if has_takes else sheets, flags)
     if sheet.is_recorded:
         flags = dataclasses.replace(flags, id=flags.id or "none", time=flags.time or "none")
         flags = dataclasses.replace(flags, missing=listed(flags.missing) or "none")
@@ -85,6 +83,20 @@ def read_with_roles(
     if not roles.inputs:
         raise InputError(f"{sheet.source} has no column of inputs. {'. '.join(roles.reasons)}")
     return sheet.with_codes(roles.missing, roles.classes), roles
+
+
+def _joined(sheets: Sequence[Sheet], flags: Flags) -> tuple[Sheet, Flags]:
+    """The first file says which columns all must have. An ignored one may be in only some."""
+    ignored = {fold(name): name for name in listed(flags.ignore)}
+    used = [name for name in sheets[0].cells.columns if fold(name) not in ignored]
+    sheet = Sheet.joined(sheets, used)
+    unshared = {name: own for own in sheets for name in own.cells.columns if not sheet.has(name)}
+    for name, own in unshared.items():
+        if fold(name) not in ignored and not flags.columns:
+            warn(f"column {name!r} of {own.source} is left out, since {sheets[0].source} lacks it")
+    gone = set(map(fold, unshared))
+    remaining = [name for name in listed(flags.ignore) if fold(name) not in gone]
+    return sheet, dataclasses.replace(flags, ignore=remaining)
 
 
 def _opened(source: Source, flags: Flags, saved: Sequence[Column], usual: Decimal | None) -> Sheet:

@@ -292,9 +292,10 @@ class Cells:
         one = self.rows(np.flatnonzero(which)[:1])
         return f"line {one.lines[0]}, column {self.name!r}: {one.distinct[1][0][:40]!r}"
 
-    def check_finite(self) -> None:
+    def check_finite(self, source: str | None = None) -> None:
         infinite = self._are(_INFINITE) if self.is_text else np.isinf(self.values)
-        self.refuse(infinite, "is infinite: correct it, or leave the cell empty")
+        place = f"in {source} " if source else ""
+        self.refuse(infinite, f"{place}is infinite: correct it, or leave the cell empty")
 
     def check_complete(self) -> None:
         self.refuse(self.gaps, "is a missing value: fill it in, or remove the row")

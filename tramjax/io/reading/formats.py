@@ -59,7 +59,8 @@ def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFram
         raise
     except Exception as error:  # each library has errors of its own, of no common type
         cause, form = error or type(error).__name__, "PCM" if suffix == ".wav" else "CSV"
-        raise InputError(f"{path} can't be read as {suffix} ({cause}): save it as {form}") from None
+        advice = f"if it is damaged, move it away; otherwise save it as {form}"
+        raise InputError(f"{path} can't be read as {suffix} ({cause}): {advice}") from None
     return decoded(read_bytes(path, MAX_TABLE_BYTES), path)
 
 

@@ -89,6 +89,8 @@ class Sheet:
     text_encoding: str = "utf_8"
     file_numbers: np.ndarray | None = None
     """Of each row, where several files were joined. Each take of a file counts as a file."""
+    file_names: tuple[str, ...] = ()
+    """The source of each of those numbers."""
     from_path: tuple[str, ...] = ()
     """The columns that the files' paths gave."""
     sample_rate: float | None = None
@@ -107,11 +109,19 @@ class Sheet:
             return first
         shared = [name for name in first.cells.columns if all(s.has(name) for s in sheets)]
         for name in dict.fromkeys([*shared, *map(first.find, needed)]):
+            if lacking := [sheet.source for sheet in sheets if not sheet.has(name)]:
+                raise InputError(
+                    f"{lacking[0]} has no column {name!r}, which {first.source} has: if one of "
+                    "them is no recording, move it away; otherwise make their columns alike"
+                )
             parts = [sheet.column(name, sheet.decimal or ".") for sheet in sheets]
             are_numbers = not any(cells.is_text for cells in parts)
             if name in needed and not are_numbers and not all(cells.is_text for cells in parts):
                 for sheet, cells in zip(sheets, parts, strict=True):
                     cells.refuse_stray_words(sheet.source)
+            if name in needed and are_numbers:
+                for sheet, cells in zip(sheets, parts, strict=True):
+                    cells.check_finite(sheet.source)
             values = np.concatenate([c.values if are_numbers else c.texts for c in parts])
             columns[name] = pd.Series(values, dtype=values.dtype)
         for sheet in sheets:
@@ -122,6 +132,7 @@ class Sheet:
         return dataclasses.replace(
             first,
             declared=declared,
+            file_names=tuple(s.source for s in sheets for _ in range(s.files[-1] + 1)),
             source=f"{first.source} and {len(sheets) - 1} more",
             cells=pd.DataFrame(columns).set_axis(np.concatenate([s.cells.index for s in sheets])),
             file_numbers=np.concatenate([s.files + n for s, n in zip(sheets, counts, strict=True)]),
@@ -150,15 +161,15 @@ class Sheet:
         return dataclasses.replace(self, file_numbers=takes)
 
     def has_takes(self, labels: Sequence[str] = ()) -> bool:
-        """Whether empty lines part one file into runs of like length, each with one label."""
+        """Whether empty lines part one file into runs, most of like length and with one label."""
         lengths = np.bincount(takes := self.in_takes().files)
         if len(lengths) < 2 or (usual := np.median(lengths)) < SHORTEST_TAKE:
             return False
         labelled = (self.column(name).distinct[0] for name in labels if self.has(name))
-        if any(np.diff(places)[np.diff(takes) == 0].any() for places in labelled):
-            return False
         is_like = (lengths <= 2 * usual) & (usual <= 2 * lengths)
-        return bool(is_like.mean() > 2 / 3 if len(lengths) > 2 else not np.ptp(lengths))
+        for places in labelled:
+            is_like[takes[1:][(np.diff(places) != 0) & (np.diff(takes) == 0)]] = False
+        return bool(is_like.mean() > 2 / 3 and (len(lengths) > 2 or not np.ptp(lengths)))
 
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         if taken := [name for name in columns if self.has(name)]:
