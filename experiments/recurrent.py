@@ -92,8 +92,11 @@ class Backprop(TramSignals):
             each = jax.vmap(jax.vmap(entropy))(means @ net.readout.T + net.offset, batch.targets)
             return (each * batch.scored).sum() / batch.scored.sum(), watched
 
-        slope, watched = jax.grad(loss, has_aux=True)(state.net)
-        steps, moments = _ADAM.update(slope, state.moments)
+        gradient, watched = jax.grad(loss, has_aux=True)(state.net)
+        # A steep surrogate can overflow on a long stretch, and clipping can't mend that.
+        is_finite = jnp.isfinite(optax.tree.norm(gradient))
+        gradient = jax.tree.map(lambda part: jnp.where(is_finite, part, 0), gradient)
+        steps, moments = _ADAM.update(gradient, state.moments)
         net = state.net.map_weights(lambda w, step: w - rate_scale * self.rate * step, steps)
         return watched.replace(net=net, moments=moments)
 
@@ -213,10 +216,9 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     tasks = [unbroken(logs) for logs in people(folder, quick)]
     trial = Trial(Split(*tasks[:2]), Split(*tasks[2:]), macro_f1, quick)
     default, small = (tj.rules.Tram(hidden=n).options(tasks[0]) for n in (None, 16))
+    wide = tj.rules.Tram(hidden=64).options(tasks[0])
     return told(
-        []
-        if quick
-        else trial.rows("TRAM, 64 neurons", tj.rules.Tram(hidden=64).options(tasks[0]), 3),
+        [] if quick else trial.rows("TRAM, 64 neurons", wide, 3),
         [] if quick else trial.rows(f"TRAM, {default.hidden} neurons (the default)", default, 3),
         trial.rows("TRAM, 16 neurons", small, 3),
         trial.controls(small, 1),
