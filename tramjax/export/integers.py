@@ -148,7 +148,7 @@ class IntegerNet(Net):
         return np.abs(weights).sum(axis=1) * (2**7 if self.takes_bits else 2**15)
 
 
-class Recurrent(IntegerNet):
+class IntegerRecurrentNet(IntegerNet):
     """The arrays of `nets.Weights`. A field is `unit * recurrent @ state + input @ x + bias`."""
 
     recurrent: np.ndarray
@@ -183,7 +183,7 @@ class Recurrent(IntegerNet):
         return from_state + product(x, self.input[neurons]) + self.bias[neurons]
 
 
-class Settler(Recurrent):
+class IntegerSettlingNet(IntegerRecurrentNet):
     """A `BinaryNet`. Cycles are not looked for: a row that doesn't settle is `OUT_OF_STEPS`."""
 
     horizon: int = static()
@@ -218,7 +218,7 @@ class Settler(Recurrent):
         return answered(scores, steps).replace(outputs=outputs, status=status, period=period)
 
 
-class Stepper(Recurrent):
+class IntegerSequenceNet(IntegerRecurrentNet):
     """A `SequenceNet`. Its state, and the columns of `recurrent`, are the hidden neurons alone."""
 
     template: ClassVar[str] = "sequence"
@@ -254,7 +254,7 @@ class Stepper(Recurrent):
         )
 
 
-class Slider(IntegerNet):
+class IntegerSeriesNet(IntegerNet):
     """A `SeriesNet`. Each step adds its neurons' votes, so that the last has no more to do."""
 
     readout: np.ndarray

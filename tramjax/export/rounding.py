@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from tramjax.export.integers import MEAN_UNIT, Recurrent, Settler, Slider, Stepper, largest_in
+from tramjax.export.integers import (
+    MEAN_UNIT,
+    IntegerRecurrentNet,
+    IntegerSequenceNet,
+    IntegerSeriesNet,
+    IntegerSettlingNet,
+    largest_in,
+)
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Encoding
 from tramjax.nets.series import SeriesNet
@@ -78,13 +85,13 @@ def centred(weights: np.ndarray, parts: Sequence[slice]) -> np.ndarray:
     return weights
 
 
-def slider(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> Slider:
+def slider(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> IntegerSeriesNet:
     weights = np.array(net.input, float).reshape(net.hidden, -1)
     hidden = rounded(weights, np.array(net.bias, float), blocks(net.hidden, ()), bits, unit)
     classes = blocks(0, encoding.groups)
     readout = centred(np.array(net.readout, float).reshape(net.outputs, -1), classes)
     outputs = rounded(readout, np.array(net.offset, float), classes, bits, MEAN_UNIT)
-    return Slider(
+    return IntegerSeriesNet(
         input=hidden.weights,
         bias=hidden.bias,
         readout=outputs.weights.T,
@@ -103,7 +110,7 @@ def trained_length(encoding: Encoding) -> int:
     return encoding.familiar.length if encoding.familiar else 0
 
 
-def recurrent(net: Weights, encoding: Encoding, bits: int, unit: int) -> Recurrent:
+def recurrent(net: Weights, encoding: Encoding, bits: int, unit: int) -> IntegerRecurrentNet:
     whole = with_whole_start(net)
     return assembled(whole, encoding, rounded_rows(whole, encoding, bits, unit), unit, False)
 
@@ -119,7 +126,7 @@ def _state_size(net: Weights) -> int:
 
 def assembled(
     net: Weights, encoding: Encoding, rows: Rows, unit: int, takes_bits: bool
-) -> Recurrent:
+) -> IntegerRecurrentNet:
     """The integer net that has these rows in place of `weights_of(net)`."""
     from_state, from_inputs = np.hsplit(rows.weights, [-net.input.shape[1]])
     shared: dict[str, Any] = {
@@ -133,8 +140,8 @@ def assembled(
         "head": encoding.head,
     }
     if net.head.settles:
-        return Settler(**shared, horizon=net.settings()["horizon"])
-    return Stepper(**shared).pruned()
+        return IntegerSettlingNet(**shared, horizon=net.settings()["horizon"])
+    return IntegerSequenceNet(**shared).pruned()
 
 
 def rounded_rows(net: Weights, encoding: Encoding, bits: int, unit: int) -> Rows:

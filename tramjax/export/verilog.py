@@ -9,7 +9,7 @@ from tramjax.errors import InputError
 from tramjax.export import checks, text
 from tramjax.export.c import Program
 from tramjax.export.checks import Check
-from tramjax.export.integers import Recurrent, Settler, signs
+from tramjax.export.integers import IntegerRecurrentNet, IntegerSettlingNet, signs
 from tramjax.export.rounding import blocks
 from tramjax.io.coding.encoding import Encoding
 
@@ -22,7 +22,7 @@ SEQUENCES = 32
 class Circuit:
     """A bit b stands for 2b - 1, so a field is a sum of bits and inverted bits, less a constant."""
 
-    net: Recurrent
+    net: IntegerRecurrentNet
     encoding: Encoding
 
     @property
@@ -113,7 +113,7 @@ def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
     net, encoding = circuit.net, circuit.encoding
     start, first_scores = circuit.reset()
     rows = []
-    if isinstance(net, Settler):
+    if isinstance(net, IntegerSettlingNet):
         inputs = checks.every_input(encoding)
         if inputs is None or len(inputs) > MOST_PATTERNS:
             inputs = checks.random_inputs(encoding, MOST_PATTERNS)
@@ -140,7 +140,7 @@ def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
 
 def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
     net, encoding, stem = program.net, program.encoding, plan.stem(".v")
-    if not (net.takes_bits and isinstance(net, Recurrent)):
+    if not (net.takes_bits and isinstance(net, IntegerRecurrentNet)):
         raise InputError(
             "Verilog is for nets whose inputs are all bits, categories or symbols, and this one "
             "takes numbers: export it with --to c"

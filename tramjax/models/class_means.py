@@ -15,7 +15,7 @@ from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.steps import run_steps
 from tramjax.models.folds import folds_of, sampled
 from tramjax.models.linear import covariance_within, means_of
-from tramjax.nets.leaky import ClassMeans, Kept, Leaking, LeakyNet
+from tramjax.nets.leaky import ClassMeans, Kept, LeakyNet, LeakyNetState
 
 MOST_VALUES = 256
 """With no more, a chip's sums stay in 32 bits."""
@@ -73,7 +73,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
     return net.replace(kept=best.kept, class_means=best.known)
 
 
-def _pooled(net: LeakyNet, state: Leaking, scores: Array, number: Array) -> Array:
+def _pooled(net: LeakyNet, state: LeakyNetState, scores: Array, number: Array) -> Array:
     return net.pooled(state)
 
 

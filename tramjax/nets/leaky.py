@@ -41,7 +41,7 @@ class ClassMeans(TypedDict):
     """A taught class's log-odds fall by this much for each unit of squared distance."""
 
 
-class Leaking(Record):
+class LeakyNetState(Record):
     """All that a `LeakyNet` remembers between two samples. What it has no use for is None."""
 
     line: Float[Array, "delay features"]
@@ -208,10 +208,10 @@ class LeakyNet(Net):
         """The share of the way that a mean moves to its neuron's state."""
         return 1 / jnp.float32(1 << lax.stop_gradient(self.pooling).astype(jnp.int32))
 
-    def first_state(self) -> Leaking:
+    def first_state(self) -> LeakyNetState:
         zeros = jnp.zeros(self.hidden, jnp.float32)
         line = jnp.zeros((self.delay, self.features), jnp.float32)
-        state = Leaking(line=line, fields=zeros, means=zeros)
+        state = LeakyNetState(line=line, fields=zeros, means=zeros)
         if self.is_plain:
             return state
         averages = jnp.zeros((len(self.windows), self.features), jnp.float32)
@@ -221,7 +221,7 @@ class LeakyNet(Net):
             return state
         return state.replace(samples=jnp.zeros((self.frame, self.channels), "float32"), phase=none)
 
-    def advance(self, state: Leaking, drive: Array) -> tuple[Leaking, Scores]:
+    def advance(self, state: LeakyNetState, drive: Array) -> tuple[LeakyNetState, Scores]:
         if self.frame == 1:
             return self.step(state, drive)
         is_first = (state.age == 0) & (state.phase == 0)
@@ -230,12 +230,14 @@ class LeakyNet(Net):
         state = when(state.phase == 0, lambda s: self.step(s, _features(samples))[0], state)
         return state, state.scores
 
-    def along(self, start: Leaking | None, x: Array) -> tuple[Array, Array | None]:
+    def along(self, start: LeakyNetState | None, x: Array) -> tuple[Array, Array | None]:
         """The front end takes all the frames at once, which is far quicker."""
         if self.frame == 1 or start is not None:
             return super().along(start, x)
 
-        def step(state: Leaking, features: Array) -> tuple[Leaking, tuple[Array, Array | None]]:
+        def step(
+            state: LeakyNetState, features: Array
+        ) -> tuple[LeakyNetState, tuple[Array, Array | None]]:
             state, scores = self.step(state, features)
             return state, (scores, self.is_far(state))
 
@@ -246,7 +248,7 @@ class LeakyNet(Net):
         steps = jnp.arange(1, len(x) + 1) // hop
         return jax.tree.map(lambda a: jnp.insert(a, 0, 0, axis=0)[steps], found)
 
-    def step(self, state: Leaking, features: Array) -> tuple[Leaking, Scores]:
+    def step(self, state: LeakyNetState, features: Array) -> tuple[LeakyNetState, Scores]:
         centre, whitening = lax.stop_gradient((self.centre, self.whitening))
         line = jnp.vstack([(features - centre)[None], state.line])
         x = matvec(whitening, line[:: self.spacing].ravel())
@@ -277,7 +279,7 @@ class LeakyNet(Net):
         # A sign would hide a NaN, which the product with 0 hands on.
         return fields, soft_sign(fields) + 0 * lax.stop_gradient(fields)
 
-    def pooled(self, state: Leaking) -> Array:
+    def pooled(self, state: LeakyNetState) -> Array:
         """The values by which the classes' means are kept."""
         parts = {"inputs": state.averages.ravel(), "neurons": state.means}
         return jnp.concatenate(
@@ -294,7 +296,7 @@ class LeakyNet(Net):
         """The steps of a recording before its pooled values are steady enough to be judged."""
         return 1 if self.head.when == "last step" else 2 ** max(self.windows, default=0)
 
-    def is_far(self, state: Leaking) -> Bool[Array, ""] | None:
+    def is_far(self, state: LeakyNetState) -> Bool[Array, ""] | None:
         if (known := self.class_means) is None:
             return None
         gaps = known["means"] - matvec(known["whitening"], self.pooled(state))[None]

@@ -22,7 +22,7 @@ from tramjax.rules.tram import Tram
 from tramjax.rules.tram.leaky import TramSignals
 from tramjax.rules.wrappers import with_net
 from tramjax.tasks.streams import renewed_by
-from tramjax.traces.trace import Drawn, Lesson, shared_squares
+from tramjax.traces.trace import Drawn, TraceBatch, shared_squares
 
 ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]
 MAX_HIDDEN = 1024
@@ -152,7 +152,7 @@ class Fit(Rule[Drawn]):
         """One step of the rule that learns, to which the drawing is a task of fresh sequences."""
         self = self.options(task)
 
-        def draw(key: PRNGKeyArray) -> Lesson:
+        def draw(key: PRNGKeyArray) -> TraceBatch:
             return self._lesson(draws.subkey(key, 2), task).noisy(key, self.noise)
 
         lesson = draw(key)
@@ -199,7 +199,7 @@ class Fit(Rule[Drawn]):
         """Whether TRAM learns, and not a gradient."""
         return self.model == "tram" and not isinstance(self.rule, GradientRule)
 
-    def _lesson(self, key: PRNGKeyArray, task: Drawn) -> Lesson:
+    def _lesson(self, key: PRNGKeyArray, task: Drawn) -> TraceBatch:
         lesson = task.examples(key, self.look_ahead, self.look_ahead_weight, self.model == "tram")
         if task.preset == "motion" and (self.cell is not None or self.model in SLOW_TO_REST):
             lesson = lesson.rested(MORE_REST)
@@ -207,7 +207,7 @@ class Fit(Rule[Drawn]):
             lesson = jax.tree.map(lambda rows: rows.repeat(2, axis=0), lesson)
         return lesson.evened() if self._walks else lesson
 
-    def _learner(self, task: Drawn, lesson: Lesson) -> Rule:
+    def _learner(self, task: Drawn, lesson: TraceBatch) -> Rule:
         """The rule, set to make one update in an iteration. It keeps its own rate and optimiser."""
         if self._walks:
             return self._procedure(task, lesson)
@@ -219,7 +219,7 @@ class Fit(Rule[Drawn]):
             own["cell"] = self.cell or KINDS[self.model]
         return filled(rule, own | {"loss": shared_squares, "decay": 0.0})
 
-    def _procedure(self, task: Drawn, lesson: Lesson) -> TramSignals:
+    def _procedure(self, task: Drawn, lesson: TraceBatch) -> TramSignals:
         sources = self.hidden + lesson.widths[0]
         own: Settings = {"hidden": self.hidden, "batch": 0, "shown": 1, "cycle": self.epochs}
         own |= {"pooling": 0, "taps": 1, "jitter": 0.0, "rate": self.rate}
@@ -227,7 +227,7 @@ class Fit(Rule[Drawn]):
         given = _given(self.rule) if isinstance(self.rule, Tram) else {}
         return TramSignals(**WALK | own | WALKS[task.preset] | given)
 
-    def _sign_net(self, key: PRNGKeyArray, task: Drawn, lesson: Lesson) -> LeakyNet:
+    def _sign_net(self, key: PRNGKeyArray, task: Drawn, lesson: TraceBatch) -> LeakyNet:
         procedure, (inputs, outputs) = self._procedure(task, lesson), lesson.widths
         net = LeakyNet.random(
             key,

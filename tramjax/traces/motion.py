@@ -16,7 +16,7 @@ from tramjax.nets.base import Net
 from tramjax.records import static
 from tramjax.traces import curves
 from tramjax.traces.scores import LIMIT, frechet
-from tramjax.traces.trace import AnyNet, Drawn, Lesson, Names, axes_for, head_weights
+from tramjax.traces.trace import AnyNet, Drawn, Names, TraceBatch, axes_for, head_weights
 
 MAX_DEMONSTRATIONS = 1000
 FEWEST_ROWS = 5
@@ -89,7 +89,7 @@ class Motion(Drawn):
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
-    ) -> Lesson:
+    ) -> TraceBatch:
         """Whole demonstrations, each bent so that it begins somewhere else.
 
         A few are shaken hard. A few stall at a random spot, from which the net must in the end make
@@ -115,7 +115,7 @@ class Motion(Drawn):
 
         by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
         shares = by_step[..., None] * by_head[None, None]
-        return Lesson.of(seen, targets.reshape(shares.shape), shares, exact=1)
+        return TraceBatch.of(seen, targets.reshape(shares.shape), shares, exact=1)
 
     def _bent(
         self, key: PRNGKeyArray, usual: float, most: float

@@ -16,7 +16,16 @@ from tramjax.records import static
 from tramjax.traces import curves
 from tramjax.traces.curves import UP, lap_of, strokes_of
 from tramjax.traces.scores import LIMIT, SPACING, InkScore, Pen, ink_score
-from tramjax.traces.trace import SHORT_ARC, STEP, WORST, Drawn, Lesson, Names, head_weights, repeats
+from tramjax.traces.trace import (
+    SHORT_ARC,
+    STEP,
+    WORST,
+    Drawn,
+    Names,
+    TraceBatch,
+    head_weights,
+    repeats,
+)
 
 INK_LIMIT = 0.25
 FINDING_LAPS, JUDGED_LAPS = 2, 3
@@ -83,7 +92,7 @@ class Repertoire(Drawn):
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
-    ) -> Lesson:
+    ) -> TraceBatch:
         """A stretch of each lap, from a random place. The last target is the pen, up or down."""
         cues = np.arange(self.cues).repeat(-(-LEAST_EPISODES // self.cues))
         lengths = self.lengths[cues]
@@ -103,7 +112,7 @@ class Repertoire(Drawn):
         if signs:  # unless they begin off the line, they find cycles of their own from far starts
             seen = seen.at[:, 0].add(draws.normal(draws.subkey(key, 0), (len(cues), 2)))
         inputs = jnp.concatenate([seen, cue_inputs], axis=-1)
-        return Lesson.of(inputs, targets, shares, cues=self.cues)
+        return TraceBatch.of(inputs, targets, shares, cues=self.cues)
 
     def beginning(self, cue: int) -> tuple[Array, int]:
         return self.laps[cue, 0, :2], FINDING_LAPS * self.laps.shape[1]

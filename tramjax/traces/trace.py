@@ -33,7 +33,7 @@ OPEN = 0.3
 """A stroke is open if its ends are further apart than this."""
 
 
-class Lesson(Sequences):
+class TraceBatch(Sequences):
     """What a drawing hands to a rule. Inputs begin with a point, and targets with the next one."""
 
     shares: Float[Array, "sequences steps outputs"]
@@ -130,7 +130,7 @@ class Drawn(Task):
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
-    ) -> Lesson:
+    ) -> TraceBatch:
         """The targets are the next point, and those `ahead`, which together have this `weight`.
 
         `signs` says that the lesson is for sign neurons.
@@ -266,7 +266,7 @@ class Trace(Drawn):
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
-    ) -> Lesson:
+    ) -> TraceBatch:
         """The whole sequence. Targets past its end have no share."""
         later = np.arange(len(self.points) - 1)[:, None] + np.array((1, *ahead))[None, :]
         known = later < len(self.points)
@@ -274,7 +274,7 @@ class Trace(Drawn):
         shares = jnp.float32(shares) * head_weights(ahead, weight)[None, :]
         targets = jnp.asarray(self.points)[later.clip(max=len(later))].reshape(1, len(later), -1)
         shares = shares.repeat(self.coordinates, axis=1)
-        return Lesson.of(self.points[None, :-1], targets, shares[None])
+        return TraceBatch.of(self.points[None, :-1], targets, shares[None])
 
     def score(self, curve: Curve) -> Score:
         """Of a rollout that lasts five drawings. The first is dropped."""
