@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import tramjax as tj
 from tramjax.io.coding.steps import StepEncoding
-from tramjax.models.folds import folds_of
+from tramjax.models.folds import Folds, folds_of
 from tramjax.models.linear import Linear
 from tramjax.models.scores import false_changes
 from tramjax.models.selection import Selector
@@ -119,6 +119,16 @@ def test_folds_keep_people_whole_and_cut_a_lone_recording_within_each_class():
     assert not np.ptp(folds, axis=1).any() and set(folds[:, 0]) == {-1, 0, 1, 2}
     lone = tj.io.read_sequences(log[["x"]].assign(y=step // 600), "y", validation=0)
     np.testing.assert_array_equal(folds_of(lone, np.ones(1, bool)), step // 200 % 3)
+
+
+@pytest.mark.parametrize(("mended", "holds"), [([60, 0, 0, 0], False), ([16, 14, 15, 15], True)])
+def test_a_lead_that_one_person_gives_does_not_hold_across_people(mended, holds):
+    step = np.arange(800)
+    log = pd.DataFrame({"x": np.sin(step), "y": step // 50 % 2, "who": step // 200})
+    data = tj.io.read_sequences(log, "y", group="who")
+    folds = Folds(data, np.ones(4, bool), step)
+    better = np.where((step % 200 < np.repeat(mended, 200))[:, None], folds.truth, -folds.truth)
+    assert folds.holds_across_groups(better, -folds.truth) == holds
 
 
 @pytest.mark.parametrize("classes", [2, 4])

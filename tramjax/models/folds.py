@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy  # its parts load on first use
 
 from tramjax.io.coding.dataset import Dataset
@@ -53,6 +54,9 @@ class Folds:
         self.answers = answers[self.is_kept]
         self.truth, self.of_each = data.targets[self.answers], self.of_all[self.answers]
         self.numbers = np.unique(self.of_each)
+        groups = data.holdout.turns * data.holdout.in_groups
+        is_series = data.encoding.when == "last step"
+        self.groups = (groups if is_series else np.repeat(groups, data.coded.lengths))[self.answers]
 
     def held_out(self, each: list[Any], folds: np.ndarray) -> np.ndarray:
         """From an array for each fold, every row from that of its own."""
@@ -67,6 +71,11 @@ class Folds:
 
     def error(self, scores: np.ndarray) -> float:
         return float(self.errors(scores).mean())
+
+    def holds_across_groups(self, better: np.ndarray, worse: np.ndarray) -> bool:
+        """Say whether a lead is over two standard errors of the groups' leads, if there are any."""
+        leads = pd.Series(self.errors(worse) - self.errors(better)).groupby(self.groups).mean()
+        return len(leads) < 2 or bool(leads.mean() > 2 * leads.sem())
 
     def log_loss(self, scores: np.ndarray) -> float:
         """Of classes; 0 for numbers."""

@@ -395,6 +395,11 @@ class _Search:
         # Either part alone is smaller than a blend, and is taken if it does as well.
         best, alone = min(blends), min(blends[0], blends[-1])
         error, _, share, gains = alone if alone[0] <= best[0] + NO_DIFFERENCE / 2 else best
+        if not is_hopeless and error > NETS_LEAD * baseline.error:
+            # A slight lead on a few people may be their luck, and the linear model is the safer.
+            blend = gains[0] * scores + gains[1] * baseline.scores
+            if not self.folds.holds_across_groups(blend, baseline.scores):
+                error, _, share, gains = blends[-1]
         return Candidate(rule, baseline, blends[0][0], error, share, gains)
 
     def _trials(self, rule: Any, data: Dataset, folds: np.ndarray) -> Iterator[Net]:
