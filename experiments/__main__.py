@@ -1,7 +1,6 @@
 """Rebuild figures/: `python -m experiments [NAME ...] [--quick] [--out FOLDER]`."""
 
 import argparse
-import importlib
 import inspect
 import os
 import time
@@ -11,17 +10,11 @@ from typing import get_args
 import jax
 import pandas as pd
 
-from experiments.publish import current_commit, publish, stamp
+import experiments
+from experiments import NAMES
+from experiments.shared.publish import current_commit, data_file, publish, stamp
 from tramjax.cli.runtime import configure
 from tramjax.plots.style import save_figure
-
-FOLDER = Path(__file__).parent
-SCRIPTS = [*sorted(FOLDER.glob("[a-z]*.py")), FOLDER / "benchmark" / "__init__.py"]
-NAMES = [
-    path.parent.name if path.stem == "__init__" else path.stem
-    for path in SCRIPTS
-    if "\ndef run(quick" in path.read_text().replace("(\n    ", "(")
-]
 
 
 def main() -> None:
@@ -35,11 +28,10 @@ def main() -> None:
     if unknown := set(args.names) - set(NAMES):
         parser.error(f"there is no experiment {', '.join(unknown)}")
     folder = args.out or Path("build/figures" if args.quick else "figures")
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "data").mkdir(parents=True, exist_ok=True)
     configure()
     for name in args.names:
-        script = importlib.import_module(f"experiments.{name}")
-        csv = folder / f"{name}.csv"
+        script, csv = experiments.script(name), data_file(folder, name)
         if not args.redraw:
             wanted = inspect.signature(script.run).parameters.get("folder")
             inputs = [args.folder] if wanted else []
@@ -51,7 +43,7 @@ def main() -> None:
             stamp(csv, time.process_time() + _children_seconds() - began, commit)
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):
-            save_figure(script.plot(table), csv.with_suffix(".png"))
+            save_figure(script.plot(table), folder / f"{name}.png")
         if hasattr(script, "animate"):
             script.animate(table, folder)
         jax.clear_caches()  # or compiled code would pile up

@@ -15,10 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 import tramjax as tj
-from experiments import toolchains
-from experiments.alphabet import capitals
 from experiments.benchmark.measure import Row, call, command, imports, row, seconds
 from experiments.benchmark.reading import pixels
+from experiments.post.alphabet import capitals
+from experiments.shared import toolchains
 
 REPEATS = 3
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import tramjax as tj
 from experiments.benchmark.measure import Row, call, row
-from experiments.cells import Shape, label
+from experiments.paper.shapes import Shape, label
 
 
 def rows(quick: bool) -> Iterator[Row]:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 import tramjax as tj
 from experiments.benchmark.measure import Row, call, command, row, seconds
-from experiments.cells import Shape, label, paper_limits, task_of
-from experiments.reference import run_reference
+from experiments.paper.reference import run_reference
+from experiments.paper.shapes import Shape, label, paper_limits, task_of
 
 CELLS = [("parity", (5, 4, 1)), ("parity", (6, 6, 1)), ("teacher", (8, 8, 2))]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from experiments.toolchains import (
+from experiments.shared.toolchains import (
     CLOCK,
     HAS_AVR,
     SANITIZED,

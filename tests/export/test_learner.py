@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from experiments.toolchains import HAS_AVR, Kind, on_avr, on_host, order
+from experiments.shared.toolchains import HAS_AVR, Kind, on_avr, on_host, order
 from tests.export import examples
 from tests.export.examples import exported
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tramjax as tj
-from experiments.toolchains import SANITIZED, STRICT
+from experiments.shared.toolchains import SANITIZED, STRICT
 from tramjax.export import checks
 from tramjax.io.coding.pens import PenEncoding
 from tramjax.nets import loop

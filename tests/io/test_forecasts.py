@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import tramjax as tj
-from experiments.forecasts import lorenz
+from experiments.applications.forecasts import lorenz
 from tests.helpers import key
 from tramjax.io.coding.forecasts import Steps
 from tramjax.io.coding.measurements import read_measurements

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import tramjax as tj
-from experiments.tuning import FIRST_NET, best
+from experiments.rules.tuning import FIRST_NET, best
 from tests.helpers import assert_same, key, keys
 from tramjax.rules import defaults
 from tramjax.rules.registry import RULES
@@ -130,7 +130,7 @@ def test_the_compare_command(cli, tmp_path):
 
 
 def test_defaults_are_the_best_that_tuning_found():
-    figures = Path(__file__).parents[2] / "figures"
+    figures = Path(__file__).parents[2] / "figures" / "data"
     table = pd.concat(pd.read_csv(figures / f"{name}.csv") for name in ("tuning", "online_tuning"))
     for row in best(table).itertuples():
         if row.rule == FIRST_NET:

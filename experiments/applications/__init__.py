@@ -1,0 +1,1 @@
+"""Tables, strings, motions, forecasts and exports, each beside its rivals."""

@@ -1,0 +1,1 @@
+"""Drawings as limit cycles, from the post "The Elman RNN" and beyond it."""

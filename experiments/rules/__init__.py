@@ -1,0 +1,1 @@
+"""The learning rules compared, their tuning, and five papers replicated."""

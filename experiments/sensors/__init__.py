@@ -1,0 +1,1 @@
+"""Recordings and series, from public data to a simulated chip."""

@@ -1,0 +1,1 @@
+"""What the experiments share: public data, sweeps, other tools, and the tables in the docs."""
