@@ -1,4 +1,4 @@
-"""The one interface of learning rules, and what they conclude from a task's sizes."""
+"""The interface of all learning rules, and helpers that work from a task's sizes."""
 
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -44,18 +44,18 @@ class Cost(Record):
 
 
 class Budget(Record):
-    """When a run that isn't solved ends. What is left as None, the rule chooses.
+    """The limits that end an unsolved run. The rule chooses any that are left as None.
 
     Giving `iterations` or `presentations` lifts the rule's own limit on the other.
     """
 
     iterations: ArrayLike | None = None
     presentations: ArrayLike | None = None
-    """Tested between iterations, so the last one may overshoot."""
+    """This limit is tested between iterations, so the last one may overshoot."""
     patience: ArrayLike | None = None
     """Iterations without a better net, after which the run counts as stalled."""
     check_every: int | None = static(default=None)
-    """Iterations between two judgements of the net. The last net is always judged."""
+    """Iterations between two evaluations of the net. The last net is always evaluated."""
     warm_up: int | None = static(default=None)
     """Nets before this iteration only show progress: each is replaced, and none ends the run."""
 
@@ -67,7 +67,7 @@ class Budget(Record):
         check_range("warm_up", self.warm_up, 0, MAX_ITERATIONS)
 
     def over(self, fallback: "Budget") -> "Budget":
-        """This budget, with its gaps filled from another."""
+        """Return this budget, with its gaps filled from another."""
         return fallback.replace(**{k: v for k, v in vars(self).items() if v is not None})
 
 
@@ -91,69 +91,72 @@ class Rule(Record, Generic[TaskT]):
         return super().__new__(cls)
 
     def init(self, key: PRNGKeyArray, task: TaskT, net: Net | None = None) -> PyTree:
-        """The first state, any pytree: from `net` if one is given, else from new weights."""
+        """Return the first state, any pytree: from `net` if one is given, else from new weights."""
         raise NotImplementedError(f"{type(self).__name__} must define init(key, task, net)")
 
     def step(self, key: PRNGKeyArray, state: PyTree, task: TaskT) -> tuple[PyTree, Cost]:
-        """One iteration: the next state, and the work that it took."""
+        """Run one iteration, and return the next state and the work that it took."""
         raise NotImplementedError(f"{type(self).__name__} must define step(key, state, task)")
 
     def net(self, state: PyTree) -> Net:
-        """The net that a state stands for. By default the state is it, or has it as `net`."""
+        """Return the net of a state: by default its `net` attribute, or else the state itself."""
         return getattr(state, "net", state)
 
     def options(self, task: TaskT) -> Any:
-        """The rule, with every setting that it takes on this task filled in."""
+        """Return the rule, with every setting that it takes on this task filled in."""
         return self
 
     def settings(self, task: TaskT) -> Settings:
-        """Those that it runs with, by name, for a summary."""
+        """Return the settings that the rule runs with, by name, for a summary."""
         return {name: v for name, v in vars(self.options(task)).items() if v is not None}
 
     def budget(self, task: TaskT) -> Budget:
-        """The budget to use where the caller gives none."""
+        """Return the budget to use where the caller gives none."""
         return Budget()
 
     def has_schedule(self, task: TaskT) -> bool:
-        """Whether its learning rates fall to zero within its own budget, which `compare` keeps."""
+        """Return whether the learning rates fall to zero within the rule's own budget.
+
+        If so, `compare` keeps that budget.
+        """
         return False
 
     def execution(self, task: TaskT) -> Execution:
-        """How a batch of seeds runs fastest on a CPU."""
+        """Return the fastest way to run a batch of seeds on a CPU."""
         return "lock-step"
 
     def refusal(self, task: Task) -> str | None:
-        """Why the rule can't learn this task; None if it can."""
+        """Return why the rule can't learn this task, or None if it can."""
         return None if task.kind in self.takes else f"its `takes` has only {listing(self.takes)}"
 
     def sized(self, hidden: int | None) -> Self:
-        """The rule with this many hidden neurons, if it has been left to choose them."""
+        """Return the rule with this many hidden neurons, unless its `hidden` is already set."""
         is_open = hidden is not None and getattr(self, "hidden", 0) is None
         return self.replace(hidden=hidden) if is_open else self
 
     def suited_to(self, net: Net) -> Self:
-        """The rule for a run that starts from this net."""
+        """Return the rule, adapted to a run that starts from this net."""
         return self.sized(net.sizes.hidden)
 
     def loss_at(self, net: Net, task: TaskT, key: PRNGKeyArray) -> Array:
-        """What the rule tries to lower, for the history. By default it is the task's error."""
+        """Return the loss that the rule lowers, for the history; by default the task's error."""
         return task.error(net, key)
 
     def pauses(self, task: TaskT) -> int:
-        """Into how many stretches a pass may be cut, by a task's `span`, with no other effect."""
+        """Return into how many parts a task's `span` may cut a pass, with no other effect."""
         return 1
 
     def recorded(self, state: PyTree) -> dict[str, Array]:
-        """What the history should keep of the state."""
+        """Return what the history should keep of the state."""
         return {}
 
     def stall_error(self, state: PyTree, task: TaskT, key: PRNGKeyArray) -> Array:
-        """What `Restarts` watches for progress. By default it is the task's error."""
+        """Return the error that `Restarts` watches for progress; by default the task's error."""
         return task.error(self.net(state), key)
 
 
 def filled(rule: Tree, defaults: Settings) -> Tree:
-    """The rule, with these in place of the settings that it leaves as None."""
+    """Return the rule, with `defaults` in place of the settings that it leaves as None."""
     return altered(rule, {k: v for k, v in defaults.items() if vars(rule).get(k, 0) is None})
 
 
@@ -163,13 +166,13 @@ def sizes_for(task: Examples, hidden: int | None) -> Sizes:
 
 
 def weight_count(task: Examples, hidden: int | None) -> int:
-    """The weights of a fully connected net, thresholds aside."""
+    """Return the number of weights in a fully connected net, not counting thresholds."""
     inputs, hidden, outputs = sizes_for(task, hidden)
     return (hidden + outputs) * (hidden + outputs + inputs)
 
 
 def fastest_form(task: Examples, hidden: int | None) -> Execution:
-    """A tiny net spends its time on dispatch; a wide one needs XLA's matrix products."""
+    """Choose the execution: dispatch dominates a tiny net, and matrix products a wide one."""
     return "one-kernel" if weight_count(task, hidden) <= SMALL_MATRIX else "per-seed"
 
 

@@ -120,14 +120,14 @@ def _perceptron(weights: Layer, sources: Array, target: Array) -> tuple[Layer, A
 
 def _choose(key: PRNGKeyArray, second: Layer, hidden: Array, y: Array) -> tuple[Array, Array]:
     """Flip random bits that move the wrong outputs' fields the right way, until none is wrong."""
-    luck = draws.uniform(key, hidden.shape)
+    priority = draws.uniform(key, hidden.shape)
 
     def helpful(state: Array) -> Array:
         pull = matvec(second[:, :-1].T, y - _layer(second, state))
         return (pull * state < 0) & (state == hidden)  # each bit flips once at most
 
     def flip(state: Array) -> Array:
-        bit = jnp.argmax(jnp.where(helpful(state), luck, -2))
+        bit = jnp.argmax(jnp.where(helpful(state), priority, -2))
         return jnp.where(jnp.arange(state.size) == bit, -state, state)
 
     target = lax.while_loop(lambda state: helpful(state).any(), flip, hidden)
@@ -137,7 +137,10 @@ def _choose(key: PRNGKeyArray, second: Layer, hidden: Array, y: Array) -> tuple[
 def _sweeps(
     key: PRNGKeyArray, task: Patterns, most: ArrayLike, present: Callable, weights: PyTree
 ) -> tuple[PyTree, Array, Cost]:
-    """Sweep in new orders until one is clean: the weights, the last one's errors, and the work."""
+    """Sweep in new orders until no pattern is wrong, or `most` times.
+
+    Return the weights, the last sweep's number of errors, and the cost.
+    """
     count = tally(task.mask)
 
     def sweep(carry: tuple[PyTree, ...]) -> tuple[PyTree, ...]:

@@ -22,12 +22,15 @@ Path = Float[Array, "steps neurons"]
 
 
 def output_error(net: ContinuousNet, state: State, y: Array) -> State:
-    """Eq. 10: tau - v at the outputs, and 0 at the hidden neurons."""
+    """Return Eq. 10: tau - v at the outputs, and 0 at the hidden neurons."""
     return jnp.pad(net.goal(y) - state[net.hidden :], (net.hidden, 0))
 
 
 def weight_change(net: ContinuousNet, x: Array, state: Array, error: Array) -> ContinuousNet:
-    """Eq. 6, for `state` = v(t) and `error` = tau(t + 1) - v(t + 1); summed over leading axes."""
+    """Return Eq. 6, summed over any leading axes.
+
+    `state` is v(t), and `error` is tau(t + 1) - v(t + 1).
+    """
     field = net.field
     for _ in range(state.ndim - 1):
         field = jax.vmap(field)
@@ -37,12 +40,12 @@ def weight_change(net: ContinuousNet, x: Array, state: Array, error: Array) -> C
 def state_change(
     net: ContinuousNet, x: Array, state: State, error: State, state_rate: float = 1.0
 ) -> State:
-    """Eq. 7 (and 11, 13, 20): the change of v(t), with the arguments of Eq. 6."""
+    """Return Eq. 7 (and 11, 13, 20): the change of v(t), with the arguments of Eq. 6."""
     return state_rate * matvec(net.recurrent.T, error * net.slope(net.field(state, x)))
 
 
 def l_matrix(net: ContinuousNet, x: Array, stable: State, state_rate: float = 1.0) -> Matrix:
-    """Eq. 17: L = I - eta_v f' W."""
+    """Return Eq. 17: L = I - eta_v f' W."""
     check_dense(1, stable.size)
     slopes = net.slope(net.field(stable, x))
     return jnp.eye(stable.size, dtype=stable.dtype) - state_rate * slopes[:, None] * net.recurrent
@@ -51,7 +54,7 @@ def l_matrix(net: ContinuousNet, x: Array, stable: State, state_rate: float = 1.
 def series(
     net: ContinuousNet, x: Array, stable: State, terms: int, state_rate: float = 1.0
 ) -> Matrix:
-    """The first `terms` terms of the bracket in Eq. 16: I + eta_v f' W + (eta_v f' W)^2 + ..."""
+    """Sum the first `terms` terms of Eq. 16's bracket: I + eta_v f' W + (eta_v f' W)^2 + ..."""
     identity = jnp.eye(stable.size, dtype=stable.dtype)
     ratio = identity - l_matrix(net, x, stable, state_rate)
     return lax.fori_loop(1, terms, lambda _, total: identity + matmul(ratio, total), identity)
@@ -67,7 +70,7 @@ def stable_state_change(
     backward: Backward = "matrix-free",
     terms: int = 5,
 ) -> tuple[State, Bool[Array, ""], Array]:
-    """Eq. 18: the change of the stable state, whether the solve failed, and its matrix products."""
+    """Return the stable state's change (Eq. 18), a failure flag, and the matrix products used."""
     slopes = state_rate * net.slope(net.field(stable, x))
     change, failed, products = invert(
         lambda error: matvec(net.recurrent.T, error * slopes),  # Eq. 7
@@ -82,7 +85,7 @@ def stable_state_change(
 def stable_weight_change(
     net: ContinuousNet, x: Array, y: Array, stable: State, state_rate: float = 1.0
 ) -> tuple[ContinuousNet, Bool[Array, ""]]:
-    """Eq. 19, which is Eq. 6 applied to Eq. 18; and whether L could not be inverted."""
+    """Return Eq. 19, which is Eq. 6 applied to Eq. 18, and whether L could not be inverted."""
     change, failed, _ = stable_state_change(net, x, y, stable, state_rate, backward="dense")
     return weight_change(net, x, stable, change), failed
 
@@ -90,7 +93,7 @@ def stable_weight_change(
 def modify_trajectory(
     net: ContinuousNet, x: Array, states: Path, last_change: State, state_rate: float = 1.0
 ) -> Path:
-    """Eq. 20, walked back from `last_change`: tau(t) - v(t) for each of `states[1:]`."""
+    """Walk Eq. 20 back from `last_change`, and return tau(t) - v(t) for each of `states[1:]`."""
 
     def back(error: State, state: State) -> tuple[State, State]:
         return state_change(net, x, state, error, state_rate), error
@@ -107,10 +110,10 @@ def trajectory_weight_change(
     *,
     start: Literal["stable-state", "output-error"] = "stable-state",
 ) -> tuple[ContinuousNet, Bool[Array, ""]]:
-    """The whole pass over `steps` steps, and whether Eq. 18 failed.
+    """Return the weight change of a whole pass over `steps` steps, and whether Eq. 18 failed.
 
-    From Eq. 18, as the paper has it, this counts the settled phase twice. From the output error
-    it is BPTT.
+    Started from Eq. 18, as in the paper, the pass counts the settled phase twice. Started from
+    the output error, it is BPTT.
     """
     check_choice("start", start, ("stable-state", "output-error"))
     states = net.rollout(x, steps)

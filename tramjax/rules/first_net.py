@@ -37,11 +37,11 @@ class NetRule(Rule[Examples]):
     activation: Activation | Callable[[Array], Array] = static(default="tanh")
     """f of Eq. 2: tanh, softsign, sigmoid, relu, softplus or linear; on sequences, any function."""
     tau: Tau = static(default=TUNED)
-    """The time constant in a sequence's steps, or each neuron's: a state moves 1/tau of its way."""
+    """The time constant in steps, or one for each neuron: a step moves a state 1/tau of the way."""
     excitatory: float | None = static(default=None)
     """Dale's law, on sequences: this share of the neurons only excite, and the rest inhibit."""
     state_noise: float | None = static(default=None)
-    """The deviation of Gaussian noise that is added to the state, at each step of a sequence."""
+    """The standard deviation of Gaussian noise added to the state at each step of a sequence."""
     skip: bool = static(default=TUNED)
     """Whether the outputs also read a sequence's inputs; by default, if the targets are real."""
     input_scale: float = TUNED
@@ -49,7 +49,7 @@ class NetRule(Rule[Examples]):
     recurrent_scale: float = TUNED
     """About the spectral radius of a new net's recurrent weights."""
     self_weight: float | None = None
-    """Added to each weight from a neuron to itself, in a new net. Over 1, it holds any state."""
+    """A value added to each self-weight of a new net. Over 1, the net can hold any state."""
     mask: Mask | None = None
     """Weights to hold at zero; see --connectivity."""
     settling: Method = static(default="plain")
@@ -75,11 +75,11 @@ class NetRule(Rule[Examples]):
         self._refuse(self.unused(None))
 
     def defaults(self, task: Examples) -> Settings:
-        """The values of the settings that are left as None."""
+        """Return the values of the settings that are left as None."""
         return shared(task)
 
     def unused(self, task: Examples | None) -> dict[str, str]:
-        """The settings that would make no difference, on this task or on any, each with why."""
+        """Return the settings that have no effect on this task (if None, on any), each with why."""
         found = dict.fromkeys(self.lacks, "of no use to this rule")
         if self.cell is not None:
             own = ("activation", "mask", *OF_RATE_NET, *SCALES)
@@ -109,7 +109,7 @@ class NetRule(Rule[Examples]):
         return self if "hidden" in self.unused(None) else super().sized(hidden)
 
     def suited_to(self, net: Net) -> Self:
-        """A rule that takes any cell takes the class and the form of any smooth net."""
+        """Return the rule, set to a smooth net's class and form if the rule takes any cell."""
         found: Settings = {}
         if type(net) is RateNet and self.cell is None:
             found = {"tau": net.tau, "skip": net.direct is not None}
@@ -118,7 +118,7 @@ class NetRule(Rule[Examples]):
         return filled(self, found).sized(net.sizes.hidden)
 
     def net_type(self, task: Examples) -> tuple[type[Net], Settings]:
-        """The class of the net, and its settings."""
+        """Return the class of the net, and its settings."""
         solver = {name: getattr(self, name) for name in SOLVER}
         if self.cell is not None:
             if is_net_class(self.cell):
@@ -130,7 +130,7 @@ class NetRule(Rule[Examples]):
         return RateNet, {name: value for name, value in own.items() if value is not None}
 
     def new_net(self, key: PRNGKeyArray, task: Examples) -> Net:
-        """A net with random weights."""
+        """Return a net with random weights."""
         rule = self.options(task)
         sizes = sizes_for(task, rule.hidden)
         kind, settings = rule.net_type(task)
@@ -150,7 +150,7 @@ class NetRule(Rule[Examples]):
         return net.replace(recurrent=net.recurrent + own.astype(net.recurrent.dtype))
 
     def first_net(self, key: PRNGKeyArray, task: Examples, given: Net | None) -> Net:
-        """A new net; or the given one, which keeps its settings but for those of the rule's."""
+        """Return a new net, or the given one with any settings that the rule overrides."""
         if given is None:
             return self.new_net(key, task)
         check_fits(given, jax.eval_shape(self.new_net, key, task))

@@ -1,6 +1,6 @@
 """Restarts, noise, decay and mini-batches: each as a function, and as a wrapper for any rule.
 
-All pass the key on as it came, and draw from a stream of their own.
+Each passes the key on unchanged, and draws from a random stream of its own.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from tramjax.tasks.base import Examples, Task
 RESTART_STREAM, NOISE_STREAM, ORDER_STREAM = 0, 3, 4
 
 Learn = Callable[[PRNGKeyArray, PyTree, Any], tuple[PyTree, Cost, Array]]
-"""From a key, a state and some examples, to the next state, the work, and the error on them."""
+"""A function from a key, a state and examples to the next state, the cost and their error."""
 
 
 class Attempt(Record):
@@ -31,7 +31,7 @@ class Attempt(Record):
     inner: PyTree
     number: Int[Array, ""]
     error: Float[Array, ""]
-    """As the last iteration saw it, in any measure by which less is progress."""
+    """The last iteration's error, in any measure where lower is better."""
     best: Float[Array, ""]
     stalled_for: Int[Array, ""]
 
@@ -47,7 +47,7 @@ class Attempt(Record):
     def renewed(
         self, key: PRNGKeyArray, patience: int, draw: Callable[[PRNGKeyArray], PyTree]
     ) -> tuple[Self, Cost]:
-        """A new attempt from `draw`, after `patience` iterations with no progress; 0 for never."""
+        """Restart from `draw` after `patience` iterations with no progress; 0 means never."""
 
         def restarted(old: Self) -> Self:
             # Only the arrays are new: a net that the run started from keeps its settings.
@@ -60,7 +60,7 @@ class Attempt(Record):
         return when(is_over, restarted, self), Cost(restarts=is_over)
 
     def after(self, inner: PyTree, error: ArrayLike, share: float = 1.0) -> Self:
-        """After an iteration, which is progress if its error is under this share of the best."""
+        """Record an iteration. It is progress if its error is under `share` times the best."""
         better = jnp.float32(error) < share * self.best
         return self.replace(
             inner=inner,
@@ -75,7 +75,7 @@ def with_noise(key: PRNGKeyArray, task: Any, deviation: float | None) -> Any:
 
 
 def shrunk(net: Tree, share: Array | float) -> Tree:
-    """The net with smaller weights. For a task of one's own, it may be any pytree."""
+    """Return the net with its weights shrunk by `share`. For a custom task it may be any pytree."""
 
     def shrink(weights: Array) -> Array:
         return (weights * (1 - jnp.float32(share))).astype(weights.dtype)
@@ -84,14 +84,14 @@ def shrunk(net: Tree, share: Array | float) -> Tree:
 
 
 def with_net(state: Tree, old: Net, new: Net) -> Tree:
-    """Any rule's state, with another net in place of the one that it holds."""
+    """Return any rule's state, with the net `new` in place of `old`."""
     return jax.tree.map(lambda p: new if p is old else p, state, is_leaf=lambda p: p is old)
 
 
 def in_batches(
     key: PRNGKeyArray, learn: Learn, state: PyTree, task: Examples, size: int
 ) -> tuple[PyTree, Cost, Array]:
-    """One pass over the examples in a random order, with the mean of the batches' errors."""
+    """Make one shuffled pass over the examples, and return the state, cost and mean error."""
 
     def one_pass(key: PRNGKeyArray, part: Examples, carry: PyTree) -> PyTree:
         width, count = min(size, part.count), tally(part.mask)

@@ -47,7 +47,7 @@ class OptimiserState(Record):
     memory: PyTree
     """What else the rule keeps from one update to the next."""
     place: PyTree = None
-    """Where an online rule is in a stream that goes on."""
+    """An online rule's position in a continuing stream."""
 
 
 class GradientRule(NetRule):
@@ -63,14 +63,14 @@ class GradientRule(NetRule):
     batch: int = static(default=TUNED)
     """Examples in each update; 0 for all of them."""
     noise: float | None = None
-    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
+    """The standard deviation of Gaussian noise added to the inputs, anew in each iteration."""
     decay: float = TUNED
     """The share by which all weights shrink in each iteration."""
     restart_after: int = TUNED
     """Draw new weights after this many iterations with no 2% fall of the loss; 0 for never."""
 
     tuned_as: ClassVar[str] = "own"
-    """Whose defaults to take."""
+    """The name of the rule whose tuned defaults this one takes."""
     ranges: ClassVar[dict[str, tuple[float, float]]] = NetRule.ranges | {
         **dict.fromkeys(("rate", "noise", "state_rate", "stability"), (0, 1e6)),
         **dict.fromkeys(("steps", "scored", "depth", "terms", "chains", "samples"), (1, 10**4)),
@@ -85,7 +85,7 @@ class GradientRule(NetRule):
         super().__post_init__()
 
     def gradient(self, net: Any, task: Any, key: PRNGKeyArray | None = None) -> Gradient:
-        """The estimate at this net. A subclass may ask for its own kinds of net and task.
+        """Estimate the gradient at this net. A subclass may require its own kinds of net and task.
 
         Only a stochastic rule, or a net with dropout, uses the key.
         """
@@ -122,17 +122,17 @@ class GradientRule(NetRule):
     def learn(
         self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
     ) -> tuple[OptimiserState, Cost, Array]:
-        """One update on a batch, its cost, and the loss before it."""
+        """Make one update on a batch. Return the state, the cost, and the loss beforehand."""
         key = draws.subkey(key, 1)
         found = self.gradient(state.net, batch, key)
         if not isinstance(found, Gradient):
             raise InputError(f"{type(self).__name__}.gradient must return a rules.Gradient")
 
-        def again(net: Net) -> tuple[Array, Net]:
+        def evaluate(net: Net) -> tuple[Array, Net]:
             there = self.gradient(net, batch, key)
             return there.loss, there.weights
 
-        state = self.update(state, found.loss, found.weights, again)
+        state = self.update(state, found.loss, found.weights, evaluate)
         return state, found.cost + Cost(updates=1), found.loss
 
     def update(
@@ -140,19 +140,19 @@ class GradientRule(NetRule):
         state: OptimiserState,
         loss: Array,
         gradient: Net,
-        again: Callable[[Net], tuple[Array, Net]],
+        evaluate: Callable[[Net], tuple[Array, Net]],
     ) -> OptimiserState:
-        """One step of the optimiser. A line search gets another net's loss from `again`."""
+        """Take one optimiser step. A line search gets a trial net's loss from `evaluate`."""
         weights = as_floats(state.net)
 
         def allowed(gradient: Net) -> Net:
-            # For complex weights, the way down is against the gradient's conjugate.
+            # For complex weights, descent goes against the gradient's conjugate.
             zeros = jax.tree.map(jnp.zeros_like, state.net)
             return as_floats(self.constrain(zeros.map_weights(lambda _, g: g.conj(), gradient)))
 
         def searched(trial: Net) -> Array:  # the loss, with the rule's estimate as its gradient
             here = lax.stop_gradient(trial)
-            value, gradient = again(state.net.with_weights(here))
+            value, gradient = evaluate(state.net.with_weights(here))
             gradient = allowed(gradient)
             terms = jax.tree.map(lambda g, w, w0: (g * (w - w0)).sum(), gradient, trial, here)
             return value + sum(jax.tree.leaves(terms))
@@ -165,11 +165,11 @@ class GradientRule(NetRule):
         return state.replace(net=self.constrain(net).projected(), moments=moments)
 
     def constrain(self, net: Net) -> Net:
-        """The nearest net that the rule allows."""
+        """Return the nearest net that the rule allows."""
         return net.masked(self.mask)
 
     def first_memory(self, key: PRNGKeyArray, net: Net) -> PyTree:
-        """What the rule draws at the start of a run, and keeps."""
+        """Return what the rule draws at the start of a run, and keeps."""
         return None
 
     def defaults(self, task: Examples) -> Settings:
@@ -199,7 +199,7 @@ class GradientRule(NetRule):
 def episodes_of(
     net: Net, task: Examples, steps: int, scored: int, key: PRNGKeyArray | None
 ) -> list[Episodes]:
-    """Each of the task's parts, as this net is shown them. With no key, it has no dropout."""
+    """Return each part of the task as episodes for this net. With no key there is no dropout."""
     parts = [part.episodes(steps, scored) for part in task.parts]
     if key is None:
         return parts
@@ -210,7 +210,7 @@ def episodes_of(
 
 
 def cost_of(net: Net, mask: Array, passes: ArrayLike, learning_steps: ArrayLike = 1) -> Cost:
-    """One update's cost, where each example took `passes` through all neurons."""
+    """Return one update's cost, where each example took `passes` through all neurons."""
     total = jnp.where(mask, jnp.float32(passes), 0).sum()
     return Cost(
         learning_steps=tally(jnp.where(mask, learning_steps, 0)),
@@ -221,7 +221,7 @@ def cost_of(net: Net, mask: Array, passes: ArrayLike, learning_steps: ArrayLike 
 
 @dataclasses.dataclass(frozen=True)
 class _AtRate:
-    """A factory that looks at its rate, as some schedules do, with that rate compiled in."""
+    """An optimiser factory with its rate compiled in, for those that need a concrete rate."""
 
     factory: Factory
     rate: float
@@ -231,7 +231,7 @@ class _AtRate:
 
 
 def _checked(optimiser: str | Factory, rate: float | None) -> str | Factory:
-    """The optimiser, in a form that works when the rule's rate is traced."""
+    """Return the optimiser, in a form that works when the rule's rate is traced."""
     optimiser = optimiser.factory if isinstance(optimiser, _AtRate) else optimiser
     factory = _factory(optimiser)
     if rate is None or isinstance(optimiser, str):
@@ -246,7 +246,7 @@ def _checked(optimiser: str | Factory, rate: float | None) -> str | Factory:
 
 
 def _first_moments(optimiser: PyTree, net: Net) -> PyTree:
-    """The optimiser's, after a trial of whether it can do with what a rule gives it."""
+    """Return the optimiser's first state, or raise if it needs more than a rule can give it."""
 
     def update(net: Net) -> PyTree:
         return optimiser.update(net, optimiser.init(net), net, value=0.0, grad=net, value_fn=size)

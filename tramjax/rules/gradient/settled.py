@@ -43,7 +43,7 @@ class _Settled(GradientRule):
     def _through_l(
         self, net: Net, task: Examples, key: PRNGKeyArray | None, backward: Backward, terms: int = 5
     ) -> Gradient:
-        """Eq. 19 for any cell. The loss reads the scores of one more step from the stable state."""
+        """Compute Eq. 19 for any cell. The loss is taken one step on from the stable state."""
         (episodes,), loss = episodes_of(net, task, 1, 1, key), loss_for(task, net, self.loss)
         x, y, counts = take((episodes.inputs, episodes.targets, episodes.weights), (slice(None), 0))
         first, restore = flattened(net.first_state())
@@ -109,7 +109,7 @@ class Neumann(_Settled):
     """
 
     terms: int = static(default=5)
-    """How many terms."""
+    """The number of terms of Eq. 16 to sum."""
     tuned_as: ClassVar[str] = "neumann"
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
@@ -134,7 +134,7 @@ class TramContinuous(GradientRule):
     steps: int = static(default=16)
     """The length of the trajectory."""
     state_rate: float = 1.0
-    """Eta_v of Eq. 7."""
+    """The learning rate of the states, eta_v of Eq. 7."""
     needs: ClassVar[str | None] = "the neurons of Eq. 2"
     lacks: ClassVar[tuple[str, ...]] = ("cell", *OF_RATE_NET)
     tuned_as: ClassVar[str] = "tram-continuous"
@@ -174,7 +174,7 @@ class Equilibrium(GradientRule):
     nudge: float = TUNED
     """Beta: the share of the output error that is added to the outputs' fields."""
     settling: Method = static(default="damped")
-    """Damped, because symmetric weights can swing with period 2."""
+    """How the net settles; damped by default, since symmetric weights can swing with period 2."""
     needs: ClassVar[str | None] = "symmetric weights"
     lacks: ClassVar[tuple[str, ...]] = ("cell", *OF_RATE_NET)
     tuned_as: ClassVar[str] = "equilibrium"
@@ -216,7 +216,7 @@ class Equilibrium(GradientRule):
 
 
 def symmetric(net: Net, mask: Array | None) -> Weights:
-    """W averaged with its transpose. A pair of neurons is linked if the mask allows either way."""
+    """Average W with its transpose. Two neurons are linked if the mask allows either direction."""
     both = cast(Weights, net).masked(None if mask is None else _both_ways(jnp.asarray(mask, bool)))
     return both.replace(recurrent=(both.recurrent + both.recurrent.T) / 2)
 
@@ -229,8 +229,8 @@ def _both_ways(mask: Array) -> Array:
 class Boltzmann(GradientRule):
     """The Boltzmann machine: correlations with the outputs clamped, less those with them free.
 
-    That estimates the gradient of -log P(targets | inputs) (Hinton, Sejnowski and Ackley 1984).
-    `loss` is the free phase's share of wrong outputs.
+    The difference estimates the gradient of -log P(targets | inputs) (Hinton, Sejnowski and
+    Ackley 1984). `loss` is the free phase's share of wrong outputs.
     """
 
     chains: int = static(default=4)

@@ -22,7 +22,7 @@ from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task, loss_fo
 ANY_EXAMPLES = ("patterns", "regression", "sequences", "real sequences")
 
 Route = Callable[[Any, Episodes, Loss], tuple[Array, Net, Cost]]
-"""One way to the sum of some episodes' weighted losses, its gradient, and their cost."""
+"""A function that returns the sum of some episodes' weighted losses, its gradient and the cost."""
 
 
 class Bptt(GradientRule):
@@ -49,7 +49,7 @@ class Bptt(GradientRule):
 def mean_gradient(
     route: Route, net: Net, task: Examples, parts: list[Episodes], loss: LossName | Loss | None
 ) -> Gradient:
-    """The gradient of the mean loss, from the sums over each of a task's parts."""
+    """Return the gradient of the mean loss, from the sums over each of a task's parts."""
     found = [route(net, part, loss_for(task, net, loss)) for part in parts]
     total = sum(part.weights.sum() for part in parts)
     value, gradient, cost = jax.tree.map(lambda *leaves: sum(leaves[1:], leaves[0]), *found)
@@ -60,9 +60,10 @@ def mean_gradient(
 def backprop(
     net: Net, episodes: Episodes, loss: Loss, depth: int | None = None
 ) -> tuple[Array, Net, Cost]:
+    """Return the summed loss, its gradient and the cost. A `depth` truncates the backward pass."""
     steps, scored = episodes.steps, episodes.weights.shape[1]
     check_stored(len(episodes.inputs) * steps * sum(net.sizes[1:]), "the unrolled states")
-    # No gradient reaches the steps of this lead, so the backward pass leaves them out.
+    # No gradient reaches the first `lead` steps, so the backward pass leaves them out.
     lead = 0 if depth is None else min(steps - scored, max(steps - depth, 0))
 
     def scores_of(net: Net, inputs: Array, state: PyTree) -> Array:
@@ -91,14 +92,14 @@ def backprop(
 
 
 def each_example(function: Callable[..., Tree], *examples: PyTree) -> Tree:
-    """`vmap`, but not over a batch of one, in which XLA would copy each product's operands."""
+    """Apply `vmap`, except to a batch of one, where XLA would copy each product's operands."""
     if len(jax.tree.leaves(examples)[0]) > 1:
         return jax.vmap(function)(*examples)
     return jax.tree.map(lambda a: a[None], function(*take(examples, 0)))
 
 
 def at_each(tree: PyTree, steps: int) -> PyTree:
-    """Arrays with a row for each example, filled out to this many last steps."""
+    """Pad each array's step axis at the front to `steps` steps, by repeating its first step."""
 
     def filled(a: Array) -> Array:
         return jnp.concatenate([jnp.repeat(a[:, :1], steps - a.shape[1], axis=1), a], axis=1)

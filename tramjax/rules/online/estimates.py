@@ -39,7 +39,7 @@ class Rtrl(OnlineRule):
     tuned_as: ClassVar[str] = "rtrl"
 
     def first_trace(self, net: Net, state: State) -> Net:
-        """The weights, with a first axis over the state."""
+        """Return zeros like the weights, with a leading axis over the state."""
         return jax.tree.map(lambda w: jnp.zeros((state.size, *w.shape), w.dtype), as_floats(net))
 
     def estimate(
@@ -87,11 +87,11 @@ class Uoro(OnlineRule):
     ) -> tuple[Net, Factors]:
         a, b = trace
         signs = sign(draws.uniform(key, state.shape)).astype(state.dtype)
-        moved, felt = jax.jvp(lambda state: step(net, state), (state,), (a,))[1]
+        moved, loss_change = jax.jvp(lambda state: step(net, state), (state,), (a,))[1]
         direct = jax.grad(lambda net: step(net, state)[1])(net)
         pulled = jax.grad(lambda net: (signs * step(net, state)[0]).sum())(net)
         r0, r1 = _balance(b, moved), _balance(pulled, signs)
-        gradient = jax.tree.map(lambda b, direct: felt * b + direct, b, direct)
+        gradient = jax.tree.map(lambda b, direct: loss_change * b + direct, b, direct)
         b = jax.tree.map(lambda b, new: (b / r0 + new / r1).astype(b.dtype), b, pulled)
         return gradient, ((r0 * moved + r1 * signs).astype(a.dtype), b)
 
@@ -100,7 +100,7 @@ class Uoro(OnlineRule):
 
 
 def _balance(divided: PyTree, multiplied: Array) -> Array:
-    """The factor that gives the two the same norm."""
+    """Return the factor r for which `divided` / r and `multiplied` * r have the same norm."""
     return jnp.sqrt(_norm(divided) / (_norm(multiplied) + TINY)) + TINY
 
 
@@ -170,7 +170,7 @@ class TruncatedBptt(OnlineRule):
     takes: ClassVar[tuple[str, ...]] = ANY_EXAMPLES
 
     depth: int = static(default=6)
-    """How many steps back."""
+    """How many steps back the gradient flows."""
     tuned_as: ClassVar[str] = "truncated-bptt"
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
@@ -182,7 +182,7 @@ class TruncatedBptt(OnlineRule):
         return mean_gradient(route, net, task, parts, self.loss)
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
-        """The trace is the inputs that are shown again, and the state is that before them."""
+        """Return the first carry: the state before the replayed inputs, and those inputs."""
         count, _, width = episodes.inputs.shape
         check_stored(count * (self.every + self._lead) * sum(net.sizes), "the unrolled states")
         earlier = jnp.zeros((count, self._lead, width), episodes.inputs.dtype)
@@ -226,7 +226,7 @@ class TruncatedBptt(OnlineRule):
         return max(self.depth - self.every, 0)
 
     def defaults(self, task: Examples) -> Settings:
-        """On a stream, it updates after each `depth` steps."""
+        """Return the defaults, with an update after each `depth` steps on a stream."""
         if self.every is None and self.is_endless(task):
             return self.replace(every=self.depth).defaults(task) | {"every": self.depth}
         return super().defaults(task)

@@ -36,6 +36,8 @@ from tramjax.tasks.base import Examples, Task
 BLOCK = 256
 """With no online updates, the steps are taken in this many at a time."""
 PHASE_STEPS = 100
+"""The most steps over which the targets are compared with their beginning."""
+LATENESS_BONUS = 1e-4
 GENERATOR = {"hidden": 500, "tau": 10.0, "recurrent_scale": 1.5, "ridge": 1.0, "skip": False}
 """The defaults with output feedback: the paper's chaotic net, with half of its neurons."""
 
@@ -67,7 +69,7 @@ class Force(NetRule):
     every: int = static(default=1)
     """Steps between two updates; 0 to solve by ridge regression at the end of each pass."""
     ridge: float = TUNED
-    """The paper's alpha: the cost of the readout's squared weights, beside the summed errors."""
+    """The paper's alpha: the penalty on the readout's squared weights, beside the summed errors."""
 
     output_feedback: float = static(default=0.0)
     """The bound of the random weights that feed the outputs back to our own neurons."""
@@ -92,7 +94,7 @@ class Force(NetRule):
         return windows_of(task, self.every)
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> ForceState:
-        """The first net keeps its readout, which the first step then replaces."""
+        """Return the first state. The net keeps its readout until the first step replaces it."""
         rule = (self if net is None else self.suited_to(net)).options(task)
         new: Any = rule.first_net(key, task, net)
         if self.mask is not None and jnp.shape(self.mask) != (new.sizes.hidden,) * 2:
@@ -133,7 +135,7 @@ class Force(NetRule):
             rows = jnp.where(counts > 0, jnp.sqrt(counts) * rows, 0).astype(state.root.dtype)
             rows = rows.reshape(-1, rows.shape[2])
             if self.every:
-                fit, updates = lax.scan(_recursion, fit, rows)[0], updates + (counts > 0).any()
+                fit, updates = lax.scan(_rls_step, fit, rows)[0], updates + (counts > 0).any()
             else:
                 root = jnp.linalg.qr(jnp.vstack([fit[1], rows]), mode="r")[: len(fit[1])]
                 fit, updates = (fit[0], root), jnp.int32(1)
@@ -167,7 +169,7 @@ class Force(NetRule):
         return "it learns along sequences" if task.settles else None
 
     def budget(self, task: Examples) -> Budget:
-        """A second pass over the same examples would only weaken the ridge."""
+        """Allow one pass unless the data are fresh, since a second would only weaken the ridge."""
         return Budget(iterations=stream_passes(task) if task.is_fresh else 1)
 
     def execution(self, task: Examples) -> Execution:
@@ -179,7 +181,7 @@ def _feeds_back(net: Net) -> bool:
 
 
 def _return_time(targets: Array, every: int) -> Array:
-    """The step in the later half, at a window's end, from which the targets go on as they began."""
+    """Return the window's end, in the later half, where the targets best repeat their start."""
     steps, length = len(targets), min(PHASE_STEPS, len(targets) // 4)
     times = jnp.arange(steps - length + 1)
 
@@ -188,12 +190,12 @@ def _return_time(targets: Array, every: int) -> Array:
         return distances + ((later - targets[k][None]) ** 2).sum(axis=1)
 
     # Of equally good steps the latest wins, since its net is the nearest to the last.
-    distances = lax.fori_loop(0, length, add, 1e-4 * targets.var() * (1 - times / steps))
+    distances = lax.fori_loop(0, length, add, LATENESS_BONUS * targets.var() * (1 - times / steps))
     return jnp.where((2 * times >= steps) & (times % every == 0), distances, jnp.inf).argmin()
 
 
-def _recursion(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
-    """One step. A row of zeros, which has no target, changes nothing."""
+def _rls_step(fit: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
+    """Take one step of recursive least squares. A row of zeros (no target) changes nothing."""
     weights, root = fit
     r, y = row[: len(root)], row[len(root) :]
     half = jnp.matmul(r, root, precision="highest")

@@ -36,7 +36,7 @@ class Snap(OnlineRule):
     tuned_as: ClassVar[str] = "snap"
 
     def first_trace(self, net: Net, state: State) -> list[Net]:
-        """One for each of a unit's values."""
+        """Return a trace of zeros for each of a unit's values."""
         return [jax.tree.map(jnp.zeros_like, as_floats(net))] * self._units(net).depth
 
     def estimate(
@@ -47,7 +47,7 @@ class Snap(OnlineRule):
         factors = units.factors(step.net, state, step.x)
 
         def gradient(errors: Array, residuals: Array) -> Net:
-            """That of errors . s(t) + residuals . scores, through this step and through D S."""
+            """Return the gradient of errors . s(t) + residuals . scores, via this step and D S."""
             earlier = units.pull_back(factors, self._cut(units), errors, residuals)
 
             def total(own: Array, unit: np.ndarray, home: np.ndarray, *traces: Array) -> Array:
@@ -72,13 +72,14 @@ class Snap(OnlineRule):
         return gradient(none, jax.grad(step.loss)(scores)), following
 
     def exact(self, net: Net) -> dict[str, bool]:
-        """For each array of the net, whether this rule gives its exact gradient.
+        """Return, for each array of the net, whether this rule gives its exact gradient.
 
         It does for the readout, and for a layer whose units are not linked to each other, if no
         other layer reads it.
         """
-        units, is_true = self._units(net), vars(self).get("feedback", "symmetric") == "symmetric"
-        exact = [number for number in units.exact if is_true]
+        units = self._units(net)
+        is_symmetric = vars(self).get("feedback", "symmetric") == "symmetric"
+        exact = list(units.exact) if is_symmetric else []
         flags = jax.tree.map(
             lambda unit, home: bool(((unit == NONE) | np.isin(home, exact)).all()),
             *(units.of_weight, units.home),
@@ -95,7 +96,7 @@ class Snap(OnlineRule):
         return 3 + 2 * sum(map(len, self._units(net).layers))
 
     def _cut(self, units: Units) -> Sequence[np.ndarray]:
-        """What is left out of dF/ds."""
+        """Return flags on the factors that are left out of dF/ds."""
         return units.between
 
     def _units(self, net: Net, x: Array | None = None) -> Units:
@@ -115,7 +116,7 @@ class Rflo(Snap):
         the gradient = (B residual(t))_a p(t)
 
     B is drawn from the run's key, and the readout follows its true gradient. That is SnAp-1 without
-    a unit's weight to itself, so on any other cell a trace fades by the unit's leak or its gates.
+    a unit's weight to itself, so on any other cell a trace decays by the unit's leak or its gates.
     """
 
     feedback: Literal["random", "symmetric"] | Any = static(default="random")
@@ -144,7 +145,7 @@ class Rflo(Snap):
         return gradient.map_weights(_readouts_from, true, units), trace
 
     def first_memory(self, key: PRNGKeyArray, net: Net) -> Net | None:
-        """A net that has B for its readout, which is the weights that act on no state."""
+        """Return a net whose readout is B. The readout is the weights that act on no state."""
         if self.feedback == "symmetric":
             return None
         if self.feedback != "random":
@@ -159,7 +160,7 @@ class Rflo(Snap):
         return restore(drawn.astype(weights.dtype))
 
     def _cut(self, units: Units) -> Sequence[np.ndarray]:
-        """Every matrix of weights between a layer's units, with its diagonal."""
+        """Cut every matrix of weights between a layer's units, with its diagonal."""
         return units.recurrent
 
 
@@ -178,7 +179,7 @@ class EProp(Rflo):
 
 
 def _only(flags: np.ndarray, values: Any) -> Any:
-    """The values where the flags are set, and else 0. A whole array mostly needs no select."""
+    """Return the values where the flags are set, and 0 elsewhere, with a select only if needed."""
     if flags.all():
         return values
     return jnp.where(flags, values, 0) if flags.any() else jnp.zeros((), values.dtype)

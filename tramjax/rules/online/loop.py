@@ -32,7 +32,7 @@ from tramjax.tasks.base import Episodes, Examples, Loss, LossName, Task, loss_fo
 from tramjax.tasks.stepwise import longest
 
 KERNEL_WEIGHTS = 4096
-LONG_AGO = 2**20
+MAX_TIME = 2**20
 EXACT_WINDOW = 100
 """The steps between two updates on sequences of bits and symbols, most of which are shorter."""
 
@@ -53,15 +53,15 @@ class Window(Record):
 
 
 class Place(Record):
-    """Where a rule is in a stream that goes on from one step of the rule to the next."""
+    """A rule's position in a stream that continues from one step of the rule to the next."""
 
     carry: PyTree
     time: Int[Array, ""]
-    """The steps of the earlier chunks, up to `LONG_AGO`."""
+    """The number of steps in the earlier chunks, capped at `MAX_TIME`."""
 
     @classmethod
     def first(cls, carry: PyTree, task: Examples, carry_over: bool) -> Self | None:
-        """None where each step of the rule has whole sequences."""
+        """Return the starting position, or None if each step of the rule sees whole sequences."""
         if carry_over and (len(task.parts) > 1 or task.head.when != "each step"):
             raise InputError("carry_over needs sequences of one length, with a target at each step")
         return cls(carry=carry, time=jnp.int32(0)) if carry_over or task.span else None
@@ -78,7 +78,7 @@ def over_windows(
 ) -> tuple[Tree, Place | None]:
     """Hand the steps to `learn`, `every` at a time; or all at once if that is 0.
 
-    Beside what is `learnt`, it passes on the sequences' carry, which begins as `first`.
+    Each call gets and returns `learnt` and the sequences' carry, which begins as `first`.
     """
     steps = episodes.steps
     size = min(every or steps, steps)
@@ -104,7 +104,7 @@ def over_windows(
         both = when(jnp.bool_(stop == steps), lambda both: turn(steps // size, both, rest), both)
     if place is None:
         return both[0], None
-    time = jnp.minimum(place.time + carry_over * (stop == steps) * steps, LONG_AGO)
+    time = jnp.minimum(place.time + carry_over * (stop == steps) * steps, MAX_TIME)
     return both[0], Place(carry=both[1], time=time)
 
 
@@ -120,12 +120,12 @@ class Step:
     loss: Callable[[Scores], Array]
     """The loss of this step's scores; 0 if the step has no target."""
     net: Net
-    """It lends its fixed arrays to the nets that the step is called with."""
+    """The net whose fixed arrays complete the nets that the step is called with."""
     memory: PyTree = None
     """What the rule's `first_memory` gave, with its changes up to the last update."""
 
     def advance(self, net: Net, state: State) -> tuple[State, Scores]:
-        """The next state, and the outputs' scores."""
+        """Return the next state, and the outputs' scores."""
         net = self.net.with_weights(net)
         restore = flattened(net.first_state())[1]
         following, scores = net.advance(restore(state), net.drive(self.x))
@@ -155,24 +155,24 @@ class OnlineRule(GradientRule):
     """The loss is the mean over this many last steps of a pattern."""
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")
     is_random: ClassVar[bool] = False
-    """Whether its estimate differs from key to key."""
+    """Whether the rule's estimate depends on the key."""
 
     def first_trace(self, net: Net, state: State) -> PyTree:
-        """What the rule carries from step to step, as it is before the first."""
+        """Return the first value of the trace, which the rule carries from step to step."""
         return None
 
     def estimate(
         self, step: Step, net: Net, state: State, trace: PyTree, key: PRNGKeyArray
     ) -> tuple[PyTree, ...]:
-        """The gradient of this step's loss, the next trace, and any change to the rule's memory.
+        """Return the gradient of this step's loss, the next trace, and any change to the memory.
 
-        `state` is that before the step. At each update the memory gains the sum of its changes,
-        as a mean over the sequences.
+        `state` is the state before the step. At each update the rule's memory gains the sum of
+        its changes, as a mean over the sequences.
         """
         raise NotImplementedError(f"{type(self).__name__} must define estimate")
 
     def passes(self, net: Net) -> float:
-        """How many times a step works through all neurons, for the costs; 0 if it isn't known."""
+        """Return how many passes through all neurons a step costs, or 0 if that isn't known."""
         return 0
 
     def refusal(self, task: Task) -> str | None:
@@ -181,7 +181,7 @@ class OnlineRule(GradientRule):
         return None if isinstance(task, Examples) else super().refusal(task)
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
-        """The mean of the estimates at all steps, with the weights held still."""
+        """Return the mean of the estimates at all steps, with the weights fixed."""
         if key is None and self.is_random:
             raise InputError(f"{type(self).__name__} is stochastic: pass a key")
         rule, seed = self.options(task), jax.random.key(0) if key is None else key
@@ -214,7 +214,7 @@ class OnlineRule(GradientRule):
     def learn(
         self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
     ) -> tuple[OptimiserState, Cost, Array]:
-        """One pass over the sequences, with an update after each window that has a target."""
+        """Make one pass over the sequences, with an update after each window that has a target."""
         if not self.is_online(batch) and state.memory is None and state.place is None:
             return super().learn(key, state, batch)
         key, cost, total = draws.subkey(key, 1), Cost(), jnp.float32(0)
@@ -235,7 +235,7 @@ class OnlineRule(GradientRule):
     def _stream(
         self, state: OptimiserState, episodes: Episodes, key: PRNGKeyArray, loss: Loss
     ) -> tuple[OptimiserState, Array, Array]:
-        """The last state, the sum of the losses, and the number of updates."""
+        """Train along the episodes. Return the state, the summed loss and the number of updates."""
 
         def learn(learnt: PyTree, carry: Carry, window: Window) -> PyTree:
             state, total, updates = learnt
@@ -265,7 +265,7 @@ class OnlineRule(GradientRule):
     def window(
         self, net: Net, memory: PyTree, carry: Carry, window: Window, loss: Loss, key: PRNGKeyArray
     ) -> tuple[tuple[Array, Net], Carry, PyTree]:
-        """The sums of the window's losses and estimates, the next carry, and the next memory."""
+        """Return the window's summed losses and estimates, the next carry, and the next memory."""
 
         def sequence(number: Array, carry: Carry, *steps: PyTree) -> PyTree:
             def advance(sums: PyTree, now: PyTree) -> tuple[PyTree, PyTree]:
@@ -274,8 +274,10 @@ class OnlineRule(GradientRule):
                 def step_loss(scores: Scores) -> Array:
                     return jnp.where(weight > 0, weight * loss(scores, y), 0)
 
-                step, luck = Step(x, step_loss, net, memory), draws.subkey(own_key, t)
-                gradient, trace, *change = self.estimate(step, as_floats(net), state, trace, luck)
+                step, step_key = Step(x, step_loss, net, memory), draws.subkey(own_key, t)
+                gradient, trace, *change = self.estimate(
+                    step, as_floats(net), state, trace, step_key
+                )
                 following, value = step(net, state)  # XLA merges this with the rule's own call
                 found = jax.tree.map(lambda a, b: a + b.astype(a.dtype), found, (value, gradient))
                 return (found, (following.astype(state.dtype), trace)), change
@@ -294,11 +296,11 @@ class OnlineRule(GradientRule):
         return cost_of(net, episodes.mask, lengths * float(self.passes(net)), lengths)
 
     def is_online(self, task: Examples) -> bool:
-        """Whether the weights change before a sequence ends."""
+        """Return whether the weights change before a sequence ends."""
         return 0 < self.every < (self.steps if task.settles else longest(task))
 
     def is_endless(self, task: Examples) -> bool:
-        """Whether the data never repeat, or can't be fitted exactly."""
+        """Return whether the data never repeat, or can't be fitted exactly."""
         return not task.settles and (task.family == "streams" or task.is_fresh)
 
     def pauses(self, task: Examples) -> int:
@@ -306,33 +308,33 @@ class OnlineRule(GradientRule):
         return windows_of(task, rule.every) if not 0 < rule.batch < task.count else 1
 
     def defaults(self, task: Examples) -> Settings:
-        """On endless data, updates are small and many. Elsewhere the settings are BPTT's."""
+        """Return defaults with many small updates on endless data, and BPTT's elsewhere."""
         found = super().defaults(task) | {"every": 0 if task.settles else EXACT_WINDOW}
         if self.is_endless(task) and self.every != 0:
             tuned = defaults.ONLINE.get(self.tuned_as, {}).get("optimiser")
             is_searched = self.cell is None and self.optimiser in (None, tuned)
             hidden = self.hidden or task.enough_hidden
             found |= defaults.online(self.tuned_as, task, hidden, is_searched)
-        if self.every:  # updates that come oftener are noisier, and get a lower rate
+        if self.every:  # updates that are more frequent are noisier, and get a lower rate
             found["rate"] *= min(self.every / (found["every"] or self.steps), 1) ** 0.5
         return found | ({"batch": 0} if self.carry_over else {})
 
     def budget(self, task: Examples) -> Budget:
-        usual = super().budget(task)
+        default = super().budget(task)
         if task.head.when != "each step" or self.every == 0:
-            return usual
-        return Budget(iterations=min(defaults.stream_passes(task), usual.iterations))  # type: ignore[type-var]
+            return default
+        return Budget(iterations=min(defaults.stream_passes(task), default.iterations))  # type: ignore[type-var]
 
     def execution(self, task: Examples) -> Execution:
         return "per-seed" if self.options(task).is_online(task) else super().execution(task)
 
 
 def _no_gradient(net: Net) -> tuple[Array, Net]:
-    """The sums of the losses and of the estimates, before the first step."""
+    """Return zeros for the sums of the losses and of the estimates."""
     return jax.tree.map(jnp.zeros_like, (jnp.zeros((), float), as_floats(net)))
 
 
 def windows_of(task: Examples, every: int) -> int:
-    """How many whole windows a pass has, if it runs along all the sequences at once; else 1."""
+    """Return how many whole windows a pass has, if it runs all sequences at once, or else 1."""
     is_stream = every and len(task.parts) == 1 and task.head.when == "each step"
     return longest(task) // every if is_stream else 1

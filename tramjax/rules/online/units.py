@@ -24,17 +24,18 @@ from tramjax.rules.online.loop import State, Step
 
 NONE, SEVERAL = -1, -2
 PROBES = 24
-"""Random states to try, since a unit such as a ReLU may be silent in some."""
+"""How many random states to try, since a unit such as a ReLU may be silent in some."""
+RATIO_TOLERANCE = 1e-9
 
 Layer = list[slice]
-"""Where its arrays lie in the state."""
+"""The slices of the state that hold a layer's arrays."""
 
 
 class Units(NamedTuple):
     program: ClosedJaxpr
-    """It gives the factors of the step's backward pass: matrices of weights, slopes and gates."""
+    """The program that computes the backward pass's factors: weight matrices, slopes and gates."""
     form: PyTree
-    """Which makes that pass of its factors."""
+    """The pytree structure that rebuilds the backward pass from its factors."""
     layers: Sequence[Layer] = ()
     of_weight: PyTree = None
     """A net that holds each weight's unit; NONE if it acts on no state, and else SEVERAL."""
@@ -43,7 +44,7 @@ class Units(NamedTuple):
     between: Sequence[np.ndarray] = ()
     """Flags on the factors that link one unit to another of its layer."""
     recurrent: Sequence[np.ndarray] = ()
-    """The same, with the diagonals of those matrices."""
+    """Flags like `between`, which also cover the diagonals of those matrices."""
     exact: Sequence[int] = ()
     """The layers that have no such links, and that no other layer reads."""
 
@@ -58,14 +59,14 @@ class Units(NamedTuple):
     def pull_back(
         self, factors: list[Array], cut: Sequence[ArrayLike], errors: State, residuals: Scores
     ) -> State:
-        """The backward pass to the state before the step, less the factors that are `cut`."""
+        """Run the backward pass to the state before the step, with the `cut` factors set to 0."""
         pairs = zip(factors, cut, strict=True)
         kept = [jnp.where(flags, jnp.zeros_like(factor), factor) for factor, flags in pairs]
         return jax.tree.unflatten(self.form, kept)((errors, residuals))[0]
 
 
 def units_of(net: Net, x: Array, rule: str) -> Units:
-    """They depend on the shapes alone, and are worked out once for each."""
+    """Return the net's units, which depend only on the shapes and are cached by them."""
     leaves, form = jax.tree.flatten((net, x))
     shapes = tuple((jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
     with jax.default_matmul_precision("highest"):
@@ -78,7 +79,7 @@ def units_of(net: Net, x: Array, rule: str) -> Units:
 
 
 def at_weights(values: Array, units: np.ndarray) -> Array:
-    """The value of each weight's unit, in a shape that broadcasts to the weights."""
+    """Return the value of each weight's unit, in a shape that broadcasts to the weights."""
     for axis in range(units.ndim):
         shared = units.max(axis, keepdims=True)
         if ((units == shared) | (units < 0)).all():
@@ -94,7 +95,7 @@ def _advance(net: Net, state: State, x: Array) -> tuple[State, Scores]:
 
 @functools.lru_cache(64)
 def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units | str:
-    """The units, or why the net has none."""
+    """Return the net's units, or the reason why it has none."""
     random = np.random.default_rng(0)
     # Small positive weights saturate no unit, and are in the domain of a root or a logarithm.
     leaves = [np.asarray(random.uniform(0.2, 1, s) / np.prod(s) ** 0.5, t) for s, t in shapes]
@@ -113,7 +114,7 @@ def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units
         return np.isin(np.arange(flat.size), np.r_[*layer])
 
     def probe(layer: Layer) -> tuple[PyTree, ...]:
-        """A net, an input, a state, and two vectors on the layer, each plain and numbered."""
+        """Return a net, an input, a state, and two vectors on the layer, plain and numbered."""
         u, v = random.normal(size=(2, flat.size)) * covers(layer)
         values = [random.normal(size=flat.size), u, u * (1 + numbers), v, v * (1 + numbers)]
         return net, random.normal(size=x.shape).astype(x.dtype), *np.array(values, flat.dtype)
@@ -146,13 +147,13 @@ def _probed(form: PyTree, shapes: tuple[PyTree, ...], _in_kernel: bool) -> Units
 
 
 def _layers(parts: Layer, found: list[PyTree], numbers: np.ndarray) -> list[Layer]:
-    """The arrays of the state in layers, the widest first.
+    """Group the arrays of the state into layers, the widest first.
 
-    Two of one size are in one layer if a weight has a unit in both, or if each unit of one reads
-    only its own place in the other. `found` has each array's labels of the weights and the state.
+    Two arrays of one size share a layer if a weight has a unit in both, or if each unit of one
+    reads only its own place in the other. `found` has each array's labels of weights and state.
     """
 
-    def are_tied(a: int, b: int) -> ArrayLike:
+    def share_layer(a: int, b: int) -> ArrayLike:
         read = found[a][1][parts[b]]
         is_diagonal = (read >= 0).any() and ((read == NONE) | (read == numbers[parts[b]])).all()
         return widths[a] == widths[b] and (is_diagonal or (has_unit[a] & has_unit[b]).any())
@@ -161,14 +162,14 @@ def _layers(parts: Layer, found: list[PyTree], numbers: np.ndarray) -> list[Laye
     widths, places = [part.stop - part.start for part in parts], range(len(parts))
     from scipy.sparse.csgraph import connected_components  # slow to import
 
-    ties = np.array([[are_tied(a, b) for b in places] for a in places])
-    count, owners = connected_components(ties)
+    adjacency = np.array([[share_layer(a, b) for b in places] for a in places])
+    count, owners = connected_components(adjacency)
     layers = [[parts[place] for place in places if owners[place] == n] for n in range(count)]
     return sorted(layers, key=lambda layer: layer[0].start - layer[0].stop)
 
 
 def _home(found: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """From some weights' labels in each layer: their unit in the first that has one, and which."""
+    """Return each weight's unit in the first layer where it has one, and that layer's number."""
     labels = np.stack(found)
     home = np.where((labels >= 0).any(axis=0), (labels >= 0).argmax(axis=0), NONE)
     unit = np.take_along_axis(labels, home[None], axis=0)[0]
@@ -176,7 +177,7 @@ def _home(found: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _gradients(units: Units, net: Net, x: Array, state: State, *vectors: State) -> PyTree:
-    """Plain and numbered: in the weights, in the state, and in each factor by target and source."""
+    """Return plain and numbered gradients: in weights, state, and factors by target and source."""
     step, (u, numbered_u, v, numbered_v) = Step(x, jnp.sum, net), vectors
     (_, scores), pull_back = jax.vjp(step.advance, as_floats(net), state)
     factors = units.factors(net, state, x)
@@ -194,13 +195,16 @@ def _gradients(units: Units, net: Net, x: Array, state: State, *vectors: State) 
 
 
 def _remainder(units: Units, net: Net, x: Array, state: State, *vectors: State) -> PyTree:
-    """Plain and numbered: what reaches each unit backwards, once the links are cut."""
+    """Return the plain and numbered gradients that reach each unit once the links are cut."""
     factors, residuals = units.factors(net, state, x), 0 * _advance(net, state, x)[1]
     return [units.pull_back(factors, units.between, u, residuals) for u in vectors[:2]]
 
 
 def _labeller(gradients: PyTree, probe: PyTree, like: Layer) -> Callable[[Layer], PyTree]:
-    """For a layer and each value: the unit whose number is the ratio in every probe, or why not."""
+    """Return a function that labels each value with its unit in a layer, or NONE or SEVERAL.
+
+    A value's unit is the one whose number is the ratio of its two gradients in every probe.
+    """
 
     def moments(plain: Array, numbered: Array) -> np.ndarray:
         a, b = (np.nan_to_num(np.asarray(g, complex)) for g in (plain, numbered))
@@ -209,7 +213,7 @@ def _labeller(gradients: PyTree, probe: PyTree, like: Layer) -> Callable[[Layer]
     def label(sums: np.ndarray) -> np.ndarray:
         aa, ab, bb = sums
         unit = np.round(ab / np.where(aa > 0, aa, 1)).astype(int) - 1
-        return np.where(ab**2 >= (1 - 1e-9) * aa * bb, unit, SEVERAL)
+        return np.where(ab**2 >= (1 - RATIO_TOLERANCE) * aa * bb, unit, SEVERAL)
 
     def labels(layer: Layer) -> PyTree:
         found = (jax.tree.map(moments, *compiled(*probe(layer))) for _ in range(PROBES))

@@ -1,7 +1,7 @@
 """One layer of sign neurons, trained in batches: the parts that tables and series share.
 
-On noisy data, sign neurons learn the noise. So a line is trained beside the full net, and for the
-first iterations both leave some examples out. The saved net's outputs are a blend of the two.
+On noisy data, sign neurons learn the noise. So a linear model is trained beside the full net,
+and at first both leave some examples out. The saved net's outputs are a blend of the two.
 """
 
 import math
@@ -27,13 +27,18 @@ POWER_STEPS = 4
 GOLDEN = 0x9E3779B9
 """2^32 over the golden ratio, whose multiples cover a circle most evenly."""
 SPARE_NOISE = 2**16
+HASH_MULTIPLIER = 0x85EBCA6B
+TICKETS = 2**30
+"""How many lottery tickets the examples share, by weight, when they are drawn."""
+PLANE_NOISE = 1e-3
+MIN_RELATIVE_PENALTY = 1e-6
 
 MANY_COPIES = 8
 """Inputs that come this often are a common case, which new rows will repeat too."""
-FEWEST = 12
-"""Of fewer examples none can be spared, and one or two would judge by luck."""
-JUDGES = 1024
-"""The most examples that are held out, and the most that judge the blends."""
+MIN_EXAMPLES = 12
+"""The fewest examples from which to hold any out. One or two would validate by luck."""
+MAX_HELD_OUT = 1024
+"""The most examples that are held out, and the most on which the blends are scored."""
 
 Scores = Float[Array, "examples outputs"]
 
@@ -46,8 +51,9 @@ class Planes(Record):
 
     @classmethod
     def between(cls, key: PRNGKeyArray, here: Array, there: Array) -> Self:
-        """A plane midway between each pair of points, so that it starts where the data are."""
-        weights = here - there + 1e-3 * draws.uniform(key, here.shape)  # the two may coincide
+        """Return a plane midway between each pair of points, so that it starts among the data."""
+        # The two points may coincide.
+        weights = here - there + PLANE_NOISE * draws.uniform(key, here.shape)
         return cls(
             weights=weights, bias=-(weights * (here + there)).sum(axis=1) / 2
         ).of_unit_length()
@@ -56,10 +62,10 @@ class Planes(Record):
         return matmul(x, self.weights.T) + self.bias[None]
 
     def moved(self, x: Array, fields: Array, targets: Array, reach: ArrayLike, rate: Array) -> Self:
-        """Eq. 22 towards the targets, for the neurons whose field is within `reach` of 0.
+        """Apply Eq. 22 towards the targets, to the neurons whose field is within `reach` of 0.
 
-        Those far on the wrong side would cost other examples too much, and those near on the
-        right side lack their margin. A target of 0 asks for nothing.
+        Moving a neuron that is far on the wrong side would cost other examples too much, and one
+        that is near on the right side lacks its margin. A target of 0 asks for no change.
         """
         error = jnp.where(jnp.abs(fields) < reach, targets, 0)
         rate = rate / x.shape[1] ** 0.5
@@ -69,25 +75,25 @@ class Planes(Record):
         ).of_unit_length()
 
     def corrected(self, x: Array, error: Array, rate: Array, ridge: ArrayLike) -> Self:
-        """Eq. 22 for outputs, whose squared weights have this penalty for each example."""
+        """Apply Eq. 22 to outputs, with an L2 penalty of `ridge` for each example."""
         kept = self.weights / (1 + rate * len(x) * ridge)
         return self.replace(
             weights=kept + rate * weight_change(error, x), bias=self.bias + rate * error.sum(axis=0)
         )
 
     def of_unit_length(self) -> Self:
-        """The same planes. Without this, flips shrink the weights and training collapses."""
+        """Normalise the weights. Without this, flips shrink them and training collapses."""
         length = jnp.sqrt((self.weights**2).sum(axis=1) + TINY)
         return self.replace(weights=self.weights / length[:, None], bias=self.bias / length)
 
 
-def strongly_pulled(pull: Array, bar: Array) -> Array:
-    """Targets of +-1 for the neurons whose pull (Eq. 23) is over the bar, and 0 for the others."""
-    return jnp.where(jnp.abs(pull) > bar, jnp.sign(pull), 0)
+def strongly_pulled(pull: Array, threshold: Array) -> Array:
+    """Return targets of +-1 where the pull (Eq. 23) is over the threshold, and 0 elsewhere."""
+    return jnp.where(jnp.abs(pull) > threshold, jnp.sign(pull), 0)
 
 
 def shortfall(scores: Array, targets: Array, groups: tuple[int, ...], margin: ArrayLike) -> Array:
-    """tau - v of the outputs, for a batch. It is 0 where the answer is right by the margin.
+    """Return tau - v of a batch's outputs, which is 0 where the answer is right by the margin.
 
     The true class gets +1 if any rival is within `margin` of it, and those rivals share -1. A bit
     stands for two classes, with scores of s and -s, so it needs half the margin.
@@ -109,9 +115,9 @@ def ridge_regression(
     batches: int,
     penalty: Callable[[Float[Array, " sources"]], Float[Array, " sources"]],
 ) -> Planes:
-    """The least squares fit, over batches of sources and targets that are made as they are needed.
+    """Fit by ridge regression, over batches of sources and targets that are made as needed.
 
-    `penalty` gives, from the sources' variances, the price of each squared weight for each example.
+    `penalty` maps the sources' variances to the L2 penalty on each weight, for each example.
     """
 
     def moments(number: Array) -> tuple[Array, ...]:
@@ -126,7 +132,7 @@ def ridge_regression(
     xx, xy, x, y = (total / batches for total in lax.scan(add, zeros, numbers)[0])
     covariance = xx - jnp.outer(x, x)
     # The least penalty outweighs rounding, which could leave the matrix with no Cholesky factor.
-    penalties = jnp.maximum(penalty(jnp.diag(covariance)), 1e-6 * jnp.trace(xx))
+    penalties = jnp.maximum(penalty(jnp.diag(covariance)), MIN_RELATIVE_PENALTY * jnp.trace(xx))
     weights = jax.scipy.linalg.solve(
         covariance + jnp.diag(penalties), xy - jnp.outer(x, y), assume_a="pos"
     )
@@ -134,7 +140,7 @@ def ridge_regression(
 
 
 class Whitening(Record):
-    """z = (x - mean) @ (axes * gains). The axes are orthonormal, and z's mean square is 1."""
+    """The map z = (x - mean) @ (axes * gains). The axes are orthonormal; z's mean square is 1."""
 
     mean: Float[Array, " inputs"]
     axes: Float[Array, "inputs directions"]
@@ -161,12 +167,12 @@ class Whitening(Record):
         return matmul(x, basis) - matmul(self.mean[None], basis)  # with no copy of a large x
 
     def folded(self, planes: Planes) -> Planes:
-        """The planes that do to the raw inputs what these do to the whitened ones."""
+        """Return the planes that do to the raw inputs what these do to the whitened ones."""
         weights = matmul(planes.weights * self.gains[None], self.axes.T)
         return Planes(weights=weights, bias=planes.bias - self._shift(weights))
 
     def unfolded(self, planes: Planes) -> Planes:
-        """The reverse of `folded`."""
+        """Undo `folded`."""
         weights = matmul(planes.weights, self.axes) / self.gains[None]
         return Planes(weights=weights, bias=planes.bias + self._shift(planes.weights))
 
@@ -175,7 +181,7 @@ class Whitening(Record):
 
 
 def main_directions(key: PRNGKeyArray, sample: Array, wanted: Array, count: int) -> Array:
-    """Orthonormal columns that span those `wanted`, and then the sample's widest directions.
+    """Return orthonormal columns that span `wanted`, and then the sample's principal directions.
 
     This is subspace iteration, whose time is linear in the number of inputs.
     """
@@ -189,20 +195,20 @@ def main_directions(key: PRNGKeyArray, sample: Array, wanted: Array, count: int)
 
 
 def at_random(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
-    """Independent draws of examples. One of weight 0 is never drawn."""
-    return _owners(draws.bits(key, math.prod(shape)), weights).reshape(shape)
+    """Draw examples independently, by weight. An example of weight 0 is never drawn."""
+    return _ticket_owners(draws.bits(key, math.prod(shape)), weights).reshape(shape)
 
 
 def in_turn(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
-    """Draws that give each example its share, as passes do, and spread a batch over them all."""
+    """Draw examples evenly, so that each gets its weight's share and a batch spans them all."""
     turns = jnp.arange(math.prod(shape), dtype=jnp.uint32) * jnp.uint32(GOLDEN)
-    return _owners(turns + draws.bits(key, 1), weights).reshape(shape)
+    return _ticket_owners(turns + draws.bits(key, 1), weights).reshape(shape)
 
 
-def _owners(words: UInt32[Array, " draws"], weights: Array) -> Int[Array, " draws"]:
-    # Whole tickets, since a running sum of floats could leave a weight of 0 a sliver.
+def _ticket_owners(words: UInt32[Array, " draws"], weights: Array) -> Int[Array, " draws"]:
+    # Tickets are integers, since a running sum of floats could give a weight of 0 some chance.
     weights = jnp.asarray(weights, jnp.float32)
-    tickets = jnp.ceil(weights / jnp.maximum(weights.sum(), 1e-30) * 2**30).astype(jnp.int32)
+    tickets = jnp.ceil(weights / jnp.maximum(weights.sum(), 1e-30) * TICKETS).astype(jnp.int32)
     ends = jnp.cumsum(tickets, dtype=jnp.int32)
     drawn = (words >> 2).astype(jnp.int32) % jnp.maximum(ends[-1], 1)
     return jnp.minimum(jnp.searchsorted(ends, drawn, side="right"), len(ends) - 1)
@@ -229,7 +235,7 @@ class Log(Record):
 
     samples: Float[Array, "steps channels"]
     targets: Float[Array, "answers outputs"]
-    """A row for each step; or of series, for each series."""
+    """A row for each step, or for each series if the task is one of series."""
     scored: Bool[Array, " steps"]
     starts: Int[Array, " sequences"]
     lengths: Int[Array, " sequences"]
@@ -260,22 +266,22 @@ class Layered(Procedure[TaskT]):
     batch: int = static(default=TUNED)
     """Examples that share one change of weights."""
     rate: float = TUNED
-    """Eta of Eq. 22 for the hidden neurons."""
+    """Eta of Eq. 22: the learning rate of the hidden neurons."""
     reach: float = TUNED
     """The largest `|field|` at which a hidden neuron heeds its target."""
     jitter: float = TUNED
-    """The deviation of the noise on the whitened inputs."""
+    """The standard deviation of the noise on the whitened inputs."""
     ridge: float = TUNED
     """The penalty on the outputs' squared weights, for each example."""
     held_out: float = 0.2
-    """The share of examples that first judge how much the hidden layer may do; 0 to trust it."""
+    """The share of examples held out at first to weight the hidden layer; 0 to trust it fully."""
     directions: int = static(default=TUNED)
-    """More columns or channels than this are learnt within this many of their directions."""
+    """The most input directions to learn in. More columns or channels are projected onto these."""
     train_hidden: bool = static(default=True)
     """False leaves the hidden weights as they start: the control for what width alone gives."""
 
     cycle: ClassVar[int]
-    """The iterations in which the rates fall to zero. A longer run begins another such fall."""
+    """The iterations in which the learning rates fall to zero. A longer run repeats the fall."""
     ranges: ClassVar[Ranges] = Procedure.ranges | {
         "output_rate": (0, 1e6),
         "shown": (1, 10**8),
@@ -291,15 +297,15 @@ class Layered(Procedure[TaskT]):
 
     @property
     def batches(self) -> int:
-        """In one iteration."""
+        """The number of batches in one iteration."""
         return -(-self.shown // self.batch)
 
     def rate_scale(self, age: Array, batch: Array) -> Array:
-        """The share of the rates that is left at this batch of an iteration."""
+        """Return the learning-rate scale at this batch of an iteration."""
         return 1 - (age % self.cycle + jnp.float32(batch) / self.batches) / self.cycle
 
     def cost(self, learning_steps: float, neuron_updates: float) -> Cost:
-        """That of one iteration, from the work on one example."""
+        """Return the cost of one iteration, from the work on one example."""
         shown = float(self.batches * self.batch)
         return Cost(
             learning_steps=shown * learning_steps,
@@ -310,92 +316,108 @@ class Layered(Procedure[TaskT]):
 
 
 class Blend(Record):
-    """The net's scores are `plain` times the line's, and `gain` times the full net's."""
+    """A blend of scores: `linear_gain` times a linear model's, plus `gain` times the full net's."""
 
-    line: Planes
-    """It sees the last of the outputs' sources, which are the inputs."""
-    plain: Float[Array, ""]
+    linear: Planes
+    """The linear model. It sees only the inputs, which are the last of the outputs' sources."""
+    linear_gain: Float[Array, ""]
     gain: Float[Array, ""]
-    """Never 0, so that the full net can be had back from the blend."""
+    """The full net's factor. It is never 0, so that `unmixed` can recover the full net."""
 
     @classmethod
     def of(cls, inputs: int, bias: Array) -> Self:
-        """All the full net, with a line that is only its `bias`."""
-        line = Planes(weights=jnp.zeros((bias.size, inputs), jnp.float32), bias=bias)
-        return cls(line=line, plain=jnp.float32(0), gain=jnp.float32(1))
+        """Return a blend that is all full net, with a linear model that is only its `bias`."""
+        linear = Planes(weights=jnp.zeros((bias.size, inputs), jnp.float32), bias=bias)
+        return cls(linear=linear, linear_gain=jnp.float32(0), gain=jnp.float32(1))
 
     def mixed(self, full: Planes) -> Planes:
-        return jax.tree.map(lambda f, p: self.gain * f + self.plain * p, full, self._padded(full))
+        return jax.tree.map(
+            lambda f, p: self.gain * f + self.linear_gain * p, full, self._padded(full)
+        )
 
     def unmixed(self, net: Planes) -> Planes:
-        return jax.tree.map(lambda n, p: (n - self.plain * p) / self.gain, net, self._padded(net))
+        return jax.tree.map(
+            lambda n, p: (n - self.linear_gain * p) / self.gain, net, self._padded(net)
+        )
 
-    def judged(
+    def validated(
         self,
         candidates: Float[Array, "candidates 3"],
-        surprise: Callable[[Scores], Array],
+        nll: Callable[[Scores], Array],
         scores: tuple[Scores, Scores],
-        held: Float[Array, " examples"],
+        weights: Float[Array, " examples"],
     ) -> Self:
-        """The mean of some blends, each weighed by how likely it makes the held-out targets.
+        """Return the mean of the candidate blends, weighted by posterior on the held-out targets.
 
         The best one alone would be a toss of a coin where rows are few.
 
         Args:
-            candidates: each one's `plain`, its `gain`, and the log of its prior.
-            surprise: minus the mean log-likelihood of the targets, under some scores.
-            scores: the line's and the full net's, on a sample of the held-out examples.
-            held: each example's weight if it is held out, and else 0.
+            candidates: each blend's `linear_gain`, its `gain`, and the log of its prior.
+            nll: the mean negative log-likelihood of the targets, as a function of the scores.
+            scores: the linear model's and the full net's, on a sample of the held-out examples.
+            weights: each example's weight if it is held out, and else 0.
         """
-        worth = held.sum() ** 2 / ((held**2).sum() + TINY)  # as many examples of equal weight
-        surprises = lax.map(lambda c: surprise(c[0] * scores[0] + c[1] * scores[1]), candidates)
-        belief = jax.nn.softmax(candidates[:, 2] - worth * surprises)
-        plain, gain, _ = (belief[:, None] * candidates).sum(axis=0)
-        return select(worth > 0, self.replace(plain=plain, gain=gain), self)
+        count = weights.sum() ** 2 / ((weights**2).sum() + TINY)  # the effective sample size
+        losses = lax.map(lambda c: nll(c[0] * scores[0] + c[1] * scores[1]), candidates)
+        posterior = jax.nn.softmax(candidates[:, 2] - count * losses)
+        linear_gain, gain, _ = (posterior[:, None] * candidates).sum(axis=0)
+        return select(count > 0, self.replace(linear_gain=linear_gain, gain=gain), self)
 
     def _padded(self, outputs: Planes) -> Planes:
-        hidden = outputs.weights.shape[1] - self.line.weights.shape[1]
-        return self.line.replace(weights=jnp.pad(self.line.weights, ((0, 0), (hidden, 0))))
+        hidden = outputs.weights.shape[1] - self.linear.weights.shape[1]
+        return self.linear.replace(weights=jnp.pad(self.linear.weights, ((0, 0), (hidden, 0))))
 
 
 class BlendState(TramState[NetT]):
     whitening: Whitening
     blend: Blend
-    held: Bool[Array, " examples"]
+    hold_out_mask: Bool[Array, " examples"]
 
-    def parted(self, counts: Array, iterations: int) -> tuple[Array, Array]:
-        """The weights of the examples to learn from now, and of those that are held out."""
-        held = jnp.resize(self.held, counts.shape) & (self.age < iterations)
-        return jnp.float32(counts) * ~held, jnp.float32(counts) * held
+    def split_weights(self, counts: Array, iterations: int) -> tuple[Array, Array]:
+        """Return the examples' weights in the training set and in the validation set.
+
+        After `iterations`, every example is in the training set.
+        """
+        is_held_out = jnp.resize(self.hold_out_mask, counts.shape) & (self.age < iterations)
+        return jnp.float32(counts) * ~is_held_out, jnp.float32(counts) * is_held_out
 
 
 def held_out(key: PRNGKeyArray, task: Examples, share: float) -> Bool[Array, " examples"]:
-    """About this share of the examples. The task's units stay together, or else copies do."""
+    """Return a mask that holds out about this share of the examples.
+
+    The task's groups (`units`) stay together. If it has none, the copies of an input do, unless
+    there are `MANY_COPIES` of it.
+    """
     kept = jnp.concatenate([part.mask for part in task.parts])
-    bar = jnp.uint32(jnp.minimum(share, JUDGES / task.count) * 2.0**32)
+    threshold = jnp.uint32(jnp.minimum(share, MAX_HELD_OUT / task.count) * 2.0**32)
     if units := [part.units for part in task.parts if part.units is not None]:
-        names = jnp.concatenate([_hashed(key, numbers) for numbers in units])
-        # Of few units, one at least is held out, and not all.
-        first = jnp.min(names, where=kept, initial=np.uint32(2**32 - 1))
-        last = jnp.max(names, where=kept, initial=np.uint32(0))
-        held = kept & (names <= jnp.maximum(bar, first)) & (names < last) & (bar > 0)
+        hashes = jnp.concatenate([_hashed(key, numbers) for numbers in units])
+        # However few the groups, at least one is held out, and never all.
+        first = jnp.min(hashes, where=kept, initial=np.uint32(2**32 - 1))
+        last = jnp.max(hashes, where=kept, initial=np.uint32(0))
+        is_low = hashes <= jnp.maximum(threshold, first)
+        chosen = kept & is_low & (hashes < last) & (threshold > 0)
     else:
-        names = jnp.concatenate([_hashed(key, part.inputs) for part in task.parts])
+        hashes = jnp.concatenate([_hashed(key, part.inputs) for part in task.parts])
         # A count-min sketch: a rare case that shares a common one's slot seldom shares two.
         size = 4 * task.count + 1
-        slots = jnp.int32(names % size), size + jnp.int32(names % (size + 1))
+        slots = jnp.int32(hashes % size), size + jnp.int32(hashes % (size + 1))
         counts = jnp.bincount(jnp.hstack(slots), jnp.tile(jnp.int32(kept), 2), length=2 * size + 1)
         copies = jnp.minimum(counts[slots[0]], counts[slots[1]])
-        held = kept & (jnp.where(copies < MANY_COPIES, names, draws.bits(key, task.count)) < bar)
-    return held & (kept & ~held).any() & (kept.sum() >= FEWEST)
+        drawn = jnp.where(copies < MANY_COPIES, hashes, draws.bits(key, task.count))
+        chosen = kept & (drawn < threshold)
+    return chosen & (kept & ~chosen).any() & (kept.sum() >= MIN_EXAMPLES)
 
 
 def _hashed(key: PRNGKeyArray, inputs: Array) -> Array:
     words = lax.bitcast_convert_type(jnp.float32(inputs), jnp.uint32).reshape(len(inputs), -1)
     words = (words ^ words >> 16) * (draws.bits(draws.subkey(key, 0), words.shape[1]) | 1)[None]
-    return (words ^ words >> 15).sum(axis=1, dtype=jnp.uint32) * jnp.uint32(0x85EBCA6B)
+    return (words ^ words >> 15).sum(axis=1, dtype=jnp.uint32) * jnp.uint32(HASH_MULTIPLIER)
 
 
-def squared_surprise(scores: Scores, targets: Scores) -> Array:
-    """For Gaussian errors, of whichever deviation suits each output best."""
+def gaussian_nll(scores: Scores, targets: Scores) -> Array:
+    """Return the mean negative log-likelihood of Gaussian errors, up to a constant.
+
+    Each output's variance is its mean squared residual.
+    """
     return jnp.log(((scores - targets) ** 2).mean(axis=0) + TINY).sum() / 2

@@ -52,6 +52,9 @@ from tramjax.rules.tram.procedure import (
 from tramjax.rules.wrappers import Attempt, with_noise
 from tramjax.tasks.patterns import Patterns
 
+GUARD_SCALE = 0.1
+"""The bound of the random value to which a guard resets a weight."""
+
 PerNeuron = Float[Array, " neurons"]
 
 
@@ -88,7 +91,7 @@ class Options(Record):
 
     # The weights
     rate: float = 0.4
-    """Eta of Eq. 22."""
+    """Eta of Eq. 22: the learning rate."""
     sweeps: int = 4
     """R: the most sweeps over the patterns in one iteration."""
     shuffle: bool = static(default=True)
@@ -133,7 +136,7 @@ class TramPaper(Procedure[Patterns], Options):
     decay: float = 0.0
     """The share by which all weights shrink before each iteration's sweeps."""
     noise: float | None = None
-    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
+    """The standard deviation of Gaussian noise added to the inputs, anew in each iteration."""
     restart_after: int = 0
     """Draw new weights after this many iterations without fewer mistakes; 0 for never."""
     mask: Mask | None = None
@@ -144,7 +147,7 @@ class TramPaper(Procedure[Patterns], Options):
     ranges |= {"restart_after": (0, 10**9)}
 
     def init(self, key: PRNGKeyArray, task: Patterns, net: Net | None = None) -> Attempt:
-        """Initialization."""
+        """Run the paper's stage "Initialization"."""
         self = self.options(task)
         horizon: int = self.horizon or getattr(net, "horizon", HORIZON)
         stored = task.count * (horizon + 2) * (self.hidden + task.widths[1])
@@ -153,7 +156,7 @@ class TramPaper(Procedure[Patterns], Options):
         return Attempt.begin(first_net(BinaryNet, key, task, self.hidden, net, self.mask, **form))
 
     def step(self, key: PRNGKeyArray, state: Attempt, task: Patterns) -> tuple[Attempt, Cost]:
-        """One pass through the other stages."""
+        """Run each of the paper's other stages once."""
         self = self.options(task)
         state, restarts = state.renewed(key, self.restart_after, lambda k: self.init(k, task).net)
         examples = with_noise(key, task, self.noise)
@@ -179,7 +182,7 @@ class TramPaper(Procedure[Patterns], Options):
 def define_targets(
     key: PRNGKeyArray, net: BinaryNet, task: Patterns, options: Options
 ) -> tuple[Trajectory, Bool[Array, " patterns"], Cost]:
-    """Each pattern's target trajectory, which patterns were wrong, and the work done.
+    """Return each pattern's target trajectory, which patterns were wrong, and the work done.
 
     A right pattern's target is its actual trajectory.
     """
@@ -214,7 +217,7 @@ def define_targets(
 
 
 def is_right(net: BinaryNet, y: Float[Array, " outputs"], actual: Trajectory) -> Bool[Array, ""]:
-    """Whether the whole state is stable, and every output right."""
+    """Return whether the whole state is stable, and every output right."""
     return actual.stable & (actual.endpoint[net.hidden :] == y).all()
 
 
@@ -222,7 +225,7 @@ def is_right(net: BinaryNet, y: Float[Array, " outputs"], actual: Trajectory) ->
 
 
 class Flips(Record):
-    """For each neuron of one state, the case for flipping it."""
+    """The case for flipping each neuron of one state."""
 
     pull: Float[Array, " neurons"]
     """Eq. 28 times -v: positive where it opposes the neuron's value."""
@@ -255,7 +258,7 @@ def is_hidden(net: BinaryNet) -> Bool[Array, " neurons"]:
 def define_stable_state(
     net: BinaryNet, x: Input, y: Float[Array, " outputs"], endpoint: State, options: Options
 ) -> tuple[State, Int[Array, ""]]:
-    """A state with outputs `y` that is nearly its own successor, and the rounds that changed it.
+    """Return a state with outputs `y` that is nearly its own successor, and the rounds taken.
 
     Each round flips the hidden neurons that Eq. 28 opposes. A neuron flips again only for a
     better gain than last time, and as gains take finitely many values, the rounds end.
@@ -288,7 +291,7 @@ def define_stable_state(
 def place_stable_state(
     key: PRNGKeyArray, net: BinaryNet, actual: Trajectory, stable: State, options: Options
 ) -> Trajectory:
-    """The actual trajectory, cut at a step from 1 to its end, and then resting in `stable`."""
+    """Cut the actual trajectory at a step from 1 to its end, and let it rest in `stable` after."""
     times = jnp.arange(len(actual.states), dtype=jnp.int32)
     if options.placement == "random":
         end = 1 + draws.below(draws.bits(key, 1)[0], actual.end)
@@ -306,7 +309,7 @@ def place_stable_state(
 def _modify_all(
     net: BinaryNet, inputs: Array, targets: Trajectory, options: Options
 ) -> tuple[Trajectory, Array]:
-    """A trial pass, a selection of neurons over all patterns, and the pass that counts."""
+    """Run a trial pass, select neurons over all patterns, and then modify the trajectories."""
     if options.trial_rank == "pattern":
         trial = map_patterns(lambda p: trial_pass(net, p[0], p[1], options), (inputs, targets))
     else:
@@ -324,9 +327,9 @@ def _modify_all(
 def trial_pass(
     net: BinaryNet, x: Input, target: Trajectory, options: Options, axis_name: str | None = None
 ) -> tuple[PerNeuron, PerNeuron]:
-    """Each neuron's gain (Eq. 27) and `|field|`, summed back from the stable state to step 1.
+    """Return each neuron's gain (Eq. 27) and `|field|`, summed from the stable state to step 1.
 
-    At each step the neurons with the best gain so far are flipped, but only in thought. Under
+    At each step back, the neurons with the best gain so far are flipped, on trial only. Under
     `vmap` over patterns, `axis_name` ranks them by their sum over all patterns.
     """
     # Patterns that are ranked together must walk back in step.
@@ -352,7 +355,7 @@ def trial_pass(
 def select_neurons(
     net: BinaryNet, gain: PerNeuron, activation: PerNeuron, options: Options
 ) -> Bool[Array, " neurons"]:
-    """The neurons to flip, from the trial passes' results summed over the wrong patterns."""
+    """Return the neurons to flip, from the trial passes' results summed over the wrong patterns."""
     if options.selection == "gain":
         return _best(net, gain, options.selected, options)
     considered = _best(net, gain, max(_considered(net, options), options.selected), options)
@@ -425,14 +428,14 @@ def sweep(
     options: Options,
     mask: Mask | None = None,
 ) -> tuple[BinaryNet, Trajectory, Int[Array, ""], Cost]:
-    """Present each pattern once: the new net and targets, how many were wrong, and the work.
+    """Present each pattern once. Return the net, the targets, how many were wrong, and the cost.
 
     A pattern that is right changes no weight, and its trajectory is adopted. A wrong one has
     Eq. 22 applied to each pair of consecutive targets, ending with (stable, stable).
     """
     bits = draws.bits(key, len(task.mask))
     order = draws.shuffled(bits, task.mask, options.shuffle)
-    small = on_grid(0.1 * ((bits & 255).astype(jnp.float32) / 127.5 - 1))  # for the guards
+    small = on_grid(GUARD_SCALE * ((bits & 255).astype(jnp.float32) / 127.5 - 1))
     zero = jnp.int32(0)
     done = repeat(
         tally(task.mask),
@@ -492,7 +495,7 @@ def _present(
 
 
 def step_error(net: BinaryNet, x: Input, state: State, target: State, options: Options) -> State:
-    """tau(t) - v(t) of Eq. 22, where v(t) is the net's step from `state`: 0 or +-2 a neuron."""
+    """Return tau(t) - v(t) of Eq. 22, each 0 or +-2, where v(t) is the net's step from `state`."""
     field = net.field(state, x)
     margin = jnp.where(is_hidden(net), options.hidden_margin, options.margin)
     error = mismatch(field, target, margin)
@@ -502,7 +505,7 @@ def step_error(net: BinaryNet, x: Input, state: State, target: State, options: O
 def perceptron(
     net: BinaryNet, x: Input, state: State, error: State, options: Options, mask: Mask | None = None
 ) -> BinaryNet:
-    """Eq. 22, dW_ij = eta (tau_i - v_i) v_j."""
+    """Apply Eq. 22, dW_ij = eta (tau_i - v_i) v_j."""
     change = on_grid(2 * jnp.float32(options.rate)) / 2 * error  # the error is 0 or +-2
     return net.replace(
         recurrent=net.recurrent + weight_change(change, state),

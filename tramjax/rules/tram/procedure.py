@@ -20,18 +20,19 @@ from tramjax.tasks.base import Examples
 Ranges = dict[str, tuple[float, float]]
 NetT = TypeVar("NetT", bound=Net)
 WeightsT = TypeVar("WeightsT", bound=Weights)
-STIFFNESS = 0.1
+FIELD_OFFSET = 0.1
+"""The offset added to `|field|` in the cost of a flip, so that no flip is free."""
 
 
 def mismatch(field: Array, target: Array, margin: ArrayLike = 0.0) -> Array:
-    """tau - v of Eq. 22, which is 0 or +-2. A field that lacks its margin counts as wrong."""
+    """Return tau - v of Eq. 22, which is 0 or +-2. A field short of its margin counts as wrong."""
     return target - sign(field - margin * target)
 
 
 def weight_change(
     error: Float[Array, "*batch neurons"], sources: Float[Array, "*batch sources"]
 ) -> Float[Array, "neurons sources"]:
-    """Eq. 22, dW_ij = (tau_i - v_i) v_j, for one example or summed over a batch.
+    """Return Eq. 22, dW_ij = (tau_i - v_i) v_j, for one example or summed over a batch.
 
     Eta is left to the caller. With the arguments swapped, it gives the transpose.
     """
@@ -43,13 +44,13 @@ def weight_change(
 def state_change(
     weights: Float[Array, "neurons sources"], error: Float[Array, "*batch neurons"]
 ) -> Float[Array, "*batch sources"]:
-    """Eq. 23, dv_j = sum_i (tau_i - v_i) W_ij: the way in which each source should move."""
+    """Return Eq. 23, dv_j = sum_i (tau_i - v_i) W_ij: the way in which each source should move."""
     return matvec(weights.T, error) if error.ndim == 1 else matmul(error, weights)
 
 
 def cheapest(pull: Array, field: Array, count: int) -> Bool[Array, " hidden"]:
-    """The wanted flips that ask least of the weights: with the most pull for their `|field|`."""
-    merit = pull / (STIFFNESS + abs(field))
+    """Select up to `count` wanted flips: those with the most pull (Eq. 23) for their `|field|`."""
+    merit = pull / (FIELD_OFFSET + abs(field))
     return largest(merit, count) & (merit > 0)
 
 
@@ -58,7 +59,7 @@ class TramState(Record, Generic[NetT]):
 
     net: NetT
     error: Float[Array, ""]
-    """As the last iteration saw it, in any measure by which less is progress."""
+    """The last iteration's error, in any measure where lower is better."""
     age: Int[Array, ""]
     """Iterations since the net was drawn."""
 
@@ -71,7 +72,7 @@ class TramState(Record, Generic[NetT]):
 
 
 def _like(new: NetT, given: Net | None) -> NetT:
-    """The new net; or its form, with the weights of the net that a run was given to start from."""
+    """Return the new net, with the weights of the given starting net if there is one."""
     if given is None:
         return new
     check_fits(given, new)
@@ -88,13 +89,13 @@ def first_net(
     mask: Mask | None,
     **settings: Any,
 ) -> WeightsT:
-    """The given net, or one whose weights are uniform and on the grid."""
+    """Return the given net, or a new one whose weights are uniform and on the grid."""
     new = kind.random(key, head=task.head, **sizes_for(task, hidden)._asdict(), **settings)
     return _like(new.map_weights(on_grid), given).masked(mask)
 
 
 def decayed(net: WeightsT, share: float, train_hidden: bool) -> WeightsT:
-    """The net that Eq. 22 starts from. Hidden weights that are not trained stay as they are."""
+    """Return the net after weight decay. Hidden weights that are not trained don't decay."""
     small = shrunk(net, share)
     if not train_hidden:
         small = jax.vmap(select)(jnp.arange(net.bias.size) < net.hidden, net, small)
@@ -105,9 +106,9 @@ class Procedure(Rule[TaskT]):
     """One way to choose the neurons' targets and fit the weights to them: an ordinary rule."""
 
     name: ClassVar[str]
-    """By which the commands know it."""
+    """The procedure's name on the command line."""
     title: ClassVar[str]
-    """What it is for, as in "the procedure for tables of classes"."""
+    """What the procedure is for, as in "the procedure for tables of classes"."""
     ranges: ClassVar[Ranges] = {"hidden": (0, MAX_NEURONS - 1)}
     needs: ClassVar[str | None] = "sign neurons"
 
@@ -118,7 +119,7 @@ class Procedure(Rule[TaskT]):
         check_settings(self, self.ranges)
 
     def defaults(self, task: TaskT) -> Settings:
-        """For the options that are left as None. They come from the task's sizes, not its name."""
+        """Return values for the options left as None, from the task's sizes and not its name."""
         return {}
 
     def options(self, task: Any) -> Self:

@@ -1,4 +1,4 @@
-"""`Tram`, the front door: it picks a procedure by the task and the preset."""
+"""The rule `Tram`, which picks a procedure by the task and the preset."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -70,7 +70,7 @@ class Tram(Rule[Examples]):
     switches: tuple[tuple[str, object], ...] = static()
     """The given options that set a size or a branch."""
     rates: dict[str, Any]
-    """The others, which may be traced."""
+    """The other given options, which may be traced."""
 
     def __init__(
         self,
@@ -98,14 +98,15 @@ class Tram(Rule[Examples]):
         return type(self)(**mine | self._given | changes)
 
     def options(self, task: Examples) -> Any:
-        """The procedure for this task: a rule whose fields are every choice that it makes."""
+        """Return the procedure for this task: a rule whose fields are all of its choices."""
         kind = procedure_for(task, self.preset)
         own = field_types(kind).keys()
         if lacking := self._given.keys() - own:
-            papers = task.kind in TramPaper.takes and lacking <= field_types(TramPaper).keys()
+            in_paper = task.kind in TramPaper.takes and lacking <= field_types(TramPaper).keys()
+            hint = ". The paper preset takes that option" if in_paper else ""
             raise InputError(
                 f"TRAM's procedure for {kind.title} has no option {listing(sorted(lacking))}; it "
-                f"has {', '.join(own)}" + papers * ". The paper preset takes that option"
+                f"has {', '.join(own)}{hint}"
             )
         return kind(**self._given).sized(self.hidden).options(task)
 

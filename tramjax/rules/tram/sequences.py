@@ -45,7 +45,7 @@ class _Layers(Record):
 
 
 class TramSymbols(Procedure[Sequences]):
-    """Short attempts. Mending only a sequence's first mistake is what lets a net learn to count."""
+    """Many short attempts. Correcting only a sequence's first mistake lets a net learn to count."""
 
     name: ClassVar[str] = "tram-symbols"
     title: ClassVar[str] = "sequences of bits or symbols"
@@ -53,13 +53,13 @@ class TramSymbols(Procedure[Sequences]):
     ranges: ClassVar[Ranges] = TramPaper.ranges | {"step_flips": (0, 4096), "walk_back": (0, 1)}
 
     rate: float = TUNED
-    """Eta of Eq. 22."""
+    """Eta of Eq. 22: the learning rate."""
     sweeps: int = TUNED
     """The sweeps over the sequences in one iteration."""
     step_flips: int = static(default=TUNED)
     """The most hidden neurons that flip at one step."""
     walk_back: float = 0.5
-    """The chance that a step is modified to help the next one: the trajectory pass."""
+    """The probability that a step is modified to help the next one: the trajectory pass."""
     first_error: bool | None = None
     """Train a sequence only up to its first wrong step; by default, in every other attempt."""
     margin: float = 2.0
@@ -69,7 +69,7 @@ class TramSymbols(Procedure[Sequences]):
     decay: float = 0.02
     """The share by which all weights shrink before each iteration's sweeps."""
     noise: float | None = None
-    """The deviation of Gaussian noise that is added to the inputs, anew in each iteration."""
+    """The standard deviation of Gaussian noise added to the inputs, anew in each iteration."""
     restart_after: int = 30
     """Draw new weights after this many iterations without fewer mistakes; 0 for never."""
     train_hidden: bool = static(default=True)
@@ -111,7 +111,7 @@ class TramSymbols(Procedure[Sequences]):
 def _sweeps(
     key: PRNGKeyArray, net: SequenceNet, task: Sequences, rule: TramSymbols
 ) -> tuple[SequenceNet, Array, Cost]:
-    """R sweeps: the new net, how many sequences were wrong in the last sweep, and the work."""
+    """Sweep R times. Return the net, the last sweep's count of wrong sequences, and the cost."""
     count, allowed = tally(task.mask), _layers(net.map_weights(jnp.ones_like).masked(rule.mask))
     allowed = allowed.replace(hidden=rule.train_hidden * allowed.hidden)
     rates = jax.tree.map(lambda a: on_grid(2 * rule.rate * a), allowed)
@@ -167,7 +167,10 @@ def _present(
     sequence: PyTree,
     rule: TramSymbols,
 ) -> tuple[_Layers, Array, Array]:
-    """One sequence: the new weights, whether it was wrong, and its flips, changes and steps."""
+    """Train on one sequence. Return the weights, whether it was wrong, and counts of the work.
+
+    The counts are of flips, weight changes and steps.
+    """
     inputs, targets, scored, length = sequence
     h, one = start.size, jnp.ones(1, jnp.float32)
 

@@ -24,12 +24,12 @@ from tramjax.rules.tram.layer import (
     Planes,
     Whitening,
     at_random,
+    gaussian_nll,
     held_out,
     in_turn,
     main_directions,
     ridge_regression,
     shortfall,
-    squared_surprise,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
@@ -39,15 +39,16 @@ from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 SPANS = (0.08, 0.16, 0.32, 0.64)
 """The shares of a typical series that the neurons' taps cover."""
 LEARNT_STEPS, SOLVED_STEPS = 32, 128
-"""How many steps of a series stand for it, when the neurons learn and in the outputs' fit."""
-SAMPLE = 64
-"""The series from which the whitening and the first planes are drawn."""
-JUDGES = 128
-"""The most held-out series that judge the blends."""
+"""How many steps of a series are sampled: to train the neurons, and to solve for the outputs."""
+WHITENING_SERIES = 64
+"""The number of series from which the whitening and the first planes are drawn."""
+VALIDATION_SERIES = 128
+"""The most held-out series on which the blends are scored."""
 SAMPLED_STEPS = 4096
-"""Those from which the directions of many channels are worked out."""
+"""The number of steps from which the main directions of many channels are estimated."""
 BLENDS = np.array([(0.99, 0.01, 0), (0.75, 0.25, 0), (0.5, 0.5, 0), (0, 1, 4)], np.float32)
-"""Of the classes' shares and the net, which is trusted unless held-out series tell against it."""
+"""The candidate blends of the class frequencies and the net. Their prior favours the net."""
+VARIANCE_FLOOR = 0.05
 
 Windows = Float[Array, "spacings series*segments*steps taps*channels"]
 Shares = Float[Array, "series segments steps"]
@@ -57,16 +58,16 @@ class Pool(Log):
     """The series, from which windows are cut."""
 
     def main_channels(self, count: int) -> Float[Array, "channels directions"] | None:
-        """Where there are more channels than this, the directions within which to learn.
+        """Return `count` directions to learn in, or None if there are no more channels than that.
 
-        It is the same for every seed, so a net that is trained further loses nothing by it.
+        They are the same for every seed, so a net that is trained further loses nothing by them.
         """
         if self.samples.shape[1] <= count:
             return None
         key = jax.random.key(0)
         rows = in_turn(key, self.mask, SAMPLED_STEPS)
         steps = self.starts[rows] + draws.below(draws.bits(key, SAMPLED_STEPS), self.lengths[rows])
-        # The sum of two neighbours, so that a channel that flows counts for more than white noise.
+        # Neighbouring steps are summed, so that a smooth channel counts for more than white noise.
         sample = self.samples[steps] + self.samples[jnp.maximum(steps - 1, self.starts[rows])]
         targets = self.targets[rows, : count // 2]
         contrasts = matmul(sample.T, targets - targets.mean(axis=0, keepdims=True))
@@ -78,7 +79,7 @@ class Pool(Log):
     def windows(
         self, key: PRNGKeyArray, rows: Array, net: SeriesNet, steps: int
     ) -> tuple[Windows, Shares]:
-        """What the neurons see at evenly spread steps of each segment, and those steps' shares.
+        """Return the neurons' inputs at evenly spread steps of each segment, and the steps' shares.
 
         A segment that is shorter than `steps` is seen whole, and the spare steps have no share.
         """
@@ -133,7 +134,7 @@ class TramSeries(Layered[Sequences]):
         check_size(channels, self.hidden, outputs)
         check_range("hidden", self.hidden, 1)
         check_stored(self.batch * SOLVED_STEPS * self.hidden, "a batch")
-        taps = 9 if channels <= 6 else 5 if channels <= 12 else 3
+        taps = _taps(channels)
         pool, keys = Pool.of(task), [draws.subkey(key, index) for index in range(5)]
         pool = pool.within(span := pool.main_channels(self.directions))
         means = (shares_of(pool.mask, jnp.float32)[:, None] * pool.targets).sum(axis=0)
@@ -149,20 +150,20 @@ class TramSeries(Layered[Sequences]):
         if net is not None:
             check_fits(net, new)
         form = new if net is None else cast(SeriesNet, net).replace(head=task.head)
-        rows = in_turn(keys[0], pool.mask, SAMPLE)
+        rows = in_turn(keys[0], pool.mask, WHITENING_SERIES)
         windows, shares = pool.windows(keys[1], rows, form, _steps(task, form, SOLVED_STEPS))
         whitening = jax.vmap(lambda seen: Whitening.of(seen, power=0.5, floor=0.01))(windows)
-        held = held_out(keys[4], task, self.held_out)
-        more = {"whitening": whitening, "blend": Blend.of(0, means), "held": held, "span": span}
+        mask, blend = held_out(keys[4], task, self.held_out), Blend.of(0, means)
+        more = {"whitening": whitening, "blend": blend, "hold_out_mask": mask, "span": span}
         if net is not None:  # it keeps its taps and segments
             return SeriesState.begin(form, net, **more)
 
-        def planted(index: Array, whitening: Whitening, windows: Array) -> Planes:
+        def first_planes(index: Array, whitening: Whitening, windows: Array) -> Planes:
             pairs = at_random(draws.subkey(keys[2], index), shares.ravel(), 2, _group_size(new))
             here, there = jax.vmap(whitening)(windows[pairs])
             return Planes.between(draws.subkey(keys[3], index), here, there)
 
-        planes = jax.vmap(planted)(jnp.arange(len(SPANS)), whitening, windows)
+        planes = jax.vmap(first_planes)(jnp.arange(len(SPANS)), whitening, windows)
         return SeriesState.begin(with_planes(new, planes, whitening, span), None, **more)
 
     def step(
@@ -170,8 +171,8 @@ class TramSeries(Layered[Sequences]):
     ) -> tuple[SeriesState, Cost]:
         self = self.options(task)
         net, whitening, pool = state.net, state.whitening, Pool.of(task).within(state.span)
-        learning, held = state.parted(pool.mask, iterations=1)
-        rows = in_turn(draws.subkey(key, 0), learning, self.batches, self.batch)
+        train, validation = state.split_weights(pool.mask, iterations=1)
+        rows = in_turn(draws.subkey(key, 0), train, self.batches, self.batch)
         planes = planes_of(net, whitening, state.span)
         outputs = Planes(weights=net.readout.reshape(net.outputs, -1), bias=net.offset)
         outputs = state.blend.unmixed(outputs)
@@ -207,32 +208,32 @@ class TramSeries(Layered[Sequences]):
             return run(planes, batch, solved_steps, rows[batch])[-1], pool.targets[rows[batch]]
 
         def penalty(variances: Array) -> Array:
-            """As if the means were standardised, but for those that barely vary."""
-            return self.ridge * (variances + 0.05)
+            """Penalise as if the means were standardised, except for those that barely vary."""
+            return self.ridge * (variances + VARIANCE_FLOOR)
 
         if self.train_hidden:
             planes = lax.scan(learn, planes, jnp.arange(self.batches, dtype=jnp.int32))[0]
             net = with_planes(net, planes, whitening, state.span)
         solved = ridge_regression(means_and_targets, self.batches, penalty)
 
-        def judged(blend: Blend) -> Blend:
-            batches = min(task.count // 2, JUDGES) // self.batch + 1
-            judges = in_turn(draws.subkey(key, 0), held, batches, self.batch)
+        def validated(blend: Blend) -> Blend:
+            batches = min(task.count // 2, VALIDATION_SERIES) // self.batch + 1
+            held_out_rows = in_turn(draws.subkey(key, 0), validation, batches, self.batch)
             scores = lax.map(
                 lambda some: solved.fields(run(planes, jnp.int32(0), solved_steps, some)[-1]),
-                judges,
+                held_out_rows,
             )
-            truth = pool.targets[judges.ravel()]
-            both = blend.line.bias[None], scores.reshape(truth.shape)
-            # One deviation for all classes: alone, one that no judge has would be fitted perfectly.
-            return blend.judged(
+            truth = pool.targets[held_out_rows.ravel()]
+            both = blend.linear.bias[None], scores.reshape(truth.shape)
+            # The classes share a variance, or one absent from these series would fit perfectly.
+            return blend.validated(
                 jnp.asarray(BLENDS),
-                lambda s: squared_surprise(s.ravel(), truth.ravel()),
+                lambda s: gaussian_nll(s.ravel(), truth.ravel()),
                 both,
-                held,
+                validation,
             )
 
-        blend = when(held.any(), judged, state.blend)
+        blend = when(validation.any(), validated, state.blend)
         solved = blend.mixed(solved)
         net = net.replace(readout=solved.weights.reshape(net.readout.shape), offset=solved.bias)
         learnt = 2 * net.segments * learnt_steps
@@ -241,7 +242,7 @@ class TramSeries(Layered[Sequences]):
 
 
 def planes_of(net: SeriesNet, whitening: Whitening, span: Array | None = None) -> Planes:
-    """The net's neurons, by spacing, in whitened coordinates."""
+    """Return the net's neurons, by spacing, in whitened coordinates."""
     taps = net.input if span is None else matmul(net.input.reshape(-1, net.channels), span)
     weights = _by_spacing(taps.reshape(net.hidden, -1).T, net).swapaxes(1, 2)
     raw = Planes(weights=weights, bias=_by_spacing(net.bias, net))
@@ -251,7 +252,7 @@ def planes_of(net: SeriesNet, whitening: Whitening, span: Array | None = None) -
 def with_planes(
     net: SeriesNet, planes: Planes, whitening: Whitening, span: Array | None
 ) -> SeriesNet:
-    """The reverse of `planes_of`."""
+    """Return the net with these planes as its neurons, which undoes `planes_of`."""
     raw = jax.vmap(Whitening.folded)(whitening, planes)
     weights = _by_neuron(raw.weights.swapaxes(1, 2), net).T
     if span is not None:
@@ -259,13 +260,19 @@ def with_planes(
     return net.replace(input=weights.reshape(net.input.shape), bias=_by_neuron(raw.bias, net))
 
 
+def _taps(channels: int) -> int:
+    if channels <= 6:
+        return 9
+    return 5 if channels <= 12 else 3
+
+
 def _segments(hidden: int) -> int:
-    """Up to 128 neurons, at most 512 means reach the outputs."""
+    """Return the segment count. With up to 128 neurons, at most 512 means reach the outputs."""
     return 8 if hidden <= 64 else 4
 
 
 def _steps(task: Sequences, net: SeriesNet, most: int) -> int:
-    """How many steps of each segment to see, for at most about so many of a series."""
+    """Return how many steps to sample in each segment, for at most about `most` in a series."""
     return -(-min(most, longest(task)) // net.segments)
 
 
@@ -274,12 +281,12 @@ def _group_size(net: SeriesNet) -> int:
 
 
 def _by_spacing(values: Float[Array, "... hidden"], net: SeriesNet) -> Array:
-    """With a leading axis over the spacings. Zeros make their numbers of neurons equal."""
+    """Group the values along a leading axis of spacings, padding the groups with zeros."""
     spare = [(0, 0)] * (values.ndim - 1) + [(0, -net.hidden % len(net.spacings))]
     grouped = jnp.pad(values, spare).reshape(*values.shape[:-1], _group_size(net), -1)
     return jnp.moveaxis(grouped, -1, 0)
 
 
 def _by_neuron(values: Array, net: SeriesNet) -> Float[Array, "... hidden"]:
-    """The reverse of `_by_spacing`."""
+    """Undo `_by_spacing`."""
     return jnp.moveaxis(values, 0, -1).reshape(*values.shape[1:-1], -1)[..., : net.hidden]

@@ -26,6 +26,8 @@ from tramjax.rules.wrappers import shrunk
 from tramjax.tasks.patterns import Memories, Patterns
 
 RECALL_STEPS = 2
+LOGIC_PRESENTATIONS, LOGIC_WEIGHTS = 2e7, 256
+"""The budget for logic, and the number of weights beyond which it shrinks in proportion."""
 
 
 class TramLogic(TramPaper):
@@ -45,12 +47,12 @@ class TramLogic(TramPaper):
         return {"sweeps": min(max(task.count // 3, 10), 40)}
 
     def budget(self, task: Patterns) -> Budget:
-        share = min(1, 256 / weight_count(task, self.hidden))
-        return Budget(iterations=2000, presentations=2e7 * share)
+        share = min(1, LOGIC_WEIGHTS / weight_count(task, self.hidden))
+        return Budget(iterations=2000, presentations=LOGIC_PRESENTATIONS * share)
 
 
 class TramMemory(Procedure[Memories]):
-    """Eq. 22 on all damaged copies at once.
+    """The procedure for associative memory: Eq. 22 on all damaged copies at once.
 
     No neuron is hidden, so the stable state is the stored pattern, and it is placed after each of
     the trajectory's first steps. Self-weights stay 0, or a neuron would keep its damage.
@@ -62,7 +64,7 @@ class TramMemory(Procedure[Memories]):
     ranges: ClassVar[Ranges] = TramPaper.ranges
 
     rate: float = 0.1
-    """Eta of Eq. 22."""
+    """Eta of Eq. 22: the learning rate."""
     margin: float = 1.0
     """The field by which Eq. 22 makes a neuron meet its target."""
     decay: float = 0.002

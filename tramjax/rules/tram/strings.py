@@ -1,7 +1,7 @@
 """TRAM for strings that have one label, at their end.
 
 With one label at the end, the walk back by Eq. 23 memorises. So here the neurons compete, and one
-is on at a time: it names the state. Every change of state can then be judged exactly (`replay`).
+is on at a time: it names the state. Every change of state can then be scored exactly (`replay`).
 A run is many short attempts from new weights, of which the best and smallest is kept.
 """
 
@@ -34,7 +34,7 @@ SHORTEST = 300
 RAMP = 0.35
 """The share of an attempt in which the other strings are let in."""
 COPYING = (0.15, 0.8)
-"""The part of an attempt in which unused states become copies."""
+"""The start and end, as shares of an attempt, of the time when unused states become copies."""
 HANDICAP = 0.1
 """How far a copy starts behind its original."""
 COPY_MARGIN = 1.0
@@ -44,9 +44,14 @@ STAY = 1.5
 COUNTERS, COUNTED = 512, 1024
 """How many counters are tried as a start, and on how many strings."""
 LEAST_EVIDENCE = 20.0
-"""The chi-squared, over its mean, by which a count must tell the labels: more than luck gives."""
-STATE_PRICE = 0.02
+"""How far a count's chi-squared against the labels must exceed its mean, to rule out chance."""
+STATE_PENALTY = 0.02
 """Among nets that make mistakes, a further state must save about this share of them."""
+MISTAKES_OFFSET = 1e-3
+"""The offset that lets size rank the nets that make no mistakes."""
+FIRST_SCALE = 0.015
+COPY_LABEL_SCALE = -1e-3
+"""The factor on a copy's label weights, when it is to differ from its original by its label."""
 
 
 class Machine(Record):
@@ -68,7 +73,7 @@ class Machine(Record):
         return lax.while_loop(lambda seen: (grown(seen) != seen).any(), grown, first)
 
     def minimal(self) -> Self:
-        """The same answers to all strings, with only the first of any equivalent states in use."""
+        """Return an equivalent machine that uses only the first of any equivalent states."""
         moves = self.moves[:-1]
 
         def refined(alike: Array) -> Array:
@@ -79,14 +84,14 @@ class Machine(Record):
         return self.replace(moves=alike.argmax(axis=1).astype(jnp.int32)[self.moves])
 
     def size(self) -> Float[Array, ""]:
-        """The states in use, plus a fraction for the moves that don't end in a dead end."""
+        """Count the states in use, and add a fraction for the moves that avoid dead ends."""
         moves, reached = self.moves[:-1], self.reached()
         dead_ends = (moves == jnp.arange(self.labels.size)[None, :]).all(axis=0)
         arrows = tally(reached[None, :] & ~dead_ends[moves])
         return jnp.float32(tally(reached)) + jnp.float32(arrows) / (moves.size + 1)
 
     def net(self, hidden: int, head: Head) -> SequenceNet:
-        """The net of sign neurons that runs this table (Minsky's construction).
+        """Return the net of sign neurons that runs this table (Minsky's construction).
 
         Neuron (a, j) is on when symbol a has just led to state j. All are off in the start state.
         """
@@ -124,9 +129,9 @@ class Packed(Record):
     lengths: Int[Array, " strings"]
     labels: Int[Array, " strings"]
     weights: Float[Array, " strings"]
-    """More for short strings, which leave less doubt about what to change, and for rare labels."""
+    """The strings' weights: more for rare labels, and for short strings, whose blame is clearer."""
     tallies: Float[Array, "strings symbols"]
-    """How often each symbol comes."""
+    """How often each symbol occurs in each string."""
     count: Int[Array, ""]
     longest: int = static()
     classes: int = static()
@@ -162,7 +167,7 @@ class Packed(Record):
 
 
 class Votes(Record):
-    """From each state, under each symbol, to each state; and from each state to each label."""
+    """The weights from each state to each next state, for each symbol, and to each label."""
 
     moves: Float[Array, "symbols+1 states states"]
     labels: Float[Array, "states classes"]
@@ -175,7 +180,7 @@ class Votes(Record):
 def replay(
     table: Machine, strings: Packed, batch: Int[Array, " batch"]
 ) -> tuple[Votes, Int[Array, " states"]]:
-    """The change of weights that a batch of strings asks for, and its visits to each state."""
+    """Return the weight change that a batch of strings asks for, and its visits to each state."""
     states = table.labels.size
     successors = table.moves.ravel()
 
@@ -223,7 +228,7 @@ def replay(
 
 
 def mistakes(table: Machine, strings: Packed) -> Int[Array, ""]:
-    """How many of all the strings get a wrong label."""
+    """Return how many of all the strings get a wrong label."""
     states, successors = table.labels.size, table.moves.ravel()
 
     def add(n: Array, wrong: Array) -> Array:
@@ -253,7 +258,7 @@ class TramStrings(Procedure[Strings]):
     crowding: float = 0.0025
     """The pull towards much used states, which makes the automaton small."""
     copying: float = 0.1
-    """The chance at each update that an unused state becomes a near copy of a used one."""
+    """The probability at each update that an unused state becomes a near copy of a used one."""
     decay: float = 0.015
     """The share by which all weights shrink at each update."""
 
@@ -301,11 +306,11 @@ class TramStrings(Procedure[Strings]):
             given = draws.subkey(key, 2 * number + 1), weights, strings, self
             found, wrong, steps = execute(_attempt, "one-kernel", *given)
             found = found.minimal()
-            price = _price(wrong, found.size())
-            return *select(price < carry[1], (found, price), carry[:2]), carry[2] + steps
+            loss = _penalised_loss(wrong, found.size())
+            return *select(loss < carry[1], (found, loss), carry[:2]), carry[2] + steps
 
         nothing = Machine(moves=jnp.zeros(shape, jnp.int32), labels=jnp.zeros(shape[1], jnp.int32))
-        best, price, steps = repeat(self.attempts, better, (nothing, state.error, jnp.float32(0)))
+        best, loss, steps = repeat(self.attempts, better, (nothing, state.error, jnp.float32(0)))
         updates = jnp.float32(self.attempts) * self.updates
         cost = Cost(
             updates=updates,
@@ -314,14 +319,14 @@ class TramStrings(Procedure[Strings]):
             presentations=updates * _batch_size(strings),
             neuron_updates=2 * steps * shape[1],
         )
-        net = select(price < state.error, best.net(self.hidden, task.head), state.net)
-        return state.after(net, price), cost
+        net = select(loss < state.error, best.net(self.hidden, task.head), state.net)
+        return state.after(net, loss), cost
 
 
 def _attempt(
     key: PRNGKeyArray, weights: Votes, strings: Packed, rule: TramStrings
 ) -> tuple[Machine, Int[Array, ""], Float[Array, ""]]:
-    """The table that these weights are trained to, its mistakes, and the steps that were run."""
+    """Train these weights, and return their table, its mistakes, and the steps that were run."""
     count, batch = jnp.float32(strings.count), _batch_size(strings)
     fewest = jnp.minimum(count, SHORTEST)
 
@@ -329,8 +334,8 @@ def _attempt(
         weights, steps = carry
         keys = [draws.subkey(draws.subkey(key, number), i) for i in range(3)]
         done = jnp.float32(number + 1) / rule.updates
-        reach = jnp.round(fewest * (count / fewest) ** jnp.minimum(done / RAMP, 1))
-        chosen = draws.below(draws.bits(keys[0], batch), jnp.int32(reach))
+        admitted = jnp.round(fewest * (count / fewest) ** jnp.minimum(done / RAMP, 1))
+        chosen = draws.below(draws.bits(keys[0], batch), jnp.int32(admitted))
         change, visits = replay(weights.winners(), strings, chosen)
         weights = jax.tree.map(
             lambda w, dw: (1 - rule.decay) * w + BATCH / batch * dw, weights, change
@@ -338,8 +343,8 @@ def _attempt(
         pull = rule.crowding * jnp.sqrt(jnp.float32(visits) / visits.sum())
         noise = rule.jitter * (1 - done) / 2 * draws.uniform(keys[1], weights.moves.shape)
         weights = weights.replace(moves=weights.moves + pull[None, None, :] + noise)
-        chance = rule.copying * ((done > COPYING[0]) & (done < COPYING[1]))
-        return _with_copies(keys[2], weights, visits, chance), steps + visits.sum()
+        probability = rule.copying * ((done > COPYING[0]) & (done < COPYING[1]))
+        return _with_copies(keys[2], weights, visits, probability), steps + visits.sum()
 
     weights, steps = repeat(rule.updates, update, (weights, jnp.float32(0)))
     return weights.winners(), mistakes(weights.winners(), strings), steps
@@ -350,9 +355,10 @@ def _batch_size(strings: Packed) -> int:
 
 
 def best_counter(key: PRNGKeyArray, strings: Packed, shape: tuple[int, int]) -> Array:
-    """Moves that count some symbols modulo 2 to 5, if such a count tells the labels; else none.
+    """Return moves that count some symbols modulo 2 to 5, if such a count predicts the labels.
 
-    In long strings, a count that is nearly right tells nothing, so no gain leads to it.
+    Otherwise every state stays put. In long strings, a count that is nearly right tells nothing,
+    so no gain leads to it.
     """
     (rows, states), keys = shape, [draws.subkey(key, i) for i in range(3)]
     chosen = draws.below(draws.bits(keys[0], COUNTED), strings.count)
@@ -375,10 +381,13 @@ def best_counter(key: PRNGKeyArray, strings: Packed, shape: tuple[int, int]) -> 
 
 
 def _first_weights(key: PRNGKeyArray, favoured: Array, strings: Packed, favours: Array) -> Votes:
-    """Small and random. States that stay put carry a gain over symbols that don't matter."""
+    """Return small random weights, plus `STAY` on the `favoured` moves if `favours` is true.
+
+    States that stay put carry a gain back over symbols that don't matter.
+    """
     rows, states = favoured.shape
-    moves = 0.015 * draws.uniform(draws.subkey(key, 0), (rows, states, states))
-    labels = 0.015 * draws.uniform(draws.subkey(key, 1), (states, strings.classes))
+    moves = FIRST_SCALE * draws.uniform(draws.subkey(key, 0), (rows, states, states))
+    labels = FIRST_SCALE * draws.uniform(draws.subkey(key, 1), (states, strings.classes))
     return Votes(
         moves=moves + favours * STAY * jax.nn.one_hot(favoured, states, dtype=jnp.float32),
         labels=labels,
@@ -386,9 +395,9 @@ def _first_weights(key: PRNGKeyArray, favoured: Array, strings: Packed, favours:
 
 
 def _with_copies(
-    key: PRNGKeyArray, weights: Votes, visits: Int[Array, " states"], chance: Array
+    key: PRNGKeyArray, weights: Votes, visits: Int[Array, " states"], probability: Array
 ) -> Votes:
-    """Some unused states become copies of used ones, but for one move or their label.
+    """Turn some unused states into copies of used ones, except for one move or their label.
 
     Strings that the difference would mend then find a gain in the copy, and so a state splits.
     """
@@ -396,7 +405,7 @@ def _with_copies(
     tosses, picks, places = draws.bits(key, 3 * states).reshape(3, states)
     used = jnp.cumsum(visits > 0, dtype=jnp.int32)
     picked = (used[None, :] > draws.below(picks, used[-1])[:, None]).argmax(axis=1)
-    is_copy = (visits == 0) & (tosses < chance * 2.0**32)
+    is_copy = (visits == 0) & (tosses < probability * 2.0**32)
     original = jnp.where(is_copy, picked, jnp.arange(states))
     place = draws.below(places, jnp.int32(rows))
     differs = is_copy[None, :] & (jnp.arange(rows)[:, None] == place[None, :])
@@ -407,10 +416,10 @@ def _with_copies(
     moves = jnp.concatenate([leaving, weights.moves[-1:]])[:, :, original]
     return Votes(
         moves=moves - HANDICAP * jnp.float32(is_copy)[None, None, :],
-        labels=weights.labels[original] * jnp.where(differs[-1], -1e-3, 1)[:, None],
+        labels=weights.labels[original] * jnp.where(differs[-1], COPY_LABEL_SCALE, 1)[:, None],
     )
 
 
-def _price(wrong: Int[Array, ""], size: Float[Array, ""]) -> Float[Array, ""]:
-    """Less is better. Any net that fits beats any that doesn't, and then the smaller wins."""
-    return (jnp.float32(wrong) + 1e-3) * (1 + STATE_PRICE * size)
+def _penalised_loss(wrong: Int[Array, ""], size: Float[Array, ""]) -> Float[Array, ""]:
+    """Return an attempt's loss. A net that fits beats any that doesn't; then the smaller wins."""
+    return (jnp.float32(wrong) + MISTAKES_OFFSET) * (1 + STATE_PENALTY * size)

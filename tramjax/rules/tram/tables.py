@@ -16,8 +16,8 @@ from tramjax.nets.binary import BinaryNet
 from tramjax.records import static
 from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_stored
 from tramjax.rules.tram.layer import (
-    FEWEST,
-    JUDGES,
+    MAX_HELD_OUT,
+    MIN_EXAMPLES,
     Blend,
     BlendState,
     Jitter,
@@ -26,34 +26,38 @@ from tramjax.rules.tram.layer import (
     Scores,
     Whitening,
     at_random,
+    gaussian_nll,
     held_out,
     in_turn,
     main_directions,
     ridge_regression,
     shortfall,
-    squared_surprise,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
 from tramjax.tasks.base import shares_of
 from tramjax.tasks.patterns import Patterns
 
-SAMPLE = 4096
-"""The rows from which the whitening is worked out."""
+WHITENING_ROWS = 4096
+"""The number of rows from which the whitening is estimated."""
 SETTLING_STEPS = 4
-"""Such a net settles in two steps: one for the hidden neurons, and one for the outputs."""
+"""The net's horizon. It settles in two steps: one for the hidden neurons, one for the outputs."""
 SHARES = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 1], np.float32)
-"""Those of the answer that the full net may get, beside the line."""
+"""The shares of the blend that the full net may get. The linear model gets the rest."""
 TEMPERATURES = np.geomspace(0.5, 16, 6, dtype=np.float32)
 """The log-odds that a lead of one margin may stand for."""
-TRUST = 2.0
-"""The log of the prior odds of the full net against the line."""
-LINE_RATE = 0.5
-LATER_RATES = 0.6
-"""The share of the rates from which they fall the second time."""
+LOG_PRIOR_ODDS = 2.0
+"""The log of the prior odds of the full net against the linear model."""
+LINEAR_RATE = 0.5
+LATER_RATE_SCALE = 0.6
+"""The learning-rate scale from which every cycle after the first falls."""
+FEW_ROWS = 3000
+"""Below this many rows, the defaults for classes move towards those for small tables."""
+BRIER_SCALE = 1.5
+INPUT_PENALTY = 1e-3
 
 Layers = tuple[Planes, Planes, Planes]
-"""The hidden neurons, the outputs and the line. The outputs see the states, then the inputs."""
+"""The hidden neurons, outputs and linear model. The outputs see the states, then the inputs."""
 
 
 class Tabular(Layered[Patterns]):
@@ -62,31 +66,32 @@ class Tabular(Layered[Patterns]):
     directions: int = static(default=128)
 
     neighbours: ClassVar[int]
-    """A new plane parts a row from the nearest of this many others that has another target."""
+    """A new plane separates a row from the nearest of this many rows that has another target."""
 
     def fit(self, key: PRNGKeyArray, age: Array, layers: Layers, task: Patterns) -> Layers:
-        """One iteration on a whitened task."""
+        """Train for one iteration on a whitened task."""
         raise NotImplementedError
 
     def base_scores(self, means: Array, task: Patterns) -> Array:
-        """The best scores without any inputs, from the targets' means."""
+        """Return the best scores without any inputs, from the targets' means."""
         raise NotImplementedError
 
     def blends(self) -> Array:
-        """The candidates of `Blend.judged`."""
+        """Return the candidate blends for `Blend.validated`."""
         raise NotImplementedError
 
-    def surprise(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
+    def validation_loss(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
+        """Return the loss that weights the blends, on the scale of a negative log-likelihood."""
         raise NotImplementedError
 
     def budget(self, task: Patterns) -> Budget:
-        """One fall of the rates without the held-out rows, and one with them."""
+        """Allow one learning-rate cycle without the held-out rows, and one with them."""
         both = 2 * self.cycle
         return Budget(iterations=both, check_every=self.cycle // 2, warm_up=both)
 
     def rate_scale(self, age: Array, batch: Array) -> Array:
         return super().rate_scale(age, batch) * jnp.where(
-            age < self.cycle, 1, jnp.float32(LATER_RATES)
+            age < self.cycle, 1, jnp.float32(LATER_RATE_SCALE)
         )
 
     def init(
@@ -96,17 +101,17 @@ class Tabular(Layered[Patterns]):
         check_size(inputs, self.hidden, outputs)
         check_stored(self.batch * (inputs + self.hidden + outputs), "a batch")
         whitening, neurons = _whitening(task, self.directions), self.hidden + outputs
-        held = held_out(draws.subkey(key, 3), task, self.held_out)
+        hold_out_mask = held_out(draws.subkey(key, 3), task, self.held_out)
         rows = at_random(
-            draws.subkey(key, 0), task.counts * ~held, self.hidden, 1 + self.neighbours
+            draws.subkey(key, 0), task.counts * ~hold_out_mask, self.hidden, 1 + self.neighbours
         )
         points = whitening(task.inputs[rows.ravel()]).reshape(*rows.shape, whitening.gains.size)
         alike = (task.targets[rows[:, 1:]] == task.targets[rows[:, :1]]).all(axis=-1)
         distances = ((points[:, 1:] - points[:, :1]) ** 2).sum(axis=-1)
         nearest = 1 + jnp.where(alike, jnp.inf, distances).argmin(axis=1)
         here, there = points[:, 0], points[jnp.arange(self.hidden), nearest]
-        # Near rows of categories differ in one column, and planes square to the columns can't
-        # tell how two of them interact. So each plane is tilted about the pair's middle.
+        # Near rows of categories differ in one column, and axis-aligned planes can't tell how
+        # two columns interact. So each plane is tilted about the pair's middle.
         apart = jnp.sqrt(((here - there) ** 2).mean(axis=1, keepdims=True))
         tilt = apart * draws.uniform(draws.subkey(key, 2), here.shape)
         hidden = whitening.folded(Planes.between(draws.subkey(key, 1), here + tilt, there - tilt))
@@ -115,13 +120,15 @@ class Tabular(Layered[Patterns]):
         new = BinaryNet(
             recurrent=jnp.zeros((neurons, neurons), jnp.float32),
             input=jnp.pad(hidden.weights, ((0, outputs), (0, 0))),
-            bias=jnp.append(hidden.bias, blend.line.bias),
+            bias=jnp.append(hidden.bias, blend.linear.bias),
             start=jnp.zeros(neurons, jnp.float32),
             outputs=outputs,
             horizon=SETTLING_STEPS,
             head=task.head,
         )
-        return BlendState.begin(new, net, whitening=whitening, blend=blend, held=held)
+        return BlendState.begin(
+            new, net, whitening=whitening, blend=blend, hold_out_mask=hold_out_mask
+        )
 
     def step(
         self, key: PRNGKeyArray, state: BlendState[BinaryNet], task: Patterns
@@ -133,14 +140,16 @@ class Tabular(Layered[Patterns]):
         readout = jnp.hstack([net.recurrent[h:, :h], white.weights[h:]])
         outputs = state.blend.unmixed(Planes(weights=readout, bias=white.bias[h:]))
 
-        learnt, held = state.parted(task.counts, self.cycle)
-        task = task.replace(inputs=whitening(task.inputs), weights=learnt)
-        hidden, outputs, line = self.fit(key, state.age, (hidden, outputs, state.blend.line), task)
-        judges = in_turn(draws.subkey(key, 2), held, min(task.count, JUDGES))
-        x, y = task.inputs[judges], task.targets[judges]
-        scores = line.fields(x), outputs.fields(jnp.hstack([sign(hidden.fields(x)), x]))
-        blend = state.blend.replace(line=line).judged(
-            self.blends(), lambda scores: self.surprise(scores, y, task), scores, held
+        train, validation = state.split_weights(task.counts, self.cycle)
+        task = task.replace(inputs=whitening(task.inputs), weights=train)
+        hidden, outputs, linear = self.fit(
+            key, state.age, (hidden, outputs, state.blend.linear), task
+        )
+        rows = in_turn(draws.subkey(key, 2), validation, min(task.count, MAX_HELD_OUT))
+        x, y = task.inputs[rows], task.targets[rows]
+        scores = linear.fields(x), outputs.fields(jnp.hstack([sign(hidden.fields(x)), x]))
+        blend = state.blend.replace(linear=linear).validated(
+            self.blends(), lambda scores: self.validation_loss(scores, y, task), scores, validation
         )
         outputs = blend.mixed(outputs)
 
@@ -162,7 +171,7 @@ class TramClassification(Tabular):
     margin: float = TUNED
     """The lead that a row's true class should have over each of the others."""
     output_rate: float = TUNED
-    """Eta of Eq. 22 for the outputs."""
+    """Eta of Eq. 22: the learning rate of the outputs."""
 
     name: ClassVar[str] = "tram-classification"
     title: ClassVar[str] = "tables of classes"
@@ -170,11 +179,11 @@ class TramClassification(Tabular):
     neighbours: ClassVar[int] = 32
 
     def defaults(self, task: Patterns) -> Settings:
-        """Few rows are soon fitted exactly, so they get lower rates, more noise and a penalty."""
-        few, radius = max(1 - task.count / 3000, 0), _radius(task)
+        """Give small tables lower rates, more noise and a penalty, since they soon overfit."""
+        few, radius = max(1 - task.count / FEW_ROWS, 0), _radius(task)
         shown = min(max(200 * task.count, 20_000), max(40 * task.count, 1_500_000), 20_000_000)
         # A handful of rows are examples to match, and a penalty would only blur them.
-        penalty = 10 * few / task.count * max(500 / task.count, 1) * (task.count >= FEWEST)
+        penalty = 10 * few / task.count * max(500 / task.count, 1) * (task.count >= MIN_EXAMPLES)
         return {
             "shown": shown // (2 * self.cycle),
             "batch": 128,
@@ -194,20 +203,20 @@ class TramClassification(Tabular):
     def blends(self) -> Array:
         shares, odds = (a.ravel() for a in np.meshgrid(SHARES, TEMPERATURES))
         gains = shares * odds / jnp.maximum(jnp.float32(self.margin), 1)
-        return jnp.column_stack([1 - shares, gains, TRUST * shares])
+        return jnp.column_stack([1 - shares, gains, LOG_PRIOR_ODDS * shares])
 
-    def surprise(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
-        """Brier's score, on the scale of a log-likelihood, which a few sure mistakes would rule."""
-        misses = (_chances(scores, task.groups) - (targets > 0)) ** 2
+    def validation_loss(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
+        """Return a scaled Brier score, since a few confident mistakes would dominate a log loss."""
+        squared_errors = (_probabilities(scores, task.groups) - (targets > 0)) ** 2
         twice = 1 + (np.repeat(task.groups, task.groups) == 1)[None]
-        return 1.5 * (twice * misses).sum(axis=1).mean()
+        return BRIER_SCALE * (twice * squared_errors).sum(axis=1).mean()
 
     def fit(self, key: PRNGKeyArray, age: Array, layers: Layers, task: Patterns) -> Layers:
         rows = in_turn(draws.subkey(key, 0), task.counts, self.batches, self.batch)
         jitter = Jitter.of(draws.subkey(key, 1), self.jitter, self.batch, task.widths[0])
 
         def learn(layers: Layers, batch: Array) -> tuple[Layers, None]:
-            (hidden, outputs, line), scale = layers, self.rate_scale(age, batch)
+            (hidden, outputs, linear), scale = layers, self.rate_scale(age, batch)
             clean, y = task.inputs[rows[batch]], task.targets[rows[batch]]
             x = clean + jitter[batch]
             fields = hidden.fields(x)
@@ -220,9 +229,11 @@ class TramClassification(Tabular):
                 hidden = hidden.moved(x, fields, targets, self.reach, scale * self.rate)
             outputs = outputs.corrected(sources, error, scale * self.output_rate, self.ridge)
             # Logistic regression is Eq. 22 too, with probabilities in place of the outputs' signs.
-            residual = (y > 0) - _chances(line.fields(clean), task.groups)
-            line = line.corrected(clean, residual, scale * LINE_RATE / self.batch, 1 / task.count)
-            return (hidden, outputs, line), None
+            residual = (y > 0) - _probabilities(linear.fields(clean), task.groups)
+            linear = linear.corrected(
+                clean, residual, scale * LINEAR_RATE / self.batch, 1 / task.count
+            )
+            return (hidden, outputs, linear), None
 
         return lax.scan(learn, layers, jnp.arange(self.batches, dtype=jnp.int32))[0]
 
@@ -251,10 +262,10 @@ class TramRegression(Tabular):
         return means
 
     def blends(self) -> Array:
-        return jnp.column_stack([1 - SHARES, SHARES, TRUST * SHARES])
+        return jnp.column_stack([1 - SHARES, SHARES, LOG_PRIOR_ODDS * SHARES])
 
-    def surprise(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
-        return squared_surprise(scores, targets)
+    def validation_loss(self, scores: Scores, targets: Scores, task: Patterns) -> Array:
+        return gaussian_nll(scores, targets)
 
     def fit(self, key: PRNGKeyArray, age: Array, layers: Layers, task: Patterns) -> Layers:
         hidden, outputs, _ = layers
@@ -283,28 +294,28 @@ class TramRegression(Tabular):
         ridge = self.ridge * jnp.minimum(4 * jnp.minimum(unexplained, _noise(task, rows[0])), 1)
 
         def penalty(variances: Array) -> Array:
-            """The inputs are all but free, so that the hidden neurons learn what a line can't."""
-            return jnp.where(jnp.arange(variances.size) < self.hidden, ridge, 1e-3)
+            """Barely penalise the inputs, so that hidden neurons learn only what is nonlinear."""
+            return jnp.where(jnp.arange(variances.size) < self.hidden, ridge, INPUT_PENALTY)
 
         if self.train_hidden:
             hidden = lax.scan(learn, hidden, jnp.arange(self.batches, dtype=jnp.int32))[0]
-        line = ridge_regression(
+        linear = ridge_regression(
             lambda batch: (task.inputs[rows[batch]], task.targets[rows[batch]]),
             self.batches,
             lambda variances: jnp.full_like(variances, 1 / task.count),
         )
-        return hidden, ridge_regression(sources_and_targets, self.batches, penalty), line
+        return hidden, ridge_regression(sources_and_targets, self.batches, penalty), linear
 
 
-def _chances(scores: Scores, groups: tuple[int, ...]) -> Scores:
+def _probabilities(scores: Scores, groups: tuple[int, ...]) -> Scores:
     columns = jnp.split(scores, np.cumsum(groups)[:-1], axis=1)
     return jnp.hstack([jax.nn.softmax(c) if c.shape[1] > 1 else jax.nn.sigmoid(c) for c in columns])
 
 
 def _noise(task: Patterns, rows: Array) -> Array:
-    """A bound on the targets' noise, from how each row differs from its nearest.
+    """Return a bound on the targets' noise, from how each row differs from its nearest.
 
-    The residuals alone won't do, since a heavy penalty can keep them large, and so itself.
+    The residuals alone won't do, since a heavy penalty keeps them large, and they keep it heavy.
     """
     x, y = task.inputs[rows], task.targets[rows]
     distances = (x**2).sum(axis=1)[None] - 2 * matmul(x, x.T)  # squared, less a row's own length
@@ -313,17 +324,17 @@ def _noise(task: Patterns, rows: Array) -> Array:
 
 
 def _radius(task: Patterns) -> float:
-    """How far a typical whitened row lies from the mean."""
+    """Return how far a typical whitened row lies from the mean."""
     return math.sqrt(min(task.widths[0], Tabular.directions))
 
 
 def _whitening(task: Patterns, directions: int) -> Whitening:
-    """Half way to white: in full it blows up noise, and without it like columns drown the rest.
+    """Whiten half way: fully would amplify noise, and not at all lets correlated columns dominate.
 
-    It is the same for every seed, so a net that is trained further loses nothing by it.
+    The result is the same for every seed, so a net that is trained further loses nothing by it.
     """
     key = jax.random.key(0)
-    sample, span = task.inputs[in_turn(key, task.counts, SAMPLE)], None
+    sample, span = task.inputs[in_turn(key, task.counts, WHITENING_ROWS)], None
     if task.widths[0] > directions:
         # The targets may change along a direction that is narrow, so those are always kept.
         shares = jnp.float32(task.counts)[:, None] / jnp.maximum(task.counts.sum(), 1e-30)
