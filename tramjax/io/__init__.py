@@ -6,7 +6,7 @@ from typing import Any
 import lazy_loader
 
 _own, _, _names = lazy_loader.attach_stub(__name__, __file__)
-# The manual reads and writes all files through `tj.io`, and these are made in `models`.
+# The manual reads and writes all files through `tj.io`, but these names are defined in `models`.
 _OF_MODELS = [
     *("Fitted", "Forecaster", "Model", "fit", "fit_forecast"),
     *("load", "load_trace", "save", "save_trace"),

@@ -16,17 +16,18 @@ from tramjax.io.reading.sheet import Sheet
 
 NEARLY_ALL = 0.9
 HOLE = 10
-"""A wait of this many usual steps, forwards or back, ends a recording."""
+"""A step of over this many median steps, forwards or back, ends a recording."""
 TWO_RATES = 1.5
 """The ratio of the longest to the shortest mean step at which a log is said to change its rate."""
 FEWEST_UNEVEN = 20
+"""The fewest steps from which an uneven clock's trend or sampling interval is trusted."""
 SHORTEST_RUN = 4
-"""Where an ID changes more often than this, the recordings' rows take turns."""
+"""If an ID lasts for fewer rows than this on average, the recordings' rows are interleaved."""
 HOUR, MONTH = DAY / 24, PERIODS["year"] / 12
 YEARS, SERIAL_DAYS, SERIAL_ORIGIN = (1500, 2200), (25_569, 73_050), "1899-12-30"
 UNIX_TIMES = ((5e8, 4.2e9), (5e11, 4.2e12))
 DATE_RANGES = (YEARS, SERIAL_DAYS, *UNIX_TIMES)
-"""Of numbers that may be dates: years, a spreadsheet's days, and Unix time in s and in ms."""
+"""The ranges of numbers that may be dates: years, a spreadsheet's days, Unix time in s and ms."""
 FINER_UNITS = {
     "year": {
         "month": (1, 10, 12),
@@ -38,7 +39,16 @@ FINER_UNITS = {
     "day": {"hour": (0, 12, 23)},
     "hour": {"minute": (0, 30, 59)},
 }
-"""Each has a least value, one that it must reach if the coarser unit changes, and a greatest."""
+"""Each unit's finer units, as (least value, value to reach if the coarser one varies, greatest)."""
+EARLY_ROWS = 256
+RESTART_MEDIAN_STEPS = 2.5
+MOVES_PER_SLIP, MOVES_PER_RESTART = 50, 4
+"""A trend needs this many nonzero steps for each small step back, and for each restart."""
+EVEN_WINDOWS, EVEN_SHARE = 8, 0.8
+"""Evenness is judged on windows of 1/EVEN_WINDOWS of a recording, and EVEN_SHARE must agree."""
+INTERVAL_TOLERANCE, MONTH_TOLERANCE = 0.15, 0.06
+PIVOT_YEAR = 2050
+RATE_WINDOW, MOST_RATE_WINDOWS = 50, 20
 
 
 class Trend(NamedTuple):
@@ -46,36 +56,39 @@ class Trend(NamedTuple):
 
     rises: bool
     is_even: bool
-    """Whether it keeps its pace over long stretches."""
+    """Whether it keeps its pace over long windows."""
     steps: np.ndarray
     """The sizes of its ordinary steps."""
     restarts: np.ndarray
-    """Flags on the rows at which it starts again."""
+    """A mask of the rows at which it starts again."""
 
 
 def trend_of(numbers: np.ndarray, starts: np.ndarray, is_expected: bool = False) -> Trend | None:
-    """None unless the numbers move one way within the recordings that begin at `starts`.
+    """Return the numbers' trend, or None unless they move one way within each recording.
 
-    A few uneven steps may do so by chance, so they count only if that `is_expected`.
+    Recordings begin at `starts`. A few uneven steps may go one way by chance, so they count only if
+    a trend `is_expected`.
     """
-    early = np.diff(numbers[:256] + 0.0)[~starts[1:256]]
+    early = np.diff(numbers[:EARLY_ROWS] + 0.0)[~starts[1:EARLY_ROWS]]
     if 2 * min((early > 0).sum(), (early < 0).sum()) > max((early > 0).sum(), (early < 0).sum()):
         return None  # most columns show at once that they go both ways
     steps = np.where(starts[1:], 0, np.nan_to_num(np.diff(numbers + 0.0)))
     if len(moves := steps[steps != 0]) < 2:
         return None
-    rises, usual = np.median(moves) > 0, np.median(np.abs(moves))
+    rises, median = np.median(moves) > 0, np.median(np.abs(moves))
     steps = steps if rises else -steps
-    restarts = steps < -2.5 * usual
-    if (steps < 0).sum() - restarts.sum() > len(moves) / 50 or restarts.sum() > len(moves) / 4:
+    restarts = steps < -RESTART_MEDIAN_STEPS * median
+    slips = (steps < 0).sum() - restarts.sum()
+    if slips > len(moves) / MOVES_PER_SLIP or restarts.sum() > len(moves) / MOVES_PER_RESTART:
         return None
     # Sums over an eighth of a recording are even despite jitter, repeats and a few holes.
-    plain = steps[~(starts[1:] | restarts | (steps > HOLE * usual))]
+    plain = steps[~(starts[1:] | restarts | (steps > HOLE * median))]
     length = len(steps) / (starts.sum() + restarts.sum())
-    sums = pd.Series(plain).rolling(max(round(length / 8), round(len(plain) / len(moves)), 1)).sum()
-    slack = max(sums.median() / 4, 1.01 * usual if len(plain) > 2 * len(moves) else 0)
-    is_even = (abs(sums.dropna() - sums.median()) <= slack).mean() >= 0.8
-    is_exact = np.isclose(abs(moves), usual, 0.01, 0).mean() > NEARLY_ALL and len(moves) > 2
+    window = max(round(length / EVEN_WINDOWS), round(len(plain) / len(moves)), 1)
+    sums = pd.Series(plain).rolling(window).sum()
+    slack = max(sums.median() / 4, 1.01 * median if len(plain) > 2 * len(moves) else 0)
+    is_even = (abs(sums.dropna() - sums.median()) <= slack).mean() >= EVEN_SHARE
+    is_exact = np.isclose(abs(moves), median, 0.01, 0).mean() > NEARLY_ALL and len(moves) > 2
     is_telling = len(moves) >= FEWEST_UNEVEN or is_exact or is_expected
     if not is_telling or (restarts.any() and not is_even):
         return None
@@ -88,7 +101,7 @@ def may_be_dates(numbers: np.ndarray, ranges: Sequence[Sequence[float]] = DATE_R
 
 
 def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
-    """The columns that spell a date between them, each with its unit. Their values show which."""
+    """Return the columns that together spell a date, each with the unit that its values show."""
     dated = sorted((cells for cells in columns if cells.are_dates), key=disorder)
     days = [cells.name for cells in dated if "clock" not in cells.dates]
     hours = [cells.name for cells in dated if "clock" in cells.dates]
@@ -98,29 +111,34 @@ def calendar_of(columns: Sequence[Cells]) -> dict[str, str]:
         units, unit, key = {year.name: "year"}, "year", year.numbers + 0.0
         while unit in FINER_UNITS and len(np.unique(key)) < len(key):
             readings = [
-                (_order_of(1000 * key + _ordinals(cells)), _ordinals(cells).max() / high, finer, n)
+                (_order_of(_finer_key(key, cells)), _ordinals(cells).max() / high, finer, n)
                 for n, cells in enumerate(columns)
-                for finer, (low, reach, high) in FINER_UNITS[unit].items()
+                for finer, (low, needed, high) in FINER_UNITS[unit].items()
                 if cells.name not in units and _spans(cells, (low, high))
-                if _ordinals(cells).max() >= reach or not np.ptp(key)
+                if _ordinals(cells).max() >= needed or not np.ptp(key)
             ]
             if not readings or max(readings)[0] < NEARLY_ALL:
                 break
             *_, unit, place = max(readings)
-            units[columns[place].name], key = unit, 1000 * key + _ordinals(columns[place])
+            units[columns[place].name], key = unit, _finer_key(key, columns[place])
         if len(units) > 1:
             return units
     return {}
 
 
 def disorder(cells: Cells) -> float:
-    """Of several columns of dates, the clock is the one that the rows follow best."""
+    """Return a sort key that puts first the column of dates that the rows follow best."""
     return -_order_of(next(iter(cells.dates.values()))) if cells.are_dates else 0
 
 
 def _ordinals(cells: Cells) -> np.ndarray:
-    """Numbers, such as those of March and of Q3."""
+    """Return the column's numbers, reading words such as March and Q3 as 3."""
     return cells.each(month_number, float) if cells.has_words else cells.numbers
+
+
+def _finer_key(key: np.ndarray, cells: Cells) -> np.ndarray:
+    """Return a date's sort key with three more digits, which hold its next finer unit."""
+    return 1000 * key + _ordinals(cells)
 
 
 def _spans(cells: Cells, ends: Sequence[float]) -> bool:
@@ -129,7 +147,7 @@ def _spans(cells: Cells, ends: Sequence[float]) -> bool:
 
 
 def _order_of(key: np.ndarray) -> float:
-    """The share of its changes that go one way. A key that never repeats needs no order."""
+    """Return the share of the key's changes that go one way. Unique keys need no order."""
     steps = np.diff(key)
     share = max((steps > 0).sum(), (steps < 0).sum()) / max(np.count_nonzero(steps), 1)
     return max(share, NEARLY_ALL * (len(np.unique(key)) == len(key)))
@@ -138,9 +156,9 @@ def _order_of(key: np.ndarray) -> float:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Clock:
     cells: Cells
-    """Its first column."""
+    """The clock's first column."""
     units: dict[str, str]
-    """As `calendar_of` gives them, or empty for a single column."""
+    """Each column's unit, as `calendar_of` gives them; empty for a single column."""
     times: np.ndarray
     """Dates in seconds since 1970, or else the column's own numbers."""
     kind: Literal["date", "time of day", "number"]
@@ -170,7 +188,7 @@ class Clock:
 
     @property
     def is_serial(self) -> bool:
-        """Whether it holds the whole numbers by which spreadsheets count days."""
+        """Return whether the clock holds the whole numbers by which spreadsheets count days."""
         return self.kind == "number" and _spans(self.cells, SERIAL_DAYS)
 
     def dates(self, times: np.ndarray) -> pd.DatetimeIndex:
@@ -179,21 +197,21 @@ class Clock:
         return pd.DatetimeIndex(np.round(times * 1e6).astype("datetime64[us]"))
 
     def beat(self, times: np.ndarray) -> "Beat | None":
-        """That of these of its times, which are in order. None if their steps are uneven."""
+        """Return the regular grid on which these sorted times lie, or None if they are uneven."""
         if len(times) < 2:
             return None
         ticks, step = times, np.median(np.diff(times))
         if self.kind == "date" or self.is_serial:
             ticks, step = _by_calendar(self.dates(times))
-        beats = np.diff(ticks) / np.median(np.diff(ticks))
-        is_whole = np.abs(beats - beats.round()) < 0.15
-        if is_whole.mean() < NEARLY_ALL or beats.min() < 0.5 or beats.sum() > 2 * len(beats):
+        strides = np.diff(ticks) / np.median(np.diff(ticks))
+        is_whole = np.abs(strides - strides.round()) < INTERVAL_TOLERANCE
+        if is_whole.mean() < NEARLY_ALL or strides.min() < 0.5 or strides.sum() > 2 * len(strides):
             return None
-        places = np.append(0, beats.round().cumsum()).astype(int)
+        places = np.append(0, strides.round().cumsum()).astype(int)
         return Beat(places, float(np.ptp(times) / places[-1]), step)
 
     def following(self, beat: "Beat", count: int) -> dict[str, np.ndarray | pd.Index]:
-        """Its columns, for so many rows after its last."""
+        """Return the clock's columns for the `count` rows that would follow its last."""
         name, last = self.cells.name, self.times[-1:]
         if not isinstance(beat.step, pd.offsets.BaseOffset | pd.Timedelta):
             later = last + beat.length * np.arange(1, count + 1)
@@ -212,31 +230,33 @@ class Clock:
 
 
 class Beat(NamedTuple):
+    """A regular grid of sampling times."""
+
     places: np.ndarray
-    """Each row's number of beats after the first. A beat that has no row is a hole."""
+    """Each row's index on the grid. A point of the grid that has no row is a hole."""
     length: float
-    """The mean time between two beats."""
+    """The mean sampling interval."""
     step: "float | pd.Timedelta | pd.offsets.BaseOffset"
 
 
 def _by_calendar(dates: pd.DatetimeIndex) -> tuple[np.ndarray, "pd.offsets.BaseOffset"]:
-    """The dates counted in months, working days or seconds; and the step from one to the next."""
-    waits = (dates[1:] - dates[:-1]).total_seconds().to_numpy()
-    usual, open_days = np.median(waits), np.isin(range(7), dates.day_of_week)
-    months = round(usual / MONTH)
-    if months and abs(usual / MONTH - months) < 0.06 * months and np.ptp(waits):
+    """Return the dates counted in months, working days or seconds, and the step between two."""
+    intervals = (dates[1:] - dates[:-1]).total_seconds().to_numpy()
+    median, open_days = np.median(intervals), np.isin(range(7), dates.day_of_week)
+    months = round(median / MONTH)
+    if months and abs(median / MONTH - months) < MONTH_TOLERANCE * months and np.ptp(intervals):
         anchored = (pd.offsets.MonthEnd, pd.offsets.BMonthEnd, pd.offsets.BMonthBegin)
         fitting = (kind(months) for kind in anchored if all(map(kind().is_on_offset, dates)))
         return dates.to_period("M").asi8, next(fitting, pd.DateOffset(months=months))
-    if usual == DAY and not open_days.all() and (dates[-1] - dates[0]).days >= 14:
+    if median == DAY and not open_days.all() and (dates[-1] - dates[0]).days >= 14:
         days = dates.to_numpy().astype("datetime64[D]")
         step = pd.offsets.CustomBusinessDay(weekmask=open_days.astype(int).tolist())
         return np.busday_count(days[0], days, open_days), step
-    return np.append(0, waits.cumsum()), pd.Timedelta(seconds=usual).round("us")
+    return np.append(0, intervals.cumsum()), pd.Timedelta(seconds=median).round("us")
 
 
 def _seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
-    """From a date's numbers, by their units. A week is ISO's, and stands for its Monday."""
+    """Return seconds since 1970 from dates' parts, keyed by unit. An ISO week means its Monday."""
     months = 12 * (parts["year"] - 1970) + parts.get("month", 3 * parts.get("quarter", 1) - 2) - 1
     days = months.astype(int).astype("datetime64[M]").astype("datetime64[D]").astype(int)
     if "week" in parts:  # the first week holds 4 January, and 1970 began on a Thursday
@@ -246,11 +266,11 @@ def _seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _in_one_century(seconds: np.ndarray) -> np.ndarray:
-    """Years of two digits, put as close together as they can be, and so as to end before 2050."""
+    """Return dates with two-digit years moved as close together as they can be, before 2050."""
     dates = pd.to_datetime(seconds, unit="s")
     years = np.unique(dates.year.dropna())
     last = years[np.diff(years, append=years[0] + 100).argmax()]
-    last -= 100 * (last >= 2050)
+    last -= 100 * (last >= PIVOT_YEAR)
     earlier = (dates - pd.DateOffset(years=100) - pd.Timestamp(0)).total_seconds()
     return np.where(dates.year > last, earlier, seconds)
 
@@ -260,9 +280,9 @@ class Arrangement(NamedTuple):
 
     rows: np.ndarray
     starts: np.ndarray
-    """Flags on those of `rows` that begin a recording."""
+    """A mask of the `rows` that begin a recording."""
     times: np.ndarray | None = None
-    """Of `rows`. They run on past midnight, and past the end of summer time."""
+    """The times of the `rows`. They run on past midnight, and past the end of summer time."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -271,7 +291,7 @@ class Arrangement(NamedTuple):
 
     @property
     def beat(self) -> float | None:
-        """The mean time between two rows of a recording, if there are enough to tell."""
+        """Return the mean sampling interval within recordings, or None if the rows are too few."""
         steps = np.diff(self.times)[~self.starts[1:]] if self.times is not None else np.zeros(0)
         return float(steps.mean()) if (steps > 0).sum() >= FEWEST_UNEVEN else None
 
@@ -300,7 +320,7 @@ def arrange(
     if may_reorder and (steps < 0).sum() > NEARLY_ALL * np.count_nonzero(steps):
         rows = np.lexsort((-np.arange(len(rows)), owners))
         notes.append(f"the rows run backwards in {name}, and are reversed")
-    times = _running_on(clock.rows(rows), starts)
+    times = _unwrapped(clock.rows(rows), starts)
     steps = _steps(times, starts)
     is_anew = times <= times[starts][np.cumsum(starts) - 1]
     is_disordered = ((steps < 0) & ~is_anew).sum() > (1 - NEARLY_ALL) * np.count_nonzero(steps)
@@ -327,16 +347,16 @@ def check_one_rate(sheet: Sheet, order: Arrangement, clock: Clock) -> None:
         return
     steps = pd.Series(_steps(order.times, order.starts)[~order.starts])
     by_file = steps.groupby(np.array(sheet.file_names)[sheet.files[order.rows][~order.starts]])
-    beats = by_file.mean()[by_file.agg(np.count_nonzero) >= FEWEST_UNEVEN]
-    if len(beats) and beats.max() > TWO_RATES * beats.min():
+    means = by_file.mean()[by_file.agg(np.count_nonzero) >= FEWEST_UNEVEN]
+    if len(means) and means.max() > TWO_RATES * means.min():
         raise InputError(
-            f"{clock.cells.name!r} has steps of {beats.max():.3g} in {beats.idxmax()}, and of "
-            f"{beats.min():.3g} in {beats.idxmin()}: resample them to one rate, or --ignore it"
+            f"{clock.cells.name!r} has steps of {means.max():.3g} in {means.idxmax()}, and of "
+            f"{means.min():.3g} in {means.idxmin()}: resample them to one rate, or --ignore it"
         )
 
 
 def changes(values: np.ndarray) -> np.ndarray:
-    """Flags on the first row, and on those that differ from the one before."""
+    """Return a mask of the first row, and of each row that differs from the one before."""
     return np.diff(pd.factorize(values)[0], prepend=-2) != 0
 
 
@@ -351,7 +371,7 @@ def _steps(times: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def _owners(
     sheet: Sheet, recording: Sequence[str], clock: Clock | None, keep_case: bool
 ) -> np.ndarray:
-    """The number of each row's recording."""
+    """Return the number of each row's recording."""
     owners = sheet.files
     for ids in map(sheet.column, recording):
         ids.check_complete()
@@ -370,21 +390,21 @@ def _owners(
     return owners
 
 
-def _running_on(clock: Clock, starts: np.ndarray) -> np.ndarray:
-    """The times, with what they lose at midnight or at the end of summer time put back."""
+def _unwrapped(clock: Clock, starts: np.ndarray) -> np.ndarray:
+    """Return the times, unwrapped at midnight and at the end of summer time."""
     times = pd.Series(clock.times).ffill().bfill().to_numpy()
     steps = _steps(times, starts)
     lost = np.zeros_like(steps)
     if clock.kind == "time of day" and (steps[steps < 0] < -DAY / 2).all():
         lost = DAY * (steps < 0)
-    elif clock.kind == "date" and 0 < (usual := np.median(steps)) <= HOUR:
-        is_set_back = (np.abs(steps - usual + HOUR) < usual / 2) & (times % DAY <= 3 * HOUR)
+    elif clock.kind == "date" and 0 < (median := np.median(steps)) <= HOUR:
+        is_set_back = (np.abs(steps - median + HOUR) < median / 2) & (times % DAY <= 3 * HOUR)
         lost = HOUR * (is_set_back & ~starts)
     return times + pd.Series(lost).groupby(np.cumsum(starts)).cumsum().to_numpy()
 
 
 def _breaks(clock: Clock, steps: np.ndarray, is_anew: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Flags on the rows at which the clock starts again or jumps, and notes on what it does."""
+    """Return a mask of the rows at which the clock restarts or jumps, and notes on what it does."""
     if not (steps > 0).any():
         return steps < 0, []
     far = HOLE * max(np.median(steps[steps > 0]), np.quantile(steps, 0.98, method="lower"))
@@ -396,7 +416,8 @@ def _breaks(clock: Clock, steps: np.ndarray, is_anew: np.ndarray) -> tuple[np.nd
     }
     notes = [clock.cells.remark(flags, words) for words, flags in findings.items() if flags.any()]
     plain = steps[~(restarts | holes)]
-    parts = np.array_split(plain, np.clip(np.count_nonzero(plain) // 50, 1, 20))
+    windows = np.clip(np.count_nonzero(plain) // RATE_WINDOW, 1, MOST_RATE_WINDOWS)
+    parts = np.array_split(plain, windows)
     means = [part.mean() for part in parts]
     if max(means) > TWO_RATES * min(means):
         notes.append(

@@ -25,7 +25,7 @@ def pen_csv(
     axes: Sequence[str] | None = None,
     period: float | None = None,
 ) -> str:
-    """The coordinates; and before them `stroke` or `time`, given a first number or a period."""
+    """Return the points as CSV. `first_number` adds a `stroke` column, and `period` a `time`."""
     points = np.vstack(strokes)
     table = pd.DataFrame(points, columns=axes_for(points.shape[1], axes))
     if first_number is not None:
@@ -36,7 +36,7 @@ def pen_csv(
 
 
 def write_pen(path: PathLike, strokes: Sequence[np.ndarray], **columns: Any) -> None:
-    """`columns` are `pen_csv`'s arguments."""
+    """Write the strokes in the format that the path's suffix names. `columns` go to `pen_csv`."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".svg", ".png", ".gif"):
         raise InputError(f"can't write {path}: end its name in .csv, .svg, .png or .gif")
@@ -60,7 +60,7 @@ def write_pen(path: PathLike, strokes: Sequence[np.ndarray], **columns: Any) -> 
 
 
 def _numbers(strokes: Sequence[np.ndarray]) -> np.ndarray:
-    """For each point, which stroke it is in."""
+    """Return the number of each point's stroke."""
     return np.repeat(np.arange(len(strokes)), [len(stroke) for stroke in strokes])
 
 
@@ -69,7 +69,7 @@ def _margin(points: np.ndarray) -> float:
 
 
 def _svg(strokes: Sequence[np.ndarray]) -> str:
-    """A pixel of the picture is one of the drawing. The page grows leftwards only if it must."""
+    """Return SVG in the drawing's own pixels. The page starts at the origin if it can."""
     points = np.vstack(strokes)
     margin = _margin(points)
     corner = np.where(points.min(axis=0) < 0, points.min(axis=0) - margin, 0)
@@ -90,7 +90,7 @@ def _svg(strokes: Sequence[np.ndarray]) -> str:
 
 
 def _frames(strokes: Sequence[np.ndarray], count: int) -> list[Image.Image]:
-    """Drawn at twice the size and shrunk, which smooths the lines."""
+    """Return up to `count` frames, drawn at twice the size and shrunk to smooth the lines."""
     points, numbers = np.vstack(strokes), _numbers(strokes)
     margin = _margin(points)
     extent = np.ptp(points, axis=0) + 2 * margin

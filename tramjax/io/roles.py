@@ -1,7 +1,12 @@
 """What each column of a table is for: an input, a target, the time, a recording or a group.
 
-A flag decides first, and then the column's values. Where those allow two readings, a name from
-`NAMES` may settle it. Otherwise the user is asked, or both readings are scored.
+A flag decides first, and then the column's values. Where the values allow two readings, a name from
+`NAMES` may settle it. Otherwise an error asks the user for a flag, or both readings are scored.
+
+Start at `infer_roles`, which runs the steps of `_Inference`. A clock is a column that gives each
+row's time. A recording is an unbroken sequence of rows. A group is a set of cases, such as one
+person's, that is held out whole. A column's levels are its distinct values, and a run is a block of
+consecutive rows with one value. See docs/guide/roles.md.
 """
 
 import dataclasses
@@ -46,36 +51,48 @@ NAMES = {
     "milliseconds": r"(.*[ ._(\[-])?(ms|millis|milliseconds)\W*",
     "microseconds": r"(.*[ ._(\[-])?(us|μs|micros|microseconds)\W*",
 }
-"""The only names that mean anything, in any letter case."""
-UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6}
+"""The patterns of the only column names that mean anything, in any letter case."""
+SECONDS_PER_UNIT = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6}
 FLAGS = {"time": "--time", "recording": "--id", "group": "--group"}
 FEWEST_GROUPS, FEWEST_TIMES = 3, 10
-SUSPICIOUS = ((8, 0.5), (4, 0.95))
-"""A column with so many levels may be a group if they explain this share of the target."""
-MANY_GROUPS, ARBITRARY = 20, 0.15
-"""So may one with this many, if they explain this much more than their order does."""
+"""FEWEST_GROUPS levels are needed for a group, and FEWEST_TIMES for the cases' time."""
+GROUP_THRESHOLDS = ((8, 0.5), (4, 0.95))
+"""Pairs of (fewest levels, share of the target's variance explained) that suggest a group."""
+MANY_GROUPS, BEYOND_ORDER = 20, 0.15
+"""MANY_GROUPS levels suggest a group if they explain BEYOND_ORDER more than their order does."""
 LONG_RUN = 20
-"""A column that keeps each value for so many rows may name recordings."""
+"""A column that keeps each value for this many rows may name recordings."""
 SHORTEST_SERIES = 40
-JUMP = 5
-"""Between two demonstrations, the point moves this many times as far as in a usual step."""
-NEW_LABELS = 0.25
+"""The fewest rows that count as a series to forecast."""
+JUMP_RATIO = 5
+"""Between two demonstrations, the point moves over this many times its upper-quartile step."""
+NEW_LABEL_SHARE = 0.25
 """If the target changes at this share of a counter's ticks, each tick is a new recording."""
+SECONDS_RANGE = (0, 59)
+RUN_TOLERANCE = 0.25
+"""Runs are regular if their lengths differ by at most this share of the median, or by one row."""
+NEAR_ZERO_DIVISOR = 20
+"""A column starts near zero if its first values are smaller than its range divided by this."""
+SHARED_TIMES, ROWS_PER_SERIES = 1 / 3, 4
+"""Series may be mixed if SHARED_TIMES of the times repeat. Each needs ROWS_PER_SERIES rows."""
+MOST_LEVELS_PER_CASE = 0.8
+STEP_TOLERANCE, EVEN_SHARE = 0.15, 2 / 3
+"""Years or days are even if over EVEN_SHARE of steps are within STEP_TOLERANCE of the median."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags:
-    """What you may say of a table. Every reader takes these as keywords."""
+    """The options that describe a table's columns. Every reader takes them as keywords."""
 
     target: Names = ()
     columns: Names = ()
-    """The measurements of a forecast or a motion. By default they are all that hold numbers."""
+    """The measurements of a forecast or a motion; by default, all columns that hold numbers."""
     time: str | int | None = None
     """The clock, or "none". A log is ordered by it, and a table's latest rows are held out."""
     id: str | int | None = None
     """The column that says which recording or series a row belongs to, or "none"."""
     group: str | int | None = None
-    """The column of people, machines or days, of which whole ones are held out; or "none"."""
+    """The column of groups, such as people or machines, to hold out whole; or "none"."""
     ignore: Names = ()
     """Columns to leave out."""
     category: Names = ()
@@ -113,77 +130,88 @@ class Roles:
     ignored: tuple[str, ...] = ()
     suspects: tuple[Suspect, ...] = ()
     may_reorder: bool = True
-    """False for a clock that was only seen to count, which therefore never moves a row."""
+    """Whether the clock may sort the rows. In a log, one that was only seen to rise may not."""
     takes: bool = False
     """Whether each empty line begins a new recording."""
     missing: Codes = dataclasses.field(default_factory=dict)
     classes: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """For each target in which the word `null` is a class and no gap, its spelling."""
+    """The spelling of `null` in each target where that word is a class, and not a gap."""
     reasons: tuple[str, ...] = ()
     """A sentence for each decision, with the flag that overrules it."""
 
 
 def listed(names: Names | float | Sequence[str | int | None] | None) -> list[str]:
-    """Names as text, since a DataFrame's or a grid's may be numbers. None is left out."""
+    """Return the names, without any None, as text: a DataFrame's or a grid's may be numbers."""
     return [str(name) for name in np.array(names, object).ravel() if name is not None]
 
 
 def is_named(cells: Cells, *roles: str) -> bool:
+    """Return whether the column's name matches the pattern in `NAMES` of any of these roles."""
     return any(re.fullmatch(NAMES[role], fold(cells.name)) for role in roles)
 
 
 def sample_rate_of(
-    sheet: Sheet, clock: Clock | None, beat: float | None, given: float | None
+    sheet: Sheet, clock: Clock | None, interval: float | None, given: float | None
 ) -> tuple[float | None, list[str]]:
-    """The samples a second, if they are known, and a note. `beat` is in the clock's own unit."""
+    """Return the sample rate in Hz, or None if it is unknown, and a note on its source.
+
+    `interval` is the sampling interval in the clock's own unit, and `given` is the user's rate.
+    """
     check_range("the sample rate", given, 1e-9, 1e12)
     rate, source = given, "--sample-rate says"
     if rate is None and sheet.sample_rate:
         rate, source = sheet.sample_rate, "the files say"
-    elif rate is None and clock and beat and (unit := _seconds_in_a_tick(clock, beat)):
+    elif rate is None and clock and interval and (unit := _seconds_per_unit(clock, interval)):
         rate, source = (
-            1 / (beat * unit),
+            1 / (interval * unit),
             f"{clock.cells.name!r} shows (--sample-rate overrules that)",
         )
     return rate, [f"sample rate: {rate:,.5g} Hz, as {source}"] if rate else []
 
 
-def _seconds_in_a_tick(clock: Clock, beat: float) -> float | None:
+def _seconds_per_unit(clock: Clock, interval: float) -> float | None:
+    """Return the clock's unit in seconds, or None if neither its name nor its values show it."""
     is_unix = [may_be_dates(clock.times, [ends]) for ends in UNIX_TIMES]
     if clock.kind != "number":
         return 1.0
-    if named := [size for unit, size in UNITS.items() if is_named(clock.cells, unit)]:
+    if named := [size for unit, size in SECONDS_PER_UNIT.items() if is_named(clock.cells, unit)]:
         return named[0]
     if any(is_unix):
-        return 1.0 if is_unix[0] else UNITS["milliseconds"]
-    return 1.0 if beat < 1 and is_named(clock.cells, "time") and not clock.is_serial else None
+        return 1.0 if is_unix[0] else SECONDS_PER_UNIT["milliseconds"]
+    is_in_seconds = interval < 1 and is_named(clock.cells, "time") and not clock.is_serial
+    return 1.0 if is_in_seconds else None
 
 
 def infer_roles(sheet: Sheet, flags: Flags, form: Form) -> Roles:
-    """The roles of a sheet's columns, for this form of data."""
-    found = _Inference(sheet, flags, form)
+    """Return the roles of a sheet's columns, for this form of data."""
+    inference = _Inference(sheet, flags, form)
     if form in ("log", "forecast", "motion"):  # the rows are steps in time
-        found.find_dates()
-        found.find_recordings()
-        found.find_counters()
-        found.refuse_mixed_series()
-        found.drop_idle_columns()
+        inference.find_dates()
+        inference.find_recordings()
+        inference.find_counters()
+        inference.refuse_mixed_series()
+        inference.ignore_unusable_columns()
     if form in ("table", "series", "log"):  # some cases will be held out
-        columns = found.constant_in_each_case()
-        found.find_group(columns)
-        found.find_order(columns)
-    return found.roles()
+        columns = inference.constant_in_each_case()
+        inference.find_group(columns)
+        inference.find_order(columns)
+    return inference.roles()
 
 
 class _Inference:
-    """The roles so far. Each step takes columns out of `free`, and what is left are the inputs."""
+    """The roles found so far. Each step takes columns out of `free`, and the rest are the inputs.
+
+    `time`, `recording`, `group` and `ignored` list the columns of each role, and `kept` those that
+    a flag keeps as inputs. `rows` orders the rows by recording, and `starts` is a mask of the
+    positions in that order at which a recording begins.
+    """
 
     def __init__(self, sheet: Sheet, flags: Flags, form: Form) -> None:
         self.sheet, self.flags, self.form = sheet, flags, form
         self.reasons: list[str] = []
         self.suspects: list[Suspect] = []
         self.may_reorder = True
-        self.keeps = "--columns" if form in ("forecast", "motion") else "--number"
+        self.keep_flag = "--columns" if form in ("forecast", "motion") else "--number"
         self.kept = self._named(flags.columns, flags.number, flags.category)
         self.targets, self.ignored = self._named(flags.target), self._named(flags.ignore)
         self.time = self._flagged("time", flags.time)
@@ -197,31 +225,33 @@ class _Inference:
         names = [name for name in sheet.cells.columns.tolist() if name not in taken]
         mark = sheet.decimal_mark(self._named(flags.columns) or names + self.targets)
         self.free = {name: sheet.column(name, mark) for name in names}
-        self.truths = [sheet.column(name, mark) for name in self.targets]
+        self.target_cells = [sheet.column(name, mark) for name in self.targets]
         self.rows, self.starts, *_ = arrange(sheet, self.recording, None)
 
     def _named(self, *given: Names) -> list[str]:
-        """The sheet's own names for these columns."""
+        """Return the sheet's own spellings of these columns' names, without repeats."""
         return list(dict.fromkeys(self.sheet.find(n) for names in given for n in listed(names)))
 
     def _flagged(self, role: str, name: str | int | None) -> list[str]:
+        """Return the column that a flag gives this role, if any, and record the reason."""
         if name is None or (name == "none" and not self.sheet.has("none")):
             return []
         self.reasons.append(f"{role}: {self.sheet.find(str(name))!r}, as {FLAGS[role]} says")
         return self._named(name)
 
     def _take(self, role: str, names: Sequence[str], why: str) -> None:
-        """Give these columns a role. But for a table's time, they are then no inputs."""
+        """Give these columns a role, and say why. They leave the inputs, except a table's time."""
         vars(self)[role].extend(names)
         remedies = [f"{FLAGS[role]} COLUMN or none overrules that"] if role in FLAGS else []
         if (role, self.form) != ("time", "table"):
             leaving = [self.free.pop(name) for name in names if name in self.free]
             if leaving and self.form != "series" and leaving[0].holds_numbers:
-                remedies.append(f"{self.keeps} {names[0]!r} keeps it as a measurement")
+                remedies.append(f"{self.keep_flag} {names[0]!r} keeps it as a measurement")
         advice = f" ({'; '.join(remedies)})" if remedies else ""
         self.reasons.append(f"{role}: {listing(names)}, since {why}{advice}")
 
     def _suspect(self, name: str, role: Literal["group", "time"], why: str) -> None:
+        """Record that a column may have this role, so that `fit` gives a second score."""
         self.suspects.append(Suspect(name, role))
         self.reasons.append(
             f"{name!r} may be a {role}, since {why}, so a second score takes it for one (--{role} "
@@ -229,8 +259,8 @@ class _Inference:
         )
 
     @property
-    def _open(self) -> list[Cells]:
-        """The columns that no flag has settled, with their rows recording by recording."""
+    def _undecided(self) -> list[Cells]:
+        """Return the free columns that no flag keeps, with their rows ordered by recording."""
         return [cells.rows(self.rows) for n, cells in self.free.items() if n not in self.kept]
 
     @property
@@ -242,39 +272,45 @@ class _Inference:
         return self.flags.time is None and not self.time
 
     def find_dates(self) -> None:
-        if self._seeks_time and (units := calendar_of(self._open)):
+        """Take as the time any columns that spell a date, unless a flag has decided."""
+        if self._seeks_time and (units := calendar_of(self._undecided)):
             self._take("time", list(units), "it holds dates or times")
 
     def find_recordings(self) -> None:
-        """Look among the columns of labels that are constant in runs, the coarsest first."""
+        """Find the columns that name recordings, among labels in runs, from coarse to fine."""
         if self.flags.id is not None:
             return
         # A clock that starts again shows where recordings begin, and so which column names them.
-        clocks = [c.numbers for c in self._open if not _has_runs(c)]
+        clocks = [c.numbers for c in self._undecided if not _has_runs(c)]
         clocks += [Clock.of(self.sheet, self.time).times] if self.time else []
         trends = filter(None, (trend_of(numbers, self.starts) for numbers in clocks))
         restarts = np.any([self.starts, *(trend.restarts for trend in trends)], axis=0)
-        steady = [c for c in self._open if _are_labels(c) and _has_runs(c) and not c.gaps.any()]
-        parents = self.starts
+        labels = (c for c in self._undecided if _are_labels(c))
+        steady = [c for c in labels if _has_runs(c) and not c.gaps.any()]
+        outer_starts = self.starts
         for cells in sorted(steady, key=lambda cells: changes(cells.values).sum()):
-            if why := self._why_recordings(cells, parents, restarts):
-                parents = parents | changes(cells.values)
+            if why := self._why_recordings(cells, outer_starts, restarts):
+                outer_starts = outer_starts | changes(cells.values)
                 self._take("recording", [cells.name], why)
         self.recording.reverse()
         self.rows, self.starts, *_ = arrange(self.sheet, self.recording, None)
 
-    def _why_recordings(self, cells: Cells, parents: np.ndarray, restarts: np.ndarray) -> str:
-        """The reason for which this column names the recordings, or "" if it doesn't."""
+    def _why_recordings(self, cells: Cells, outer_starts: np.ndarray, restarts: np.ndarray) -> str:
+        """Return the reason why this column names the recordings, or "" if it doesn't.
+
+        `outer_starts` masks the rows at which a file or a coarser recording begins, and `restarts`
+        those at which a file or a clock begins again.
+        """
         begins, levels = changes(cells.values), cells.levels
-        runs = np.diff(np.flatnonzero(begins), append=len(begins))
+        run_lengths = np.diff(np.flatnonzero(begins), append=len(begins))
         is_aligned = levels > 1 and not (begins & ~restarts).any()
         if self.form != "forecast" and levels >= FEWEST_GROUPS and self._is_coarse_time(cells):
             return ""
-        if is_aligned and (levels == len(runs) or self.form != "log"):
+        if is_aligned and (levels == len(run_lengths) or self.form != "log"):
             return "it changes only where a file or a clock begins again"
         if self.form == "forecast":
-            is_long = levels == len(runs) > 1 and np.median(runs) >= SHORTEST_SERIES
-            others = (c.numbers for c in self._open if c.name != cells.name)
+            is_long = levels == len(run_lengths) > 1 and np.median(run_lengths) >= SHORTEST_SERIES
+            others = (c.numbers for c in self._undecided if c.name != cells.name)
             is_timed = self.time or any(trend_of(numbers, self.starts) for numbers in others)
             return "it is constant in long runs" if is_long and not is_timed else ""
         if self.form == "motion" and levels > 1 and self._jumps_at(begins, cells.name):
@@ -282,24 +318,25 @@ class _Inference:
         if is_named(cells, "recording"):
             return "it is constant in runs, and is named as one"
         if self.form == "motion":
-            is_number = levels == 1 and cells.name == self.sheet.cells.columns[0]
-            return "it comes first, and never changes" if is_number else ""
-        # A sensor's values come back. A run's number does so only where it starts anew.
-        is_anew = not cells.has_words and len(np.unique(cells.values[parents])) == 1
-        pairs = pd.MultiIndex.from_arrays([np.cumsum(parents & is_anew), cells.values])[begins]
+            is_constant_id = levels == 1 and cells.name == self.sheet.cells.columns[0]
+            return "it comes first, and never changes" if is_constant_id else ""
+        # A sensor's values recur. A recording's number does so only if its numbering restarts.
+        is_renumbered = not cells.has_words and len(np.unique(cells.values[outer_starts])) == 1
+        numbering = np.cumsum(outer_starts & is_renumbered)
+        pairs = pd.MultiIndex.from_arrays([numbering, cells.values])[begins]
         if levels == 1 or is_aligned or pairs.has_duplicates:
             return ""
-        if is_named(cells, "group") or self._is_no_slow_clock(cells, begins, runs):
+        if is_named(cells, "group") or self._runs_are_recordings(cells, begins, run_lengths):
             return "it is constant in long runs"
         return ""
 
     def _is_coarse_time(self, cells: Cells) -> bool:
-        """Whether it holds whole seconds or minutes, or runs down as a battery does."""
+        """Return whether the column counts whole seconds or minutes, or falls like a battery."""
         trend = self._trend(cells)
         if trend is None or is_named(cells, "recording", "group"):
             return False
-        finer = (c.numbers for c in self._open if c.name != cells.name and c.are_whole)
-        has_seconds = any((numbers.min(), numbers.max()) == (0, 59) for numbers in finer)
+        finer = (c.numbers for c in self._undecided if c.name != cells.name and c.are_whole)
+        has_seconds = any((numbers.min(), numbers.max()) == SECONDS_RANGE for numbers in finer)
         runs_down = self.form == "log" and not trend.rises and cells.levels >= FEWEST_TIMES
         return (
             has_seconds
@@ -308,23 +345,30 @@ class _Inference:
             or may_be_dates(cells.numbers, UNIX_TIMES)
         )
 
-    def _is_no_slow_clock(self, cells: Cells, begins: np.ndarray, runs: np.ndarray) -> bool:
-        """Whether a log's column whose values never come back names recordings."""
-        levels, run = cells.levels, np.median(runs)
+    def _runs_are_recordings(self, cells: Cells, begins: np.ndarray, runs: np.ndarray) -> bool:
+        """Return whether a log's column, whose values never recur, names recordings.
+
+        It may instead be a slow clock or an input. Raise InputError if the values leave that open.
+        """
+        levels, median_run = cells.levels, np.median(runs)
         if len(runs) == 2 and runs.min() >= LONG_RUN:
-            raise _ask(
+            raise _ambiguous(
                 cells, "changes only once", id="names two recordings", category="is an input"
             )
-        is_measured = any(_has_many(other) for other in self._open if other.name != cells.name)
-        is_regular = levels >= FEWEST_TIMES and np.ptp(runs[1:-1]) <= max(run / 4, 1)
+        has_sensor = any(_has_many_levels(c) for c in self._undecided if c.name != cells.name)
+        slack = max(RUN_TOLERANCE * median_run, 1)
+        is_regular = levels >= FEWEST_TIMES and np.ptp(runs[1:-1]) <= slack
         if not (is_regular and trend_of(cells.numbers, self.starts)):
-            return levels > 2 and (run >= LONG_RUN or not is_measured)
-        if run >= SHORTEST_RUN and changes(self.truths[0].values)[begins].mean() > NEW_LABELS:
+            return levels > 2 and (median_run >= LONG_RUN or not has_sensor)
+        if (
+            median_run >= SHORTEST_RUN
+            and changes(self.target_cells[0].values)[begins].mean() > NEW_LABEL_SHARE
+        ):
             return True
-        if may_be_dates(cells.numbers) or (is_measured and levels > run):
+        if may_be_dates(cells.numbers) or (has_sensor and levels > median_run):
             return False
-        doubt = f"counts on every {run:,.0f} rows"
-        raise _ask(
+        doubt = f"counts on every {median_run:,.0f} rows"
+        raise _ambiguous(
             cells,
             doubt,
             time="is a slow clock",
@@ -333,17 +377,19 @@ class _Inference:
         )
 
     def _jumps_at(self, begins: np.ndarray, marker: str) -> bool:
+        """Return whether a motion's point jumps at `begins`, where the column `marker` changes."""
         others = {name: self.free[name].numbers for name in self._numeric if name != marker}
         points = pd.DataFrame(others, range(len(begins)))
         moves = ((points.diff() / points.std()) ** 2).sum(axis=1).to_numpy()[1:] ** 0.5
-        return bool(np.median(moves[begins[1:]]) > JUMP * np.quantile(moves[~begins[1:]], 0.75))
+        between, within = moves[begins[1:]], moves[~begins[1:]]
+        return bool(np.median(between) > JUMP_RATIO * np.quantile(within, 0.75))
 
     def find_counters(self) -> None:
-        """One column that moves one way is the clock, unless dates are. Others only count."""
-        counters = [cells for cells in self._open if self._measures_time(cells)]
+        """Take the best monotonic column as the clock, if none is known; ignore other counters."""
+        counters = [cells for cells in self._undecided if self._measures_time(cells)]
         if self.form != "log" and len(counters) == len(self._numeric):
             counters = counters[:-1]  # something must be left to learn
-        counters.sort(key=self._poorness)
+        counters.sort(key=self._clock_rank)
         for cells in counters:
             trend = self._trend(cells)
             is_dated = may_be_dates(cells.numbers) or is_named(cells, "time")
@@ -354,8 +400,12 @@ class _Inference:
             elif self.form != "forecast" or is_dated or _is_count(cells, self.starts):
                 self._take("ignored", [cells.name], "it only moves one way, as a clock does")
 
-    def _poorness(self, cells: Cells) -> tuple[bool, ...]:
-        """A good clock rises, shows holes as a count of the rows can't, and seldom wraps round."""
+    def _clock_rank(self, cells: Cells) -> tuple[bool, ...]:
+        """Return a sort key that puts the best clock first.
+
+        A good clock is named as one, rises, seldom wraps round, and shows holes, which a mere count
+        of the rows can't.
+        """
         trend = self._trend(cells)
         wraps = bool(trend and trend.restarts.sum() > FEWEST_GROUPS)
         counts_rows = bool((np.abs(np.diff(cells.numbers))[~self.starts[1:]] == 1).all())
@@ -366,12 +416,15 @@ class _Inference:
         return trend_of(cells.numbers, self.starts, is_expected)
 
     def _measures_time(self, cells: Cells) -> bool:
+        """Return whether the column is a clock or a counter. Raise InputError if in doubt."""
         trend, is_dated = self._trend(cells), may_be_dates(cells.numbers)
-        is_plain = is_named(cells, "time") or is_dated
+        is_evident = is_named(cells, "time") or is_dated
         if trend is None:
             is_shuffled = self._seeks_time and _is_shuffled_count(cells, self.starts)
-            if is_shuffled and not is_plain:
-                raise _ask(cells, "counts, but out of order", time="is the time", ignore="is an ID")
+            if is_shuffled and not is_evident:
+                raise _ambiguous(
+                    cells, "counts, but out of order", time="is the time", ignore="is an ID"
+                )
             return is_shuffled
         is_slow = LONG_RUN * changes(cells.values).sum() <= len(self.rows)
         if is_slow and cells.levels < FEWEST_TIMES:
@@ -381,66 +434,73 @@ class _Inference:
         if is_named(cells, "coordinate") and self.form == "motion":
             return False
         if self.form == "motion" and not (is_dated or _is_count(cells, self.starts)):
-            return self._paces_a_motion(cells, trend)
+            return self._is_motion_clock(cells, trend)
         is_first = cells.name == next(iter(self.free)) and len(self._numeric) > 1
         if is_first and self._seeks_time and not (trend.is_even or is_dated):
             doubt = "only moves one way, in uneven steps"
-            raise _ask(cells, doubt, time="is the time", columns="is one of the measurements")
+            raise _ambiguous(cells, doubt, time="is the time", columns="is one of the measurements")
         return trend.is_even or (is_first and is_dated)
 
-    def _paces_a_motion(self, cells: Cells, trend: Trend) -> bool:
-        """A coordinate too may move steadily, but it comes from different starts to one goal."""
+    def _is_motion_clock(self, cells: Cells, trend: Trend) -> bool:
+        """Return whether a monotonic column is a motion's clock, and not a coordinate.
+
+        A coordinate too may move steadily, but it goes from different starts to one goal.
+        """
         firsts, lasts = cells.numbers[self.starts], cells.numbers[np.roll(self.starts, -1)]
-        is_near_zero = np.abs(firsts).max() < np.ptp(cells.numbers) / 20
+        is_near_zero = np.abs(firsts).max() < np.ptp(cells.numbers) / NEAR_ZERO_DIVISOR
         if not trend.rises or len(self._numeric) < 2:
             return False
         if len(firsts) > 1 and (firsts[1:] > lasts[:-1]).all():
             return True
-        is_jittery = np.abs(np.diff(trend.steps)).mean() > trend.steps.std()  # as no motion is
-        if not (trend.is_even or is_jittery) or (
-            np.ptp(lasts) < np.ptp(firsts) / 2 and not is_near_zero
-        ):
+        is_jittery = np.abs(np.diff(trend.steps)).mean() > trend.steps.std()  # motion is smooth
+        if not (trend.is_even or is_jittery):
+            return False
+        if np.ptp(lasts) < np.ptp(firsts) / 2 and not is_near_zero:  # it converges on a goal
             return False
         if is_near_zero or not self._seeks_time:
             return bool(is_near_zero)
-        raise _ask(cells, "rises steadily", time="is the time", columns="is a coordinate")
+        raise _ambiguous(cells, "rises steadily", time="is the time", columns="is a coordinate")
 
     def _take_clock(self, cells: Cells, trend: Trend | None) -> None:
-        """A rising column may be a sensor's after all, so in a log it must never move a row."""
+        """Take the column as the time. Raise InputError if it falls, and may be a countdown."""
         if trend and trend.rises:
+            # In a log it may be a sensor's after all, so it sorts rows only if named as the time.
             self.may_reorder = self.form != "log" or is_named(cells, "time")
         elif trend and not (is_named(cells, "time") or _is_dated(cells)):
             choices = {"time": "is the time, newest first", "ignore": "is a countdown"}
-            raise _ask(cells, "only falls", **choices, **{self.keeps[2:]: "is a measurement"})
+            raise _ambiguous(
+                cells, "only falls", **choices, **{self.keep_flag[2:]: "is a measurement"}
+            )
         self._take("time", [cells.name], "it moves one way" if trend else "it counts the rows")
 
     def refuse_mixed_series(self) -> None:
-        """Several series that share their times, or follow each other, must not be run as one."""
+        """Raise InputError if the rows mix several series, interleaved or one after another."""
         if self.form == "forecast" and self.recording:
             is_short = len(self.rows) < self.starts.sum() * SHORTEST_SERIES
             if self.time or not (is_short and self.sheet.column(self.recording[0]).holds_numbers):
-                raise _several_series(self.recording[0])
+                raise _several_series_error(self.recording[0])
             self.recording, self.ignored = [], self.ignored + self.recording  # such as the months
         if not self.time or self.flags.id is not None:
             return
         keys = [np.cumsum(self.starts), Clock.of(self.sheet, self.time).times[self.rows]]
-        is_shared = pd.MultiIndex.from_arrays(keys).duplicated().mean() >= 1 / 3
+        is_shared = pd.MultiIndex.from_arrays(keys).duplicated().mean() >= SHARED_TIMES
         for cells in (self.sheet.column(n).rows(self.rows) for n in [*self.free, *self.ignored]):
-            if not (_are_labels(cells) and 1 < cells.levels <= len(self.rows) / 4):
+            if not (_are_labels(cells) and 1 < cells.levels <= len(self.rows) / ROWS_PER_SERIES):
                 continue
             is_key = (
                 is_shared and not pd.MultiIndex.from_arrays([*keys, cells.codes]).has_duplicates
             )
-            in_turn = (cells.codes[cells.levels :] == cells.codes[: -cells.levels]).all()
-            if is_key or (in_turn and cells.has_words and self.form == "log"):
+            is_interleaved = (cells.codes[cells.levels :] == cells.codes[: -cells.levels]).all()
+            if is_key or (is_interleaved and cells.has_words and self.form == "log"):
                 if self.form == "forecast":
-                    raise _several_series(cells.name)
-                if cells.name not in self.kept + self.ignored and not _has_many(cells):
+                    raise _several_series_error(cells.name)
+                if cells.name not in self.kept + self.ignored and not _has_many_levels(cells):
                     doubt = "takes turns, as if its rows were of several recordings"
-                    raise _ask(cells, doubt, id="names recordings", category="is an input")
+                    raise _ambiguous(cells, doubt, id="names recordings", category="is an input")
 
-    def drop_idle_columns(self) -> None:
-        for cells in self._open:
+    def ignore_unusable_columns(self) -> None:
+        """Ignore other dates, a log's constant columns, and the text of a forecast or a motion."""
+        for cells in self._undecided:
             if cells.are_dates:
                 self._take("ignored", [cells.name], "it holds dates")
             elif self.form != "log" and not cells.holds_numbers:
@@ -449,13 +509,13 @@ class _Inference:
                 self._take("ignored", [cells.name], "it never changes")
 
     def constant_in_each_case(self) -> list[Cells]:
-        """The columns that might tie cases together, inputs or not, with a cell for each case."""
+        """Return the columns, inputs or not, that might group the cases, with one cell a case."""
         if self.form == "log":
             clock = Clock.of(self.sheet, self.time) if self.time else None
             how = {"cuts": True, "may_reorder": self.may_reorder}
             self.rows, self.starts, *_ = arrange(self.sheet, self.recording, clock, **how)
-        aside = self.ignored + (self.recording if self.flags.id is None else [])
-        columns = [self.sheet.column(name, self.sheet.decimal or ".") for name in aside]
+        non_inputs = self.ignored + (self.recording if self.flags.id is None else [])
+        columns = [self.sheet.column(name, self.sheet.decimal or ".") for name in non_inputs]
         columns += self.free.values()
         if self.form != "log" and not self.recording:
             return columns
@@ -463,16 +523,19 @@ class _Inference:
         return [cells.rows(self.rows[self.starts]) for cells in steady]
 
     def find_group(self, columns: Sequence[Cells]) -> None:
-        """A group can't be told from a cause, so one that is in doubt is only suspected."""
+        """Take a clear group column, or else record the likeliest one as a suspect.
+
+        Values alone can't tell a group from a true cause of the target.
+        """
         if self.flags.group is not None or (self.time and self.form == "table"):
             return
         candidates = [c for c in columns if _are_labels(c) and _has_groups(c) and not _is_dated(c)]
-        target, suspicion = _centred(self.truths[0]), {}
+        target, suspicion = _centred_target(self.target_cells[0]), {}
         squares = (target**2).sum(axis=1)
         for cells in sorted(candidates, key=lambda cells: cells.levels):
             name, levels, has_name = cells.name, cells.levels, is_named(cells, "group")
             if name not in self.free:
-                is_likely = has_name or levels >= SUSPICIOUS[0][0] or name in self.recording
+                is_likely = has_name or levels >= GROUP_THRESHOLDS[0][0] or name in self.recording
                 is_from_path = name in self.sheet.from_path
                 if (is_likely or is_from_path) and self._shares_classes(name):
                     if is_likely or fold(name) == "group":
@@ -480,10 +543,11 @@ class _Inference:
                     suspicion[name] = 1.0
                 continue
             if self.form == "table":
-                share = _explained(cells.codes, target, squares)
-                is_suspect = any(levels >= n and share > least for n, least in SUSPICIOUS)
-                if not is_suspect and levels >= MANY_GROUPS and share > ARBITRARY:
-                    is_suspect = share - _explained(_tenths(cells), target, squares) > ARBITRARY
+                share = _explained_variance(cells.codes, target, squares)
+                is_suspect = any(levels >= n and share > least for n, least in GROUP_THRESHOLDS)
+                if not is_suspect and levels >= MANY_GROUPS and share > BEYOND_ORDER:
+                    by_order = _explained_variance(_range_bins(cells), target, squares)
+                    is_suspect = share - by_order > BEYOND_ORDER
             else:  # a value that a whole recording keeps is no ordinary measurement
                 share, is_suspect = 1, has_name or self.form == "log" or bool(self.recording)
             if is_suspect and has_name and name not in self.kept:
@@ -494,22 +558,22 @@ class _Inference:
             self._suspect(max(suspicion, key=suspicion.__getitem__), "group", "its values repeat")
 
     def _shares_classes(self, name: str) -> bool:
-        """Whether whole levels of a log's column can be held out, and yet each class be learnt."""
-        truth, levels = self.truths[0], self.sheet.column(name).distinct[0]
-        if self.form != "log" or _has_many(truth):
+        """Return whether holding out whole levels of a log's column leaves each class learnable."""
+        target, levels = self.target_cells[0], self.sheet.column(name).distinct[0]
+        if self.form != "log" or _has_many_levels(target):
             return True
-        counts = pd.Series(levels[~truth.gaps]).groupby(truth.distinct[0][~truth.gaps]).nunique()
+        counts = pd.Series(levels[~target.gaps]).groupby(target.distinct[0][~target.gaps]).nunique()
         return bool(counts.median() >= FEWEST_GROUPS)
 
     def find_order(self, columns: Sequence[Cells]) -> None:
-        """Dates are the time. Other numbers that the rows follow may be, or may be a cause."""
+        """Take dates as the time of the cases. Only suspect other numbers that the rows follow."""
         if not self._seeks_time or self.group or self.form == "log":
             return
         doubtful = {}
         for cells in sorted(columns, key=disorder):
             trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0)
-            is_like = trend or cells.are_dates or _may_be_shuffled_dates(cells)
-            if not is_like or cells.levels < FEWEST_TIMES:
+            may_be_time = trend or cells.are_dates or _may_be_shuffled_dates(cells)
+            if not may_be_time or cells.levels < FEWEST_TIMES:
                 continue
             if "clock" in cells.dates and (np.diff(cells.dates["clock"]) < 0).any():
                 continue  # times of day that go up and down are of different days
@@ -527,14 +591,13 @@ class _Inference:
             self._suspect(finest, "time", "the rows follow its order, or it is sized as dates")
 
     def roles(self) -> Roles:
-        inputs, given = (
-            self._named(self.flags.columns) or list(self.free),
-            listed(self.flags.missing),
-        )
+        """Return the roles found, with the missing-value codes of the inputs and targets."""
+        inputs = self._named(self.flags.columns) or list(self.free)
+        given = listed(self.flags.missing)
         as_typed = [] if given else self._named(self.flags.category)
         used = self.sheet.marked([name for name in inputs + self.targets if name not in as_typed])
-        codes, on_codes = find_codes(used, given)
-        classes, on_classes = find_null_classes(self.truths, codes)
+        codes, code_notes = find_codes(used, given)
+        classes, class_notes = find_null_classes(self.target_cells, codes)
         return Roles(
             inputs=tuple(inputs),
             targets=tuple(self.targets),
@@ -546,16 +609,17 @@ class _Inference:
             may_reorder=self.may_reorder,
             missing=codes,
             classes=classes,
-            reasons=(*self.reasons, *on_codes, *on_classes),
+            reasons=(*self.reasons, *code_notes, *class_notes),
         )
 
 
-def _ask(cells: Cells, doubt: str, **flags: str) -> InputError:
+def _ambiguous(cells: Cells, doubt: str, **flags: str) -> InputError:
+    """Return an error that states the doubt, and offers a flag for each reading of the column."""
     choices = [f"--{flag} {cells.name!r} if it {case}" for flag, case in flags.items()]
     return InputError(f"column {cells.name!r} {doubt}: pass {', or '.join(choices)}")
 
 
-def _several_series(name: str) -> InputError:
+def _several_series_error(name: str) -> InputError:
     return InputError(
         f"column {name!r} parts the table into several series, and a forecast continues one: keep "
         f"the rows of one {name!r}, or give each series a column of its own"
@@ -570,66 +634,71 @@ def _has_runs(cells: Cells) -> bool:
     return 2 * changes(cells.values).sum() <= len(cells.values)
 
 
-def _has_many(cells: Cells) -> bool:
+def _has_many_levels(cells: Cells) -> bool:
     return cells.levels > FEW_LEVELS
 
 
 def _has_groups(cells: Cells) -> bool:
-    return FEWEST_GROUPS <= cells.levels <= 0.8 * len(cells.values)
+    return FEWEST_GROUPS <= cells.levels <= MOST_LEVELS_PER_CASE * len(cells.values)
 
 
 def _is_dated(cells: Cells) -> bool:
-    """Whether it holds dates, or numbers of their size that move one way as a clock does."""
+    """Return whether the column holds dates, or date-sized numbers that move as a clock does."""
     if cells.are_dates or not may_be_dates(cells.numbers):
         return cells.are_dates
     trend = trend_of(cells.numbers, np.arange(len(cells.lines)) == 0, is_expected=True)
     if trend is None or may_be_dates(cells.numbers, UNIX_TIMES):
         return trend is not None
-    return bool((np.abs(trend.steps / np.median(trend.steps) - 1) < 0.15).mean() > 2 / 3)
+    is_even = np.abs(trend.steps / np.median(trend.steps) - 1) < STEP_TOLERANCE
+    return bool(is_even.mean() > EVEN_SHARE)
 
 
 def _are_plain_dates(cells: Cells) -> bool:
-    """Whether they have one reading, and no slip."""
+    """Return whether the dates have only one reading, and every cell is a date or a gap."""
     first, *others = cells.dates.values()
     return not others and bool((np.isnan(first) == cells.gaps).all())
 
 
 def _may_be_shuffled_dates(cells: Cells) -> bool:
-    """Whether they are sized as Unix times; or as days, of which at least every other occurs."""
+    """Return whether the numbers are sized as Unix times, or as days of which over half occur."""
     if may_be_dates(cells.numbers, [SERIAL_DAYS]):
         return cells.are_whole and 2 * cells.levels > np.ptp(cells.numbers)
     return may_be_dates(cells.numbers, UNIX_TIMES)
 
 
 def _is_count(cells: Cells, starts: np.ndarray) -> bool:
+    """Return whether the column holds whole numbers that nearly always step by 0 or 1."""
     steps = np.abs(np.diff(cells.numbers))[~starts[1:]]
     return cells.are_whole and bool(np.isin(steps, (0, 1)).mean() > NEARLY_ALL)
 
 
 def _is_shuffled_count(cells: Cells, starts: np.ndarray) -> bool:
-    """Whether each recording's numbers are all different, and would be evenly spaced if sorted."""
+    """Return whether each recording's numbers all differ, and are evenly spaced once sorted."""
     steps = np.diff(cells.numbers[np.lexsort((cells.numbers, np.cumsum(starts)))])[~starts[1:]]
     if len(steps) < FEWEST_UNEVEN or not steps.min() > 0:
         return False
     return bool(np.isclose(steps, steps.min(), atol=0).mean() > NEARLY_ALL)
 
 
-def _centred(truth: Cells) -> np.ndarray:
-    """A column with the ranks of a target's numbers, or one of flags for each common class."""
-    if truth.holds_numbers and (not truth.are_whole or _has_many(truth)):
-        values = pd.Series(truth.numbers).rank(pct=True).fillna(0.5).to_numpy()[:, None]
+def _centred_target(target: Cells) -> np.ndarray:
+    """Return the target, centred: its ranks if numeric, or else its common classes, one-hot."""
+    if target.holds_numbers and (not target.are_whole or _has_many_levels(target)):
+        values = pd.Series(target.numbers).rank(pct=True).fillna(0.5).to_numpy()[:, None]
     else:
-        values = truth.codes[:, None] == np.argsort(-np.bincount(truth.codes))[:FEW_LEVELS]
+        values = target.codes[:, None] == np.argsort(-np.bincount(target.codes))[:FEW_LEVELS]
     return values - values.mean(axis=0)
 
 
-def _tenths(cells: Cells) -> np.ndarray:
-    """The tenth of its range that each number is in. Words have no order."""
+def _range_bins(cells: Cells) -> np.ndarray:
+    """Return which tenth of the column's range each number is in. Words count as zero."""
     return pd.factorize(pd.cut(np.nan_to_num(cells.numbers), 10))[0]
 
 
-def _explained(codes: np.ndarray, target: np.ndarray, squares: np.ndarray) -> float:
-    """The share of the target's variance that the levels' means explain, leaving one out."""
+def _explained_variance(codes: np.ndarray, target: np.ndarray, squares: np.ndarray) -> float:
+    """Return the leave-one-out share of the target's variance that the levels' means explain.
+
+    `codes` gives each case's level, and `squares` the squared norm of its centred `target`.
+    """
     count, sizes = len(squares), np.bincount(codes)
     sums = scipy.sparse.csc_array((np.ones(count), codes, np.arange(count + 1))) @ target
     total = np.bincount(codes, squares)

@@ -14,6 +14,9 @@ from tramjax.errors import InputError, check_choice
 from tramjax.plots.runs import CostName, success
 from tramjax.plots.style import line_style, literal, new_figure, shared_legend
 
+DIVERGED, LARGEST_DRAWN = 1e30, 1e20
+"""A diverged run counts as DIVERGED, and a quartile of LARGEST_DRAWN or more is left blank."""
+
 
 def curves(
     ax: Axes,
@@ -23,16 +26,18 @@ def curves(
     measure: str = "validation_error",
     log: Literal["x", "y", "both", "neither"] = "x",
 ) -> None:
-    """The median over seeds, in a band between the quartiles, from `compare(..., history=N)`.
+    """Plot the median over seeds, in a band between the quartiles, from `compare(..., history=N)`.
 
-    The table may also be one of `analysis.histories`. `by` names any columns or settings. A run
+    The table may also come from `analysis.histories`. `by` names any columns or settings. A run
     that ended early keeps its last value, and one that diverged counts as the worst. A rule that
     doesn't count that cost is only named in the legend. `measure` may also be `error`, `loss`, or
     a number that was recorded. The picture stays legible at 3.4 inches wide.
     """
     check_choice("against", against, (*get_args(CostName), "steps", "seconds"))
     check_choice("log", log, ("x", "y", "both", "neither"))
-    by = [] if by == "rule" and by not in table else [by] if isinstance(by, str) else list(by)
+    if by == "rule" and by not in table:
+        by = []
+    by = [by] if isinstance(by, str) else list(by)
     checks = with_settings(table if "run" in table else histories(table), by)
     if measure not in checks or checks[measure].dtype == object:
         raise InputError(f"measure must be an error, loss or a recorded number, not {measure!r}")
@@ -50,10 +55,11 @@ def curves(
         if not x.size:
             ax.plot([], [], label=f"{label} (no {against} counted)", **style)
             continue
-        x, rows = x[x > 0] if log in ("x", "both") else x, rows.fillna({measure: 1e30})
+        x = x[x > 0] if log in ("x", "both") else x
+        rows = rows.fillna({measure: DIVERGED})
         runs = [np.interp(x, run[against], run[measure]) for _, run in rows.groupby("run")]
         quartiles = np.quantile(runs, (0.25, 0.5, 0.75), axis=0)
-        low, middle, high = np.where(quartiles < 1e20, quartiles, np.nan)
+        low, middle, high = np.where(quartiles < LARGEST_DRAWN, quartiles, np.nan)
         ax.plot(x, middle, label=label, marker="o" if x.size == 1 else None, **style)
         ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
     ax.set_xscale("log" if log in ("x", "both") else "linear")
@@ -77,7 +83,7 @@ def _measure_in_words(checks: pd.DataFrame, measure: str) -> str:
 def alignment(
     ax: Axes, table: pd.DataFrame, measure: str = "cosine", to: str | None = None
 ) -> None:
-    """Each pair's cosine over time, from `analysis.alignment`; or only those `to` one rule."""
+    """Plot each pair's cosine over time, from `analysis.alignment`; or only those `to` one rule."""
     if to is not None:
         check_choice("to", to, dict.fromkeys([*table.rule, *table.other]))
         table = table[(table.rule == to) | (table.other == to)]
@@ -87,7 +93,7 @@ def alignment(
 
 
 def comparison(table: pd.DataFrame, title: str) -> Figure:
-    """Success against each measure of cost; or where no seed is solved, the validation error."""
+    """Plot success against each measure of cost; or if no seed is solved, the validation error."""
     figure = new_figure(14, 4.2, title)
     draw = success if table.solved.any() or "history" not in table else curves
     costs: tuple[CostName, ...] = ("iterations", "presentations", "neuron_updates")
@@ -106,7 +112,7 @@ def agreement(
     against: Literal["depth", "radius"] = "depth",
     measure: Literal["cosine", "relative_error", "bias", "variance"] = "cosine",
 ) -> None:
-    """A line for each rule: the median over all rows with the same depth, or radius.
+    """Plot a line for each rule: the median over all rows with the same depth, or radius.
 
     Against the depth, a rule that has none is a level line.
     """

@@ -19,7 +19,7 @@ NAMES = {
 
 
 def forecast(found: Forecaster, title: str = "") -> Figure:
-    """Forecasts of the test rows, over the truth; and the errors by horizon."""
+    """Plot the forecasts of the test set over the true values, and the errors by horizon."""
     figure = new_figure(13, 3.5 + 0.8 * min(found.truth.shape[1], MOST_PANELS), title)
     left, right = np.ravel(figure.subfigures(1, 2, width_ratios=(2.6, 1)))  # type: ignore[arg-type]
     _over_truth(left, found.truth, found.forecasts)
@@ -36,7 +36,7 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
 
 
 def continuation(past: Steps, rows: pd.DataFrame, title: str = "") -> Figure:
-    """The rows of `predict(..., ahead=N)`, after the end of their table."""
+    """Plot the rows of `predict(..., ahead=N)` after the end of their table."""
     names, count = [column.name for column in past.table.columns], len(past.values)
     truth = pd.DataFrame(past.values, 1 + np.arange(count), names).tail(max(3 * len(rows), 50))
     future = rows.iloc[:, -len(names) :].set_axis(count + 1 + np.arange(len(rows)))

@@ -22,15 +22,16 @@ from tramjax.tasks.automata import MOST_DRAWN, Automaton
 
 MOST_TRAJECTORIES = 16
 MOST_ARROWS = 12
-"""With more transitions than this, a state that refuses for ever is left out."""
+"""With more transitions than this, a dead state, which rejects for ever, is left out."""
 MOST_NAMES = 6
 RADIUS = 0.3
 SPACING = 1.7
 BEND = 0.18
+LAYOUT_STARTS, LAYOUT_ITERATIONS = 20, 200
 
 
 def findings(found: Findings, title: str = "") -> Figure:
-    """A whole figure of what `analysis.analyse` found."""
+    """Return a whole figure of what `analysis.analyse` found."""
     figure = new_figure(7, 6)
     ax = figure.subplots()
     match found:
@@ -53,7 +54,7 @@ def findings(found: Findings, title: str = "") -> Figure:
 
 
 def basins(ax: Axes, attractors: pd.DataFrame) -> None:
-    """For each pattern of `analysis.attractors`' table, where its states lead."""
+    """Plot where the states lead, for each pattern in the table of `analysis.attractors`."""
     kinds = np.select(
         [attractors.period == 0, attractors.from_start, attractors.period == 1], [3, 0, 1], 2
     )
@@ -68,7 +69,7 @@ def basins(ax: Axes, attractors: pd.DataFrame) -> None:
 
 
 def fixed_points(ax: Axes, points: FixedPoints, trajectories: PyTree = None) -> None:
-    """The points, with the saddles' unstable directions, in the states' principal components.
+    """Plot the points and the saddles' unstable directions, in the states' principal components.
 
     `trajectories` are states as `analysis.hidden_states` gives them. A 3D Axes shows three
     components, and any other two.
@@ -91,11 +92,11 @@ def fixed_points(ax: Axes, points: FixedPoints, trajectories: PyTree = None) -> 
     for index, path in enumerate(paths[:MOST_TRAJECTORIES]):
         label = None if index else "trajectories"
         ax.plot(*project(path), color="0.6", lw=0.5, alpha=0.6, label=label)
-    reach, unstable = 0.07 * np.ptp(project(cloud)), points.fixed & ~points.stable
+    radius, unstable = 0.07 * np.ptp(project(cloud)), points.fixed & ~points.stable
     for point, k in np.argwhere((np.abs(points.eigenvalues) > 1) & unstable[:, None]):
         vector, upper = points.eigenvectors[point, k], points.eigenvalues[point, k].imag >= 0
-        way = vector.real if upper else vector.imag  # a complex pair spans a plane
-        ends = places[point] + np.outer([-reach, reach], way / np.linalg.norm(way))
+        direction = vector.real if upper else vector.imag  # a complex pair spans a plane
+        ends = places[point] + np.outer([-radius, radius], direction / np.linalg.norm(direction))
         ax.plot(*project(ends), color=COLOURS[1], lw=1.2)
     kinds = {
         "stable": (points.stable, "o", COLOURS[0]),
@@ -117,7 +118,7 @@ def automaton(
     symbols: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
 ) -> None:
-    """Each state with its number and its outputs; arrows bear their symbols' names."""
+    """Draw each state with its number and its outputs, and each arrow with its symbols' names."""
     moves = np.array(machine.transitions)
     if len(moves) > MOST_DRAWN:
         raise InputError(
@@ -160,14 +161,14 @@ def automaton(
 
 
 def _layout(joined: np.ndarray) -> np.ndarray:
-    """Places whose distances are like those along the arrows, by stress majorisation."""
+    """Return positions whose distances are like those along the arrows, by stress majorisation."""
     apart = SPACING * shortest_path(joined.astype(float), unweighted=True)
     apart = np.minimum(apart, SPACING * len(joined))
     weights = np.divide(1, apart**2, out=np.zeros_like(apart), where=apart > 0)
     solver = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
 
     def relaxed(places: np.ndarray) -> np.ndarray:
-        for _ in range(200):
+        for _ in range(LAYOUT_ITERATIONS):
             gaps = places[:, None] - places[None]
             lengths = np.maximum(np.linalg.norm(gaps, axis=-1), 1e-9)
             places = solver @ ((weights * apart / lengths)[..., None] * gaps).sum(axis=1)
@@ -177,7 +178,7 @@ def _layout(joined: np.ndarray) -> np.ndarray:
         lengths = np.linalg.norm(places[:, None] - places[None], axis=-1)
         return float((weights * (lengths - apart) ** 2).sum())
 
-    starts = np.random.default_rng(0).normal(size=(20, len(joined), 2))
+    starts = np.random.default_rng(0).normal(size=(LAYOUT_STARTS, len(joined), 2))
     places = min(map(relaxed, starts), key=stress)
     places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]  # the long side lies flat
     if len(places) > 1:  # states that all lead to each other would overlap
@@ -187,7 +188,7 @@ def _layout(joined: np.ndarray) -> np.ndarray:
 
 
 def _freest(taken: list[np.ndarray]) -> np.ndarray:
-    """The direction that is farthest from all of these."""
+    """Return the direction that is farthest from all the `taken` ones."""
     if not taken:
         return np.array([0.0, 1.0])
     angles = np.sort([np.arctan2(y, x) for x, y in taken])

@@ -27,17 +27,17 @@ MOST_LABELS = 24
 
 
 def learning_curves(ax: Axes, result: Result) -> None:
-    """The error against the iteration, for one run or for the first dozen of a batch."""
+    """Plot the error against the iteration, for one run or for the first dozen of a batch."""
     if result.history is None:
         raise InputError("this run kept no history: train with history=200, say")
     history = result.history
-    iteration, error, held_out = (
+    iteration, error, validation_error = (
         np.reshape(column, (-1, column.shape[-1]))[:MOST_CURVES]
         for column in (history.iteration, history.error, history.validation_error)
     )
     errors = {"training": error}
-    if not np.array_equal(error, held_out, equal_nan=True):
-        errors["validation"] = held_out
+    if not np.array_equal(error, validation_error, equal_nan=True):
+        errors["validation"] = validation_error
     for index, (name, values) in enumerate(errors.items()):
         lines = ax.plot(
             iteration.T, values.T, color=COLOURS[index], alpha=max(1 / len(values), 0.45), lw=1.2
@@ -53,7 +53,7 @@ def learning_curves(ax: Axes, result: Result) -> None:
 def success(
     ax: Axes, table: Mapping[str, Any], cost: CostName = "iterations", by: str = "rule"
 ) -> None:
-    """The share of seeds solved within a given cost, from `compare`'s or `tabulate`'s table."""
+    """Plot the share of seeds solved within each cost, from `compare`'s or `tabulate`'s table."""
     spent, solved = np.asarray(table[cost], float).clip(1), np.asarray(table["solved"], bool)
     names = np.asarray(table[by], object) if by in table else np.full(len(spent), "solved")
     known = spent[np.isfinite(spent)]
@@ -70,7 +70,7 @@ def success(
 
 
 def overview(runs: Runs, title: str) -> Figure:
-    """Learning curves, success over seeds, and the best net's weights."""
+    """Plot the learning curves, the success over seeds, and the best net's weights."""
     several = len(runs.seeds) > 1
     panels = 1 + several + isinstance(runs.results.net, Weights | RateNet)
     figure = Figure(figsize=(4.4 * panels, 3.8))  # finding a layout would double the time to draw
@@ -94,7 +94,7 @@ def trajectories(
     *,
     names: tuple[str, str] = ("actual", "target"),
 ) -> None:
-    """One pattern's actual trajectory, and beside it its target with the flipped bits ringed."""
+    """Plot one pattern's actual trajectory, and beside it the target with flipped bits ringed."""
     steps = np.arange(max(int(actual.end), int(target.end)) + 1)
     ran, wanted = (np.asarray(p.states)[np.minimum(steps, int(p.end))].T for p in (actual, target))
     offset = len(steps) + 1
@@ -126,11 +126,11 @@ def trajectories(
 
 
 def weights(ax: Axes, net: Weights | RateNet) -> None:
-    """All weights: a row for each neuron, a column for each source."""
+    """Plot all the weights, with a row for each neuron and a column for each source."""
     matrix = np.asarray(net.matrix())
-    reach = np.abs(matrix).max() or 1
+    limit = np.abs(matrix).max() or 1
     image = ax.imshow(
-        matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
+        matrix, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
     neurons, inputs = len(matrix), net.sizes.inputs
     for edge in (net.hidden, neurons, neurons + inputs):

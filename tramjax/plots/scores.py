@@ -28,13 +28,13 @@ from tramjax.tasks.automata import MOST_DRAWN
 MOST_PANELS = 4
 MOST_STEPS, MOST_RECORDINGS = 4000, 12
 MOST_NUMBERED = 26
-"""With more classes, the counts would be too small to read."""
+"""The most classes whose counts are written in a confusion matrix. More would be illegible."""
 
 
 def training(
     fitted: Fitted, data: Dataset | None, title: str, found: Findings | None = None
 ) -> Figure:
-    """The picture that says most of a training, which is what `train --plot` draws.
+    """Return the most informative figure of a training run, which `train --plot` draws.
 
     `found` is the model's analysis, which is drawn if it is a small automaton.
     """
@@ -54,12 +54,12 @@ def training(
 
 
 def _held_out_steps(model: Model, data: Dataset, title: str) -> Figure:
-    held = data.holdout.mask
-    numbers = np.flatnonzero(held if held.any() else ~held)
+    holdout_mask = data.holdout.mask
+    numbers = np.flatnonzero(holdout_mask if holdout_mask.any() else ~holdout_mask)
     rows = data.coded.rows_of(numbers)
     truth = np.where(data.scored[rows, None], data.targets[rows], np.nan)
     # With folds, other nets gave the score, and this one has seen every step.
-    which = "held out" if held.any() and not data.holdout.by_folds else "seen in training"
+    which = "held out" if holdout_mask.any() and not data.holdout.by_folds else "seen in training"
     coded, column = data.coded_of(numbers), data.encoding.targets[0]
     if not data.encoding.real and len(truth) > MOST_STEPS:
         coded, truth = _one_of_each_class(coded, truth, column.chosen(truth[:, : column.width]))
@@ -69,7 +69,7 @@ def _held_out_steps(model: Model, data: Dataset, title: str) -> Figure:
 def _one_of_each_class(
     coded: Coded, truth: np.ndarray, classes: np.ndarray
 ) -> tuple[Coded, np.ndarray]:
-    """If each recording has a single label, the beginning of the first recording of each class."""
+    """Keep the start of each class's first recording, if every recording has a single label."""
     labels = classes[coded.firsts]
     if (classes != np.repeat(labels, coded.lengths)).any():
         return coded, truth
@@ -80,7 +80,7 @@ def _one_of_each_class(
 
 
 def recording(model: Model, source: Source, reading: Reading | None = None) -> Figure:
-    """A recording's first steps: the signal, the true and the given answers, and the neurons."""
+    """Plot a recording's first steps: its signal, true and predicted answers, and neurons."""
     encoding = model.encoding
     if encoding.when != "each step":
         raise InputError("only a net that answers at each step has a picture of its answers")
@@ -96,11 +96,11 @@ def recording(model: Model, source: Source, reading: Reading | None = None) -> F
 
 
 def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Figure:
-    """`truth` has coded targets, with NaN for none. The first target is drawn."""
+    """Plot the first target over time. `truth` holds the coded targets, with NaN where unknown."""
     net, encoding, column = model.net, model.encoding, model.encoding.targets[0]
     ends = np.unique(np.cumsum(coded.lengths).clip(max=MOST_STEPS))[:MOST_RECORDINGS]
     coded = Coded(coded.values[: ends[-1]], np.diff(ends, prepend=0))
-    given = values_of(encoding.predict(net, coded, None), encoding)[:, : column.width]
+    predicted = values_of(encoding.predict(net, coded, None), encoding)[:, : column.width]
     truth = truth[: ends[-1], : column.width]
     is_linear = isinstance(net, LeakyNet) and not net.readout.any()
     has_states = hasattr(net, "states") and not is_linear
@@ -115,7 +115,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     signal.set_xlim(-0.5, ends[-1] - 0.5)
     if encoding.real:
         labels.plot(column.decode(truth), color="black", linewidth=1, label="true")
-        labels.plot(column.decode(given), color=COLOURS[1], linewidth=0.8, label="given")
+        labels.plot(column.decode(predicted), color=COLOURS[1], linewidth=0.8, label="given")
         labels.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     else:
         count = len(column.levels)
@@ -126,7 +126,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
         )
         places = [
             np.where(np.isnan(truth[:, 0]), np.nan, column.chosen(truth)),
-            column.chosen(given),
+            column.chosen(predicted),
         ]
         labels.imshow(
             places,
@@ -160,7 +160,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
 
 
 def answers(found: Sequence[Predictions], title: str) -> Figure:
-    """A panel for each target: its confusion matrix, or predicted against true values."""
+    """Plot a panel for each target: its confusion matrix, or predicted against true values."""
     shown = found[:MOST_PANELS]
     side = max(5, 0.3 * min(max(len(one.column.levels) for one in shown), 30))
     figure = new_figure(side * len(shown) + 1, side, title)
@@ -220,7 +220,7 @@ def examples(
     labels: ArrayLike,
     names: Sequence[str] | None = None,
 ) -> Figure:
-    """A few series of each class, with the neurons' states on the bold one beneath.
+    """Plot a few series of each class, and beneath them the neurons' states on the bold one.
 
     `names` gives each label's name. At most six classes and three channels are shown.
     """

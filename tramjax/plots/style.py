@@ -15,12 +15,12 @@ MARKS = "os^vDx+*"
 
 def line_style(index: int, marked: bool = False) -> dict[str, Any]:
     dash = DASHES[index // len(COLOURS) % len(DASHES)]
-    marks = {"marker": MARKS[index % len(MARKS)], "mfc": "none"} if marked else {}
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash} | marks
+    marker = {"marker": MARKS[index % len(MARKS)], "mfc": "none"} if marked else {}
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash} | marker
 
 
 def literal(text: object) -> str:
-    """A label that matplotlib shows as it is: no TeX, and no hiding behind an underscore."""
+    """Escape a label so that matplotlib neither reads it as TeX nor hides it for a leading `_`."""
     label = str(text).replace("$", r"\$")
     return f" {label}" if label.startswith("_") else label
 

@@ -22,7 +22,7 @@ MOST_PANELS = 6
 
 
 def fit(task: Drawn, net: Net, title: str = "", verdict: Verdict | None = None) -> Figure:
-    """What `trace fit --plot` draws, for any kind of task."""
+    """Return the figure that `trace fit --plot` draws, for any kind of task."""
     if isinstance(task, Repertoire):
         return sheet(task, net, title, verdict or judge(net, task))
     if isinstance(task, Motion):
@@ -40,7 +40,7 @@ def fit(task: Drawn, net: Net, title: str = "", verdict: Verdict | None = None) 
 def _paths(
     task: Drawn, given: np.ndarray, runs: np.ndarray, ticks: tuple[float, str], title: str
 ) -> Figure:
-    """In space, and each coordinate in time. The first runs begin where the given paths do."""
+    """Plot the paths in space, and each coordinate in time. The first runs start as `given` do."""
     figure = new_figure(12, 5.5, title)
     given, runs = task.to_pixels(given), task.to_pixels(np.nan_to_num(runs).clip(-20, 20))
     names, own = [literal(name) for name in task.axes], runs[: len(given)]
@@ -70,7 +70,7 @@ def _paths(
 
 
 def rollout(ax: Axes, trace: Trace, pen: ArrayLike | None = None) -> None:
-    """The drawing in grey, and over it a pen's points in normalised units."""
+    """Plot the drawing in grey, and over it a pen's points, which are given in normalised units."""
     ax.plot(*trace.to_pixels(trace.reference).T, color="0.75", lw=2.5, label="drawing")
     if pen is not None:
         ax.plot(*trace.to_pixels(pen).T, color=COLOURS[0], lw=0.7, label="net")
@@ -81,7 +81,7 @@ def rollout(ax: Axes, trace: Trace, pen: ArrayLike | None = None) -> None:
 
 
 def starts(ax: Axes, trace: Trace, net: Net) -> None:
-    """Rollouts from the 4 x 4 grid, each with its start and its first step marked."""
+    """Plot rollouts from the 4 x 4 grid, each with its start and its first step marked."""
     pens = np.array([net.rollout(start, len(trace.points)) for start in GRID])
     gaps = np.full((len(pens), 1, 2), np.nan)
     rollout(ax, trace, np.hstack([pens, gaps]).reshape(-1, 2))
@@ -99,7 +99,7 @@ def starts(ax: Axes, trace: Trace, net: Net) -> None:
 
 
 def overview(trace: Trace, net: Net, title: str) -> Figure:
-    """The drawing, the net's rollout, and the grid of starts."""
+    """Plot the drawing, the net's rollout, and the rollouts from the grid of starts."""
     figure = new_figure(12, 4.2, title)
     axes = figure.subplots(1, 3, sharey=True)
     rollout(axes[0], trace)
@@ -115,7 +115,7 @@ def overview(trace: Trace, net: Net, title: str) -> Figure:
 
 
 def ink(ax: Axes, strokes: Sequence[np.ndarray], drawing: Sequence[np.ndarray] = ()) -> None:
-    """Strokes in pixels, such as those of `traces.write`, over a drawing's in grey."""
+    """Plot strokes in pixels, such as those of `traces.write`, over a drawing's strokes in grey."""
     for label, lines, colour, width in (
         ("drawing", drawing, "0.8", 4),
         ("net", strokes, COLOURS[0], 1),
@@ -128,7 +128,7 @@ def ink(ax: Axes, strokes: Sequence[np.ndarray], drawing: Sequence[np.ndarray] =
 
 
 def sheet(repertoire: Repertoire, net: Net, title: str, verdict: Verdict) -> Figure:
-    """Each drawing, under three laps of the net's ink."""
+    """Plot each drawing, under three laps of the net's ink."""
     figure, axes = _panels(repertoire.cues, title)
     for cue, (name, ax) in enumerate(zip(repertoire.names, axes, strict=True)):
         drawn = write(net, repertoire, name, steps=JUDGED_LAPS * int(repertoire.lengths[cue]))
@@ -143,7 +143,7 @@ def sheet(repertoire: Repertoire, net: Net, title: str, verdict: Verdict) -> Fig
 
 
 def hidden_cycles(cycles: Mapping[str, Cycle], title: str) -> Figure:
-    """Each cycle's states in their two principal components; and if several, all in theirs."""
+    """Plot each cycle's states in two principal components; and if several, all together."""
     runs = {name: cycle.states for name, cycle in cycles.items()}
     if not all(run.shape[1] > 1 and np.isfinite(run).all() for run in runs.values()):
         raise InputError("this net has no hidden state of two or more finite values to draw")

@@ -88,7 +88,7 @@ def rows_of(
     if runs.interrupted:
         raise KeyboardInterrupt
     table = tabulate(runs)
-    if cell.history:  # as JSON holds them
+    if cell.history:  # the curves become lists, which JSON can hold
         table["history"] = [jax.tree.map(np.ndarray.tolist, curve) for curve in table.history]
     table.insert(1, "hidden", runs.settings.get("hidden"))
     if getattr(cell.task, "kind", None) == "traces":
@@ -100,7 +100,7 @@ def rows_of(
 
 
 def failed_rows(cell: Cell, failure: str) -> pd.DataFrame:
-    """Its seeds count as unsolved."""
+    """Return the rows of a cell that failed. Its seeds count as unsolved."""
     seeds = range(cell.seed, cell.seed + cell.seeds)
     return pd.DataFrame({"seed": seeds}).assign(
         status="failed", solved=False, failure=failure, backend=jax.default_backend(), **_versions()
@@ -142,7 +142,7 @@ def grid(
     history: int = 0,
     record: Probe | str | None = None,
 ) -> list[Cell]:
-    """A cell for each task, rule, budget and combination of settings. Grids join with `+`.
+    """Return a cell for each task, rule, budget and combination of settings. Grids join with `+`.
 
     A task or a rule is a name, or a mapping with a `name` and settings, of which lists are varied.
     In place of a name may stand your own task, rule, class or function, and `label` renames it.
@@ -167,18 +167,18 @@ def grid(
     cells = []
     for task, task_labels in _varied("task", axes[0]):
         name = task.pop("name")
-        problem, held_out = catalogue.problem(name, **task), validation
+        problem, validation_task = catalogue.problem(name, **task), validation
         if isinstance(validation, Mapping):
             changed = {"name": name, **task, **validation}
-            held_out = catalogue.problem(changed.pop("name"), **changed).source
-        if not isinstance(held_out, Task | None):
+            validation_task = catalogue.problem(changed.pop("name"), **changed).source
+        if not isinstance(validation_task, Task | None):
             raise InputError("the validation must be a task; a file's is set by its `validation`")
         for rule, rule_labels in _varied("rule", axes[1]):
             made = named_rule(rule.pop("name"), rule).sized(problem.hidden)
             cells += [
                 Cell(
                     task=problem.task,
-                    validation=held_out or problem.validation,
+                    validation=validation_task or problem.validation,
                     history=history,
                     record=imported(record) if isinstance(record, str) else record,
                     rule=made,
@@ -193,7 +193,7 @@ def grid(
 
 
 def read_grid(path: PathLike) -> list[Cell]:
-    """`grid`, with its arguments from a TOML file. Files and modules are found beside that."""
+    """Call `grid` with a TOML file's arguments. Files and modules are found beside that file."""
     try:
         config = tomllib.loads(read_text(path, MAX_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
@@ -244,7 +244,7 @@ def _combinations(entry: Mapping[str, Any]) -> int:
 def _varied(
     what: str, entries: list[Mapping[str, Any]]
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each combination of settings, and its labels."""
+    """Yield each combination of settings, and its labels."""
     seen = set()
     for choices in map(_choices, entries):
         for values in itertools.product(*choices.values()):

@@ -35,7 +35,7 @@ TABLE, CURVES = "results.csv", "curves.csv"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Block:
     cell: Cell
-    """With the block's seeds."""
+    """The cell, restricted to this block's seeds."""
     labels: dict[str, Any]
     path: Path
     failure: str | None
@@ -48,9 +48,9 @@ def run(
     execution: Execution | None = None,
     progress: Callable[[float, str], None] | None = None,
 ) -> pd.DataFrame:
-    """A row for each cell and seed, also written to `results.csv` in the folder.
+    """Run the cells, and return a row for each cell and seed, also saved as `results.csv`.
 
-    Cells that the folder already holds are not run again. One that fails gets rows with the status
+    Cells that `folder` already holds are not run again. A cell that fails gets rows with the status
     `failed`, and is tried again next time. Under `jax.distributed`, every process must make the
     same call, and gets the whole table.
 
@@ -150,25 +150,25 @@ def _failure(error: Exception) -> str:
 
 
 def my_share(seed: int, seeds: int) -> tuple[int, int]:
-    """This process's first seed, and how many it has."""
+    """Return this process's first seed, and its number of seeds."""
     index, count = jax.process_index(), jax.process_count()
     begin, end = seeds * index // count, seeds * (index + 1) // count
     return seed + begin, end - begin
 
 
 def gather(value: Any) -> list[Any]:
-    """Every process's value, by way of JSON."""
+    """Return every process's value, passed as JSON."""
     text = json.dumps(value).encode()
     if jax.process_count() == 1:
         return [json.loads(text)]
     longest = int(process_allgather(np.array([len(text)], np.int32), tiled=True).max())
-    # A power of two, since each new size is compiled anew.
+    # Pad to a power of two, since each new size is compiled anew.
     padded = np.frombuffer(text.ljust(2 ** longest.bit_length()), np.uint8)
     return [json.loads(row.tobytes()) for row in process_allgather(padded[None], tiled=True)]
 
 
 def on_first(function: Callable[[], Any]) -> Any:
-    """Call it in process 0, and give all its result or its error: only that one needs the disk."""
+    """Call the function in process 0, which alone uses the disk; share its result or error."""
     outcome: dict[str, Any] = {}
     if jax.process_index() == 0:
         try:
@@ -206,7 +206,7 @@ def _read_block(path: Path) -> dict:
 
 
 def _joined(blocks: list[dict]) -> pd.DataFrame:
-    """One table, with all the labels first."""
+    """Concatenate the blocks into one table, with all the labels first."""
     table = pd.concat([pd.DataFrame(b["labels"] | b["columns"]) for b in blocks], ignore_index=True)
     labels = dict.fromkeys(name for block in blocks for name in block["labels"])
     labels["cell"] = labels.pop("cell")
@@ -214,7 +214,7 @@ def _joined(blocks: list[dict]) -> pd.DataFrame:
 
 
 def load(folder: PathLike) -> pd.DataFrame:
-    """Every finished run in a sweep's folder, of earlier configurations and releases too."""
+    """Return every finished run in a sweep's folder, even from earlier settings and releases."""
     paths = sorted((Path(folder) / "cells").glob("[!.]*.json"))
     if not paths:
         raise InputError(f"{folder} holds no finished cell of a sweep")

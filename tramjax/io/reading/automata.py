@@ -14,6 +14,7 @@ from tramjax.files import FileKind, PathLike, read_text
 from tramjax.tasks.automata import Automaton, one_hot
 
 MAX_JSON_BYTES = 16 * 2**20
+MAX_JSON_SYMBOLS = 1024
 MAX_DOT_BYTES = 2 * 2**20
 DOT_SUFFIXES = (".dot", ".gv")
 DOT_FILE = FileKind("an automaton as tramjax left it")
@@ -30,13 +31,14 @@ def read_automaton(
     symbols: Sequence[str] | Mapping[str, Sequence[float]] = ("0", "1"),
     labels: Sequence[str] = ("0", "1"),
 ) -> Automaton:
-    """The automaton in a .dot, .gv or .json file.
+    """Read the automaton in a .dot, .gv or .json file.
 
     Args:
-        path: the file. One of JSON numbers its symbols and outputs, and needs nothing more.
+        path: the file. A JSON file numbers its symbols and outputs, and needs nothing more.
         symbols: the names on a DOT file's arrows, in the net's order, such as `net.head.alphabet`;
             or a mapping from each name to the net's inputs.
-        labels: the names of the outputs, in the net's order. Of two, a double circle is the second.
+        labels: the names of the outputs, in the net's order. If there are two, a double circle
+            stands for the second.
     """
     if Path(path).suffix.lower() == ".json":
         return _from_json(path)
@@ -51,7 +53,7 @@ def read_automaton(
 
 
 def to_dot(machine: Automaton, symbols: Sequence[str], answers: Sequence[str]) -> str:
-    """An acceptor if the automaton has one output; else a Moore machine, with the `answers`."""
+    """Return DOT text: an acceptor if there is one output, else a Moore machine with `answers`."""
     lines = ["digraph automaton {", "rankdir=LR;"]
     for state, (outputs, answer) in enumerate(zip(machine.outputs, answers, strict=True)):
         if len(outputs) == 1:
@@ -69,7 +71,7 @@ def to_dot(machine: Automaton, symbols: Sequence[str], answers: Sequence[str]) -
 
 
 def _escaped(text: str) -> str:
-    """AALpy ends a label at any quote, even after a backslash, so a quote becomes an entity."""
+    """Escape a label. A quote becomes an entity, as AALpy ends a label even at an escaped one."""
     text = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace('"', "&quot;")
     return text.replace("\\", "\\\\").replace("\n", "\\n")
 
@@ -79,7 +81,7 @@ def _from_json(path: PathLike) -> Automaton:
     try:
         parts = json.loads(text)
         if (count := len(parts["transitions"][0])) != 2:
-            parts = {"symbols": one_hot(min(count, 1024))} | parts
+            parts = {"symbols": one_hot(min(count, MAX_JSON_SYMBOLS))} | parts
         if "accepting" not in parts:
             return Automaton(**parts)
         return Automaton.accepting(states=parts.pop("accepting"), **parts)
@@ -103,7 +105,7 @@ class _Graph:
     """The nodes and arrows of a digraph, with the attributes that Graphviz gives them."""
 
     def __init__(self, text: str) -> None:
-        # It is slow to import, and calls pyparsing by names that are deprecated.
+        # pydot is slow to import, and calls pyparsing by names that are deprecated.
         with warnings.catch_warnings(action="ignore"):
             from pydot.dot_parser import GraphParser
         from pyparsing import ParseBaseException
@@ -161,7 +163,7 @@ class _Graph:
         return list(dict.fromkeys(members))
 
     def _named(self, end: str | Mapping[str, Any], defaults: dict[str, Attributes]) -> list[str]:
-        """The nodes of a subgraph, or the one that a name stands for, less its port."""
+        """Return the nodes of a subgraph, or the one node that a name stands for, less its port."""
         if not isinstance(end, str):
             return self._enter(end, defaults)
         quoted = re.match(_QUOTED, end, re.DOTALL)
@@ -173,7 +175,7 @@ class _Graph:
 
 
 def _text(token: str | None) -> str:
-    """Without its quotes or its HTML tags. Backslashes and entities stay, for `_label`."""
+    """Return a token without quotes or HTML tags. Backslashes and entities stay, for `_label`."""
     if token is None:
         raise InputError("an attribute has no value: put labels in quotes")
     if token.startswith('"'):
@@ -187,7 +189,7 @@ def _text(token: str | None) -> str:
 
 
 def _label(attributes: Attributes, name: str = "") -> str:
-    """As it is drawn. A node's is by default its name."""
+    """Return the label as Graphviz draws it. A node's label is by default its name."""
     escapes = {"n": "\n", "l": "\n", "r": "\n", "N": name}
     text = re.sub(r"\\(.)", lambda m: escapes.get(m[1], m[1]), attributes.get("label", r"\N"))
     return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
@@ -200,7 +202,7 @@ def _is_invisible(attributes: Attributes) -> bool:
 def _from_graph(
     graph: _Graph, symbols: Mapping[str, Sequence[float]], answers: dict[str, Sequence[float]]
 ) -> Automaton:
-    """An arrow from a node that is not drawn marks the start."""
+    """Build the automaton of a graph. An arrow from a node that is not drawn marks the start."""
     markers = {
         name
         for name, node in graph.nodes.items()
@@ -257,7 +259,7 @@ def _symbols_on(arrow: _Arrow, known: list[str]) -> list[str]:
 def _outputs(
     states: dict[str, Attributes], answers: dict[str, Sequence[float]]
 ) -> tuple[list[Any], bool]:
-    """Each state's outputs, and whether they are those of an acceptor, shown by double circles."""
+    """Return each state's outputs, and whether they are an acceptor's, shown by double circles."""
     circled = [(1,) if _is_ringed(node) else (-1,) for node in states.values()]
     written = [answers.get(_written(name, node, answers)) for name, node in states.items()]
     has_circles = len(answers) == 2 and (1,) in circled
@@ -283,7 +285,7 @@ def _is_ringed(node: Attributes) -> bool:
 
 
 def _written(name: str, node: Attributes, answers: dict[str, Sequence[float]]) -> str:
-    """What follows the name in `name|output`, as AALpy writes it, or LearnLib's `name / output`."""
+    """Return the output in a label such as AALpy's `name|output` or LearnLib's `name / output`."""
     label = _label(node, name)
     label = label[1:-1] if label.startswith("{") and label.endswith("}") else label
     ends = (label[mark.end() :].strip() for mark in re.finditer("[|/]", label))

@@ -16,7 +16,9 @@ from tramjax.io.reading.dates import SAMPLE, Order, is_evenly_spaced, readings
 Decimal = Literal[".", ","]
 
 FEW_LEVELS = 12
-"""So few values are the levels of a category, whatever else they might be."""
+"""A column with at most this many values is a category, whatever else it might be."""
+NUMBER_SAMPLE = 200
+MAX_MAGNITUDE = 1e150
 _DIGITS = re.compile(r"\W*\d[\d\W]*")
 _DECORATION = re.compile(r"[$£¥\u20a0-\u20c0%]|(?<=\d)[\s'\u2019](?=\d{3})")
 _WITH_UNIT = re.compile(r"(.{0,30}?\d)\s*((?:[^\W\d_]|°)(?:[^\W\d_]|[°/. ]){0,11}[23]?)")
@@ -24,7 +26,7 @@ _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0")
 GAPS = {"", "-", "?", "na", "n/a", "nan", "null", "<na>"}
 GAPS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!"}  # a spreadsheet's error cells
 _GAPS_AMONG_NUMBERS = {"none", "missing", "n.a.", ".", "--", "\\n"}
-"""Among words these are levels, as in a column that says which garage a house has."""
+"""Words that are gaps only among numbers. Among words they are levels, as in a garage of "none"."""
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
 
 
@@ -40,7 +42,7 @@ _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
 
 @functools.lru_cache(2**12)  # each file of a folder has much the same cells
 def parse_number(text: str, decimal: Decimal) -> float:
-    """The value of a cell, or NaN. Currency signs are dropped, and 5% is 0.05."""
+    """Return the value of a cell, or NaN. Currency signs are dropped, and 5% is 0.05."""
     bare = _DECORATION.sub("", text).strip().replace("\u2212", "-")
     if bare.startswith("(") and bare.endswith(")"):  # an accountant's minus
         bare = "-" + bare[1:-1]
@@ -51,13 +53,13 @@ def parse_number(text: str, decimal: Decimal) -> float:
 
 
 def marks_of(text: str) -> list[Decimal]:
-    """The decimal marks under which this is a number."""
+    """Return the decimal marks under which the text is a number."""
     marks: list[Decimal] = [".", ","]
     return [mark for mark in marks if not np.isnan(parse_number(text, mark))]
 
 
 def split_unit(text: str) -> tuple[str, str]:
-    """The number and the unit of a cell such as `3 kg`. Any other has no unit."""
+    """Split a cell such as `3 kg` into its number and its unit. Other cells get an empty unit."""
     match = _WITH_UNIT.fullmatch(text)
     if match and marks_of(match[1]) and not marks_of(text):
         return match[1], match[2]
@@ -65,29 +67,29 @@ def split_unit(text: str) -> tuple[str, str]:
 
 
 def is_quantity(text: str) -> bool:
-    """Whether it is a number, with or without a unit."""
+    """Return whether the text is a number, with or without a unit."""
     return bool(marks_of(split_unit(text)[0]))
 
 
 def marks_needed(texts: Iterable[str]) -> set[Decimal]:
-    """The marks without which one of these would be no number."""
+    """Return the decimal marks without which one of these texts would not be a number."""
     return {marks[0] for marks in map(marks_of, texts) if len(marks) == 1}
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case and spacing that people don't mean."""
+    """Return the text without the differences of case and spacing that people don't mean."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def typed(text: str, keep_case: bool) -> str:
-    """What the spellings of a code have in common. 007 is not 7, but pandas writes 7.0 for 7."""
+    """Return the canonical spelling of a code. 007 is not 7, but 7.0 is, as pandas writes it so."""
     word = " ".join(text.split()) if keep_case else fold(text)
     return word[:-2] if _WHOLE_WITH_POINT.fullmatch(word) else word
 
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
-    """Work on text is done once for each distinct text, and on numbers by NumPy."""
+    """One column's cells. Text is parsed once for each distinct value, and numbers go to NumPy."""
 
     name: str
     values: np.ndarray
@@ -99,12 +101,12 @@ class Cells:
 
     @classmethod
     def of(cls, name: str, values: object) -> Self:
-        """From a list of texts, whose lines are counted from 1."""
+        """Make a column from a list of texts, whose lines are counted from 1."""
         texts = np.asarray(values, object)
         return cls(name, texts, np.arange(1, len(texts) + 1))
 
     def rows(self, which: np.ndarray) -> Self:
-        """By their flags or their places. If those are all, what is known of them is kept."""
+        """Select rows by mask or by index. Selecting all of them keeps the cached properties."""
         every = True if which.dtype == bool else np.arange(len(which))
         if len(which) == len(self.lines) and (which == every).all():
             return self
@@ -123,12 +125,12 @@ class Cells:
 
     @property
     def words(self) -> np.ndarray:
-        """Which cells are neither a number nor a gap."""
+        """Return a mask of the cells that are neither a number nor a gap."""
         return np.isnan(self.numbers) & ~self.gaps
 
     @functools.cached_property
     def are_whole(self) -> bool:
-        """Whether no cell is a number with a fraction. The first few mostly show one that is."""
+        """Return whether no number has a fraction. The first few are checked first, for speed."""
         parts = (self.numbers[:SAMPLE], self.numbers) if self.numbers.dtype.kind == "f" else ()
         return not any((numbers > np.floor(numbers)).any() for numbers in parts)
 
@@ -138,7 +140,7 @@ class Cells:
 
     @functools.cached_property
     def distinct(self) -> tuple[np.ndarray, list[str]]:
-        """Each cell's place in the list of distinct texts, and that list."""
+        """Return each cell's index in the list of distinct texts, and that list."""
         if self.is_text:
             codes, texts = pd.factorize(self.values)
             return codes, [text.strip() for text in texts]
@@ -148,7 +150,7 @@ class Cells:
 
     @functools.cached_property
     def codes(self) -> np.ndarray:
-        """Each cell's place among the distinct values, which for numbers needs no texts."""
+        """Return each cell's index among the distinct values, without turning numbers into text."""
         if self.is_text:
             return self.distinct[0]
         codes, values = pd.factorize(self.values, use_na_sentinel=False)
@@ -156,11 +158,11 @@ class Cells:
 
     @functools.cached_property
     def levels(self) -> int:
-        """How many distinct values there are."""
+        """Return the number of distinct values."""
         return int(self.codes.max(initial=-1)) + 1
 
     def each(self, function: Callable[[str], object], dtype: type = bool) -> np.ndarray:
-        """A function of each cell's text."""
+        """Apply a function to each cell's text."""
         codes, texts = self.distinct
         return np.array([function(text) for text in texts], dtype)[codes]
 
@@ -170,14 +172,14 @@ class Cells:
 
     @functools.cached_property
     def numbers(self) -> np.ndarray:
-        """NaN where a cell is no number."""
+        """Return each cell's number, or NaN where it is not one."""
         if self.is_text:
             return self.each(lambda text: parse_number(text, self.decimal), float)
         return self.values
 
     @functools.cached_property
     def gaps(self) -> np.ndarray:
-        """Which cells are missing. `-` and `?` are not, in a column that shows them as levels."""
+        """Return a mask of the missing cells. `-` and `?` are not missing where they are levels."""
         if not self.is_text:
             return np.isnan(self.values)
         others = {text.casefold() for text in self.distinct[1]} - GAPS
@@ -194,7 +196,7 @@ class Cells:
 
     @functools.cached_property
     def dates(self) -> dict[Order, np.ndarray]:
-        """Each cell's seconds since 1970, in every order that would do. Empty for other columns."""
+        """Return the seconds since 1970 under each date order that fits; empty if none does."""
         if not self.is_text:  # numbers may be written as 20240131, 202401 or 01.2024
             least, most = (end.reduce(self.values[:SAMPLE]) for end in (np.fmin, np.fmax))
             is_dotted = (
@@ -212,9 +214,10 @@ class Cells:
 
     @functools.cached_property
     def are_dates(self) -> bool:
-        """Whether most words are, so that a slip among them is an error; or else all numbers.
+        """Return whether this is a column of dates.
 
-        Numbers such as 20240309 must be too many to be so by chance.
+        It is enough that most words are dates, so that a typo among them is an error. Numbers such
+        as 20240309 must all be dates, and too many to be so by chance.
         """
         if not self.dates:
             return False
@@ -225,17 +228,17 @@ class Cells:
 
     @functools.cached_property
     def holds_numbers(self) -> bool:
-        """Whether most cells do, so that a slip among them is an error, and loses no column."""
+        """Return whether most cells are numbers, so that a typo is an error and loses no column."""
         if not self.is_text or self.gaps.all():
             return not self.gaps.all()
-        known = self.rows(np.flatnonzero(~self.gaps)[:200])
+        known = self.rows(np.flatnonzero(~self.gaps)[:NUMBER_SAMPLE])
         looks_so = known.each(lambda text: is_quantity(text) or bool(_DIGITS.fullmatch(text)))
         return bool(looks_so.mean() > 0.5) and not (self.has_words and self.dates)
 
-    def date_order(self, usual: Order | None = None) -> Order:
-        """The `usual` order if it suits the dates, else the one in which they are evenly spaced."""
-        if usual is not None and usual in self.dates:
-            return usual
+    def date_order(self, default: Order | None = None) -> Order:
+        """Return the `default` order if it fits the dates, else the one that spaces them evenly."""
+        if default is not None and default in self.dates:
+            return default
         if len(self.dates) > 1:
             even = [order for order, seconds in self.dates.items() if is_evenly_spaced(seconds)]
             if len(even) == 1:
@@ -247,39 +250,39 @@ class Cells:
             )
         return next(iter(self.dates), "plain")
 
-    def seconds(self, usual: Order | None = None) -> np.ndarray:
-        """The dates, which every cell must be, or NaN for a gap."""
-        seconds = self.dates.get(self.date_order(usual), np.full(len(self.values), np.nan))
+    def seconds(self, default: Order | None = None) -> np.ndarray:
+        """Return seconds since 1970, with NaN for a gap. Raise InputError at any other non-date."""
+        seconds = self.dates.get(self.date_order(default), np.full(len(self.values), np.nan))
         self.refuse(np.isnan(seconds) & ~self.gaps, "is not a date such as 2024-01-31 14:05")
         return seconds
 
     def matches(self, codes: Collection[str]) -> np.ndarray:
-        """Which cells are one of these codes, as a number or as a word."""
+        """Return a mask of the cells that equal one of these codes, as a number or as a word."""
         flags = np.isin(self.numbers, [parse_number(code, ".") for code in codes])
         words = set(map(fold, codes))
         return flags | self.each(lambda text: fold(text) in words) if self.is_text else flags
 
     def blanked(self, codes: Collection[str]) -> Self:
-        """With gaps in place of these missing-value codes."""
+        """Return the cells with gaps in place of these missing-value codes."""
         if not (codes and (flags := self.matches(codes)).any()):
             return self
         gap = "" if self.is_text else np.nan
         return dataclasses.replace(self, values=np.where(flags, gap, self.values))
 
     def without(self, unit: str) -> Self:
-        """The cells with this unit taken off their ends."""
+        """Return the cells with this unit taken off their ends."""
         if not (unit and self.is_text):
             return self
         bare = self.each(lambda text: text.removesuffix(unit).rstrip() or text, object)
         return dataclasses.replace(self, values=bare)
 
     def refuse(self, bad: np.ndarray, problem: str) -> None:
-        """Name the first bad cell, if there is one."""
+        """Raise InputError at the first `bad` cell, if there is one."""
         if bad.any():
             raise InputError(self.remark(bad, problem))
 
     def remark(self, which: np.ndarray, words: str) -> str:
-        """The first of these cells, then the words, and then how many more there are."""
+        """Describe the first of these cells, followed by `words` and by how many more there are."""
         more = f" ({which.sum() - 1:,} more like it)" if which.sum() > 1 else ""
         return f"{self.first(which)} {words}".rstrip() + more
 
@@ -288,7 +291,7 @@ class Cells:
             raise InputError(f"{source} {self.first(self.words)} is text among numbers: correct it")
 
     def first(self, which: np.ndarray) -> str:
-        """The place and the text of the first of these cells."""
+        """Return the line, the column and the text of the first of these cells."""
         one = self.rows(np.flatnonzero(which)[:1])
         return f"line {one.lines[0]}, column {self.name!r}: {one.distinct[1][0][:40]!r}"
 
@@ -302,10 +305,10 @@ class Cells:
 
     @functools.cached_property
     def _unusable(self) -> np.ndarray:
-        return ~(np.abs(self.numbers) < np.float64(1e150))
+        return ~(np.abs(self.numbers) < np.float64(MAX_MAGNITUDE))
 
     def finite_numbers(self, gaps: bool = False) -> np.ndarray:
-        """The numbers, which every cell must be. With `gaps`, a missing one is NaN."""
+        """Return the numbers, or raise InputError at any other cell. `gaps` allows gaps, as NaN."""
         if self.values.dtype.kind in "iu":
             return self.values
         if (bad := self._unusable).any():

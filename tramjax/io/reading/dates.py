@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 Order = Literal["plain", "dmy", "mdy", "ymd", "clock"]
-"""That of day, month and year in 01/02/03. A plain date leaves no doubt, and a clock has none."""
+"""The order of day, month and year in 01/02/03. "plain" is unambiguous; "clock" has no date."""
 
 DAY = 86_400.0
 PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 SAMPLE = 20
+PIVOT_YEAR = 69
+"""Two-digit years below this are in the 2000s, as POSIX has it."""
+FEWEST_INTERVALS, EVEN_RATIO = 7, 8
+"""Even dates have at least FEWEST_INTERVALS intervals, all within EVEN_RATIO times the median."""
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -50,7 +54,7 @@ _OPEN_DAY = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d\d|\d{4})(?!\d)")
 
 
 def readings(texts: Sequence[str]) -> dict[Order, np.ndarray]:
-    """The texts' seconds in each order that suits most of them, with NaN for any that is no date.
+    """Return the texts' seconds in each order that suits most of them, with NaN for a non-date.
 
     There is no reading unless half of them are dates, and more than one if the order is in doubt.
     """
@@ -79,7 +83,7 @@ def readings(texts: Sequence[str]) -> dict[Order, np.ndarray]:
 
 
 def _respelt(texts: Sequence[str]) -> Sequence[str]:
-    """Periods that only a whole column shows to be such: 03.2024, 202452 and 2023/24."""
+    """Rewrite periods that only a whole column shows to be such: 03.2024, 202452 and 2023/24."""
     if not (texts and _PERIOD.fullmatch(texts[0])) or not all(map(_PERIOD.fullmatch, texts)):
         return texts
     pairs = [[part for part in _PERIOD.findall(text)[0] if part] for text in texts]
@@ -100,7 +104,7 @@ def _seconds(texts: Sequence[str], order: Order) -> np.ndarray:
 
 
 def _split(text: str, order: Order) -> tuple[str, float]:
-    """A moment in ISO 8601, or "" for none; and the seconds to add to it."""
+    """Return the text's date in ISO 8601, or "" if it has none, and the seconds to add to it."""
     if _ISO.fullmatch(text):
         return text, 0.0
     if not (match := _MOMENT.fullmatch(" ".join(text.split()))):
@@ -120,7 +124,7 @@ def _iso_day(text: str, order: Order) -> str:
         return ""
     year, day = int(parts["y"]), int(parts.get("d", 1))
     if len(parts["y"]) <= 2:
-        year += 2000 if year < 69 else 1900  # as POSIX has it
+        year += 2000 if year < PIVOT_YEAR else 1900
     try:  # a quarter or a week stands for its first day
         if "w" in parts:
             return datetime.date.fromisocalendar(year, int(parts["w"]), 1).isoformat()
@@ -131,7 +135,7 @@ def _iso_day(text: str, order: Order) -> str:
 
 
 def month_number(text: str) -> float:
-    """That of 3, Mar or March, and also of the quarter Q3. It is NaN for other text."""
+    """Return 3 for "3", "Mar" or "March", and also for the quarter "Q3"; NaN for other text."""
     word = text.lower().removesuffix(".")
     if re.fullmatch(r"q?\d\d?", word):
         return int(word.lstrip("q"))
@@ -140,9 +144,11 @@ def month_number(text: str) -> float:
 
 
 def is_evenly_spaced(seconds: np.ndarray) -> bool:
-    """Whether there are enough dates to tell, and no wait between them is far from the usual."""
-    waits = np.diff(np.unique(seconds[np.isfinite(seconds)]))
-    return len(waits) >= 7 and bool(np.abs(np.log(waits / np.median(waits))).max() < np.log(8))
+    """Return whether there are enough dates to tell, and no interval is far from the median."""
+    intervals = np.diff(np.unique(seconds[np.isfinite(seconds)]))
+    if len(intervals) < FEWEST_INTERVALS:
+        return False
+    return bool(np.abs(np.log(intervals / np.median(intervals))).max() < np.log(EVEN_RATIO))
 
 
 def _duration(text: str) -> float:

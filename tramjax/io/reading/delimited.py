@@ -17,12 +17,13 @@ from tramjax.io.reading.cells import Decimal, fold, marks_needed, marks_of
 from tramjax.io.reading.formats import check_cells
 
 SEPARATORS = "\t;|, "
-"""Where two of them would do, the earlier is the likelier: text often holds the later ones."""
+"""The separators, with the likelier first where two would do: text often holds the later ones."""
 HEADER_WITHIN = 50
 SAMPLE = 12
 """How many of a row's cells are looked at for numbers."""
 FEW_ROWS = 1024
-"""So few are read in one piece, since pandas prepares every column anew for each piece."""
+"""A file of up to this many rows is read in one chunk, as pandas prepares each chunk anew."""
+MARK_SAMPLE = 1000
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]\d+)?([eE][+-]?\d+)? *")
 _FILLED = re.compile(r'[^\s,;|"]|(?<!")"(?!")')
 _COMMA_IN_NUMBER = re.compile(r",(?<=\d,)\d")
@@ -54,12 +55,12 @@ class Head(NamedTuple):
     rows: list[list[str]]
     """The first rows of data."""
     end: int
-    """How many lines come before them."""
+    """The number of lines before the data."""
     has_row_names: bool = False
     """Whether each row begins with a name that the header has no cell for, as R writes them."""
 
     def numeric(self, text: Collection[str]) -> set[int]:
-        """The places of the named columns that seem to hold plain numbers, but for `text`."""
+        """Return the indices of named columns that seem to hold plain numbers, except `text`."""
         kept = {"", *map(fold, text)}
         places = set()
         for row in self.rows[:3]:
@@ -70,7 +71,7 @@ class Head(NamedTuple):
 def find_head(
     source: str, lines: list[str], wanted: Sequence[str], least_columns: int, header: bool
 ) -> Head:
-    """The separator, and the header, that name most of the wanted columns."""
+    """Find the separator and the header row that name most of the wanted columns."""
     top, names = lines[:HEADER_WITHIN], set(map(fold, wanted) if header else ())
     candidates = []
     for separator in (s for s in SEPARATORS if s == "," or any(s in line for line in top)):
@@ -103,7 +104,7 @@ def find_head(
 
 
 def _are_named(rows: list[list[str]], width: int, lines: list[str], separator: str) -> bool:
-    """Whether every row has one cell too many, which is quoted like the header or counts the rows.
+    """Return whether each row begins with an extra cell, quoted like the header or counting rows.
 
     Between commas, a count is not enough: the extra cell may come of a decimal comma.
     """
@@ -113,7 +114,7 @@ def _are_named(rows: list[list[str]], width: int, lines: list[str], separator: s
 
 
 def _rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows, and how many lines there are up to the end of each."""
+    """Return the rows, and the number of lines up to the end of each."""
     if separator == " ":
         lines = [" ".join(line.split()).removeprefix("# ") for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -122,7 +123,7 @@ def _rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]
 
 
 def _header_among(rows: list[list[str]], wanted: set[str], least_columns: int) -> tuple[int, int]:
-    """The place of the first full row that names most of the wanted columns, and how many."""
+    """Return the index of the first full row that names the most wanted columns, and how many."""
     filled = [len(row) - row.count("") for row in rows]
     full = max(statistics.median_low(filled) - 1, min(statistics.median_low(filled), 2))
     best, place = (-1, False), 0
@@ -142,13 +143,13 @@ def _numbers(row: list[str]) -> int:
     return sum(bool(marks_of(cell)) for cell in row[:SAMPLE])
 
 
-def certain_mark(text: str, head: Head, usual: Decimal | None) -> Decimal | None:
-    """The decimal mark, if no cell can mean the other: pandas may then parse the numbers."""
+def certain_mark(text: str, head: Head, default: Decimal | None) -> Decimal | None:
+    """Return the decimal mark if no cell can mean the other, so that pandas may parse numbers."""
     comma = _QUOTED_COMMA_IN_NUMBER if head.separator == "," else _COMMA_IN_NUMBER
     has_comma = comma.search(text)
-    if not has_comma and head.separator != ";" and usual != ",":
+    if not has_comma and head.separator != ";" and default != ",":
         return "."
-    needed = marks_needed(itertools.islice(itertools.chain(*head.rows), 1000))
+    needed = marks_needed(itertools.islice(itertools.chain(*head.rows), MARK_SAMPLE))
     if needed == {"."} and not has_comma:
         return "."
     return "," if needed == {","} and not _POINT_IN_NUMBER.search(text) else None
@@ -157,7 +158,7 @@ def certain_mark(text: str, head: Head, usual: Decimal | None) -> Decimal | None
 def read_cells(
     source: str, lines: Lines, head: Head, numeric: Collection[int], decimal: Decimal
 ) -> pd.DataFrame:
-    """The cells by line number: text, but for `numeric` columns that hold only numbers and gaps."""
+    """Return the cells by line number, as text, except `numeric` columns of numbers and gaps."""
     separator, names = head.separator, head.names
     check_cells(source, len(lines.texts), len(names))
     try:
@@ -189,7 +190,7 @@ def read_cells(
 def _split(
     lines: list[str], separator: str, width: int, numeric: Collection[int], decimal: Decimal
 ) -> pd.DataFrame:
-    """Columns 0 to `width`, of which the last takes what overflows a row."""
+    """Split the lines into columns 0 to `width`. The last column takes what overflows a row."""
     names = separator.join(map(str, range(width + 1)))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         cells = pd.read_csv(
@@ -214,7 +215,7 @@ def _split(
 
 
 def _are_two_rows(first: list[str], second: list[str]) -> bool:
-    """Whether the second line of a quoted cell is built like the first, as below a ditto mark."""
+    """Return whether a quoted cell's second line is built like its first, as below a ditto mark."""
     has_loose_quote = any(cell.lstrip().startswith('"') for cell in second) or '"' in first
     both_numbers = (marks_of(a) and marks_of(b) for a, b in zip(first, second, strict=False))
     return len(first) == len(second) and (has_loose_quote or any(both_numbers))
@@ -254,7 +255,7 @@ def _tidy(source: str, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _repeats_of_header(source: str, cells: pd.DataFrame) -> np.ndarray:
-    """Which rows are the header again, as where two exports were joined."""
+    """Return a mask of the rows that repeat the header, as where two exports were joined."""
     names: Sequence[str] = cells.columns
     repeats = np.zeros(len(cells), bool)
     place = next((n for n, name in enumerate(names) if name and not marks_of(name)), None)

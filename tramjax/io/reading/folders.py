@@ -24,7 +24,7 @@ EXAMPLES = '"{label}/*" for a folder of each class, or "{label}_*" for names suc
 
 
 def files_in(sources: Sources) -> list[Source]:
-    """The sources, with each folder's files in its place, in the order of their names."""
+    """Return the sources, with each folder replaced by its files in the order of their names."""
     given = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
     if not given:
         raise InputError("give at least one file")
@@ -44,7 +44,7 @@ def is_folder(source: Sources) -> bool:
 
 
 def _within(folder: PathLike) -> list[PathLike]:
-    """The files of the commonest kind, at any depth."""
+    """Return the folder's files of the commonest kind, at any depth."""
     paths: list[Path] = []
     for place, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not _NO_DATA.fullmatch(name)]
@@ -68,7 +68,7 @@ def _suffix(path: Path) -> str:
 
 
 def fields_of(pattern: str) -> list[str]:
-    """The columns that a pattern gives.
+    """Return the names of the columns that a pattern gives.
 
     >>> fields_of("{digit}_{speaker}_*")
     ['digit', 'speaker']
@@ -81,7 +81,7 @@ def fields_of(pattern: str) -> list[str]:
 
 
 def columns_of(source: Source, pattern: str) -> dict[str, str] | None:
-    """What the end of a path gives for each field; None if it doesn't match.
+    """Return each field's value from the end of a path, or None if the pattern doesn't match.
 
     A field takes as little as it can, and neither it nor a * goes past a slash.
 
@@ -100,7 +100,7 @@ def columns_of(source: Source, pattern: str) -> dict[str, str] | None:
 
 
 def named_files(files: Sequence[Source], pattern: str | None) -> list[Source]:
-    """Each file with the columns that its path gives."""
+    """Pair each file with the columns that its path gives."""
     if pattern is None:
         return list(files)
     fields_of(pattern)

@@ -26,7 +26,7 @@ _ARFF_TYPES = {"integer": "real", "real": "real", "date": "string"}
 
 
 def is_recorded(source: object) -> bool:
-    """Whether it is a recorder's own file, which has no column of labels."""
+    """Return whether the source is a recorder's own file, which has no column of labels."""
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in RECORDED
 
 
@@ -36,7 +36,7 @@ def check_cells(source: PathLike, rows: int, columns: int) -> None:
 
 
 def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFrame, str]:
-    """A table with its columns' names, or text in which to find them; and the text's encoding."""
+    """Return a file's table, or text in which to find the table; and the text's encoding."""
     file = check_readable(path, MAX_TABLE_BYTES)
     suffix = file.suffix.lower()
     if suffix in UNREAD:
@@ -65,7 +65,7 @@ def read_any(path: PathLike, decimal: Decimal | None) -> tuple[str | pd.DataFram
 
 
 def _wav(file: Path) -> pd.DataFrame:
-    """Samples of any depth, on the scale of 16 bits."""
+    """Read samples of any bit depth, scaled to the range of 16 bits."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Chunk .non-data.")  # tags, such as a title
         warnings.filterwarnings("error", "Reached EOF")
@@ -102,7 +102,7 @@ def _recording(file: Path, table: pd.DataFrame, rate: float) -> pd.DataFrame:
 
 
 def _workbook(file: Path, decimal: Decimal) -> str:
-    """The first visible sheet, which like text may have titles and empty rows."""
+    """Return the first visible sheet as CSV text, since it too may have titles and empty rows."""
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
             raise ValueError("it unpacks to more than 1 GB")

@@ -26,11 +26,11 @@ class _Line(NamedTuple):
     label: str
     channels: list[list[str]]
     stamps: Sequence[Sequence[str]] = ()
-    """Of each value of each channel, if it has any."""
+    """The time stamp of each value of each channel, if the line has any."""
 
 
 def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = None) -> Cases:
-    """A file with a line for each series. Lines of exactly `length` cells have no label."""
+    """Read a file with a line for each series. Lines of exactly `length` cells have no label."""
     text, encoding = decoded(read_bytes(path, MAX_TABLE_BYTES), path)
     numbered = enumerate(text.split("\n"), 1)
     lines = {number: line for number, line in numbered if line.strip(" \t,;")}
@@ -55,7 +55,7 @@ def from_lines(path: PathLike, decimal: Decimal | None, length: int | None = Non
 
 
 def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Cases:
-    """From an array of (steps, channels) for each row of the sheet, which may end in padding."""
+    """Make cases from an array of (steps, channels) for each row, dropping trailing NaN padding."""
     lengths = np.array([len(np.trim_zeros(~np.isnan(x).all(axis=1), "b")) for x in series])
     if not lengths.all():
         line = sheet.cells.index[lengths.argmin()]
@@ -68,12 +68,12 @@ def from_arrays(series: Sequence[np.ndarray], sheet: Sheet) -> Cases:
 
 
 def _is_marked(text: str) -> bool:
-    """Whether it begins as a comment does."""
+    """Return whether the text begins as a comment does."""
     return text.lstrip().startswith(("#", "%"))
 
 
 def _ucr(path: PathLike, lines: dict[int, str], length: int | None) -> list[_Line]:
-    """The label and then the values."""
+    """Parse the UCR archive's lines, each of which has a label and then the values."""
     last = max(reversed(lines.values()), key=lambda line: not _is_marked(line), default="").strip()
     separator = next((s for s in "\t;|," if s in re.sub('"[^"]*"', "", last)), None)
     rows = {number: _split(line, separator) for number, line in lines.items()}
@@ -81,7 +81,7 @@ def _ucr(path: PathLike, lines: dict[int, str], length: int | None) -> list[_Lin
     labels, widths = {row[0].strip() for row in plain}, set(map(len, plain))
 
     def is_comment(row: list[str]) -> bool:
-        """A label too may begin with #. A series that has been commented out has a known one."""
+        """Tell a comment from a label with a #. A commented-out series has a known label."""
         rest = row[0].strip().lstrip("#% ")
         is_series = 2 * sum(bool(marks_of(cell)) for cell in row[1:]) > max(len(row) - 1, 2)
         is_series &= 2 * len(row) > min(widths, default=0)
@@ -111,7 +111,7 @@ def _split(line: str, separator: str | None) -> list[str]:
 
 
 def _is_header(first: list[str], *others: list[str]) -> bool:
-    """Whether the first row names the steps by their numbers, times or wavelengths."""
+    """Return whether the first row names the steps by their numbers, times or wavelengths."""
 
     def values_of(row: list[str]) -> np.ndarray:
         cells = (cell.replace(",", ".") for cell in row[1:] if cell.strip())
@@ -136,7 +136,7 @@ def _is_header(first: list[str], *others: list[str]) -> bool:
 
 
 def _ts(path: PathLike, lines: dict[int, str]) -> tuple[list[_Line], list[str]]:
-    """Tags, and then the channels and the label with colons between them; and the classes."""
+    """Return a .ts file's series and classes. After the tags, colons part channels and label."""
     tagged = {n: line.split() for n, line in lines.items() if line.lstrip()[0] == "@"}
     tags = {words[0].lower(): words[1:] for words in tagged.values()}
     said = {tag: words[0].lower() for tag, words in tags.items() if words}
@@ -169,7 +169,7 @@ def _ts(path: PathLike, lines: dict[int, str]) -> tuple[list[_Line], list[str]]:
 
 
 def _ts_cells(place: str, parts: list[str], length: str) -> tuple[list[list[str]], list[list[str]]]:
-    """Each channel's values, and their stamps if they have any."""
+    """Return each channel's values, and their time stamps if they have any."""
     if any("(" in part for part in parts):
         if any(_STAMPED.sub("", part).strip(" \t,?") for part in parts):
             raise InputError(f"{place} must give every value as (time,value), or none")
@@ -189,7 +189,7 @@ def _ts_cells(place: str, parts: list[str], length: str) -> tuple[list[list[str]
 def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> list[np.ndarray]:
     """Put values with one stamp in one step, in order of time.
 
-    If the file's stamps keep a steady beat, a beat that a series lacks is a gap in it.
+    If the file has a steady sampling interval, a sample that a series lacks is a gap in it.
     """
     counts = [[len(stamps) for stamps in line.stamps] for line in lines]
     if not any(map(any, counts)):
@@ -208,12 +208,12 @@ def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> 
     placed = pd.DataFrame({"series": owners, "channel": channels, "time": times})
     stamps.refuse(placed.duplicated().to_numpy(), "comes twice in a channel")
     waits = np.concatenate([np.diff(np.unique(its)) for _, its in placed.groupby("series").time])
-    beat = waits.min(initial=np.inf)
-    beats = waits / beat
-    is_steady = np.allclose(beats, beats.round(), atol=0.01) and beats.sum() <= 2 * len(beats)
+    interval = waits.min(initial=np.inf)
+    ratios = waits / interval
+    is_steady = np.allclose(ratios, ratios.round(), atol=0.01) and ratios.sum() <= 2 * len(ratios)
     for n, its in placed.groupby("series"):
         clock, places = np.unique(its.time, return_inverse=True)
-        strides = np.diff(clock) / beat if is_steady else np.ones(len(clock) - 1)
+        strides = np.diff(clock) / interval if is_steady else np.ones(len(clock) - 1)
         steps = np.append(0, strides.round().cumsum()).astype(int)
         check_cells(f"{path} line {lines[n].number}", steps[-1] + 1, series[n].shape[1])
         values = series[n][its.groupby("channel").cumcount(), its.channel]
@@ -223,7 +223,7 @@ def _by_stamps(path: PathLike, lines: list[_Line], series: list[np.ndarray]) -> 
 
 
 def _steps(place: str, channels: list[list[str]], decimal: Decimal | None) -> np.ndarray:
-    """An array of (steps, channels). A channel that ends early has gaps from there on."""
+    """Return an array of (steps, channels). A channel that ends early has gaps from there on."""
     check_cells(place, max(map(len, channels)), len(channels))
     steps = np.full((max(map(len, channels)), len(channels)), np.nan)
     for channel, cells in enumerate(channels):
@@ -252,7 +252,7 @@ def _numbers(place: str, cells: list[str], decimal: Decimal) -> np.ndarray:
 
 
 def from_wide(sheet: Sheet, steps: Sequence[str]) -> Cases:
-    """A table with a row for each series, and a column for each step."""
+    """Make cases from a table with a row for each series, and a column for each step."""
     values = np.column_stack([cells.finite_numbers(True) for cells in sheet.marked(steps)])
     return from_arrays(list(values.astype(float)[:, :, None]), sheet)
 
@@ -260,7 +260,7 @@ def from_wide(sheet: Sheet, steps: Sequence[str]) -> Cases:
 def from_long(
     sheet: Sheet, channels: Sequence[str], lengths: np.ndarray, target: str, keep_case: bool
 ) -> Cases:
-    """A table with a row for each step, in order. A series' label may be on any of its rows."""
+    """Make cases from a table with a row for each step, in order. Any row may hold the label."""
     each = sheet.rows(np.cumsum(lengths) - lengths)
     if sheet.has(target):
         labels = sheet.column(target, sheet.decimal or ".")

@@ -34,9 +34,11 @@ FEWEST_TERMS = 8
 """A shorter column may end in its own sum by chance."""
 SAME_RATE = 1.1
 """The ratio within which two sample rates count as one."""
-SHORTEST_TAKE = 8
+SHORTEST_TAKE, ALIKE_TAKES = 8, 2 / 3
+"""The least median length of takes (rows between empty lines), and the share that must be alike."""
+STAMP_SAMPLE = 4096
 _STAMP = re.compile(r"^(\d\d?):(\d\d):(\d\d[.:]\d{3}) -> ?", re.MULTILINE)
-"""As Arduino's serial monitor begins each line."""
+"""The time stamp with which Arduino's serial monitor begins each line."""
 _LABEL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?")
 
 
@@ -74,36 +76,36 @@ class Sheet:
 
     source: str
     cells: pd.DataFrame
-    """Indexed by line number."""
+    """The table's cells, indexed by line number."""
     separator: str = ","
     decimal: Decimal | None = None
     """The decimal mark, if it was given or is beyond doubt."""
     usual: Decimal | None = None
-    """The mark to take where the numbers leave it open."""
+    """The default decimal mark, for when the numbers leave it open."""
     empty_lines: Sequence[int] = ()
-    """Rows with nothing in them, between the others."""
+    """The line numbers of the empty rows between the others."""
     is_named: bool = False
     """Whether the source declares its columns' names, as a DataFrame does."""
     declared: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
     """The columns that the source declares to be categories, and their levels."""
     text_encoding: str = "utf_8"
     file_numbers: np.ndarray | None = None
-    """Of each row, where several files were joined. Each take of a file counts as a file."""
+    """Each row's file number, where files were joined. Each take of a file counts as a file."""
     file_names: tuple[str, ...] = ()
-    """The source of each of those numbers."""
+    """The name of the source for each file number."""
     from_path: tuple[str, ...] = ()
     """The columns that the files' paths gave."""
     sample_rate: float | None = None
-    """In Hz, if the file tells it other than by a column."""
+    """The sample rate in Hz, if the file gives it other than by a column."""
 
     @classmethod
     def blank(cls, source: str, count: int) -> Self:
-        """For cases that come from no file."""
+        """Return a sheet of `count` rows and no columns, for cases that come from no file."""
         return cls(source=source, cells=pd.DataFrame(index=range(count)))
 
     @classmethod
     def joined(cls, sheets: Sequence[Self], needed: Sequence[str] = ()) -> Self:
-        """One after another, with the columns that they all have. They must have the `needed`."""
+        """Concatenate the sheets' shared columns. Every sheet must have the `needed` ones."""
         first, columns = sheets[0], {}
         if len(sheets) == 1:
             return first
@@ -140,7 +142,7 @@ class Sheet:
 
     @property
     def files(self) -> np.ndarray:
-        """The number of each row's file."""
+        """Return the number of each row's file."""
         return np.zeros(len(self.cells), int) if self.file_numbers is None else self.file_numbers
 
     def check_rate(self, other: float | None, whose: str) -> None:
@@ -152,24 +154,24 @@ class Sheet:
 
     @property
     def is_recorded(self) -> bool:
-        """Whether it is a recorder's own file, which has nothing but measurements."""
+        """Return whether the source is a recorder's own file, which has only measurements."""
         return self.is_named and self.sample_rate is not None
 
     def in_takes(self) -> Self:
-        """One file, parted at its empty lines."""
+        """Split one file at its empty lines into takes, each of which counts as a file."""
         takes = np.cumsum(np.diff(self.cells.index, prepend=self.cells.index[0]) > 1)
         return dataclasses.replace(self, file_numbers=takes)
 
     def has_takes(self, labels: Sequence[str] = ()) -> bool:
-        """Whether empty lines part one file into runs, most of like length and with one label."""
+        """Return whether empty lines split the file into takes, most alike and with one label."""
         lengths = np.bincount(takes := self.in_takes().files)
-        if len(lengths) < 2 or (usual := np.median(lengths)) < SHORTEST_TAKE:
+        if len(lengths) < 2 or (median := np.median(lengths)) < SHORTEST_TAKE:
             return False
         labelled = (self.column(name).distinct[0] for name in labels if self.has(name))
-        is_like = (lengths <= 2 * usual) & (usual <= 2 * lengths)
+        is_like = (lengths <= 2 * median) & (median <= 2 * lengths)
         for places in labelled:
             is_like[takes[1:][(np.diff(places) != 0) & (np.diff(takes) == 0)]] = False
-        return bool(is_like.mean() > 2 / 3 and (len(lengths) > 2 or not np.ptp(lengths)))
+        return bool(is_like.mean() > ALIKE_TAKES and (len(lengths) > 2 or not np.ptp(lengths)))
 
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         if taken := [name for name in columns if self.has(name)]:
@@ -189,7 +191,7 @@ class Sheet:
 
     @property
     def named_encoding(self) -> str | None:
-        """The text's encoding, unless it is one that would be tried in any case."""
+        """Return the text's encoding, or None if it is one that would be tried in any case."""
         return None if self.text_encoding in (*UNICODE, "cp1252") else self.text_encoding
 
     def rows(self, which: np.ndarray) -> Self:
@@ -199,7 +201,7 @@ class Sheet:
     def with_codes(
         self, missing: Mapping[str, Collection[str]], classes: Mapping[str, str]
     ) -> Self:
-        """With gaps for the `missing` codes, and levels for the words in `classes`."""
+        """Return the sheet with the `missing` codes as gaps, and the `classes` words as levels."""
         if not (missing or classes):
             return self
         columns = {c.name: c.blanked(missing[c.name]).values for c in self.marked(list(missing))}
@@ -207,7 +209,7 @@ class Sheet:
         return dataclasses.replace(self, cells=self.cells.assign(**columns), declared=declared)
 
     def with_empty_rows(self) -> Self:
-        """Its empty rows as rows of gaps, so that answers line up with the file's rows."""
+        """Restore the empty rows as rows of gaps, so that answers line up with the file's rows."""
         if not len(self.empty_lines):
             return self
         cells = self.cells.reindex(np.union1d(self.cells.index, self.empty_lines))
@@ -241,7 +243,7 @@ class Sheet:
         return fold(name) in self._named
 
     def find(self, name: str) -> str:
-        """The column with this name, in any letter case if none has it exactly."""
+        """Return the column's own name, matching in any letter case if none matches exactly."""
         return self.column(name).name
 
     def column(self, name: str, decimal: Decimal = ".") -> Cells:
@@ -259,12 +261,12 @@ class Sheet:
         return found[0].marked(decimal)
 
     def marked(self, names: Sequence[str]) -> list[Cells]:
-        """These columns, with the decimal mark that they show between them."""
+        """Return these columns, with the decimal mark that they show between them."""
         mark = self.decimal_mark(names)
         return [self.column(name, mark) for name in names]
 
     def decimal_mark(self, columns: Sequence[str]) -> Decimal:
-        """The mark that the columns' numbers show, else the `usual`. If it is in doubt, ask."""
+        """Return the mark that the columns show, else the default. Raise InputError if in doubt."""
         if self.decimal:
             return self.decimal
         worded = [cells for cells in map(self.column, columns) if cells.is_text]
@@ -369,11 +371,12 @@ def read_sheet(
 
 
 def _without_stamps(text: str) -> tuple[str, float | None]:
-    """A serial monitor's text without its time stamps, and the sample rate that they show.
+    """Return a serial monitor's text without its time stamps, and the sample rate that they show.
 
-    They are no clock, since the lines arrive in bursts.
+    The stamps can't serve as a clock, since the lines arrive in bursts.
     """
-    if len(_STAMP.findall(text[:4096])) < max(text[:4096].strip().count("\n") / 2, 1):
+    opening = text[:STAMP_SAMPLE]
+    if len(_STAMP.findall(opening)) < max(opening.strip().count("\n") / 2, 1):
         return text, None
     _, *parts = _STAMP.split(text)
     seconds = np.array(
@@ -390,7 +393,7 @@ def _without_stamps(text: str) -> tuple[str, float | None]:
 def blocks(
     source: Source, wanted: Sequence[str], header: bool, lines: int = 2**16
 ) -> Iterator[Source]:
-    """A text file of any length in excerpts of about so many lines. Other sources come whole."""
+    """Yield a text file of any length in excerpts of about `lines` lines; other sources whole."""
     if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in NOT_TEXT:
         yield source
         return
@@ -419,7 +422,7 @@ def blocks(
 
 
 def _whole_rows(stream: Iterable[bytes], lines: int) -> bytes:
-    """At least so many lines, if there are, which end in a row and not within a quoted cell."""
+    """Read at least `lines` lines, if there are so many, and stop outside any quoted cell."""
     data = bytearray().join(itertools.islice(stream, lines - 1))
     quotes = data.count(b'"')
     for line in itertools.islice(stream, lines):
@@ -451,7 +454,7 @@ def _from_frame(source: str, frame: pd.DataFrame, header: bool, decimal: Decimal
 
 
 def _plain(column: pd.Series) -> np.ndarray:
-    """Numbers with NaN for a gap, or texts with "" for one."""
+    """Return the column as numbers with NaN for a gap, or as texts with "" for a gap."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind in "iuf":
@@ -496,7 +499,7 @@ def refuse_totals(source: str, columns: Sequence[Cells], used: Sequence[Cells]) 
 
 
 def _is_labelled(columns: Sequence[Cells], row: int) -> bool:
-    """Whether the row begins with its only word, such as "Total", and no other row has that."""
+    """Return whether the row begins with its only word, such as "Total", which no other row has."""
     filled = (cell for cell in (c.rows(np.array([row])) for c in columns) if not cell.gaps[0])
     first = next(filled, None)
     if first is None or not _LABEL.fullmatch(fold(first.texts[0])):

@@ -33,7 +33,7 @@ class StringFile:
     """The alphabet, where the file declares one."""
 
     def split(self, how: Split | None) -> tuple[list[list[str]], Split]:
-        """Each string's symbols. By default they are parted by spaces, if the strings have any."""
+        """Return each string's symbols, and how they were split: by default at any spaces."""
         texts = self.sheet.column(self.column).texts
         if len(texts) > MAX_STRINGS:
             raise InputError(f"{self.sheet.source} has over the limit of {MAX_STRINGS:,} strings")
@@ -45,7 +45,7 @@ class StringFile:
         return strings, how
 
     def _evident_split(self, texts: np.ndarray) -> Split:
-        """A file is written one way or the other, so a few lines of the other way are slips."""
+        """Infer how the strings are split. A few lines written the other way are an error."""
         strings = [text.split() for text in texts]
         spaced = [row for row, words in enumerate(strings) if len(words) > 1]
         if not spaced:
@@ -78,7 +78,7 @@ class StringFile:
 def to_train_on(
     source: Source, labels: PathLike | None, column: str | None, target: str | None, header: bool
 ) -> StringFile:
-    """In the form that the file's name, its first line and these arguments show."""
+    """Read strings in the form that the file's name, its first line and these arguments show."""
     if isinstance(source, pd.DataFrame) or target or column or not header:
         if labels:
             raise InputError("--labels is for lines of strings; a table has its labels in --target")
@@ -98,7 +98,7 @@ def to_train_on(
 
 
 def is_table(path: PathLike) -> bool:
-    """By its name."""
+    """Return whether the file's name has a table's suffix."""
     return bool(TABLE_SUFFIXES & {suffix.lower() for suffix in Path(path).suffixes})
 
 
@@ -108,7 +108,7 @@ def lines_of(path: PathLike) -> list[str]:
 
 
 def abbadingo_header(lines: Sequence[str]) -> tuple[int, int] | None:
-    """The numbers of strings and of symbols, if the first line that isn't empty gives them."""
+    """Return the numbers of strings and of symbols, if the first non-empty line gives them."""
     words = next(filter(None, lines), "").split()
     if len(words) == 2 and all(map(_is_count, words)):
         return int(words[0]), int(words[1])
@@ -122,7 +122,7 @@ def _is_count(word: str) -> bool:
 def from_abbadingo(
     path: PathLike, lines: list[str], count: int, size: int, target: str
 ) -> StringFile:
-    """After the header, each line is a label, a length, and that many symbols."""
+    """Read Abbadingo's form: after the header, each line has a label, a length and the symbols."""
     (top, _), *body = [(number, line.split()) for number, line in enumerate(lines, 1) if line]
     if not 1 <= size <= MAX_ALPHABET:
         raise InputError(
@@ -155,7 +155,7 @@ def from_abbadingo(
 
 
 def _sheet(path: PathLike, rows: dict[int, tuple[str, str]], target: str) -> Sheet:
-    """From each line's string and label."""
+    """Make a sheet from each line's string and label."""
     cells = pd.DataFrame(list(rows.values()), list(rows), [COLUMN, target], dtype=object)
     return Sheet(source=str(path), cells=cells)
 
@@ -173,7 +173,7 @@ def _problem_in(words: list[str]) -> str | None:
 def from_lines(
     path: PathLike, lines: list[str], labels: PathLike | None, target: str
 ) -> StringFile:
-    """Each line is a string, and an empty line is the empty string."""
+    """Read one string from each line. An empty line is the empty string."""
     known = lines_of(labels) if labels else [""] * len(lines)
     while labels and known and not known[-1]:
         known.pop()
@@ -193,7 +193,7 @@ def from_lines(
 
 
 def from_table(source: Source, column: str | None, target: str, header: bool) -> StringFile:
-    """Without `column`, the strings are in the one called `string`, or else the only other one."""
+    """Read strings from `column`; by default from `string`, or the only column but the target."""
     sheet = read_sheet(source, [column or COLUMN, target], header=header)
     if column is None:
         taken = sheet.find(target) if sheet.has(target) else None

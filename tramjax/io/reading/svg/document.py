@@ -25,6 +25,7 @@ _SIMPLE_SELECTOR = re.compile(r"(\*|[\w-]+)?((?:[.#][\w-]+)*)")
 _SVG = ("", "http://www.w3.org/2000/svg")
 NUMBER = r"[+-]?+(?:\d++(?:\.\d*+)?+|\.\d++)(?:[eE][+-]?+\d++)?+"
 DEFAULT_EM = 16.0
+PIXELS_PER_INCH = 96
 
 _UNIT = "(?:px|pt|pc|mm|cm|in|em|%)"
 _LENGTH = re.compile(rf"\s*{NUMBER}{_UNIT}?\s*", re.IGNORECASE)
@@ -35,7 +36,7 @@ Style = dict[str, str]
 
 
 def parse(path: Path) -> Element:
-    """The root. Tags lose the SVG namespace, and `xlink:href` becomes `href`."""
+    """Parse the file and return its root. Tags lose the SVG namespace; `xlink:href` is `href`."""
     data = read_bytes(path, MAX_BYTES)
     builder, depth, count = TreeBuilder(), 0, 0
 
@@ -132,16 +133,16 @@ def _tag(name: str) -> str:
 
 
 class Units(NamedTuple):
-    """What relative lengths are shares of, in pixels."""
+    """The sizes, in pixels, to which relative lengths refer."""
 
     width: float
     height: float
     em: float | None = DEFAULT_EM
-    """None under a font size that is given as a word."""
+    """The font size, or None if it is given as a word."""
 
 
 def length(text: str | None, whole: float, em: float | None, default: float = 0.0) -> float:
-    """In pixels. A percentage is of `whole`."""
+    """Return an SVG length in pixels. A percentage is a share of `whole`."""
     text = (text or "").strip().lower()
     if text in ("", "auto"):
         return default
@@ -151,11 +152,11 @@ def length(text: str | None, whole: float, em: float | None, default: float = 0.
         warn(f"{text!r} is under a font size that is no length, so 1em is taken as 16 pixels")
     font_size = DEFAULT_EM if em is None else em
     parsed = svg.Length(with_decimals(text))
-    return float(parsed.value(ppi=96, relative_length=whole, font_size=font_size))
+    return float(parsed.value(ppi=PIXELS_PER_INCH, relative_length=whole, font_size=font_size))
 
 
 def font_size(declared: str | None, inherited: float | None) -> float | None:
-    """In pixels, from the value of `font-size` or `font`; None if that names no length."""
+    """Return the size in pixels that `font-size` or `font` gives, or None if it names no length."""
     if declared is None:
         return inherited
     size = _FONT_SIZE.search(declared)
@@ -169,18 +170,18 @@ def numbers(text: str | None) -> list[float]:
 
 
 def with_decimals(text: str) -> str:
-    """Numbers such as `10.` are valid, but svgelements needs a digit after the point."""
+    """Rewrite numbers such as `10.` as `10.0`, since svgelements needs a digit after the point."""
     return _BARE_POINT.sub(".0", text)
 
 
 def is_nothing(text: str | None) -> bool:
-    """Whether an opacity or a width leaves nothing to see."""
+    """Return whether an opacity or a width leaves nothing to see."""
     found = numbers(text)
     return len(found) == 1 and found[0] <= 0
 
 
 def is_see_through(paint: str) -> bool:
-    """Whether a paint, in lower case, has no colour or an alpha of zero."""
+    """Return whether a paint, in lower case, has no colour or an alpha of zero."""
     if paint.startswith(("rgb", "hsl")) and "/" not in paint:
         return is_nothing("".join(paint.split(",")[3:]))
     if "/" in paint and not paint.startswith("url"):

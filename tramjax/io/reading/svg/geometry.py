@@ -17,6 +17,7 @@ SHAPES = ("path", "line", "polyline", "polygon", "rect", "circle", "ellipse")
 MAX_POINTS = 500_000
 STEPS_ACROSS = 200
 """Curves and long lines get a point about this often across their path's extent."""
+ROUGH_POINTS, SHORT_LINE_STEPS = 17, 10
 
 _N, _FLAG = rf"(?:[\s,]*+{NUMBER})", r"(?:[\s,]*+[01])"
 _VALID_PATH = re.compile(
@@ -42,7 +43,7 @@ class Outline:
         return float(arc_lengths(np.vstack(self.rough))[-1])
 
     def points(self, least_step: float = 0) -> np.ndarray:
-        """In the picture's pixels."""
+        """Return points along the outline, in the picture's pixels."""
         step = max(self.step, least_step)
         pairs = zip(self.segments, self.rough, strict=True)
         pieces = [_sample(segment, rough, self.linear, step) for segment, rough in pairs]
@@ -50,7 +51,7 @@ class Outline:
 
 
 def outlines(element: Element, matrix: svg.Matrix, units: Units) -> Iterator[Outline]:
-    """Each subpath of a shape that is more than a point."""
+    """Yield each subpath of a shape that is more than a point."""
     check_points(len(re.findall(NUMBER, element.get("d") or element.get("points") or "")) // 6)
     linear, shift = np.array([[matrix.a, matrix.b], [matrix.c, matrix.d]]), (matrix.e, matrix.f)
     subpaths: list[list[svg.PathSegment]] = [[]]
@@ -70,7 +71,7 @@ def outlines(element: Element, matrix: svg.Matrix, units: Units) -> Iterator[Out
 
 
 def least_step(picture: Sequence[Outline]) -> float:
-    """Zero, unless that would give too many points. Then the smallest shapes give up theirs."""
+    """Return a least spacing that keeps to the limit on points; zero if none is needed."""
     lengths = np.array([outline.length for outline in picture])
     wanted = sum(lengths / [outline.step for outline in picture])
     room = MAX_POINTS - sum(len(outline.segments) + 1 for outline in picture)
@@ -91,16 +92,16 @@ def _is_straight(segment: svg.PathSegment) -> bool:
 def _rough(segment: svg.PathSegment) -> np.ndarray:
     if _is_straight(segment):
         return np.array([[segment.start.x, segment.start.y], [segment.end.x, segment.end.y]])
-    return np.asarray(segment.npoint(np.linspace(0, 1, 17)))
+    return np.asarray(segment.npoint(np.linspace(0, 1, ROUGH_POINTS)))
 
 
 def _sample(
     segment: svg.PathSegment, rough: np.ndarray, linear: np.ndarray, step: float
 ) -> np.ndarray:
-    """Points after the segment's start. A short line is a pen's own sample, and stays as it is."""
+    """Return the points after the segment's start. A short line is a pen's sample, and is kept."""
     if len(rough) == 2:
         steps = math.dist(*rough) / step
-        if 0 < steps <= 10:
+        if 0 < steps <= SHORT_LINE_STEPS:
             return rough[1:]
         return np.linspace(rough[0], rough[1], math.ceil(steps) + 1)[1:]
     arc = arc_lengths(rough)
@@ -135,7 +136,7 @@ def _segments(element: Element, units: Units) -> list[svg.PathSegment]:
 
 
 def _path(data: str) -> list[svg.PathSegment]:
-    """As a browser does, draw up to the first fault."""
+    """Parse path data up to its first fault, as a browser does."""
     valid = _VALID_PATH.match(data)[0]  # type: ignore[index]
     if rest := data[len(valid) :].strip(" ,\t\r\n"):
         warn(f"path data is cut short or damaged at {rest[:20]!r}: it is read up to there")
@@ -143,7 +144,7 @@ def _path(data: str) -> list[svg.PathSegment]:
 
 
 class _Path(svg.Path):
-    """`T` and `S` reflect a control point only after a curve of their own degree."""
+    """A path whose `T` and `S` reflect a control point only after a curve of their own degree."""
 
     def smooth_quad(self, end: svg.Point, **_: bool) -> svg.Path:
         return self.quad(self._control_after(svg.QuadraticBezier), end)

@@ -31,8 +31,12 @@ from tramjax.io.reading.svg.document import (
 from tramjax.io.reading.svg.geometry import SHAPES, check_points, least_step, outlines
 from tramjax.traces.curves import is_box
 
-MEETING = 1e-3
+JOIN_TOLERANCE = 1e-3
 """Ends meet if they are this near, as a share of the drawing's extent."""
+MOST_ENDS = 16
+"""The most loose ends that are tried in one grid square, which bounds the work at a crowded one."""
+CLIP_MARGIN = 0.01
+DEFAULT_VIEW_BOX = (0, 0, 300, 150)
 _DRAWN = ("svg", "g", "a", "switch", "use", *SHAPES)
 _UNREAD = ("text", "flowRoot", "image", "foreignObject")
 _TRANSFORM = re.compile(
@@ -44,9 +48,9 @@ _KEYWORDS = {"left": "0%", "top": "0%", "center": "50%", "right": "100%", "botto
 
 
 def read_strokes(path: Path, filled: bool) -> tuple[list[np.ndarray], bool, list[str]]:
-    """The stroked lines; if there are none, or if asked, the outlines of filled shapes.
+    """Return the stroked lines; or if there are none, or if `filled`, filled shapes' outlines.
 
-    Also whether they are outlines, and in words what else the picture holds.
+    Also return whether they are outlines, and descriptions of what else the picture holds.
     """
     try:
         scene = Scene(parse(path))
@@ -151,7 +155,7 @@ class Scene:
         return _Place(matrix, Units(width, height, em), style, clips, outer.depth + 1)
 
     def _clips(self, style: Style, matrix: svg.Matrix, units: Units) -> tuple[np.ndarray, ...]:
-        """Plots and artboards clip to a rectangle, which mostly cuts nothing off."""
+        """Return a box for each clip or mask. A plot's rectangle seldom cuts anything off."""
         boxes = []
         for name in ("clip-path", "mask"):
             if style.get(name, "none").lower() != "none":
@@ -161,13 +165,14 @@ class Scene:
                     placed = _transform(dict(clip[0].attrib), units) * matrix
                     for outline in outlines(clip[0], placed, units):
                         edge = outline.points()
-                        box = np.array([edge.min(axis=0) - 0.01, edge.max(axis=0) + 0.01])
+                        low, high = edge.min(axis=0), edge.max(axis=0)
+                        box = np.array([low - CLIP_MARGIN, high + CLIP_MARGIN])
                 boxes.append(box)
         return tuple(boxes)
 
 
 def _pieces(shapes: list[tuple[Element, _Place]]) -> list[Piece]:
-    """All outlines are measured before any is sampled, so that they can share the points."""
+    """Sample the visible shapes. All are measured first, so that they share the limit on points."""
     visible, segments = [], 0
     for element, place in shapes:
         style = place.style
@@ -189,7 +194,7 @@ def _pieces(shapes: list[tuple[Element, _Place]]) -> list[Piece]:
 
 
 def _applies(element: Element) -> bool:
-    """As in a browser that has no extensions and speaks English."""
+    """Return whether an English-language browser with no extensions would show the element."""
     languages = re.findall(r"(?:^|,)\s*([a-z]+)", element.get("systemLanguage", "en").lower())
     return "requiredExtensions" not in element.attrib and "en" in languages
 
@@ -224,8 +229,8 @@ def _view_box(element: Element) -> list[float] | None:
 
 
 def _page_size(root: Element, em: float | None) -> tuple[float, float]:
-    """A side that isn't given, or is a percentage, follows from the viewBox."""
-    _, _, *box = _view_box(root) or (0, 0, 300, 150)
+    """Return the page's size. A side that is missing, or a percentage, follows from the viewBox."""
+    _, _, *box = _view_box(root) or DEFAULT_VIEW_BOX
     width, height = (
         0 if "%" in root.get(n, "") else length(root.get(n), 0, em) for n in ("width", "height")
     )
@@ -234,8 +239,8 @@ def _page_size(root: Element, em: float | None) -> tuple[float, float]:
 
 
 def _join(pieces: Sequence[Piece]) -> list[np.ndarray]:
-    """First each piece that goes on from the one before; then any loose ends, turned as needed."""
-    near = MEETING * np.ptp(np.vstack([piece.points for piece in pieces]), axis=0).max()
+    """Join the pieces into strokes: first consecutive ones, then loose ends, reversed as needed."""
+    near = JOIN_TOLERANCE * np.ptp(np.vstack([piece.points for piece in pieces]), axis=0).max()
     runs = [[pieces[0]]]
     for before, piece in itertools.pairwise(pieces):
         if piece.pen != before.pen or math.dist(before.points[-1], piece.points[0]) > near:
@@ -243,19 +248,19 @@ def _join(pieces: Sequence[Piece]) -> list[np.ndarray]:
         runs[-1].append(piece)
     lines = {index: _chain([piece.points for piece in run]) for index, run in enumerate(runs)}
 
-    def cell(point: np.ndarray) -> tuple[int, int]:
+    def square(point: np.ndarray) -> tuple[int, int]:
         return int(point[0] // near), int(point[1] // near)
 
     ends: dict[tuple[str | None, int, int], list[tuple[int, int]]] = {}
     for index, line in lines.items():
         if math.dist(line[0], line[-1]) > near:
             for end in (0, -1):
-                ends.setdefault((runs[index][0].pen, *cell(line[end])), []).append((index, end))
+                ends.setdefault((runs[index][0].pen, *square(line[end])), []).append((index, end))
 
     def onward(point: np.ndarray, pen: str | None) -> np.ndarray | None:
-        x, y = cell(point)
+        x, y = square(point)
         for place in itertools.product([pen], (x, x - 1, x + 1), (y, y - 1, y + 1)):
-            for index, end in ends.get(place, [])[:16]:  # bounds the work at a crowded point
+            for index, end in ends.get(place, [])[:MOST_ENDS]:
                 if index in lines and math.dist(lines[index][end], point) <= near:
                     return lines.pop(index)[:: 1 if end == 0 else -1]
         return None
