@@ -14,6 +14,8 @@ from tramjax.nets.base import Net
 from tramjax.nets.binary import GRID
 
 FEWEST_FOR_OFFSETS = 40
+MAX_OFFSET, MAX_MULTIPLE = 10, 10
+"""The bounds on a class's own offset, and on the multiple of the log base rates."""
 OFFSET_PRECISION = 10.0
 """The precision of the Gaussian that holds each class's own offset near 0."""
 EVIDENCE = 2.0
@@ -28,7 +30,7 @@ class Rates(NamedTuple):
     shares: np.ndarray
     """Each level's share of all the answers."""
     favour: np.ndarray | float = 0.0
-    """The log of the factor by which training weighed it."""
+    """The log of the factor by which training weighted each level."""
 
 
 def base_rates(data: Dataset) -> list[Rates]:
@@ -38,18 +40,18 @@ def base_rates(data: Dataset) -> list[Rates]:
         return np.maximum(sums / weights.sum(), 1e-9)
 
     plain, rates = or_ones(data.weights), []
-    favoured = plain * or_ones(data.emphasis)
+    weighted = plain * or_ones(data.emphasis)
     for column, part in data.encoding.by_target(data.targets[data.scored]):
-        true, aimed = shares(column, part, plain), shares(column, part, favoured)
+        true, aimed = shares(column, part, plain), shares(column, part, weighted)
         rates.append(Rates(true, np.log(aimed / true)))
     return rates
 
 
 def calibrated_encoding(data: Dataset, net: Net) -> Encoding:
     """See `Dataset.calibrated`."""
-    held = data.holdout.mask
-    is_held_out = bool(data.holdout.sizes[held].any())
-    return _calibrated(data, predictions_on(data, net, held if is_held_out else ~held), is_held_out)
+    mask = data.holdout.mask
+    is_held_out = bool(data.holdout.sizes[mask].any())
+    return _calibrated(data, predictions_on(data, net, mask if is_held_out else ~mask), is_held_out)
 
 
 def _calibrated(data: Dataset, found: list[Predictions], is_held_out: bool) -> Encoding:
@@ -70,18 +72,18 @@ class Calibration(NamedTuple):
     @classmethod
     def of(cls, data: Dataset, net: Net, found: list[Predictions], is_held_out: bool) -> Self:
         encoding = _calibrated(data, found, is_held_out)
-        still = cls(net, encoding, [np.zeros(size, np.float32) for size in encoding.groups])
+        unshifted = cls(net, encoding, [np.zeros(size, np.float32) for size in encoding.groups])
         # A net of logic is fitted exactly, and may be proved right: it is left as it is.
         if encoding.real or not found or encoding.held_out < FEWEST_FOR_OFFSETS or data.is_exact:
-            return still
+            return unshifted
         shifts = list(map(_shift, found, encoding.targets, base_rates(data)))
         if (moved := net.shifted(np.concatenate(shifts))) is None:  # type: ignore[arg-type]
-            return still
+            return unshifted
         columns = tuple(map(_after_shift, encoding.targets, shifts))
         return cls(moved, dataclasses.replace(encoding, targets=columns), shifts)
 
     def applied(self, found: list[Predictions]) -> list[Predictions]:
-        """The predictions of an uncalibrated net, as they would be with this calibration."""
+        """Return the predictions of an uncalibrated net, as they would be with this calibration."""
         if self.encoding.real:
             return found
         moved = []
@@ -99,7 +101,7 @@ def _after_shift(column: Column, shift: np.ndarray) -> Column:
 
 
 def _shift(found: Predictions, column: Column, rates: Rates) -> np.ndarray:
-    """What makes the likeliest class win, once each has been favoured as in training."""
+    """Return the shift that makes the likeliest class win, with classes weighted as in training."""
     levels = (np.array(column.offsets) + rates.favour) / column.sharpness
     furthest = FURTHEST_SHIFT * np.ptp(for_each_level(found.fields)) or 1.0
     levels = np.maximum(levels - levels.max(), -furthest)
@@ -108,7 +110,7 @@ def _shift(found: Predictions, column: Column, rates: Rates) -> np.ndarray:
 
 
 def calibrated_column(found: Predictions, rates: Rates) -> Column:
-    """With the factor and the offsets on the fields that make the true classes likeliest.
+    """Return the column with the factor and offsets that make the true classes likeliest.
 
     The offsets undo any balancing. Beyond that each is small, so that a few answers of a rare class
     add no noise, unless the answers show clearly that a multiple of the log base rates is missing.
@@ -124,10 +126,12 @@ def calibrated_column(found: Predictions, rates: Rates) -> Column:
     weights *= count / weights.sum()
     present = seen > 0 if (seen > 0).sum() > 1 else np.ones(len(shares), bool)
     # As if one more row had been wrong: else a faultless net would be infinitely sure.
-    doubt = 1 / (count + 1)
-    wanted = (1 - doubt) * (found.truth[:, None] == np.flatnonzero(present)) + doubt / present.sum()
+    smoothing = 1 / (count + 1)
+    one_hot = found.truth[:, None] == np.flatnonzero(present)
+    targets = (1 - smoothing) * one_hot + smoothing / present.sum()
     seen_fields = unit * fields[:, present]
 
+    # A solution is the factor, the multiple of the log base rates, and each class's own offset.
     def offsets_of(solution: np.ndarray) -> np.ndarray:
         return solution[1] * logs + solution[2:] - rates.favour
 
@@ -135,16 +139,15 @@ def calibrated_column(found: Predictions, rates: Rates) -> Column:
         log_probabilities = scipy.special.log_softmax(
             solution[0] * seen_fields + offsets_of(solution)[present], axis=1
         )
-        excess, by_class = (
-            weights[:, None] * (np.exp(log_probabilities) - wanted),
-            np.zeros(len(shares)),
+        residuals = weights[:, None] * (np.exp(log_probabilities) - targets)
+        by_class = np.zeros(len(shares))
+        by_class[present] = residuals.sum(axis=0)
+        prior_gradient = OFFSET_PRECISION * solution[2:]
+        gradient = np.array(
+            [(residuals * seen_fields).sum(), by_class @ logs, *by_class + prior_gradient]
         )
-        by_class[present] = excess.sum(axis=0)
-        pull = OFFSET_PRECISION * solution[2:]
-        gradient = np.array([(excess * seen_fields).sum(), by_class @ logs, *by_class + pull])
-        return pull @ solution[2:] / 2 - weights @ (wanted * log_probabilities).sum(
-            axis=1
-        ), gradient
+        log_likelihood = weights @ (targets * log_probabilities).sum(axis=1)
+        return prior_gradient @ solution[2:] / 2 - log_likelihood, gradient
 
     def fitted(multiple: float, own: float) -> "scipy.optimize.OptimizeResult":
         bounds = [(1e-4, 1e4), (-multiple, multiple), *[(-own, own)] * len(shares)]
@@ -152,8 +155,9 @@ def calibrated_column(found: Predictions, rates: Rates) -> Column:
             loss, np.eye(len(bounds))[0], jac=True, method="L-BFGS-B", bounds=bounds
         )
 
-    best = fitted(0, 0 if count < FEWEST_FOR_OFFSETS else 10)
-    if count >= FEWEST_FOR_OFFSETS and (freer := fitted(10, 10)).fun < best.fun - EVIDENCE:
-        best = freer
+    best = fitted(0, 0 if count < FEWEST_FOR_OFFSETS else MAX_OFFSET)
+    if count >= FEWEST_FOR_OFFSETS:
+        freer = fitted(MAX_MULTIPLE, MAX_OFFSET)
+        best = freer if freer.fun < best.fun - EVIDENCE else best
     offsets = tuple(offsets_of(best.x).tolist())
     return dataclasses.replace(found.column, sharpness=float(best.x[0] * unit), offsets=offsets)

@@ -18,26 +18,26 @@ from tramjax.models.linear import covariance_within, means_of
 from tramjax.nets.leaky import ClassMeans, Kept, LeakyNet, LeakyNetState
 
 MOST_VALUES = 256
-"""With no more, a chip's sums stay in 32 bits."""
+"""The most pooled values for which a chip's sums stay in 32 bits."""
 FAMILIAR_SHARE, MARGIN = 0.99, 1.5
 """A limit is this quantile of the held-out squared distances in the median fold, times a margin."""
 LEAST_LIMIT = 4
-"""For each value. Recordings of one machine may agree far better than a new one will."""
+"""The least limit, per value. One machine's recordings may agree far better than a new one's."""
 NEURONS_LEAD, NEURONS_GAIN = 0.5, 0.02
 """The neurons have learnt the held-out answers, and cost a chip much. So they must cut teaching's
 error to this share, and by this much more."""
 SHARPNESSES = np.geomspace(1 / 256, 1, 17)
 
 
-class _Judged(NamedTuple):
+class _Candidate(NamedTuple):
     kept: Kept
     known: ClassMeans
     error: float
-    """When each held-out group is taught its earlier answers, and is asked the later ones."""
+    """The error when each held-out group is taught its earlier answers and tested on the rest."""
 
 
 def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNet:
-    """From the flagged cases, which are in frames if the net reads them.
+    """Return the net with class means from the flagged cases, in frames if it reads them.
 
     The neurons' means are kept beside the inputs' averages only if teaching then does better.
     """
@@ -58,7 +58,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
     choices: dict[Kept, np.ndarray] = {"inputs": values[:, :inputs], "both": values}
     choices = {kept: x for kept, x in choices.items() if x.shape[1] <= MOST_VALUES}
     found = [
-        _judged(
+        _candidate(
             kept,
             x,
             net.replace(kept=kept).watched,
@@ -77,7 +77,7 @@ def _pooled(net: LeakyNet, state: LeakyNetState, scores: Array, number: Array) -
     return net.pooled(state)
 
 
-def _judged(
+def _candidate(
     kept: Kept,
     x: np.ndarray,
     watched: int,
@@ -85,26 +85,27 @@ def _judged(
     classes: int,
     groups: np.ndarray,
     folds: np.ndarray,
-) -> _Judged:
-    cells = pd.factorize(groups * classes + labels)[0]
+) -> _Candidate:
+    group_classes = pd.factorize(groups * classes + labels)[0]
     nearest, taught = np.full(len(x), np.nan), np.full((len(x), classes), np.inf)
-    is_lesson = pd.Series(cells).groupby([cells, folds]).rank("first", pct=True).to_numpy() <= 0.5
-    for held in (folds == fold for fold in np.unique(folds)):
-        white = x @ _whitening(x[~held], cells[~held]).T
-        is_known = held & np.isin(labels, labels[~held])
-        nearest[is_known] = _distances(white[:, :watched], labels, classes, ~held, is_known).min(
-            axis=1
-        )
-        for own in (held & (groups == group) for group in np.unique(groups[held])):
-            asked = own & ~is_lesson & np.isin(labels, labels[own & is_lesson])
-            if asked.any():
-                taught[asked] = _distances(white, labels, classes, own & is_lesson, asked)
-    asked, whitening = np.isfinite(taught).any(axis=1), _whitening(x, cells)
-    if not asked.any() or np.isnan(nearest).all():  # the classes are too scarce to hold any out
-        white, asked = x @ whitening.T, np.ones(len(x), bool)
-        taught = _distances(white, labels, classes, asked, asked)
-        nearest = _distances(white[:, :watched], labels, classes, asked, asked).min(axis=1)
-    taught, truth = taught[asked], labels[asked]
+    ranks = pd.Series(group_classes).groupby([group_classes, folds]).rank("first", pct=True)
+    is_lesson = ranks.to_numpy() <= 0.5
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        whitened = x @ _whitening(x[~held_out], group_classes[~held_out]).T
+        is_known = held_out & np.isin(labels, labels[~held_out])
+        nearest[is_known] = _distances(
+            whitened[:, :watched], labels, classes, ~held_out, is_known
+        ).min(axis=1)
+        for own in (held_out & (groups == group) for group in np.unique(groups[held_out])):
+            queries = own & ~is_lesson & np.isin(labels, labels[own & is_lesson])
+            if queries.any():
+                taught[queries] = _distances(whitened, labels, classes, own & is_lesson, queries)
+    queries, whitening = np.isfinite(taught).any(axis=1), _whitening(x, group_classes)
+    if not queries.any() or np.isnan(nearest).all():  # the classes are too scarce to hold any out
+        whitened, queries = x @ whitening.T, np.ones(len(x), bool)
+        taught = _distances(whitened, labels, classes, queries, queries)
+        nearest = _distances(whitened[:, :watched], labels, classes, queries, queries).min(axis=1)
+    taught, truth = taught[queries], labels[queries]
 
     def log_loss(sharpness: float) -> float:
         logs = scipy.special.log_softmax(-sharpness * taught, axis=1)
@@ -114,26 +115,26 @@ def _judged(
         "whitening": whitening,
         "means": means_of(x, labels, classes) @ whitening.T,
         "limit": max(_limit(nearest, folds), LEAST_LIMIT * watched),
-        "taught_limit": _limit(taught.min(axis=1), folds[asked]),
+        "taught_limit": _limit(taught.min(axis=1), folds[queries]),
         "sharpness": min(SHARPNESSES, key=log_loss),
     }
     arrays: ClassMeans = {name: np.asarray(a, np.float32) for name, a in known.items()}  # type: ignore[assignment]
-    return _Judged(kept, arrays, (taught.argmin(axis=1) != truth).mean())
+    return _Candidate(kept, arrays, (taught.argmin(axis=1) != truth).mean())
 
 
 def _limit(distances: np.ndarray, folds: np.ndarray) -> float:
-    """The median over the folds, so that one odd person doesn't make everything familiar."""
+    """Return the distance threshold: a median over folds, so that one odd group can't widen it."""
     return MARGIN * pd.Series(distances).groupby(folds).quantile(FAMILIAR_SHARE).median()
 
 
-def _whitening(x: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return np.tril(np.linalg.inv(np.linalg.cholesky(covariance_within(x, cells))))
+def _whitening(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.tril(np.linalg.inv(np.linalg.cholesky(covariance_within(x, labels))))
 
 
 def _distances(
-    white: np.ndarray, labels: np.ndarray, classes: int, lessons: np.ndarray, asked: np.ndarray
+    whitened: np.ndarray, labels: np.ndarray, classes: int, lessons: np.ndarray, queries: np.ndarray
 ) -> np.ndarray:
-    """Squared, from the `asked` rows to the means of the `lessons`. A class with none is far."""
-    means, rows = means_of(white[lessons], labels[lessons], classes), white[asked]
+    """Return squared distances from `queries` to the class means of `lessons`; inf if none."""
+    means, rows = means_of(whitened[lessons], labels[lessons], classes), whitened[queries]
     squares = (rows**2).sum(axis=1)[:, None] - 2 * rows @ means.T + (means**2).sum(axis=1)
     return np.where(np.bincount(labels[lessons], minlength=classes) > 0, squares, np.inf)

@@ -1,4 +1,4 @@
-"""From a dataset to a model, with probabilities and a score that can be believed."""
+"""Fitting a model to a dataset, with calibrated probabilities and a held-out score."""
 
 import contextlib
 import dataclasses
@@ -38,21 +38,21 @@ class Fitted:
     runs: Runs
     """The runs from which its net was chosen."""
     predictions: tuple[Predictions, ...] = ()
-    """For each target, the predictions on which it was scored."""
+    """The predictions on which the model was scored, for each target."""
     scores: dict[str, Score] = dataclasses.field(default_factory=dict)
-    """For each target, as `Model.score` gives them."""
+    """The scores of each target, as `Model.score` gives them."""
     second_scores: dict[str, dict[str, Score]] = dataclasses.field(default_factory=dict)
-    """For each column that may be a group or the time, the `scores` if it is taken for one."""
+    """The `scores` if a column that may be a group or the time is taken for one, by column."""
     linear_scores: dict[str, Score] = dataclasses.field(default_factory=dict)
-    """For recordings and series, the `scores` of a linear model on the same cases."""
+    """The `scores` of a linear model on the same cases, for recordings and series."""
     choices: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """For those, what cross-validation chose, and the `candidates` among which."""
+    """What cross-validation chose for recordings and series, and the `candidates` it tried."""
     how: str = ""
     """How the scores were got, in words."""
     trained_on: str = ""
     """What the net learnt from, in words."""
     is_held_out: bool = False
-    """Whether the scores come from cases that the net neither learnt nor was chosen by."""
+    """Whether the scores come from cases in neither the training nor the validation set."""
     interrupted: bool = False
 
     @property
@@ -85,8 +85,8 @@ def fit(
         data: from `read_table`, `read_sequences`, `read_series` or `read_strings`.
         rule: by default `Tram()`.
         seeds: how many nets to train, of which a validation set chooses one.
-        test: files, or a DataFrame, to score on instead, but for any cases that were trained on.
-        scored: if False, no further nets are trained but for a calibration.
+        test: files, or a DataFrame, to score on instead, less any cases that were trained on.
+        scored: if False, further nets are trained only for a calibration.
         frame: for recordings and series, the samples in a frame of the front end, or 1 to read the
             samples themselves. By default cross-validation within the training set chooses.
         progress: as for `train_seeds`, whose other arguments may be given too.
@@ -124,19 +124,19 @@ def fit(
         return _Trained(runs, selection.finished(runs.best.net), selection)
 
     def tested(data: Dataset, splits: list[Split]) -> tuple[list[Part], list[Part]]:
-        """A further net's predictions for each split, and the linear model's. None after Ctrl-C."""
+        """Return each split's predictions by a new net and the linear model; empty on Ctrl-C."""
         nonlocal done, interrupted
         parts, linear_parts = [], []
         for split in splits:
             done += 1
-            its = None
+            fold = None
             with contextlib.suppress(KeyboardInterrupt):  # which must not lose the first net
-                its = None if interrupted else trained(data, split, True, checkpoint=None, seeds=1)
-            if its is None or its.runs.interrupted:
+                fold = None if interrupted else trained(data, split, True, checkpoint=None, seeds=1)
+            if fold is None or fold.runs.interrupted:
                 interrupted = True
                 return [], []
-            parts.append(predictions_on(data, its.net, split.test))
-            linear_parts += its.linear_parts(data, split.test)
+            parts.append(predictions_on(data, fold.net, split.test))
+            linear_parts += fold.linear_parts(data, split.test)
         return parts, linear_parts
 
     runs, net, selection = first = trained(data, main, bool(folds), seeds=seeds)
@@ -155,7 +155,7 @@ def fit(
         final = with_class_means(final, selection.data, main.train)
     seed = int(runs.seeds[runs.best_index])
     model = Model(net=final, encoding=calibration.encoding, seed=seed)
-    is_held_out, how = bool(test_parts), _in_words(data, len(folds) * bool(test_parts), main)
+    is_held_out, how = bool(test_parts), _in_words(data, len(folds) if test_parts else 0, main)
     if cases is not None:
         counted, how, is_held_out = _on_test_file(model, data, cases, main.train | main.validation)
         found = model.answers_to(cases).predictions(counted)
@@ -192,7 +192,7 @@ class _Trained(NamedTuple):
     selection: Selection
 
     def linear_parts(self, data: Dataset, chosen: np.ndarray) -> list[Part]:
-        """The baseline's predictions on the flagged cases, if there is one."""
+        """Return the baseline's predictions on the flagged cases, if there is one."""
         baseline = self.selection.baseline
         return [] if baseline is None else [predictions_on(data, baseline, chosen)]
 
@@ -217,7 +217,7 @@ def _joined(parts: list[Part]) -> Part:
 
 
 def _cross_calibrated(data: Dataset, net: Net, parts: list[Part], more: list[Part]) -> Part:
-    """Each part's predictions, calibrated on the others and on `more`. A lone part is halved."""
+    """Return each part's predictions, calibrated on the rest and `more`. A lone part is halved."""
     if len(parts) == 1:
         halves = [np.arange(len(parts[0][0].truth)) % 2 == side for side in (0, 1)]
         parts = [[one.rows(half) for one in parts[0]] for half in halves if half.any()]
@@ -235,7 +235,7 @@ def _scores(data: Dataset, found: Part) -> dict[str, Score]:
 def _on_test_file(
     model: Model, data: Dataset, cases: Cases, used: np.ndarray
 ) -> tuple[np.ndarray | None, str, bool]:
-    """Flags on the answers to score, or None for all; those in words; and whether they are new."""
+    """Return flags on the answers to score (None for all), a description, and if they are new."""
     is_seen, source = data.has_seen(model.encoding.encode(cases), used), cases.sheet.source
     noun = "steps" if data.encoding.when == "each step" else data.encoding.noun
     if not is_seen.any():
@@ -249,11 +249,13 @@ def _on_test_file(
 
 def _trained_on(data: Dataset, main: Split) -> str:
     is_log = data.encoding.when == "each step"
-    learnt, total = data.holdout.sizes[main.train].sum(), data.holdout.sizes.sum()
+    trained, total = data.holdout.sizes[main.train].sum(), data.holdout.sizes.sum()
     noun = "steps with a target" if is_log else data.encoding.noun
-    if learnt == total:
+    if trained == total:
         return f"all {total:,} {noun}"
-    return f"{learnt:,} of the {total:,} {noun}; the rest were held out (--validation 0 learns all)"
+    return (
+        f"{trained:,} of the {total:,} {noun}; the rest were held out (--validation 0 learns all)"
+    )
 
 
 def _in_words(data: Dataset, folds: int, main: Split) -> str:

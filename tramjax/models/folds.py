@@ -12,7 +12,7 @@ from tramjax.models.scores import for_each_level
 
 FOLDS = 3
 SAMPLE = 2**14
-"""About so many answers, evenly spread, fit the linear models and judge the candidates."""
+"""About this many answers, evenly spread, fit the linear models and judge the candidates."""
 TEMPERATURES = np.geomspace(1 / 64, 4, 17)
 
 
@@ -21,7 +21,7 @@ def sampled(answers: np.ndarray) -> np.ndarray:
 
 
 def folds_of(data: Dataset, cases: np.ndarray) -> np.ndarray:
-    """Each answer's fold, or -1 outside the flagged cases. Groups are never parted.
+    """Return each answer's fold, or -1 outside the flagged cases. Groups are never split.
 
     If the cases are all one group, the answers of each class are cut in time.
     """
@@ -40,13 +40,13 @@ def folds_of(data: Dataset, cases: np.ndarray) -> np.ndarray:
 
 
 def runs_in(coded: Coded, folds: np.ndarray) -> Coded:
-    """The recordings, cut wherever the fold of their rows changes."""
+    """Return the recordings, cut wherever the fold of their rows changes."""
     begins = (np.diff(folds, prepend=-2) != 0) | (coded.ages == 0)
     return Coded(coded.values, np.diff(np.flatnonzero(begins), append=len(folds)))
 
 
 class Folds:
-    """Its methods take scores with a row for each of `answers`, from the model of its own fold."""
+    """Cross-validation folds. Methods take out-of-fold scores, a row for each of `answers`."""
 
     def __init__(self, data: Dataset, cases: np.ndarray, answers: np.ndarray) -> None:
         self.encoding, self.of_all = data.encoding, folds_of(data, cases)
@@ -59,7 +59,7 @@ class Folds:
         self.groups = (groups if is_series else np.repeat(groups, data.coded.lengths))[self.answers]
 
     def held_out(self, each: list[Any], folds: np.ndarray) -> np.ndarray:
-        """From an array for each fold, every row from that of its own."""
+        """Merge the folds' arrays, taking each row from the array of its own fold."""
         return np.select([folds[:, None] == k for k in self.numbers], each)
 
     def errors(self, scores: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ class Folds:
         return len(leads) < 2 or bool(leads.mean() > 2 * leads.sem())
 
     def log_loss(self, scores: np.ndarray) -> float:
-        """Of classes; 0 for numbers."""
+        """Return the mean negative log-likelihood, summed over the targets; 0 for numbers."""
         total = 0.0
         for _, given, true in [] if self.encoding.real else self._columns(scores):
             logs = scipy.special.log_softmax(for_each_level(given), axis=1)
@@ -86,12 +86,12 @@ class Folds:
         return total
 
     def temperature(self, scores: np.ndarray) -> float:
-        """The factor that turns scores into log-odds."""
+        """Return the factor that turns scores into log-odds."""
         if self.encoding.real:
             return 1.0
         return float(min(TEMPERATURES, key=lambda factor: self.log_loss(factor * scores)))
 
     def _columns(self, scores: np.ndarray) -> list[tuple[Any, np.ndarray, np.ndarray]]:
-        """Each target column, with its scores and its true classes."""
+        """Return each target column, with its scores and its true classes."""
         pairs = zip(*map(self.encoding.by_target, (scores, self.truth)), strict=True)
         return [(column, given, column.chosen(true)) for (column, given), (_, true) in pairs]

@@ -1,4 +1,4 @@
-"""From a table in time order to a model that continues it, and how far that can be trusted.
+"""Fitting a model that continues a table in time order, and measuring its errors.
 
 The latest rows are held out. Their earlier part is a validation set, which chooses among the
 candidates, and the rest is a test set, which scores the winner beside three baselines.
@@ -33,24 +33,27 @@ from tramjax.tasks.stepwise import Sequences
 from tramjax.training.driver import train
 
 SHARE = 0.15
-"""Of the rows, the latest so many score the net, and as many before them choose it."""
+"""The share of the rows in the test set (the latest), and in the validation set before it."""
 FEW_ROWS, FEW_FOLDS = 1500, 3
-"""A short table's nets are chosen on several stretches, each forecast from the rows before it."""
+"""A table with fewer rows is validated on this many folds, each forecast from earlier rows."""
 MOST_SEARCHED = 10_000
-"""Candidates learn at most so many rows."""
-FURTHEST = 256
+"""Candidates learn at most this many rows."""
+MAX_HORIZON = 256
 ORIGINS, TEST_ORIGINS = 96, 512
-"""Forecasts begin at up to so many of the validation rows, and of the test rows."""
+"""The most forecasts that begin in the validation rows, and in the test rows."""
 HIDDEN = 300
 LAGS = (1, 2, 3, 4, 6, 9, 13, 18, 25, 37, 53, 75, 105, 169)
 MOST_TAPPED = 256
 TAP_GAIN = 100.0
+MAX_WASHOUT = 100
+EXPECTED_CANDIDATES = 60
+MEMORY_TOLERANCE = 0.05
 MARGIN = 0.9
-"""A net is chosen only if its error is under this share of the linear one's, whose luck is less."""
+"""A net's error must be under this share of the best simpler model's, which owes less to luck."""
 LONGEST_SEASON, MOST_REMEMBERED = 400, 4096
 """The most rows in a season, and the most numbers in all its rows."""
 WINDOW, WINDOWS, PASSES = 64, 512, 60
-"""Any rule but the ridge learns this many stretches of the rows, of this length, so often."""
+"""The length and number of the windows that a given `rule` learns, and its most passes."""
 
 LINEAR: dict[str, Sequence[float]] = {"lags": LAGS, "ridge": (1e-4, 1e2, 1e4, 1e5)}
 ECHO: dict[str, Sequence[float]] = {
@@ -59,14 +62,14 @@ ECHO: dict[str, Sequence[float]] = {
     "recurrent_scale": (0.9, 0.3, 0.6),
     "tau": (1.0, 3.0),
 }
-"""The settings to try, one at a time, and each beginning with its first."""
+"""The settings to try for `LINEAR` and `ECHO`, one at a time, each starting at its first value."""
 
 
 class Candidate(NamedTuple):
     name: str
     settings: dict[str, float]
     fit: Callable[[int], Net]
-    """To so many of the first rows."""
+    """A function that fits a net to the given number of first rows."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -128,27 +131,29 @@ def fit_forecast(
     block = round(SHARE * count)
     if ahead is not None and not 1 <= ahead <= block:
         raise InputError(f"ahead must be from 1 to {block:,}, the rows that are held out to score")
-    ahead = ahead or min(block // 3, FURTHEST)
+    ahead = ahead or min(block // 3, MAX_HORIZON)
     encoding = _encoding(steps, given, count - 2 * block, ahead)
-    study = _Study(encoding, steps.values, block, seed, progress)
+    search = _Search(encoding, steps.values, block, seed, progress)
 
-    linear, seasonal = study.searched(study.linear, LINEAR), study.seasonal()
+    linear, seasonal = search.searched(search.linear, LINEAR), search.seasonal()
     if rule is None:
-        best = min(linear, seasonal, key=study.error)
-        echo = functools.partial(study.echo, hidden or HIDDEN, int(linear.settings["lags"]))
-        net = study.searched(echo, ECHO | {"lags": (linear.settings["lags"], 1)}, study.error(best))
-        best = net if study.error(net) < MARGIN * study.error(best) else best
+        best = min(linear, seasonal, key=search.error)
+        echo = functools.partial(search.echo, hidden or HIDDEN, int(linear.settings["lags"]))
+        net = search.searched(
+            echo, ECHO | {"lags": (linear.settings["lags"], 1)}, search.error(best)
+        )
+        best = net if search.error(net) < MARGIN * search.error(best) else best
     else:
-        best = study.by_rule(type(rule).__name__, rule.sized(hidden))
+        best = search.by_rule(type(rule).__name__, rule.sized(hidden))
 
     origins = np.unique(np.linspace(count - block, count - 1, TEST_ORIGINS).astype(int))
     futures = {
-        name: study.forecasts(candidate, count - block, origins)
+        name: search.forecasts(candidate, count - block, origins)
         for name, candidate in (("net", best), ("linear", linear), ("seasonal", seasonal))
     }
-    futures["last"] = study.rows[origins - 1, None].repeat(ahead, axis=1)
+    futures["last"] = search.rows[origins - 1, None].repeat(ahead, axis=1)
     unit = encoding.inputs[0].scale if len(encoding.inputs) == 1 else 1
-    errors = {n: unit * np.sqrt(study.squares([(f, origins)], count)) for n, f in futures.items()}
+    errors = {n: unit * np.sqrt(search.squares([(f, origins)], count)) for n, f in futures.items()}
     shown = np.unique(np.searchsorted(origins, range(count - block, count - ahead + 1, ahead)))
 
     def frame(coded: np.ndarray, first: int) -> pd.DataFrame:
@@ -157,21 +162,23 @@ def fit_forecast(
 
     settings = {"task": "forecast", "net": best.name} | best.settings
     final = best.fit(count)
-    memory = int(best.settings.get("season", 0)) or _memory(final, study.rows)
+    memory = int(best.settings.get("season", 0)) or _memory(final, search.rows)
     encoding = dataclasses.replace(encoding, memory=memory)
     return Forecaster(
         model=Model(net=final, encoding=encoding, configuration=settings, seed=seed),
         errors=pd.DataFrame(errors, pd.RangeIndex(1, ahead + 1, name="ahead")),
-        diverged=float(encoding.astray(futures["net"], study.rows).any(axis=1).mean()),
-        tried=pd.DataFrame([{"net": n, **dict(s), "error": e} for (n, s), e in study.seen.items()]),
-        truth=frame(study.truth[-2 * block :], count - 2 * block),
+        diverged=float(encoding.diverged(futures["net"], search.rows).any(axis=1).mean()),
+        tried=pd.DataFrame(
+            [{"net": n, **dict(s), "error": e} for (n, s), e in search.seen.items()]
+        ),
+        truth=frame(search.truth[-2 * block :], count - 2 * block),
         forecasts={n: [frame(futures[n][k], origins[k]) for k in shown] for n in ("net", "linear")},
         notes=_notes(steps),
     )
 
 
-class _Study:
-    """The rows, in deviations, and the candidates' errors on the validation rows."""
+class _Search:
+    """The standardised rows, and the candidates' errors on the validation rows."""
 
     def __init__(
         self,
@@ -203,7 +210,7 @@ class _Study:
         return Candidate("echo state net", settings, fit)
 
     def seasonal(self) -> Candidate:
-        """Its season is the shortest lag at which the rows repeat about as well as at any."""
+        """Repeat the last season: the shortest lag at which the rows recur about as well as any."""
         rows, width = self.rows[: self.edges[-1]][-MOST_SEARCHED:], self.rows.shape[1]
         lags = range(1, min(self.edges[0], LONGEST_SEASON, MOST_REMEMBERED // width) + 1)
         errors = np.array([np.mean((rows[lag:] - rows[:-lag]) ** 2) for lag in lags])
@@ -228,7 +235,7 @@ class _Study:
     def searched(
         self, make: Callable[..., Candidate], grid: dict[str, Any], rival: float = np.inf
     ) -> Candidate:
-        """The best that is found by changing one setting at a time, twice over.
+        """Return the best candidate found by changing one setting at a time, twice over.
 
         The search stops as soon as a setting's best value leaves it behind the `rival`'s error.
         """
@@ -240,11 +247,13 @@ class _Study:
         return make(**best)
 
     def error(self, candidate: Candidate) -> float:
-        """The geometric mean over the horizons 1, 2, 4, ..., so that the near ones count too."""
+        """Return the validation RMSE, as a geometric mean over the horizons 1, 2, 4, ..."""
         name, ahead = (candidate.name, tuple(candidate.settings.items())), self.encoding.ahead
         if name not in self.seen:
             if self.progress:
-                self.progress(min(len(self.seen) / 60, 0.9), f"trying the {candidate.name}")
+                self.progress(
+                    min(len(self.seen) / EXPECTED_CANDIDATES, 0.9), f"trying the {candidate.name}"
+                )
             folds = []
             for first, end in itertools.pairwise(self.edges):
                 origins = np.linspace(first, end - 1, ORIGINS // (len(self.edges) - 1)).astype(int)
@@ -254,13 +263,13 @@ class _Study:
         return self.seen[name]
 
     def forecasts(self, candidate: Candidate, learnt: int, origins: np.ndarray) -> np.ndarray:
-        """From each origin, by a net that has `learnt` so many rows."""
+        """Return a forecast from each origin, by a net fitted to the first `learnt` rows."""
         net, skipped = candidate.fit(learnt), max(learnt - MOST_SEARCHED, 0)
         found = loop.continuations(net, self.rows[skipped:], origins - skipped, self.encoding.ahead)
         return np.maximum(np.where(np.isfinite(found), found, np.inf).astype(float), self.floors)
 
     def squares(self, folds: list[tuple[np.ndarray, np.ndarray]], end: int) -> np.ndarray:
-        """The mean squared error at each horizon, on the numbers that are known before `end`."""
+        """Return the mean squared error at each horizon, on the numbers known before `end`."""
         futures, origins = (np.concatenate(part) for part in zip(*folds, strict=True))
         places = origins[:, None] + np.arange(futures.shape[1])
         truth = np.vstack([self.truth[:end], np.nan * self.truth[:1]])[np.minimum(places, end)]
@@ -283,18 +292,18 @@ class _Study:
         )
 
     def _solved(self, hidden: int, taps: int, settings: dict[str, float], rows: int) -> Net:
-        """An echo state net whose outputs are found by ridge regression, and read `lags` taps."""
+        """Fit an echo state net's outputs by ridge regression. They read `lags` taps."""
         lags, ridge, net = settings["lags"], settings["ridge"], self._net(hidden, taps, settings)
         net = net.replace(gains=jnp.float32(TAP_GAIN * (np.arange(taps) < lags)))
         # All the tasks have one shape, and so share their compiled code.
         length = min(len(self.rows) - 1, MOST_SEARCHED)
         places = max(rows - 1 - length, 0) + np.arange(length)[None]
-        washout = int(max(lags, min(100, self.edges[0] // 10) * bool(hidden))) - 1
+        washout = int(max(lags, min(MAX_WASHOUT, self.edges[0] // 10) if hidden else 0)) - 1
         rule = Force(cell=EchoNet, hidden=hidden, every=0, ridge=ridge)
         return _solve(self.key, self._task(places, rows, washout), rule, net)
 
     def _task(self, places: np.ndarray, rows: int, washout: int) -> Sequences:
-        """The row after each of these, once the net has forgotten its start, if it is learnt."""
+        """Return the task of predicting each next row, scored after `washout` and before `rows`."""
         targets = self.truth[places + 1]
         is_scored = np.isfinite(targets).all(axis=2) & (places + 1 < rows)
         is_scored[:, :washout] = False
@@ -316,10 +325,10 @@ def _solve(key: jax.Array, task: Sequences, rule: Force, net: Net) -> Net:
 
 
 def _memory(net: Net, rows: np.ndarray) -> int:
-    """After so many rows, a fresh start answers as one that has read as many again."""
-    count = min(len(rows) // 2, FURTHEST)
+    """Return after how many rows a fresh start answers like a net that has read more before."""
+    count = min(len(rows) // 2, MAX_HORIZON)
     late, early = (net.predict(rows[-n:]).scores[-count:] for n in (count, 2 * count))
-    differs = np.abs(late - early).max(axis=1) > 0.05
+    differs = np.abs(late - early).max(axis=1) > MEMORY_TOLERANCE
     return min(len(np.trim_zeros(differs, "b")) + 1, count)
 
 
@@ -336,12 +345,11 @@ def _encoding(steps: Steps, flags: Flags, learnt: int, ahead: int) -> ForecastEn
         sizes = {"mean": early.mean(), "scale": scale, "low": known.min(), "high": known.max()}
         plain: dict[str, Any] = {name: float(size) for name, size in sizes.items()}
         columns.append(dataclasses.replace(column, **plain))
+    no_clock = "none" if flags.time == "none" else ""
     return ForecastEncoding(
         inputs=tuple(columns),
         targets=tuple(columns),
-        placing=(
-            table.roles.time[0] if len(table.roles.time) == 1 else "none" * (flags.time == "none"),
-        ),
+        placing=(table.roles.time[0] if len(table.roles.time) == 1 else no_clock,),
         decimal=table.sheet.decimal,
         text_encoding=table.sheet.named_encoding,
         missing=tuple(listed(flags.missing)),

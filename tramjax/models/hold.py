@@ -13,10 +13,11 @@ from tramjax.models.scores import false_changes
 from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, steadied
 
 MARGINS = (0.0, 1.0, 0.5, 0.25)
-"""In log-odds."""
+"""The margins to try, in log-odds."""
 LONGEST_HOLD = 1 / 4
+"""The longest hold, as a share of the steps for which a label lasts."""
 FALSE_CHANGE = 1 / 32
-"""Shares of a label's spell: the longest hold, and the wrong answers that a false change equals."""
+"""The wrong answers that one false change costs, as a share of those steps."""
 MOST_LOST = 0.003
 """The accuracy that a hold may cost."""
 
@@ -29,7 +30,7 @@ class Hold(NamedTuple):
 
 
 def best_hold(scores: np.ndarray, ages: np.ndarray, truth: np.ndarray, spell: int) -> Hold:
-    """From held-out scores at each step, and the true classes, with -1 where they aren't known.
+    """Choose a hold from held-out scores at each step and the true classes (-1 if unknown).
 
     `ages` counts the steps of each recording from 0, and a label lasts for `spell` steps.
     """

@@ -15,14 +15,14 @@ from tramjax.nets.answers import Prediction
 from tramjax.nets.front_end import frame_rows, hop_ends, hop_of, row_counts
 
 SHRINKAGE, NOISE_FLOOR = 0.002, 0.01
-"""What a feature's variance within classes gains: this share of its whole variance, and this."""
+"""A feature's variance within classes gains this share of its total variance, and this floor."""
 RIDGE = 1e-4
 UNSEEN_CLASS = -30.0
 """The log prior of a class that has no example."""
 
 
 class Linear(NamedTuple):
-    """Its scores are `weights @ averages + offset`, with the averages of a `LeakyNet`."""
+    """A model whose scores are `weights @ averages + offset`, with a `LeakyNet`'s averages."""
 
     frame: int
     windows: tuple[int, ...]
@@ -33,7 +33,7 @@ class Linear(NamedTuple):
     def fit(
         cls, frame: int, windows: tuple[int, ...], x: np.ndarray, y: np.ndarray, encoding: Encoding
     ) -> Self:
-        """From rows of averages, and their coded targets."""
+        """Fit the model to rows of averages `x`, and their coded targets `y`."""
         if encoding.real:
             centred = x - x.mean(axis=0)
             covariance = centred.T @ centred / len(x) + RIDGE * np.eye(x.shape[1])
@@ -42,10 +42,8 @@ class Linear(NamedTuple):
         columns = []
         for column, part in encoding.by_target(y):
             labels, classes = column.chosen(part), len(column.levels)
-            means, shares = (
-                means_of(x, labels, classes),
-                np.bincount(labels, None, classes) / len(x),
-            )
+            means = means_of(x, labels, classes)
+            shares = np.bincount(labels, None, classes) / len(x)
             weights = np.linalg.solve(covariance_within(x, labels), means.T).T
             priors = np.log(shares, np.full(classes, UNSEEN_CLASS), where=shares > 0)
             rows = np.column_stack([weights, priors - (weights * means).sum(axis=1) / 2])
@@ -59,7 +57,7 @@ class Linear(NamedTuple):
         return averages @ self.weights.T.astype(averages.dtype) + self.offset
 
     def predict(self, coded: Coded, at_end: bool) -> Prediction:
-        """As `Encoding.predict`: an answer for each step, or only `at_end` of each series."""
+        """Predict as `Encoding.predict` does: at each step, or only `at_end` of each series."""
         frames = frames_of(coded, self.frame)
         steps = np.cumsum(coded.lengths) - 1 if at_end else np.arange(len(coded.values))
         scores = at_rows(self.scores(averaged(frames, self.windows)), coded, self.frame, steps)
@@ -69,7 +67,7 @@ class Linear(NamedTuple):
 
 
 def means_of(x: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """A row for each label. One that doesn't occur gets the mean of all."""
+    """Return the mean row of each label. A label that doesn't occur gets the overall mean."""
     flags = scipy.sparse.csc_array(
         (np.ones(len(x)), labels, np.arange(len(x) + 1)), (count, len(x))
     )
@@ -78,7 +76,7 @@ def means_of(x: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def covariance_within(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """About each label's own mean. With few rows for its features, it is nearly diagonal."""
+    """Return the within-class covariance, shrunk towards its diagonal if rows are few."""
     scatter = x - means_of(x, labels, labels.max() + 1)[labels]
     covariance = scatter.T @ scatter / len(x)
     scarcity = (x.shape[1] / len(x)) ** 2
@@ -87,7 +85,7 @@ def covariance_within(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def averaged(frames: Coded, windows: tuple[int, ...]) -> np.ndarray:
-    """A `LeakyNet`'s averages after each of these rows, window after window."""
+    """Return a `LeakyNet`'s averages after each of these rows, window after window."""
     each = []
     for window in windows:
         # The recurrence y - (1 - share) y_before = share x is a system with two diagonals.
@@ -103,22 +101,20 @@ def frames_of(coded: Coded, frame: int) -> Coded:
 
 
 def rows_at(coded: Coded, frame: int, steps: np.ndarray) -> np.ndarray:
-    """For each of these steps, the row of `frames_of` that answers it; -1 before the first."""
-    owners, counts = (
-        np.searchsorted(coded.firsts, steps, "right") - 1,
-        row_counts(coded.lengths, frame),
-    )
+    """Return the row of `frames_of` that answers each of these steps; -1 before the first."""
+    owners = np.searchsorted(coded.firsts, steps, "right") - 1
+    counts = row_counts(coded.lengths, frame)
     done = (steps - coded.firsts[owners] + 1) // hop_of(frame)
     return np.where(done > 0, (np.cumsum(counts) - counts)[owners] + done - 1, -1)
 
 
 def at_rows(values: np.ndarray, coded: Coded, frame: int, steps: np.ndarray) -> np.ndarray:
-    """The frames' values at these steps, and zeros before the first frame."""
+    """Return the frames' values at these steps, and zeros before the first frame."""
     return np.pad(values, ((0, 1), (0, 0)))[rows_at(coded, frame, steps)]
 
 
 def in_frames(data: Dataset, frame: int) -> Dataset:
-    """The same cases, with a row for each hop. In a log it has its last sample's target."""
+    """Return the cases with a row for each hop. In a log, a row has its last sample's target."""
     if frame == 1:
         return data
     recordings = data.recordings

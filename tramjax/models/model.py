@@ -43,7 +43,7 @@ class Model:
     net: Net
     encoding: Encoding
     configuration: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """How it was trained."""
+    """The settings with which the net was trained."""
     seed: int | None = None
 
     def predict(
@@ -58,9 +58,9 @@ class Model:
         missing: Names = (),
         names: str | None = None,
     ) -> pd.DataFrame:
-        """The target columns, `stable` and `steps` for each row, series or string, in order.
+        """Return the target columns, `stable` and `steps` for each row, series or string, in order.
 
-        For sequences, the ID and the time come first, and `steps` is the row's place in its own.
+        For sequences, the ID and the time come first, and `steps` is the row's step number.
 
         Args:
             table: a file or a DataFrame, of the kind trained on. Columns are found by name.
@@ -99,7 +99,7 @@ class Model:
         labels: PathLike | None = None,
         names: str | None = None,
     ) -> dict[str, Score]:
-        """For each target column that the table has, how well the net predicts it.
+        """Return how well the net predicts each target column that the table has.
 
         Classes get `accuracy`, `balanced_accuracy`, `macro_f1`, `calibration_error`, and
         `commonest_accuracy`, which is that of always giving the table's commonest answer. Numbers
@@ -119,13 +119,13 @@ class Model:
         return self.encoding.trace
 
     def draw(self, steps: int, start: ArrayLike | None = None) -> np.ndarray:
-        """`steps` points from `start`, by default the drawing's, as `traces.write` gives them."""
+        """Return `steps` points from `start`, by default the drawing's, as `traces.write` does."""
         if self.trace.cues:
             raise InputError("this model lifts its pen: use traces.write(model.net, model.trace)")
         return write(self.net, self.trace, steps=steps, start=start)[0]
 
     def answers(self, source: Sources, reading: Reading | None = None) -> "Answers":
-        """What `predict` and `score` are both made from."""
+        """Run the net on a file, and return what `predict` and `score` are both made from."""
         reading = self._checked(reading)
         return self.answers_to(
             self.encoding.read(self.encoding.encoded(source, reading.names), reading), reading.keep
@@ -137,7 +137,7 @@ class Model:
         return Answers(self.encoding, cases, prediction, self.encoding.unfamiliar(coded), keep)
 
     def stream(self, source: Sources, reading: Reading | None = None) -> Iterator["Answers"]:
-        """`answers` in parts, so that a recording of any length needs the same memory."""
+        """Yield `answers` in parts, so that a recording of any length needs the same memory."""
         reading, key, done = self._checked(reading), jax.random.key(self.seed or 0), 0
         for cases, prediction, flags in self.encoding.stream(
             self.net, self.encoding.encoded(source, reading.names), reading, key
@@ -152,7 +152,7 @@ class Model:
 
 
 def plain_encoding(net: Net, bits: bool = False) -> Encoding:
-    """For a net that was not trained on a file, by its head. See `Encoding.plain`."""
+    """Return an encoding, chosen by its head, for a net with no file. See `Encoding.plain`."""
     forms: dict[str, type[Encoding]] = {
         "settled": RowEncoding,
         "each step": StepEncoding,
@@ -183,7 +183,7 @@ class Answers:
             )
 
     def frame(self, with_probabilities: bool = False) -> pd.DataFrame:
-        """Passed-through columns, the targets, `stable`, `steps`, probabilities, `unfamiliar`."""
+        """Return kept columns, targets, `stable`, `steps`, probabilities and `unfamiliar`."""
         sheet, prediction = self.cases.sheet, self.prediction
         columns = dict(self.encoding.decode(values_of(prediction, self.encoding)).items())
         passed = [
@@ -220,8 +220,8 @@ class Answers:
                     "Python save it with encoding=table.calibrated(net)"
                 )
             prefix = "p_" if len(encoding.targets) == 1 else f"p_{column.name}_"
-            shares = self.probabilities(fields, column).T
-            named += zip((prefix + level for level in column.levels), shares, strict=True)
+            by_level = self.probabilities(fields, column).T
+            named += zip((prefix + level for level in column.levels), by_level, strict=True)
         if not encoding.held_out:
             message = (
                 "nothing was held out in training, so these probabilities are only rough: "
@@ -231,12 +231,12 @@ class Answers:
         return named
 
     def probabilities(self, fields: np.ndarray, column: Column) -> np.ndarray:
-        """Each level's probability. The net knows nothing of input that is unfamiliar."""
-        shares = probabilities_of(fields, column)
-        return shares if self.unfamiliar is None else doubted(shares, self.unfamiliar)
+        """Return each level's probability, which is nearly uniform for unfamiliar input."""
+        probabilities = probabilities_of(fields, column)
+        return probabilities if self.unfamiliar is None else doubted(probabilities, self.unfamiliar)
 
     def predictions(self, chosen: np.ndarray | None = None) -> list[Predictions]:
-        """For each target whose true answers the file has, in all the rows or the `chosen`."""
+        """Return predictions for each target that the file has, in all rows or the `chosen`."""
         arrays = values_of(self.prediction, self.encoding), np.asarray(self.prediction.scores)
         places = places_of(self.earlier + np.arange(len(arrays[0])), self.prediction, self.encoding)
         found = [

@@ -112,7 +112,7 @@ def load(path: PathLike, cell: Any = None) -> Model:
 
 
 def save_trace(path: PathLike, net: Net, trace: Drawn, **how: Any) -> None:
-    """`save` a net with the drawings that it learnt."""
+    """Save a net with the drawings that it learnt. Keywords go to `save`."""
     save(path, net, encoding=PenEncoding(trace=trace), **how)
 
 
@@ -120,8 +120,8 @@ load_trace = load
 
 
 def _packed(net: Net) -> tuple[Meta, dict[str, PyTree]]:
-    """The net's static fields, and the others."""
-    settings = {name: _reminder(v) if callable(v) else v for name, v in net.settings().items()}
+    """Return the net's static fields, and its other fields."""
+    settings = {name: _placeholder(v) if callable(v) else v for name, v in net.settings().items()}
     for name, value in settings.items():
         if not all(isinstance(v, str | int | float) for v in jax.tree.leaves(value)):
             raise InputError(f"the static field {name!r} can't be saved: use numbers and text")
@@ -139,17 +139,17 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
     settings = {name: with_tuples(meta[name]) for name in static_names(kind)}
     settings["head"] = Head(**with_tuples(meta["head"]))
     if kind is CellNet:
-        return _around(cell, settings, meta, arrays)
+        return _cell_net(cell, settings, meta, arrays)
     for name in [name for name, value in settings.items() if str(value).startswith("<function ")]:
         function, cell = (getattr(cell, name), cell) if isinstance(cell, kind) else (cell, None)
-        if _reminder(function) != settings[name]:
+        if _placeholder(function) != settings[name]:
             raise CodeError(
                 f"this net's {name} is the {settings[name][1:-1]}, and a file holds no code: pass "
                 "that function again, as load(path, cell=function)"
             )
         settings[name] = function
     if meta["trees"] is None or isinstance(cell, kind):
-        return _like(kind, settings, meta, arrays, cell)
+        return _from_template(kind, settings, meta, arrays, cell)
     if cell is not None and not is_net_class(cell):
         raise CodeError(f"this is a net of the kind {kind.kind!r}, which takes no cell")
     names = (field.name for field in dataclasses.fields(kind) if field.name not in settings)
@@ -157,8 +157,8 @@ def _unpacked(meta: Meta, arrays: dict[str, jax.Array], cell: Any) -> Net:
     return kind(**settings, **jax.tree.map(arrays.__getitem__, with_tuples(trees)))
 
 
-def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array]) -> Net:
-    """The cell itself says how its weights are nested."""
+def _cell_net(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array]) -> Net:
+    """Rebuild a net around the given cell, which says how the weights are nested."""
     trained = f"a {meta['cell']} with {meta['hidden']} outputs"
     if cell is None:
         raise CodeError(
@@ -172,10 +172,10 @@ def _around(cell: Any, settings: Meta, meta: Meta, arrays: dict[str, jax.Array])
     )
 
 
-def _like(
+def _from_template(
     kind: type[Net], settings: Meta, meta: Meta, arrays: dict[str, jax.Array], like: Any
 ) -> Net:
-    """A net whose fields hold any pytrees. Another of its class says how they are nested."""
+    """Rebuild a net whose fields hold any pytrees, nested as in another net of its class."""
     fix = f"pass another {kind.__name__} of its form, as load(path, cell=net)"
     if not isinstance(like, kind):
         sizes = Sizes(*meta["sizes"])._asdict() | {"head": settings["head"]}
@@ -185,7 +185,7 @@ def _like(
     )
 
 
-def _reminder(function: object) -> str:
+def _placeholder(function: object) -> str:
     return f"<function {getattr(function, '__name__', type(function).__name__)}>"
 
 
@@ -197,7 +197,7 @@ def _filled(blank: Net, arrays: dict[str, jax.Array], refusal: str) -> Net:
 
 
 def _outlines(fields: dict[str, PyTree]) -> Meta | None:
-    """The fields' dicts and tuples, with each array's name in its place; None for other pytrees."""
+    """Return the fields' nesting, with each array's name in its place; None for other pytrees."""
     if not all(map(_is_plain, fields.values())):
         return None
     return jax.tree.map_with_path(lambda place, _: _name(place), fields)

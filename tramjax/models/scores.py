@@ -30,13 +30,13 @@ class Predictions:
     column: Column
     predicted: np.ndarray
     truth: np.ndarray
-    """A class that was not seen in training has a place past the last level."""
+    """The true answers. A class unseen in training has an index past the last level."""
     fields: np.ndarray
     weights: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     """Each level's probability, where the net has been calibrated."""
     places: np.ndarray | None = None
-    """For steps of recordings: each one's row, and that of its recording's first step."""
+    """The row of each step of a recording, and the row of that recording's first step."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -49,11 +49,11 @@ class Predictions:
         return dataclasses.replace(self, **arrays)
 
     def score(self, commonest: int | None = None) -> Score:
-        """With the accuracy of always giving the `commonest` class, by default that of these."""
+        """Return the scores. The baseline always answers `commonest`, by default the mode here."""
         if self.column.kind == "number":
-            residual, variance = np.mean((self.predicted - self.truth) ** 2), self.truth.var()
-            r2 = float(1 - residual / variance) if variance else None
-            return {"count": len(self.truth), "r2": r2, "rmse": float(np.sqrt(residual))}
+            mse, variance = np.mean((self.predicted - self.truth) ** 2), self.truth.var()
+            r2 = float(1 - mse / variance) if variance else None
+            return {"count": len(self.truth), "r2": r2, "rmse": float(np.sqrt(mse))}
         right, sizes = self.predicted == self.truth, np.bincount(self.truth)
         hits, present = np.bincount(self.truth, right), sizes > 0
         given = np.bincount(self.predicted, minlength=len(sizes))[: len(sizes)]
@@ -70,10 +70,10 @@ class Predictions:
             "macro_f1": float((2 * hits[present] / (sizes + given)[present]).mean()),
             "commonest_accuracy": float((self.truth == commonest).mean()),
             "calibration_error": error,
-        } | ({} if self.places is None else self._noticing(self.places))
+        } | ({} if self.places is None else self._change_scores(self.places))
 
     def spells(self) -> np.ndarray:
-        """For each answer, the number of its spell: a recording's steps with one true class."""
+        """Return the number of each answer's spell: a run of one true class in one recording."""
         if self.places is None:
             return np.arange(len(self.truth))
         order = np.argsort(self.places[:, 0])
@@ -81,8 +81,8 @@ class Predictions:
         changes = np.diff(pairs, axis=0, prepend=-1).any(axis=1)
         return (np.cumsum(changes) - 1)[np.argsort(order)]
 
-    def _noticing(self, places: np.ndarray) -> Score:
-        """Of the changes of class: how many the net follows before the next, and how soon."""
+    def _change_scores(self, places: np.ndarray) -> Score:
+        """Return how many changes of class the net follows before the next, and how soon."""
         rows = pd.DataFrame(places, columns=["row", "recording"])
         rows["right"] = rows.row.where(self.predicted == self.truth)
         spells = rows.groupby(self.spells()).min()
@@ -95,7 +95,7 @@ class Predictions:
 
 
 def false_changes(given: np.ndarray, truth: np.ndarray, recordings: np.ndarray) -> int:
-    """How often the answer changes, other than when it first reaches a spell's true class."""
+    """Count the answer's changes, other than when it first reaches a spell's true class."""
     begins = np.diff(recordings, prepend=-1) != 0
     spells, right = np.cumsum(begins | (np.diff(truth, prepend=-1) != 0)), given == truth
     is_false = (np.diff(given, prepend=-1) != 0) & ~begins
@@ -104,26 +104,26 @@ def false_changes(given: np.ndarray, truth: np.ndarray, recordings: np.ndarray) 
 
 
 def places_of(rows: np.ndarray, prediction: Prediction, encoding: Encoding) -> np.ndarray | None:
-    """`Predictions.places`, for the answers to these rows."""
+    """Return `Predictions.places` for the answers to these rows."""
     if encoding.when != "each step":
         return None
     return np.column_stack([rows, rows - prediction.steps + 1])
 
 
 def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The mean gap between the likeliest class's probability and how often it is right, in bins."""
+    """Return the expected calibration error: the mean gap of confidence and accuracy, in bins."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
     bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(truth))
 
 
 def values_of(prediction: Prediction, encoding: Encoding) -> np.ndarray:
-    """What `Encoding.decode` reads."""
+    """Return the output values that `Encoding.decode` reads."""
     return np.asarray(encoding.head.read(prediction))
 
 
 def predictions_on(data: Dataset, net: Net | Linear, chosen: np.ndarray) -> list[Predictions]:
-    """For each target, the net's predictions on the flagged cases of a dataset."""
+    """Return the net's predictions on the flagged cases of a dataset, for each target."""
     encoding = data.encoding
     # Where cases are few, answering all of them costs less than compiling for each fold.
     run = np.flatnonzero(chosen | data.holdout.by_folds)
@@ -158,7 +158,7 @@ def predictions_against(
     places: np.ndarray | None,
     chosen: np.ndarray | None,
 ) -> Predictions:
-    """Against a file's own column. Rows that have no answer there don't count."""
+    """Pair predictions with a file's own column, leaving out rows that have no answer there."""
     if column.kind == "number":
         truth = column.numbers(cells, gaps=True)
         known = np.isfinite(truth)
@@ -180,7 +180,7 @@ def predictions_against(
 
 
 def probabilities_of(fields: np.ndarray, column: Column) -> np.ndarray:
-    """A column for each level."""
+    """Return the calibrated probabilities, with a column for each level."""
     offsets = np.array(column.offsets or 0.0)
     return scipy.special.softmax(
         (column.sharpness or 1.0) * for_each_level(fields) + offsets, axis=1
@@ -188,6 +188,6 @@ def probabilities_of(fields: np.ndarray, column: Column) -> np.ndarray:
 
 
 def for_each_level(fields: np.ndarray) -> np.ndarray:
-    """A lone neuron's field is the second level's lead over the first."""
+    """Return a field for each level. A lone neuron's is the second level's lead over the first."""
     fields = np.asarray(fields, float)
     return fields if fields.shape[1] > 1 else np.hstack([-fields / 2, fields / 2])

@@ -42,43 +42,43 @@ SPELL_SHARES = (16, 64, 4, 1)
 """The linear model's average spans the time for which a label lasts, over one of these. It takes
 the first if no label changes within a recording, since then nothing shows what a delay costs."""
 FEWEST_ROWS = 4
-"""The hops for which a label, or a series, must last."""
+"""The fewest hops for which a label, or a series, must last."""
 REAL_WINDOWS = (0, 2, 4)
 SHORT_SERIES = 0.02
 """The share of the series that may be shorter than a hop."""
 SERIES_WINDOWS, MOST_SERIES_ROWS = 4, 512
 NEARLY_AS_GOOD, NO_DIFFERENCE = 1.05, 0.002
-"""A ratio of two errors, and a gap between them, that don't tell two candidates apart."""
+"""A ratio of two errors, and a difference of two, too small to tell candidates apart."""
 RAW_TRIAL, FRAMES_TRIAL = 8, 3
-"""A trial is so many times shorter than the training itself."""
+"""How many times shorter a trial is than the training itself: on samples, and on frames."""
 FRAMES_SHARE = 4
-"""A net learns a short log's frames by heart sooner, and is shown down to so many times fewer."""
+"""A net overfits a short log's frames sooner, so it is shown up to this many times fewer."""
 SERIES_TRIAL = (256, 2048)
 """The fewest and the most series that an iteration of the series net's trial shows."""
-CLEAR = 3
-"""With a lead of so many standard errors, the series net's other folds are not run."""
+CLEAR_LEAD = 3
+"""A lead of this many standard errors skips the series net's remaining folds."""
 FRAMES_LEAD = 0.85
-"""A short trial flatters frames, which are learnt sooner, so they need this much less error."""
+"""A short trial flatters frames, so their error must be under this share of the samples'."""
 NEARLY_PERFECT = 0.01
-"""With less error on frames, a longer training on the samples has nothing left to win."""
+"""Below this error on frames, a longer training on the samples has nothing left to win."""
 MUCH_ERROR, NETS_LEAD = 0.1, 0.75
-"""Slower neurons are tried where a net has this error, but under this share of the linear one's."""
+"""Slower neurons are tried above this error, if it is under this share of the linear model's."""
 SLOWER, SLOWEST = 2, 8
 LINEAR_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 HOPELESS = 2
-"""A linear model with so many times the net's error gets no share: it could help only by luck."""
-MOST_HELD_ROWS = 2**17
+"""A linear model with this many times the net's error gets no share: only luck could help."""
+MOST_HOLD_ROWS = 2**17
 TIME_SCALES = ("taps", "spacing", "slowest", "pooling", "stretch", "batch")
-"""These count a net's steps, so whoever gives one has also chosen to read the samples."""
+"""The options that count a net's steps. Giving one also chooses to read the samples."""
 
 
 class Baseline(NamedTuple):
-    """A linear model, with one like it for each fold, which that fold didn't train."""
+    """A linear model, and for each fold a model that was fitted without that fold."""
 
     model: Linear
     by_fold: list[Linear]
     scores: np.ndarray
-    """Held out, at the sampled answers, as are all the scores below."""
+    """The out-of-fold scores at the sampled answers."""
     error: float
 
 
@@ -88,13 +88,13 @@ class Candidate(NamedTuple):
     rule: Any
     baseline: Baseline
     own_error: float
-    """That of the net alone."""
+    """The error of the net alone."""
     error: float
     linear_share: float = 0.0
     gains: tuple[float, float] = (1.0, 0.0)
     """The factors on the net's scores, and on the linear model's."""
     row_scores: np.ndarray | None = None
-    """The net's own, after each row of frames. None for a series net."""
+    """The net's out-of-fold scores after each row of frames. None for a series net."""
     slowest: int = -1
 
     @property
@@ -119,7 +119,7 @@ class Selection:
     """What to train, and what to make of the trained net."""
 
     data: Dataset
-    """In frames, if the net reads them."""
+    """The dataset, in frames if the net reads them."""
     rule: Rule
     baseline: Linear | None = None
     chosen: Candidate | None = None
@@ -127,7 +127,7 @@ class Selection:
     tried: tuple[Candidate, ...] = ()
 
     def finished(self, net: Net) -> Net:
-        """The trained neurons behind their front end, blended with the linear model."""
+        """Return the trained net behind its front end, blended with the linear model."""
         if self.chosen is None or not isinstance(net, LeakyNet):
             return net
         (own, other), linear = self.chosen.gains, self.chosen.baseline.model
@@ -145,7 +145,7 @@ class Selection:
         )
 
     def facts(self, net: Net) -> dict[str, Any]:
-        """What was chosen, as plain values. Times are in samples."""
+        """Return what was chosen, as plain values. Times are in samples."""
         if self.baseline is None:
             return {}
         found: dict[str, Any] = {"linear_frame": self.baseline.frame}
@@ -159,7 +159,7 @@ class Selection:
 
 
 class Selector:
-    """It keeps a dataset's frames, which all of its splits share."""
+    """The model selector of one dataset. It caches the frames, which all the splits share."""
 
     def __init__(
         self, data: Dataset, rule: Rule, frame: int | None, init: Net | None, seed: int
@@ -198,16 +198,16 @@ class Selector:
         self.frame = 1 if frame is None and has_scales else frame
 
     def _averages(self, frame: int, windows: tuple[int, ...]) -> np.ndarray:
-        """At the sampled answers."""
+        """Return the frames' running averages at the sampled answers."""
         rows = rows_at(self.data.recordings, frame, self.steps)
         return averaged(self.framed(frame).recordings, windows)[rows]
 
     def _check_frame(self, frame: int) -> None:
         if not self.is_leaky:
             raise InputError("a frame is for TRAM's leaky net, on recordings of measurements")
-        if hop_of(frame) > (usual := np.median(self.data.recordings.lengths)):
+        if hop_of(frame) > (median := np.median(self.data.recordings.lengths)):
             raise InputError(
-                f"a usual recording has {usual:,.0f} samples, too few for --frame {frame}"
+                f"a usual recording has {median:,.0f} samples, too few for --frame {frame}"
             )
         if self.framed(frame).scored.sum() < FEWEST_TO_SCORE:
             raise InputError(f"the recordings are too few or too short for --frame {frame}")
@@ -215,7 +215,7 @@ class Selector:
             raise InputError(f"frames of so many channels have over {MOST_FEATURES:,} features")
 
     def select(self, holdout: Holdout, cases: np.ndarray) -> Selection:
-        """From the flagged cases alone. The folds keep the groups of `holdout` whole."""
+        """Select a model from the flagged cases alone. Folds keep `holdout`'s groups whole."""
 
         def data_in(frame: int) -> Dataset:
             data = self.framed(frame)
@@ -235,7 +235,8 @@ class Selector:
         tried = search.candidates(baseline)
         chosen = tried[0]
         for other in tried[1:]:
-            chosen = other if _is_better(other, chosen) else chosen
+            if _is_better(other, chosen):
+                chosen = other
         if chosen.linear_share == 1 and self.frame is None:
             baseline = chosen.baseline  # it is nearly as good as the best, and is what answers
         return Selection(
@@ -265,7 +266,7 @@ class _Search:
 
     @property
     def frames(self) -> list[int]:
-        """Those that leave a label enough steps. A series also has a most."""
+        """The frame lengths that leave a label enough hops, and a series not too many."""
         channels, most = self.recordings.values.shape[1], self.spell // FEWEST_ROWS
         if self.is_series:
             most = min(most, np.quantile(self.recordings.lengths, SHORT_SERIES))
@@ -291,7 +292,7 @@ class _Search:
         return [w for w in dict.fromkeys(found) if len(w) * features <= MOST_FEATURES]
 
     def _baseline(self, frame: int) -> Baseline:
-        """With the windows that suit this frame best."""
+        """Fit the linear model on this frame, with the windows that suit it best."""
         places, found = rows_at(self.recordings, frame, self.steps), []
         for windows in self._windows(frame):
             x = self.selector.averages(frame, windows)[self.folds.is_kept].astype(float)
@@ -309,7 +310,7 @@ class _Search:
         return min(found, key=lambda baseline: baseline.error)
 
     def _best_frame(self, best: Baseline) -> int:
-        """Of those that are nearly the best, a log takes the shortest, which answers soonest.
+        """Return a frame that is nearly the best: for a log the shortest, which answers soonest.
 
         A series takes the longest, which leaves the fewest steps to learn from.
         """
@@ -318,7 +319,7 @@ class _Search:
         return frames[-1] if self.is_series else frames[0]
 
     def candidates(self, baseline: Baseline) -> list[Candidate]:
-        """The simplest first."""
+        """Try the candidates, and return them with the simplest first."""
         selector, rule, found = self.selector, self.selector.rule, []
         frames = [selector.frame] if selector.frame else sorted({1, self._best_frame(baseline)})
         if not selector.is_leaky:
@@ -344,7 +345,7 @@ class _Search:
         return leads and has_room and best.slowest + SLOWER <= SLOWEST
 
     def _series_net(self, baseline: Baseline) -> tuple[Candidate, bool]:
-        """It, and whether the linear model beats it by more than two standard errors."""
+        """Return the series net, and whether the linear model wins by over two standard errors."""
         rule, whole = self.selector.rule, self.data.whole
         trial = rule.replace(hidden=min(vars(rule)["hidden"] or HIDDEN, HIDDEN)).options(whole)
         trial = trial.replace(shown=int(np.clip(whole.count, *SERIES_TRIAL)))
@@ -358,10 +359,11 @@ class _Search:
             is_judged = np.isin(self.folds.answers, judged) & (self.folds.of_each <= k)
             errors = self.folds.errors(scores[self.folds.answers])[is_judged]
             lead = errors - self.folds.errors(baseline.scores)[is_judged]
-            doubt = lead.std() / math.sqrt(len(lead)) if len(lead) > 1 else math.inf
-            if len(lead) >= FEWEST_TO_SCORE and abs(lead.mean()) >= CLEAR * doubt:
+            standard_error = lead.std() / math.sqrt(len(lead)) if len(lead) > 1 else math.inf
+            if len(lead) >= FEWEST_TO_SCORE and abs(lead.mean()) >= CLEAR_LEAD * standard_error:
                 break
-        return Candidate(rule, baseline, errors.mean(), errors.mean()), lead.mean() > 2 * doubt
+        is_beaten = lead.mean() > 2 * standard_error
+        return Candidate(rule, baseline, errors.mean(), errors.mean()), is_beaten
 
     def _leaky_net(self, rule: Rule, frame: int) -> Candidate:
         data = self.selector.framed(frame)
@@ -378,8 +380,8 @@ class _Search:
         runs = runs_in(data.recordings, folds)
         for k, net in zip(self.folds.numbers, nets, strict=True):
             if (own := folds == k).any():
-                its = Coded(runs.values[own], runs.lengths[own[runs.firsts]])
-                row_scores[own] = run_steps(net, its)[1].scores
+                fold_runs = Coded(runs.values[own], runs.lengths[own[runs.firsts]])
+                row_scores[own] = run_steps(net, fold_runs)[1].scores
         scores = at_rows(row_scores, self.recordings, frame, self.steps)
         blend = self._blended(rule, scores, self.baseline(frame))
         return blend._replace(row_scores=row_scores, slowest=options.slowest)
@@ -388,7 +390,7 @@ class _Search:
         own_gain, other_gain = map(self.folds.temperature, (scores, baseline.scores))
         is_hopeless = baseline.error > HOPELESS * self.folds.error(scores) + NO_DIFFERENCE
         blends = []
-        for share in LINEAR_SHARES[: 1 if is_hopeless else None]:
+        for share in LINEAR_SHARES[:1] if is_hopeless else LINEAR_SHARES:
             gains = (1 - share) * own_gain, share * other_gain
             blend = gains[0] * scores + gains[1] * baseline.scores
             blends.append((self.folds.error(blend), self.folds.log_loss(blend), share, gains))
@@ -403,7 +405,7 @@ class _Search:
         return Candidate(rule, baseline, blends[0][0], error, share, gains)
 
     def _trials(self, rule: Any, data: Dataset, folds: np.ndarray) -> Iterator[Net]:
-        """A net for each fold. They mask one task, and so share their compiled code."""
+        """Yield a trained net for each fold. All mask one task, and so share compiled code."""
         for k in self.folds.numbers:
             learnt = (folds >= 0) & (folds != k)
             if self.is_series:
@@ -418,7 +420,7 @@ class _Search:
             return Hold()
         data, (own, other) = self.selector.framed(chosen.frame), chosen.gains
         folds, baseline = self._row_folds(chosen.frame), chosen.baseline
-        rows = np.flatnonzero(folds >= 0)[:MOST_HELD_ROWS]
+        rows = np.flatnonzero(folds >= 0)[:MOST_HOLD_ROWS]
         x = averaged(data.recordings, baseline.model.windows)[rows]
         linear = self.folds.held_out([model.scores(x) for model in baseline.by_fold], folds[rows])
         truth = np.where(data.scored, self.encoding.targets[0].chosen(data.targets), -1)[rows]

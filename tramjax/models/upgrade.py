@@ -1,4 +1,4 @@
-"""All that is known of older files."""
+"""Upgrading saved files of older format versions."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
-    """A file's contents, as today's format has them.
+    """Return a file's contents in the current format.
 
     A column or an encoding that lacks a newer field takes its default, which is the old behaviour.
     """
@@ -27,7 +27,7 @@ def upgrade(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
 
 def _as_rate_net(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
-    """There were three kinds of tanh RNN, each with its own layout of the weights."""
+    """Convert the three older kinds of tanh RNN, each with its own layout of the weights."""
     w, plain = dict(arrays), {"activation": "tanh", "tau": 1.0, "state_noise": 0.0}
     if meta["kind"] == "elman":
         w |= {name: w[name].T for name in ("recurrent", "input", "readout")}
@@ -45,7 +45,7 @@ def _as_rate_net(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
 
 def _with_head(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
-    """How a net is run and read was told by its columns."""
+    """Add the head, which older files left to be inferred from their columns."""
     columns = dict(meta["columns"])
     layout = columns.setdefault("layout", "steps" if columns.get("placing") else "rows")
     columns |= columns.pop("details", {})
@@ -60,7 +60,7 @@ def _with_head(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
 
 
 def _of_trace(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
-    """A net that draws was a kind of its own, with its drawing's fields beside the net's."""
+    """Convert the old kind "trace", which kept the drawing's fields beside the net's."""
     if meta.get("cues"):
         pen = {name: meta[name] for name in ("names", "centres", "scales", "repeating")}
         pen["preset"] = "lifts"

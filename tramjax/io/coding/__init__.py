@@ -1,1 +1,1 @@
-"""From cells to neurons' values and back: one encoding for each form of data."""
+"""Encodings, which turn a file's cells into neurons' values and back: one for each form of data."""

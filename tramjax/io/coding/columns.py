@@ -32,25 +32,25 @@ class Column:
     """A column's coding.
 
     A bit, or a category of two levels, is one neuron: -1 for the first level and +1 for the
-    second. More levels get a neuron each. A number is `(x - mean) / scale`, but where an input's
+    second. More levels get a neuron each. A number is `(x - mean) / scale`, except where an input's
     `knots` bend that line, and a gap is 0.
     """
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """The level "" stands for a gap. Those of a number are only the values to try in `analyse`."""
+    """The levels, where "" is a gap. A number's levels are only the values to try in `analyse`."""
     mean: float = 0.0
     scale: float = 1.0
     clip: float | None = 3.0
     """The bound on the neuron of an input number that has no knots."""
     knots: tuple[Knot, ...] = ()
-    """Rising pairs of a number and its neuron's value, which is level beyond the ends."""
+    """Rising pairs of a number and its neuron's value, which is constant beyond the ends."""
     low: float | None = None
     high: float | None = None
-    """The range of the numbers trained on, without any outliers."""
+    """`low` and `high` are the range of the training numbers, without any outliers."""
     decimals: int | None = None
-    """How many decimal places they have, up to 9."""
+    """How many decimal places the numbers have, up to 9."""
     gap_flag: bool = False
     """Whether a number has a last neuron, which is +1 for a gap and else -1."""
     missing: tuple[str, ...] = ()
@@ -63,13 +63,13 @@ class Column:
     unit: str = ""
     """What may follow the numbers, as in `3 kg`."""
     dates: Order | None = None
-    """For dates, whose numbers are seconds since 1970, the order where new ones leave it open."""
+    """The order of day, month and year in ambiguous dates. A date is seconds since 1970."""
     cycles: tuple[str, ...] = ()
     """The periods in which a date has a place. Each has two neurons, a sine and a cosine."""
     sharpness: float | None = None
-    """For a class, the factor that turns the outputs' fields into log-odds."""
+    """The factor that turns a class column's output fields into log-odds."""
     offsets: tuple[float, ...] = ()
-    """For a class, what is added to each level's log-odds."""
+    """What is added to the log-odds of each level of a class column."""
     one_hot: bool = False
     """Whether even two levels have a neuron each, as in a task that was made with `classes=2`."""
 
@@ -91,7 +91,7 @@ class Column:
         return len(self.levels) if len(self.levels) > 2 or self.one_hot else 1
 
     def check(self) -> None:
-        """Refuse what no table gives, such as a damaged file's."""
+        """Raise if no table could have given this coding, as when a saved file is damaged."""
         check_choice("a column's kind", self.kind, ("bit", "category", "number"))
         sizes: tuple[float, ...] = (self.mean, self.scale, self.clip or 0, self.sharpness or 0)
         sizes += (self.low or 0, self.high or 0, *self.offsets, *itertools.chain(*self.knots))
@@ -130,7 +130,7 @@ class Column:
         return TRUTH.get(word, word) if self.kind == "bit" else word
 
     def places(self, cells: Cells) -> np.ndarray:
-        """Each cell's place among the levels, or -1. A closing full stop is forgiven."""
+        """Return each cell's index among the levels, or -1. A closing full stop is ignored."""
         known = {self.key(level): place for place, level in enumerate(self.levels)}
         if set(words := [level.title() for level in self.levels]) <= {"", *_TWINS}:
             known = {self.key(_TWINS[w]): place for place, w in enumerate(words) if w} | known
@@ -143,7 +143,7 @@ class Column:
         return cells.blanked(self.missing).each(place, int)
 
     def numbers(self, cells: Cells, gaps: bool = False) -> np.ndarray:
-        """The cells of a column of numbers. With `gaps`, a missing one is NaN."""
+        """Return the cells as numbers. With `gaps`, a missing one is NaN."""
         cells = cells.blanked(self.missing)
         if self.dates:
             if not gaps:
@@ -166,7 +166,7 @@ class Column:
         return numbers
 
     def coded(self, numbers: np.ndarray) -> np.ndarray:
-        """An input neuron's value for each number. NaN stays NaN."""
+        """Return an input neuron's value for each number. NaN stays NaN."""
         if len(self.knots) > 2:
             return np.interp(numbers, *np.array(self.knots).T)
         bound = self.clip or float(np.finfo(np.float32).max)
@@ -174,7 +174,7 @@ class Column:
         return ((numbers - np.float64(self.mean)) / self.scale).clip(least, most)
 
     def outside(self, cells: Cells, margin: float = 0.0) -> np.ndarray:
-        """Which numbers lie beyond the range trained on, by `margin` times its span.
+        """Return which numbers lie beyond the training range by `margin` times its span.
 
         No date does: a later date is no sign of a wrong unit.
         """
@@ -182,14 +182,14 @@ class Column:
             return np.zeros(len(cells.values), bool)
         low, high = self.low, self.high
         if low is None or high is None:
-            reach = self.scale * (self.clip or math.inf)
-            low, high = self.mean - reach, self.mean + reach
+            radius = self.scale * (self.clip or math.inf)
+            low, high = self.mean - radius, self.mean + radius
         numbers = self.numbers(cells, gaps=True)
         slack = np.float64(margin * (high - low) if margin else 0)
         return (numbers < low - slack) | (numbers > high + slack)
 
     def encode_target(self, cells: Cells) -> np.ndarray:
-        """A row for each neuron, with its value for each cell."""
+        """Return a row for each neuron, with its value for each cell."""
         if self.kind == "number":
             return (self.numbers(cells)[None] - np.float64(self.mean)) / self.scale
         places = self.places(cells)
@@ -197,11 +197,11 @@ class Column:
         return self.signs(places)
 
     def clipped(self, values: np.ndarray) -> np.ndarray:
-        """A target's values to train on, in which an outlier doesn't outweigh all the others."""
+        """Return a target's values clipped for training, so that no outlier outweighs the rest."""
         return self.coded(values * self.scale + self.mean) if self.knots else values
 
     def encode_input(self, cells: Cells, counts: bool = False) -> np.ndarray:
-        """As `encode_target`, but with an answer for gaps and for unseen levels.
+        """Encode as `encode_target` does, but accept gaps and unseen levels.
 
         With `counts`, a column of 0 and 1 may hold larger numbers.
         """
@@ -232,21 +232,21 @@ class Column:
         return np.stack(rows) if len(rows) > 1 else rows[0][None]
 
     def signs(self, places: np.ndarray) -> np.ndarray:
-        """A row for each neuron, with its value for each of these places among the levels."""
+        """Return a row for each neuron, with its value for each of these level indices."""
         if self.width == 1:
             return np.array([-1, 1, 0], np.int8)[places][None]
         return (places == np.arange(self.width)[:, None]) * np.int8(2) - np.int8(1)
 
     def chosen(self, values: np.ndarray) -> np.ndarray:
-        """The place of the level that each row of the neurons' values stands for."""
+        """Return the index of the level that each row of the neurons' values stands for."""
         return values.argmax(axis=1) if self.width > 1 else (values[:, 0] > 0).astype(int)
 
     def read(self, values: np.ndarray) -> np.ndarray:
-        """As a score compares them: numbers, or places among the levels."""
+        """Return the values as a score compares them: numbers, or indices among the levels."""
         return self.decode(values.astype(float)) if self.kind == "number" else self.chosen(values)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        """What the neurons' values, a row for each pattern, stand for."""
+        """Return the numbers or levels that the neurons' values stand for, one for each row."""
         if self.kind == "number":
             return values[:, 0] * self.scale + self.mean
         if self.levels == ("False", "True"):

@@ -25,20 +25,21 @@ from tramjax.nets.base import Net
 from tramjax.tasks.base import Examples
 from tramjax.tasks.patterns import Patterns, weighted
 
-ROWS_A_CLASS = 20
+ROWS_PER_CLASS = 20
 """Where classes have this many rows on average, one with a single row is suspect."""
 MOST_CASES = 0.75
 """A table that has this share of all the possible rows leaves little to generalise to."""
 FEW_VALUES = 12
-"""A column of numbers with no more values than this counts as one of levels, in that share."""
-FEWEST_SAMPLES = 40
+"""A column of numbers with at most this many values counts as categorical in `MOST_CASES`."""
+FEWEST_SAMPLES, SPARSE_COVER = 40, 0.5
+"""A table is a sample if it has at least this many rows, and under this share of the possible."""
 COPIED_STEPS, COPIED_BITS = 64, 128
-"""Steps that equal a recording's are a copy of them, if they are so many and so informative."""
+"""The number of matching steps, and the bits of information in them, that show a copy."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """A user's data, coded. Give it to `tj.fit`; or to `train`, as `task` and `validation`."""
+    """A user's encoded data. Pass it to `tj.fit`, or its `task` and `validation` to `train`."""
 
     encoding: Encoding
     coded: Coded
@@ -49,7 +50,7 @@ class Dataset:
     holdout: Holdout
     roles: Roles
     suspects: dict[Suspect, Holdout]
-    """What would be held out, if each of the roles' suspects had its role."""
+    """For each column that may be a group or the time, the holdout if it had that role."""
     has_copies: bool
     """False if most possible rows occur, so that two equal ones don't give each other away."""
     notes: tuple[str, ...] = ()
@@ -57,11 +58,11 @@ class Dataset:
     weights: np.ndarray | None = None
     """How many cases each one stands for."""
     emphasis: np.ndarray | None = None
-    """Further weights, by class. They move the net's decisions, and not its probabilities."""
+    """Extra class weights, which move the net's decisions but not its probabilities."""
     is_logic: bool = True
-    """False if inputs that are all bits are yet samples, from which a net should generalise."""
+    """False if the rows are samples to generalise from, even where the inputs are all bits."""
     follows: np.ndarray | None = None
-    """Where recordings are cut up: flags on the cases that go on from the one before."""
+    """Flags on the cases that continue the one before, if recordings are cut into pieces."""
     pads: bool = False
     """Whether tasks are padded to one of a few sizes, so that like ones share compiled code."""
 
@@ -81,7 +82,7 @@ class Dataset:
         follows: np.ndarray | None = None,
         notes: tuple[str, ...] = (),
     ) -> Self:
-        """From an encoding whose numbers are yet to be scaled, unless it `is_fitted`.
+        """Encode the cases and choose the holdout. Numbers are scaled unless `is_fitted`.
 
         `truths` has each target column's cells, with a gap for an answer that isn't known.
         `firsts` has each case's first row, with its group, and the time by which the latest are
@@ -146,7 +147,7 @@ class Dataset:
             for one in roles.suspects
         }
 
-        # Folds share one encoding, and so one compiled program. It sees no target's row apart.
+        # Folds share one encoding, and so one compiled program. It is fitted to all the cases.
         trained = np.ones(count, bool) if holdout.by_folds else ~holdout.mask
         if not is_fitted:
             encoding = encoding.fitted(cases, truths, trained)
@@ -159,7 +160,9 @@ class Dataset:
             notes += tuple(outlier_notes(encoding.inputs + encoding.targets, cases.inputs + truths))
         targets = np.zeros((len(scored), sum(encoding.groups)), np.float32)
         targets[scored] = np.vstack(list(map(Column.encode_target, encoding.targets, known))).T
-        is_sample = is_noisy or (covered < 0.5 and count >= FEWEST_SAMPLES and validation != 0)
+        is_sample = is_noisy or (
+            covered < SPARSE_COVER and count >= FEWEST_SAMPLES and validation != 0
+        )
         return cls(
             encoding=encoding,
             coded=coded,
@@ -181,7 +184,7 @@ class Dataset:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it is logic, of which a net should get every answer right."""
+        """Whether the data are a logic task, on which a net should get every answer right."""
         columns = self.encoding.inputs + self.encoding.targets
         if vars(self.encoding).get("measured"):
             return False
@@ -195,8 +198,8 @@ class Dataset:
     @functools.cached_property
     def validation(self) -> Examples | None:
         """The cases that are held out, to choose among seeds and iterations."""
-        held = self.holdout.mask
-        return self.task_of(held, clips=False) if self.holdout.sizes[held].any() else None
+        flags = self.holdout.mask
+        return self.task_of(flags, clips=False) if self.holdout.sizes[flags].any() else None
 
     @functools.cached_property
     def whole(self) -> Examples:
@@ -209,40 +212,40 @@ class Dataset:
         return Coded(self.coded.values, np.add.reduceat(self.coded.lengths, beginnings))
 
     def masked(self, chosen: np.ndarray) -> Examples:
-        """The `whole` task with only the flagged cases, so that folds share their compiled code."""
+        """Return `whole` masked to the flagged cases, so that folds share their compiled code."""
         return self.whole.only(jax.device_put(np.pad(chosen, (0, self.whole.count - len(chosen)))))
 
     def parted(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
-        """A training set, a validation set, and a test set unless it `is_tested` on other data."""
+        """Return the training, validation and test sets, with no test set if `is_tested`."""
         splits = self.holdout.splits(True, is_tested)
-        train, *held = next((s for s in splits if s.test.any() and not is_tested), splits[0])
+        train, *masks = next((s for s in splits if s.test.any() and not is_tested), splits[0])
         validation, test = (
             self.task_of(flags, clips=False) if self.holdout.sizes[flags].any() else None
-            for flags in held
+            for flags in masks
         )
         return self.task_of(train), validation, test
 
     def calibrated(self, net: Net) -> Encoding:
-        """The encoding to save with a net that learnt `task`, so that it gives probabilities.
+        """Return the encoding to save with a net that learnt `task`, so it gives probabilities.
 
         They are fitted to the held-out cases, or if there are none to those trained on.
         """
         return tj.models.calibrated_encoding(self, net)
 
     def balanced(self) -> Self:
-        """With weights by which every combination of the targets' classes counts alike."""
+        """Return a copy weighted so that every combination of target classes counts equally."""
         if self.encoding.when != "settled" or self.encoding.real:
             raise InputError("only a table whose targets are classes can be balanced")
         _, which, counts = np.unique(self.targets, axis=0, return_inverse=True, return_counts=True)
         return dataclasses.replace(self, emphasis=1 / counts[which.ravel()])
 
     def coded_of(self, numbers: np.ndarray) -> Coded:
-        """These cases. Pieces of a recording that come in their order are one again."""
+        """Return the cases with these numbers. Consecutive pieces of a recording are joined."""
         lengths = np.add.reduceat(self.coded.lengths[numbers], _beginnings(numbers, self.follows))
         return Coded(self.coded.values[self.coded.rows_of(numbers)], lengths)
 
     def task_of(self, chosen: np.ndarray, clips: bool = True) -> Examples:
-        """The task of the flagged cases. To train on, it `clips` the targets' outliers."""
+        """Return the task of the flagged cases. `clips` clips outlying targets, for training."""
         numbers = np.flatnonzero(chosen)
         count = len(numbers)
         numbers = numbers[padded(count)] if self.pads else numbers
@@ -255,40 +258,39 @@ class Dataset:
         task = self.encoding.task(coded, targets, self.scored[answers])
         if isinstance(task, Patterns) and (self.weights is not None or self.emphasis is not None):
             task = weighted(task, (or_ones(self.weights) * or_ones(self.emphasis))[numbers])
-        if (
-            groups := self.holdout.task_groups
-        ) is not None:  # joined pieces take that of their first
+        if (groups := self.holdout.task_groups) is not None:
+            # Joined pieces take the group of their first piece.
             task = task.grouped(jax.device_put(groups[numbers[_beginnings(numbers, self.follows)]]))
         task = task if self.is_logic else task.replace(discrete=False)
         return task.only(jax.device_put(np.arange(len(numbers)) < count)) if self.pads else task
 
     def has_seen(self, new: Coded, chosen: np.ndarray) -> np.ndarray:
-        """For each answer to new cases, whether the flagged cases include one with its inputs."""
+        """Return, for each answer to `new`, whether its inputs occur among the flagged cases."""
         own, is_log = self.coded_of(np.flatnonzero(chosen)), self.encoding.when == "each step"
         window = COPIED_STEPS if is_log else max(own.lengths.max(), new.lengths.max())
         own_rows, new_rows = (_row_hashes(coded.values.T) for coded in (own, new))
-        known, asked = (
+        known, queries = (
             _hashes(own_rows, own.lengths, window),
             _hashes(new_rows, new.lengths, window),
         )
         if not is_log:
-            return np.isin(asked[np.cumsum(new.lengths) - 1], known[np.cumsum(own.lengths) - 1])
-        is_known = np.isin(asked, known)
+            return np.isin(queries[np.cumsum(new.lengths) - 1], known[np.cumsum(own.lengths) - 1])
+        is_known = np.isin(queries, known)
         is_whole = np.repeat(np.logical_and.reduceat(is_known, new.firsts), new.lengths)
         is_known = pd.Series(is_known[::-1]).rolling(window, 1).max().to_numpy()[::-1] > 0
-        # Any two logs share their idle steps, so a stretch must be too improbable to recur.
+        # Any two logs share their idle steps, so a matching run must be too improbable to recur.
         shares = pd.Series(new_rows).map(pd.Series(own_rows).value_counts(normalize=True))
-        bits = -np.log2(shares.fillna(1).to_numpy()) * changes(new_rows) * np.isin(asked, known)
-        stretches = np.cumsum(changes(is_known))
-        return is_whole | (is_known & (np.bincount(stretches, bits)[stretches] > COPIED_BITS))
+        bits = -np.log2(shares.fillna(1).to_numpy()) * changes(new_rows) * np.isin(queries, known)
+        runs = np.cumsum(changes(is_known))
+        return is_whole | (is_known & (np.bincount(runs, bits)[runs] > COPIED_BITS))
 
     def answers_of(self, cases: np.ndarray) -> np.ndarray:
-        """The rows of `targets` that belong to the cases with these numbers."""
+        """Return the rows of `targets` that belong to the cases with these numbers."""
         return self.coded.rows_of(cases) if self.encoding.when == "each step" else cases
 
 
 def _beginnings(numbers: np.ndarray, follows: np.ndarray | None) -> np.ndarray:
-    """The places, among these cases, of those that don't go on from the one before."""
+    """Return the positions in `numbers` of the cases that don't continue the one before."""
     if follows is None:
         return np.arange(len(numbers))
     return np.flatnonzero(~follows[numbers] | (np.diff(numbers, prepend=-2) != 1))
@@ -307,7 +309,7 @@ def _groups_in(cells: Cells) -> np.ndarray:
 
 
 def _copies(encoding: Encoding, cases: Cases) -> np.ndarray:
-    """A number for each case, which those with equal inputs share."""
+    """Return a number for each case, which those with equal inputs share."""
 
     def values(column: Column, cells: Cells) -> np.ndarray:
         if not cells.is_text:
@@ -332,7 +334,7 @@ def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _hashes(keys: np.ndarray, lengths: np.ndarray, window: int) -> np.ndarray:
-    """For each step, a hash of the `window` steps of its case that end there. The span doubles."""
+    """Return, for each step, a hash of its case's last `window` steps, built by doubling."""
     steps = np.arange(len(keys)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     for span in 2 ** np.arange(int(window - 1).bit_length()):
         earlier = pd.util.hash_array(np.roll(keys, span) + np.uint64(span))
@@ -341,7 +343,7 @@ def _hashes(keys: np.ndarray, lengths: np.ndarray, window: int) -> np.ndarray:
 
 
 def _share_covered(encoding: Encoding, cases: Cases, copies: np.ndarray) -> float:
-    """Of all the rows that the inputs' values allow."""
+    """Return the share of all possible input rows that occur, or 0 if those are far too many."""
     possible = 1.0
     for column, cells in zip(encoding.inputs, cases.inputs, strict=True):
         values = len(column.levels) or len(pd.unique(cells.values))
@@ -361,14 +363,14 @@ def _strata(
 
 
 def _label_of_each(classes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray | None:
-    """The class of each recording, or None if one of them has several."""
+    """Return the class of each recording, or None if one of them has several."""
     labels = np.full(count, -1)
     labels[owners] = classes
     return labels if (labels[owners] == classes).all() else None
 
 
 def _clashes(copies: np.ndarray, classes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Pairs of an earlier and a later case that have equal inputs and different classes."""
+    """Return the pairs (earlier, later) of cases with equal inputs and different classes."""
     twins = np.flatnonzero(~pd.Series(copies).duplicated())[copies]  # numbered as they first come
     later = np.flatnonzero(np.any([places != places[twins] for places, _ in classes], axis=0))
     return np.column_stack([twins[later], later])
@@ -381,13 +383,13 @@ def _clashes_in_words(clashes: np.ndarray) -> str:
 
 
 def check_classes(column: Column, cells: Cells) -> None:
-    """Refuse a target of one class, and warn of a class that looks like a slip."""
+    """Raise if the target has one class, and warn of a class that looks like a typo."""
     if len(column.levels) == 1:
         raise InputError(
             f"the target {column.name!r} has only one value, {column.levels[0]!r}, so there "
             "is nothing to learn"
         )
-    if len(column.levels) > 2 and len(cells.values) >= ROWS_A_CLASS * len(column.levels):
+    if len(column.levels) > 2 and len(cells.values) >= ROWS_PER_CLASS * len(column.levels):
         places = column.places(cells)
         if (lone := np.bincount(places)[places] == 1).any():
             warn(f"{cells.first(lone)} is a class of one row; if it is a slip, correct it")

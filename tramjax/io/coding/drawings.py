@@ -27,6 +27,8 @@ from tramjax.traces.trace import axes_for
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 QUICK_DRAW = (".ndjson", ".jsonl")
+FRAME_SPAN = 0.75
+"""A box that spans this share of the picture's width or height is a frame."""
 MAX_QUICK_DRAW_BYTES, MAX_LINE_BYTES = 8 * 2**30, 16 * 2**20
 _FORM = '{"drawing": [[[x0, x1, ...], [y0, y1, ...]], ...]}'
 _PEN = re.compile(r"pen|(is|pen)?[ _-]?(down|up|lift|lifted)|pen[ _-]?(state|status)")
@@ -39,7 +41,7 @@ class Drawing:
 
     strokes: list[np.ndarray]
     taken: int
-    """The stroke that was asked for; else the longest that isn't a frame."""
+    """The index of the stroke that was asked for, or else of the longest that isn't a frame."""
     filled: bool = False
     """Whether the strokes are the outlines of filled shapes."""
     unread: tuple[str, ...] = ()
@@ -139,15 +141,15 @@ def read_motion(
     line: int | None = None,
     **flags: Any,
 ) -> Drawing:
-    """Demonstrations for `traces.prepare_motion`, as strokes whose rows are evenly spaced in time.
+    """Read demonstrations for `traces.prepare_motion`, as strokes evenly sampled in time.
 
-    In a table, a column such as `demo` parts them, a clock sets their pace, and every other column
-    of numbers is a coordinate. An .npy file holds one or several. A picture keeps no timing, so the
-    stroke that `read_drawing` takes, by `stroke`, `filled` and `line`, starts and stops smoothly.
+    In a table, a column such as `demo` separates them, a clock sets their pace, and every other
+    numeric column is a coordinate. An .npy file holds one or several. A picture has no timing, so
+    the stroke that `read_drawing` takes (by `stroke`, `filled`, `line`) starts and stops smoothly.
 
     Args:
         source: a file or a DataFrame.
-        period: the time between the rows that come back; by default the table's usual one.
+        period: the sampling interval of the result; by default the table's median one.
         flags: those of `Flags`, such as `columns`, `time`, `id` and `missing`.
     """
     given = flags_of(None, flags, "group", "category", "number")
@@ -163,11 +165,13 @@ def read_motion(
     times = table.each(
         np.arange(len(table.values)) if table.order.times is None else table.order.times
     )
-    waits = np.concatenate([np.diff(clock) for clock in times])
-    beat = (period if is_timed else 1) or float(waits.sum() and np.median(waits[waits > 0])) or 1
-    if (waits <= 0).any():
+    deltas = np.concatenate([np.diff(clock) for clock in times])
+    interval = (
+        (period if is_timed else 1) or float(deltas.sum() and np.median(deltas[deltas > 0])) or 1
+    )
+    if (deltas <= 0).any():
         raise InputError(f"{table.sheet.source} needs a later time in each row, or --time none")
-    check_points(round(waits.sum() / beat))
+    check_points(round(deltas.sum() / interval))
     strokes = []
     for number, (clock, rows) in enumerate(zip(times, table.each(table.values), strict=True), 1):
         is_whole = np.isfinite(rows).all(axis=1)
@@ -178,20 +182,24 @@ def read_motion(
             )
         clock, rows = clock[is_whole], rows[is_whole]
         refuse_wrapped_angles(rows, axes)
-        places = np.linspace(clock[0], clock[-1], round((clock[-1] - clock[0]) / beat) + 1)
+        places = np.linspace(clock[0], clock[-1], round((clock[-1] - clock[0]) / interval) + 1)
         strokes.append(at(places, clock, rows))
     return Drawing(
-        strokes=strokes, taken=0, axes=axes, period=beat if is_timed else None, notes=table.notes
+        strokes=strokes,
+        taken=0,
+        axes=axes,
+        period=interval if is_timed else None,
+        notes=table.notes,
     )
 
 
 def _main_stroke(strokes: list[np.ndarray]) -> int:
-    """Pages, frames and axes are upright lines that span the picture, so they come last."""
+    """Return the longest stroke's index. Frames and axes that span the picture rank last."""
     extent = np.ptp(np.vstack(strokes), axis=0)
 
     def merit(index: int) -> tuple[bool, float]:
         points = strokes[index]
-        frame = is_box(points) and (np.ptp(points, axis=0) >= 0.75 * extent).any()
+        frame = is_box(points) and (np.ptp(points, axis=0) >= FRAME_SPAN * extent).any()
         return not frame, arc_lengths(points)[-1]
 
     return max(range(len(strokes)), key=merit)
@@ -208,7 +216,7 @@ def _from_numpy(path: Path) -> list[np.ndarray]:
 def _from_table(
     path: PathLike, columns: Sequence[str], decimal: Decimal | None
 ) -> tuple[list[np.ndarray], tuple[str, ...] | None, tuple[str, ...]]:
-    """The strokes, the names of their coordinates, and notes on how the table was read."""
+    """Return the strokes, the names of their coordinates, and notes on how they were read."""
     sheet = read_sheet(path, columns or ("x", "y", "stroke"), text=["stroke"], decimal=decimal)
     if columns or sheet.has("z") or not (sheet.has("x") and sheet.has("y")):
         table = read_measurements(
@@ -234,7 +242,7 @@ def _pen_strokes(sheet: Sheet) -> list[np.ndarray]:
 
 
 def _where_down(points: np.ndarray, pen: Cells) -> list[np.ndarray]:
-    """A stroke for each stretch of rows in which the pen is down."""
+    """Return a stroke for each run of rows in which the pen is down."""
     fix = "number the strokes in a column 'stroke'"
     if re.search("up|lift", fold(pen.name)):
         raise InputError(f"column {pen.name!r} may lift the pen before or after a row: {fix}")
@@ -247,7 +255,7 @@ def _where_down(points: np.ndarray, pen: Cells) -> list[np.ndarray]:
 
 
 def _from_quick_draw(path: Path, line: int | None) -> list[np.ndarray]:
-    """The strokes on one line, by default the first that isn't empty. Later lines aren't read."""
+    """Read the strokes on one line, by default the first that isn't empty, and no further."""
     check_range("the line", line, 1)
     number = 0
     for number, text in enumerate(_lines(check_readable(path, MAX_QUICK_DRAW_BYTES)), 1):

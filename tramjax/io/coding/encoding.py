@@ -34,7 +34,7 @@ MAX_SYMBOLS = 1024
 MOST_NAMES = 40
 TRANSPOSED_AT_ONCE = 256
 SIGNS = ("-1", "1")
-SMALLEST_SIZE, LARGEST_PADDED, SIZES_AN_OCTAVE = 33, 4096, 3
+SMALLEST_SIZE, LARGEST_PADDED, SIZES_PER_OCTAVE = 33, 4096, 3
 
 LAYOUTS: dict[str, type["Encoding"]] = {}
 """Each form of data's encoding, by its name in saved files."""
@@ -49,9 +49,9 @@ class Reading:
     keep: Sequence[str] = ()
     labels: PathLike | None = None
     missing: Sequence[str] = ()
-    """For a forecast, the codes that stand for a gap."""
+    """The codes that stand for a gap, for a forecast."""
     names: str | None = None
-    """For recordings, the pattern of their paths, in place of that of training."""
+    """The pattern of the recordings' paths, in place of the one used in training."""
 
 
 class Coded(NamedTuple):
@@ -66,11 +66,11 @@ class Coded(NamedTuple):
 
     @property
     def ages(self) -> np.ndarray:
-        """For each step, how many of its case come before it."""
+        """The number of earlier steps in each step's case."""
         return np.arange(len(self.values)) - np.repeat(self.firsts, self.lengths)
 
     def rows_of(self, cases: np.ndarray) -> np.ndarray:
-        """Where the steps of the cases with these numbers are."""
+        """Return the rows that hold the steps of the cases with these numbers."""
         lengths = self.lengths[cases]
         shifts = self.firsts[cases] - (np.cumsum(lengths) - lengths)
         return np.arange(lengths.sum()) + np.repeat(shifts, lengths)
@@ -86,11 +86,11 @@ class Encoding:
     inputs: tuple[Column, ...] = ()
     targets: tuple[Column, ...] = ()
     placing: tuple[str, ...] = ()
-    """For a table with a row for each step, the names of the ID and time columns."""
+    """The names of the ID and time columns, in a table with a row for each step."""
     decimal: Decimal | None = None
     """The decimal mark of new files whose numbers leave it open."""
     text_encoding: str | None = None
-    """That of new files which are not Unicode, if it was named in training."""
+    """The text encoding of new files that are not Unicode, if one was named in training."""
     header: bool = True
     """Whether new files have a header, unless told otherwise."""
     order: tuple[str, ...] = ()
@@ -111,11 +111,11 @@ class Encoding:
             LAYOUTS[cls.layout] = cls
 
     def read(self, source: Source, reading: Reading) -> Cases:
-        """The cases of a new file."""
+        """Read the cases of a new file."""
         raise InputError(f"this model is for {self.noun}: use `predict --ahead` or `trace draw`")
 
     def encoded(self, source: Any, names: str | None = None) -> Any:
-        """A new file, with the text encoding of the training file unless it has its own."""
+        """Return a new file with the training file's text encoding, unless it has its own."""
         if isinstance(source, list | tuple):
             if len(source) != 1 or names:
                 raise InputError(
@@ -127,7 +127,7 @@ class Encoding:
         return TextFile(source, self.text_encoding, may_be_unicode=True)
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
-        """With its numbers' scales, which the `trained` cases alone decide."""
+        """Return a copy whose numbers' scales are fitted to the `trained` cases alone."""
         rows, (scored, known) = np.repeat(trained, cases.lengths), answered(truths)
         inputs, targets = scale_table(self.inputs, cases.inputs, self.targets, known, rows, scored)
         return dataclasses.replace(self, inputs=inputs, targets=targets)
@@ -136,11 +136,11 @@ class Encoding:
         return Coded(input_values(self.inputs, cases.inputs), cases.lengths)
 
     def task(self, coded: Coded, targets: np.ndarray, scored: np.ndarray) -> Examples:
-        """`targets` has a row for each answer, and `scored` flags those that are known."""
+        """Build the task. `targets` has a row for each answer, and `scored` flags the known."""
         raise NotImplementedError
 
     def predict(self, net: Net, coded: Coded, key: PRNGKeyArray | None) -> Prediction:
-        """A row for each answer, on the host.
+        """Return the predictions on the host, with a row for each answer.
 
         Cases of like length run together, so that the work follows the number of steps.
         """
@@ -166,12 +166,12 @@ class Encoding:
     def stream(
         self, net: Net, source: Source, reading: Reading, key: PRNGKeyArray
     ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
-        """A file's cases, their answers and `unfamiliar`, in as many parts as suits the form."""
+        """Yield a file's cases, predictions and `unfamiliar` flags, in one or more parts."""
         coded = self.encode(cases := self.read(source, reading))
         yield cases, self.predict(net, coded, key), self.unfamiliar(coded)
 
     def unfamiliar(self, coded: Coded) -> np.ndarray | None:
-        """For each answer, whether its input is unlike any in training. None if that is unknown."""
+        """Return whether each answer's input is unlike any in training, or None if unknown."""
         if self.familiar is None:
             return None
         flags = self.familiar.outside(coded.values, coded.firsts)
@@ -194,7 +194,7 @@ class Encoding:
         return Head(self.when, self.groups, self.real)
 
     def check(self, net: Net) -> None:
-        """Refuse a net that it doesn't suit, or columns that no table gives."""
+        """Raise if the net doesn't suit this encoding, or if a column is invalid."""
         for column in self.inputs + self.targets:
             column.check()
         check_choice("the decimal mark", self.decimal, (".", ","))
@@ -207,7 +207,7 @@ class Encoding:
             self.familiar.check(inputs)
 
     def packed(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """What a file keeps of it: values for JSON, and arrays."""
+        """Return what a saved file keeps of the encoding: values for JSON, and arrays."""
         return dataclasses.asdict(self), {}
 
     @classmethod
@@ -221,7 +221,7 @@ class Encoding:
 
     @classmethod
     def plain(cls, inputs: int, outputs: int, head: Head, bits: bool = False) -> Self:
-        """For a net that was not trained on a file: columns x0, x1, ... and y, or y0, y1, ...
+        """Return an encoding for a net with no file: columns x0, x1, ... and y, or y0, y1, ...
 
         The inputs are numbers that are taken as they are, or with `bits` only -1 and 1.
         """
@@ -244,7 +244,7 @@ class Encoding:
         )
 
     def symbols(self) -> dict[str, list[float]]:
-        """Every combination of the inputs' levels, by name, with its neurons' values."""
+        """Return every combination of the inputs' levels, by name, with its neurons' values."""
         count = math.prod(len(column.levels) or math.inf for column in self.inputs)
         if count > MAX_SYMBOLS:
             raise InputError(
@@ -256,20 +256,20 @@ class Encoding:
         return dict(zip(table.agg(" ".join, axis=1), coded.tolist(), strict=True))
 
     def encode_inputs(self, sheet: Sheet) -> np.ndarray:
-        """The input neurons' values for each row of a sheet."""
+        """Return the input neurons' values for each row of a sheet."""
         return input_values(self.inputs, cells_of(self.inputs, sheet))
 
     def by_target(self, values: ArrayLike) -> list[tuple[Column, np.ndarray]]:
-        """Each target column, with its part of the output neurons' values."""
+        """Return each target column, with its part of the output neurons' values."""
         parts = np.split(np.asarray(values), np.cumsum(self.groups)[:-1], axis=1)
         return list(zip(self.targets, parts, strict=True))
 
     def decode(self, outputs: np.ndarray) -> pd.DataFrame:
-        """The target columns that the output neurons' values stand for."""
+        """Return the target columns that the output neurons' values stand for."""
         return pd.DataFrame({c.name: c.decode(part) for c, part in self.by_target(outputs)})
 
     def describe(self) -> list[str]:
-        """How each column is read, with like columns on one line."""
+        """Return how each column is read, with like columns on one line."""
         alike: dict[str, list[str]] = {}
         scales = Counter(c.scale for c in self.inputs if c.kind == "number" and c.scale != 1)
         for role, columns in (("input", self.inputs), ("target", self.targets)):
@@ -294,30 +294,30 @@ def _abridged(names: list[str]) -> str:
 
 
 def padded(count: int) -> np.ndarray:
-    """0 to `count` - 1, repeated up to one of a few sizes, which then share compiled code."""
-    rung = math.ceil(SIZES_AN_OCTAVE * math.log2(max(count / SMALLEST_SIZE, 1)))
-    return np.arange(math.ceil(SMALLEST_SIZE * 2 ** (rung / SIZES_AN_OCTAVE))) % count
+    """Return 0 to `count` - 1, repeated up to one of a few sizes, which share compiled code."""
+    rung = math.ceil(SIZES_PER_OCTAVE * math.log2(max(count / SMALLEST_SIZE, 1)))
+    return np.arange(math.ceil(SMALLEST_SIZE * 2 ** (rung / SIZES_PER_OCTAVE))) % count
 
 
 def cells_of(columns: Sequence[Column], sheet: Sheet) -> list[Cells]:
-    """A new file's cells for the columns of a trained net."""
+    """Return a new file's cells for the columns of a trained net."""
     marked = sheet.marked([column.name for column in columns])
-    cells = [its.blanked(column.missing) for column, its in zip(columns, marked, strict=True)]
+    cells = [own.blanked(column.missing) for column, own in zip(columns, marked, strict=True)]
     pairs = zip(columns, cells, strict=True)
-    if far := [column.name for column, its in pairs if column.outside(its, MARGIN).mean() > 0.5]:
+    if far := [column.name for column, own in pairs if column.outside(own, MARGIN).mean() > 0.5]:
         warn(f"most values of {listing(far)} lie far from those trained on: check the unit")
     return cells
 
 
 def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarray:
-    """The input neurons' values, in a row for each row of cells."""
+    """Return the input neurons' values, in a row for each row of cells."""
     if all(column.kind == "number" and column.levels for column in columns):
         _refuse_zeros_and_ones(cells)
     counts = any(column.kind == "number" for column in columns)
     values = np.empty((sum(column.width for column in columns), len(cells[0].values)), np.float32)
     start = 0
-    for column, its_cells in zip(columns, cells, strict=True):
-        values[start : start + column.width] = column.encode_input(its_cells, counts)
+    for column, own_cells in zip(columns, cells, strict=True):
+        values[start : start + column.width] = column.encode_input(own_cells, counts)
         start += column.width
     rows = np.empty(values.shape[::-1], np.float32)
     for start in range(0, len(rows), TRANSPOSED_AT_ONCE):  # in blocks that fit the cache
@@ -326,20 +326,20 @@ def input_values(columns: Sequence[Column], cells: Sequence[Cells]) -> np.ndarra
 
 
 def forward_fill(gaps: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
-    """For each row, the latest of its sequence that is no gap, or else the first such row."""
+    """Return the row that fills each row: its sequence's latest non-gap, or else the first."""
     rows, owners = pd.Series(np.arange(len(gaps))), np.repeat(np.arange(len(lengths)), lengths)
     taken = rows.mask(gaps).groupby(owners).ffill().groupby(owners).bfill()
     return taken.fillna(rows).to_numpy(int)
 
 
 def answered(truths: Sequence[Cells]) -> tuple[np.ndarray, list[Cells]]:
-    """Flags on the rows that have any target, and the targets' cells in those rows."""
+    """Return flags on the rows that have any target, and the targets' cells in those rows."""
     scored = ~np.all([cells.gaps for cells in truths], axis=0)
     return scored, [cells.rows(scored) for cells in truths]
 
 
 def _refuse_zeros_and_ones(cells: Sequence[Cells]) -> None:
-    """As `nets.base.as_inputs` does: whether 0 means -1 can't be told."""
+    """Raise on integer 0/1 inputs, as `nets.base.as_inputs` does, since 0 may mean -1."""
     if any(c.values.dtype.kind == "f" for c in cells):
         return
     texts = {text for c in cells for text in c.distinct[1]}
@@ -351,7 +351,7 @@ def _refuse_zeros_and_ones(cells: Sequence[Cells]) -> None:
 
 
 def with_tuples(saved: Any) -> Any:
-    """JSON gives tuples back as lists."""
+    """Turn lists back into tuples at any depth, since JSON has no tuples."""
     if isinstance(saved, dict):
         return {name: with_tuples(part) for name, part in saved.items()}
     return tuple(map(with_tuples, saved)) if isinstance(saved, list) else saved

@@ -17,16 +17,17 @@ from tramjax.nets.answers import When
 from tramjax.nets.base import Net
 
 MAX_ROWS = 200_000
-ASTRAY = 3.0
-"""A forecast is warned of once it is beyond the numbers so far by this many times their range."""
+INTERVAL_TOLERANCE = 0.15
+DIVERGENCE_THRESHOLD = 3.0
+"""A forecast has diverged once it is beyond the numbers so far by this many times their range."""
 
 
 class Steps(NamedTuple):
-    """Measurements with a row for each beat of their clock."""
+    """Measurements with a row for each sampling interval of their clock."""
 
     table: Measurements
     values: np.ndarray
-    """With NaN for a gap, and for a beat that the table lacks."""
+    """The numbers, with NaN for a gap and for a row that the table lacks."""
     beat: Beat | None
 
     @classmethod
@@ -44,14 +45,14 @@ class Steps(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ForecastEncoding(Encoding):
-    """Its inputs are its targets. `placing` has the name of the clock, or "" to look for one."""
+    """An encoding whose inputs are its targets. `placing` names the clock; "" looks for one."""
 
     ahead: int
     """How many rows ahead the net was chosen for."""
     memory: int = 1
     """How many rows the net must read before its forecast no longer depends on where it began."""
     beat: float | None = None
-    """The time between two of the rows that it learnt, if that was steady."""
+    """The sampling interval of the training rows, if it was steady."""
     missing: tuple[str, ...] = ()
     """The missing-value codes that were named in training."""
 
@@ -60,18 +61,18 @@ class ForecastEncoding(Encoding):
     when: ClassVar[When] = "each step"
 
     def coded(self, values: np.ndarray) -> np.ndarray:
-        """In deviations from the mean. A gap stays NaN."""
+        """Return the values in standard deviations from the mean. A gap stays NaN."""
         return np.column_stack([c.coded(v) for c, v in zip(self.inputs, values.T, strict=True)])
 
     def filled(self, values: np.ndarray) -> np.ndarray:
-        """Coded, and with the number before each gap: a later one would give the future away."""
+        """Return the values coded and forward filled: a later number would leak the future."""
         if (empty := np.isnan(values).all(axis=0)).any():
             raise InputError(f"column {self.inputs[empty.argmax()].name!r} has no numbers")
         filled = [x[forward_fill(np.isnan(x), [len(x)])] for x in self.coded(values).T]
         return np.column_stack(filled).astype(np.float32)
 
     def past(self, source: Source, reading: Reading) -> Steps:
-        """A new file's rows."""
+        """Read a new file's rows, and raise if their units, number or interval don't suit."""
         flags = Flags(
             columns=[column.name for column in self.inputs],
             missing=reading.missing or self.missing,
@@ -93,7 +94,7 @@ class ForecastEncoding(Encoding):
                 f"over {self.memory:,}: give it more of the past"
             )
         ratio = steps.beat.length / self.beat if self.beat and steps.beat else 1
-        if abs(ratio - 1) >= 0.15:
+        if abs(ratio - 1) >= INTERVAL_TOLERANCE:
             raise InputError(
                 f"the rows of {table.sheet.source} are {ratio:.3g} times as far apart in time as "
                 "those trained on"
@@ -101,11 +102,11 @@ class ForecastEncoding(Encoding):
         return steps
 
     def continued(self, net: Net, steps: Steps, ahead: int) -> pd.DataFrame:
-        """The rows that would follow the table, with their times if its clock keeps a beat."""
+        """Return the rows that would follow the table, with their times if it is evenly sampled."""
         check_range("ahead", ahead, 1, loop.MAX_STEPS)
         past, clock = self.filled(steps.values), steps.table.clock
         future = np.array(loop.continuations(net, past, [len(past)], ahead)[0], float)
-        if (far := self.astray(future, past)).any():
+        if (far := self.diverged(future, past)).any():
             warn(f"from row {far.argmax() + 1:,} the forecast is far from any number so far")
         rows = self.decode(np.where(np.isfinite(future), future, np.nan))
         rows = rows.clip(lower=self.floors(steps.values), axis=1)
@@ -113,13 +114,13 @@ class ForecastEncoding(Encoding):
         return pd.DataFrame(times | dict(rows.items()))
 
     def floors(self, values: np.ndarray) -> np.ndarray:
-        """For each column, 0 if it has never been below that, here or in training."""
+        """Return each column's floor: 0 if never negative, here or in training, and else -inf."""
         lows = np.fmin(np.array([column.low for column in self.inputs]), np.fmin.reduce(values))
         return np.where(lows >= 0, 0, -np.inf)
 
-    def astray(self, future: np.ndarray, past: np.ndarray) -> np.ndarray:
-        """For each step of each forecast, whether it is far beyond the numbers so far."""
+    def diverged(self, future: np.ndarray, past: np.ndarray) -> np.ndarray:
+        """Return, for each step of each forecast, whether it is far beyond the numbers so far."""
         seen = np.vstack([past, self.coded(np.array([[c.low, c.high] for c in self.inputs]).T)])
         low, high = seen.min(axis=0), seen.max(axis=0)
-        reach = ASTRAY * np.maximum(high - low, 1)
-        return ~((future > low - reach) & (future < high + reach)).all(axis=-1)
+        margin = DIVERGENCE_THRESHOLD * np.maximum(high - low, 1)
+        return ~((future > low - margin) & (future < high + margin)).all(axis=-1)

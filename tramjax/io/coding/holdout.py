@@ -1,7 +1,7 @@
 """Which cases are held out of training, so that a score on them can be believed.
 
-Cases that would give each other away form a group, which is never parted: the copies of a case, or
-all the cases of one person. Groups stand in a queue, and every held-out part is a stretch of it.
+Cases that would give each other away form a group, which is never split: the copies of a case, or
+all the cases of one person. Groups stand in a queue, and every held-out part is a slice of it.
 """
 
 import dataclasses
@@ -16,15 +16,16 @@ import pandas as pd
 SHARE = 0.15
 FOLDS = 5
 FEWEST_TO_SCORE = 20
-"""With fewer answers, a score would say nothing."""
-FEWEST_TO_CHOOSE = 100
-"""With fewer answers, the held-out ones would choose a net by luck."""
+"""The fewest answers on which a score means anything."""
+FEWEST_TO_VALIDATE = 100
+"""The fewest answers to hold any out by default: with fewer, luck would choose the net."""
 FEW_GROUPS, FEW_ANSWERS = 2000, 10_000
-"""Under both of these, one held-out part is too small to score on, and folds are affordable."""
+"""Folds are used below these numbers of groups and answers, where one test set is too small."""
 RARE = 100
 """A class with fewer cases is as scarce as a small table, however many the others are."""
 FEWEST_TO_STRATIFY = 40
-STRETCHES = 64
+TIME_BLOCKS = 64
+KEEPING_ROUNDS = 3
 
 
 class Split(NamedTuple):
@@ -47,7 +48,7 @@ class Holdout:
     """Whether the queue runs from the latest group to the earliest."""
     in_groups: bool = False
     share: float = 0.0
-    """Of the answers, how many `mask` takes."""
+    """The share of the answers that `mask` holds out."""
     by_folds: bool = False
 
     @classmethod
@@ -62,7 +63,7 @@ class Holdout:
         basis: str = "",
         every_stratum: bool = False,
     ) -> Self:
-        """`groups` has a number for each case. Any stretch has a fair share of each stratum.
+        """Order the `groups`, one number per case, so that any slice is stratified.
 
         With `every_stratum`, the default share grows, to twice at most, until it has one of each.
         """
@@ -84,7 +85,7 @@ class Holdout:
         )
         by_folds = share is None and FEWEST_TO_SCORE <= total < FEW_ANSWERS and is_scarce
         if share is None:
-            share = max(SHARE, least) if total >= FEWEST_TO_CHOOSE else 0
+            share = max(SHARE, least) if total >= FEWEST_TO_VALIDATE else 0
         return cls(
             turns=np.argsort(np.argsort(depth, kind="stable"))[groups],
             sizes=sizes,
@@ -101,22 +102,23 @@ class Holdout:
 
     @property
     def task_groups(self) -> np.ndarray | None:
-        """For a task whose cases are tied: their groups, or stretches of time."""
+        """Each case's group or block of time for a task, or None if the cases are independent."""
         if self.in_time:
-            return (self.turns * STRETCHES // (self.turns.max() + 1)).astype(np.int32)
+            return (self.turns * TIME_BLOCKS // (self.turns.max() + 1)).astype(np.int32)
         return self.turns.astype(np.int32) if self.in_groups else None
 
     def keeping(self, levels: Sequence[tuple[np.ndarray, np.ndarray]]) -> Self:
-        """The queue, changed so that one case with each level is not held out.
+        """Return the queue reordered so that each level has a case in the training set.
 
         `levels` has, for each column of levels, every cell's level and the case that it belongs to.
         """
         holdout = self
-        for _ in range(3 if self.share else 0):  # those that move up may be the last of theirs
-            held, turns = holdout.mask, holdout.turns.copy()
+        # Groups that move up into the holdout may have the last cases of other levels.
+        for _ in range(KEEPING_ROUNDS if self.share else 0):
+            holdout_mask, turns = holdout.mask, holdout.turns.copy()
             for places, owners in levels:
                 codes = places + 1  # a level that is unseen has the place -1
-                if (lost := np.bincount(codes, ~held[owners])[codes] == 0).any():
+                if (lost := np.bincount(codes, ~holdout_mask[owners])[codes] == 0).any():
                     needed = owners[lost][np.unique(places[lost], return_index=True)[1]]
                     turns[np.isin(turns, turns[needed])] += len(turns)
             if (turns == holdout.turns).all():
@@ -125,23 +127,23 @@ class Holdout:
         return holdout
 
     def splits(self, validates: bool, is_tested: bool) -> list[Split]:
-        """The training of the net that is kept, and then those of the folds.
+        """Return the split for the net that is kept, and then one for each fold.
 
         Args:
             validates: whether training needs held-out cases, to choose its iteration or its seed.
             is_tested: whether a file of the user's gives the score.
         """
-        held, nothing = self.mask, self.turns < 0
+        mask, nothing = self.mask, self.turns < 0
         if not self.by_folds:
             if not validates:
-                return [Split(~held, nothing, held)]
-            test = nothing if is_tested else held & (self.turns < self._edge(self.share / 2))
-            return [Split(~held, held & ~test, test)]
+                return [Split(~mask, nothing, mask)]
+            test = nothing if is_tested else mask & (self.turns < self._edge(self.share / 2))
+            return [Split(~mask, mask & ~test, test)]
         validates = validates and self.share > 0
-        splits = [Split(~held, held, nothing) if validates else Split(~nothing, nothing, nothing)]
+        splits = [Split(~mask, mask, nothing) if validates else Split(~nothing, nothing, nothing)]
         # In time, the folds share the later half, and each learns only from what came before it.
-        reach, groups = 0.5 if self.in_time else 1, self.turns.max() + 1
-        edges = {self._edge(reach * k / FOLDS) for k in range(1, FOLDS + 1)}
+        span, groups = 0.5 if self.in_time else 1, self.turns.max() + 1
+        edges = {self._edge(span * k / FOLDS) for k in range(1, FOLDS + 1)}
         for first, end in itertools.pairwise(sorted({0, *edges, *[groups] * (not self.in_time)})):
             test = (first <= self.turns) & (self.turns < end)
             rest = self.turns >= end if self.in_time else ~test
@@ -153,7 +155,10 @@ class Holdout:
         return splits
 
     def _edge(self, share: float) -> int:
-        """How many groups hold about this share of the answers: one at least, and not all."""
+        """Return how many groups hold about this share of the answers.
+
+        That is at least one, and all of them only if the share is 1.
+        """
         ends = np.cumsum(np.bincount(self.turns, self.sizes))
         if share >= 1:
             return len(ends)

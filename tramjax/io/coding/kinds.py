@@ -14,13 +14,16 @@ from tramjax.io.reading.dates import PERIODS
 from tramjax.io.roles import is_named
 
 MAX_LEVELS = 256
+FEWEST_ID_ROWS = 8
 MAX_INTEGER_CLASSES = 20
+CYCLE_COVER, CYCLE_CONCENTRATION = 0.8, 0.95
+"""Dates get a cycle if they span this share of it, with a mean resultant length under this."""
 
 
 def infer_kinds(
     columns: Sequence[Cells], targets: Collection[str], given: Mapping[str, Kind]
 ) -> dict[str, Kind]:
-    """The kind of each column. All doubts are raised at once, so that one edit settles them."""
+    """Return each column's kind. All doubts are raised at once, so that one edit settles them."""
     kinds, doubts = {}, {}
     for cells in columns:
         if cells.name not in given:
@@ -39,7 +42,7 @@ def infer_kinds(
 
 
 def _kind(cells: Cells, is_target: bool) -> Kind:
-    """If it might be either of two things, the error says why, and which flag keeps it."""
+    """Return the column's kind. If it is ambiguous, raise with the reason and the flag to use."""
     known = cells.rows(~cells.gaps)
     if not len(known.values):
         return "category"
@@ -77,7 +80,7 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
 
 
 def kind_of(cells: Cells, is_declared_category: bool = False) -> Kind:
-    """For the estimators, which take every column that they are given."""
+    """Return a column's kind for the estimators, which take every column they are given."""
     if is_declared_category:
         return "category"
     if not cells.has_words or cells.are_dates or len(_units(cells)) == 1:
@@ -86,7 +89,7 @@ def kind_of(cells: Cells, is_declared_category: bool = False) -> Kind:
 
 
 def _units(cells: Cells) -> list[str]:
-    """The units of a column of quantities. A few codes such as 1A and 2A are none."""
+    """Return the units of a column of quantities. A few codes such as 1A and 2A have none."""
     texts = [text for text in cells.distinct[1] if not is_gap(text)]
     if not all(split_unit(text)[1] or marks_of(text) for text in texts):
         return []
@@ -122,30 +125,32 @@ def _is_class(numbers: np.ndarray) -> bool:
 
 
 def _count_if_id(cells: Cells) -> int:
-    """The number of distinct values if they only tell the rows apart, and else 0."""
+    """Return the number of distinct values if they only tell the rows apart, and else 0."""
     rows, has_name = len(cells.values), is_named(cells, "id")
     if not cells.has_words:
         may_be = has_name or _may_count(cells.numbers)
         return rows if may_be and len(pd.unique(cells.numbers)) == rows else 0
     if np.isnan(cells.numbers).mean() < 0.1:
-        return 0  # a few slips among numbers have a message of their own
+        return 0  # a few typos among numbers have a message of their own
     distinct = len(set(map(fold, cells.distinct[1])))
-    is_id = distinct > max(rows / 2, FEW_LEVELS) or (distinct == rows and (has_name or rows >= 8))
+    is_id = distinct > max(rows / 2, FEW_LEVELS) or (
+        distinct == rows and (has_name or rows >= FEWEST_ID_ROWS)
+    )
     return distinct if is_id else 0
 
 
 def _may_count(numbers: np.ndarray) -> bool:
-    """Whether these, if none comes twice, are row numbers, perhaps with some rows deleted."""
+    """Return whether these numbers, if distinct, look like row numbers with some deleted."""
     rows, span = len(numbers), float(numbers.max()) - float(numbers.min()) + 1
     # Measurements drawn from so few whole numbers would be expected to repeat 7 times.
-    is_dense = (rows >= 8 and span == rows) or rows <= span <= rows**2 / 14
+    is_dense = (rows >= FEWEST_ID_ROWS and span == rows) or rows <= span <= rows**2 / 14
     if not (is_dense and (numbers == np.round(numbers)).all()):
         return False
     return bool(np.diff(np.sort(numbers)).min() == 1)
 
 
 def column_of(cells: Cells, kind: Kind, keep_case: bool = False, as_typed: bool = False) -> Column:
-    """The coding of these cells, but for a number's mean and scale."""
+    """Return the coding of these cells, with a number's mean and scale not yet fitted."""
     if kind == "number":
         return _number(cells)
     as_typed = kind == "category" and (as_typed or cells.has_words)
@@ -177,17 +182,17 @@ def _number(cells: Cells) -> Column:
 
 
 def _cycles(seconds: np.ndarray) -> tuple[str, ...]:
-    """The periods that the dates go round, and in which they don't all have one place."""
+    """Return the periods, such as the week, that the dates cover and are spread over."""
 
     def goes_round(period: float) -> bool:
-        is_spread = abs(np.exp(2j * np.pi * seconds / period).mean()) < 0.95
-        return bool(np.ptp(seconds) >= 0.8 * period and is_spread)
+        is_spread = abs(np.exp(2j * np.pi * seconds / period).mean()) < CYCLE_CONCENTRATION
+        return bool(np.ptp(seconds) >= CYCLE_COVER * period and is_spread)
 
     return tuple(name for name, period in PERIODS.items() if goes_round(period))
 
 
 def _spellings(cells: Cells, column: Column) -> dict[Key, str]:
-    """The commonest spelling of each level."""
+    """Return the commonest spelling of each level."""
     codes, texts = cells.distinct
     counts = np.bincount(codes[~cells.gaps], minlength=len(texts))
     spellings: dict[Key, str] = {}
@@ -207,6 +212,6 @@ def _spellings(cells: Cells, column: Column) -> dict[Key, str]:
 
 
 def _order(key: Key) -> tuple[bool, float, str]:
-    """Numbers first, by their values."""
+    """Return a sort key that puts numbers first, by value."""
     value = Column(name="", kind="category").key(key) if isinstance(key, str) else key
     return (True, 0, str(key)) if isinstance(value, str) else (False, value, str(key))

@@ -20,7 +20,7 @@ DATED_INDEX = pd.DatetimeIndex | pd.PeriodIndex
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Measurements:
-    """The rows are in order: recording after recording, and within each by time."""
+    """A table of numbers, ordered by recording and then by time."""
 
     sheet: Sheet
     roles: Roles
@@ -35,7 +35,7 @@ class Measurements:
         return (*self.sheet.notes, *self.roles.reasons, *self.order.notes)
 
     def each(self, rows: np.ndarray) -> list[np.ndarray]:
-        """An array with a row for each of these, cut into the recordings."""
+        """Split an array that has a row for each of the table's into the recordings."""
         return np.split(rows, np.flatnonzero(self.order.starts)[1:])
 
 
@@ -43,17 +43,17 @@ def read_measurements(
     source: Source | np.ndarray,
     flags: Flags,
     form: Form,
-    usual_decimal: Decimal | None = None,
-    usual_time: str = "",
+    default_decimal: Decimal | None = None,
+    default_time: str = "",
 ) -> Measurements:
-    """The columns of numbers, but for those that place the rows, up to the last row with any.
+    """Read the numeric columns other than IDs and times, up to the last row with a number.
 
-    The `usual` decimal mark and time column are those of the table that a net was trained on.
+    The default decimal mark and time column are those of the table that a net was trained on.
     """
     wanted = [*listed(flags.columns), *listed(flags.ignore), *listed([flags.time, flags.id])]
-    sheet = _opened(source, wanted, flags.decimal, usual_decimal, flags.header)
-    if usual_time == "none" or sheet.has(usual_time):
-        flags = dataclasses.replace(flags, time=usual_time)
+    sheet = _opened(source, wanted, flags.decimal, default_decimal, flags.header)
+    if default_time == "none" or sheet.has(default_time):
+        flags = dataclasses.replace(flags, time=default_time)
     ignored = set(map(sheet.find, listed(flags.ignore)))
     numeric = [c.name for c in sheet.columns() if c.name not in ignored and c.holds_numbers]
     used = sheet.marked(listed(flags.columns) or numeric)
@@ -94,10 +94,10 @@ def _opened(
     source: Source | np.ndarray,
     wanted: list[str],
     decimal: Decimal | None,
-    usual: Decimal | None,
+    default: Decimal | None,
     header: bool | None,
 ) -> Sheet:
-    """A table that begins with a row of numbers has no header. Its columns are called 1, 2, ..."""
+    """Read a table. If it begins with a row of numbers, its columns are called 1, 2, ..."""
     if isinstance(source, np.ndarray | pd.Series | list):
         if np.ndim(source) not in (1, 2):
             raise InputError(f"measurements need a row for each step, not {np.shape(source)}")
@@ -105,7 +105,7 @@ def _opened(
     if isinstance(source, pd.DataFrame) and isinstance(source.index, DATED_INDEX):
         source = source.rename_axis(source.index.name or "time").reset_index()
 
-    read = functools.partial(read_sheet, source, wanted, text=(), decimal=decimal, usual=usual)
+    read = functools.partial(read_sheet, source, wanted, text=(), decimal=decimal, usual=default)
     sheet = read(header=header is not False)
     if sheet.cells.empty:
         raise InputError(f"{sheet.source} has no rows")

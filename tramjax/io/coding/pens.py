@@ -16,7 +16,7 @@ from tramjax.traces.trace import Drawn, Trace
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PenEncoding(Encoding):
-    """It has no columns, since the net is fed its own outputs."""
+    """The encoding of a net that draws. It has no columns: the net is fed its own outputs."""
 
     trace: Drawn
 

@@ -37,7 +37,7 @@ class RecordedEncoding(Encoding):
     sample_rate: float | None = None
 
     def encoded(self, source: Sources, names: str | None = None) -> list[Source]:
-        """New files, each with what its path gives. Of several, the path is a column too."""
+        """Return new files with the columns their paths give. Several also get a file column."""
         given = source if isinstance(source, list | tuple) else [source]
         files = [Encoding.encoded(self, file) for file in files_in(source)]
         columns = [
@@ -45,29 +45,29 @@ class RecordedEncoding(Encoding):
         ]
         if self.path_names and not names:
             found = [columns_of(file, self.path_names) for file in files]
-            columns = found if self._hold_labels(found) else columns  # type: ignore[assignment]
+            columns = found if self._have_labels(found) else columns  # type: ignore[assignment]
         is_several = len(files) > 1 or any(map(is_folder, given))
-        for file, its in zip(files, columns, strict=True):
+        for file, own in zip(files, columns, strict=True):
             if is_several and not isinstance(file, pd.DataFrame):
-                its[self.file_column] = str(file)
-        return [NamedFile(f, its) if its else f for f, its in zip(files, columns, strict=True)]
+                own[self.file_column] = str(file)
+        return [NamedFile(f, own) if own else f for f, own in zip(files, columns, strict=True)]
 
     @property
     def file_column(self) -> str:
         taken = {*self.order, *(fields_of(self.path_names) if self.path_names else ())}
-        return FILE + "_" * (FILE in map(fold, taken))
+        return FILE + "_" if FILE in map(fold, taken) else FILE
 
-    def _hold_labels(self, found: Sequence[dict[str, str] | None]) -> bool:
-        """A pattern such as {label}/* matches any path, so some label must be a known class."""
+    def _have_labels(self, found: Sequence[dict[str, str] | None]) -> bool:
+        """Return whether the paths give labels. {label}/* matches any, so one must be known."""
         target = self.targets[0]
-        labels = [its.get(target.name, "") for its in found if its]
+        labels = [fields.get(target.name, "") for fields in found if fields]
         if len(labels) < len(found) or target.name not in fields_of(self.path_names or ""):
             return len(labels) == len(found)
         cells = Cells.of(target.name, labels)
         return bool((np.isfinite(cells.numbers) if self.real else target.places(cells) >= 0).any())
 
     def sheet_of(self, sources: Sources, reading: Reading) -> Sheet:
-        """New files as one sheet."""
+        """Read new files as one sheet."""
         given = sources if isinstance(sources, list) else [sources]
         sheets = [self.parted(read_new(self, source, reading)) for source in given]
         return Sheet.joined(sheets, [column.name for column in self.inputs])
@@ -88,7 +88,7 @@ class RecordedEncoding(Encoding):
 def training_files(
     source: Sources, target: Names | None, names: str | None, saved: Any
 ) -> tuple[list[Source], list[str], str | None]:
-    """The files, the targets, and the pattern, which by default is that of a `saved` encoding.
+    """Return the files, the targets, and the pattern, by default that of a `saved` encoding.
 
     The target is by default the pattern's field `label`, or else its first.
     """

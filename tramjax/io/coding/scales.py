@@ -24,7 +24,7 @@ Shape = Literal["straight", "robust", "bent"]
 Sides = tuple[tuple[Column, ...], tuple[Column, ...]]
 
 SAMPLE = 4096
-"""About so many values give a column's median and spread."""
+"""About this many values are used to estimate a column's median and spread."""
 ROUNDING = 1e-13
 """Values that differ by a smaller share are equal, as are 0.3 and 0.1 + 0.2."""
 OUTLYING = 10
@@ -32,12 +32,16 @@ OUTLYING = 10
 FEWEST_INLIERS = 16
 BEND = 2.0
 """A long tail bends at this many spreads from the median."""
-KNOTS_A_TAIL = 4
+KNOTS_PER_TAIL = 4
 LARGEST = 8.0
-"""A bent column is scaled so that its values pass no further from its mean."""
+"""A bent column is scaled so that its coded values are at most this far from 0."""
 MOST_COMPARED = 512
+DEFAULT_DISCOUNT = 0.9
+"""The factor on the default shape's residual, so that another must be clearly better."""
+NORMAL_MAD = 0.6745
+"""The median absolute deviation of a standard normal distribution."""
 FEWEST_ALIKE = 32
-"""So many columns of one range are measurements of one kind, such as pixels."""
+"""In a table with this many numeric columns, those of one range may share a scale, as pixels do."""
 
 
 def scale_table(
@@ -48,7 +52,7 @@ def scale_table(
     trained: np.ndarray,
     scored: np.ndarray,
 ) -> Sides:
-    """The inputs and the targets, with their numbers' coding fitted to the `trained` rows.
+    """Return the inputs and the targets, with their numbers' coding fitted to the `trained` rows.
 
     The targets have cells for the `scored` rows only.
     """
@@ -58,7 +62,7 @@ def scale_table(
     answers = [cells.rows(trained[scored]) for cells in target_cells]
 
     def coding(shape: Shape) -> Sides:
-        """A column that doesn't bend is the same in every shape."""
+        """Return the columns in this shape. One that doesn't bend is the same in every shape."""
         sources = (
             _fitted(c, x[n], trained, shape) if len(c.knots) > 2 and shape != "bent" else c
             for n, c in enumerate(bent)
@@ -66,27 +70,27 @@ def scale_table(
         outputs = (_target(*pair, shape) for pair in zip(targets, answers, strict=True))
         return tuple(sources), tuple(outputs)
 
-    # A sum of amounts needs straight inputs, and a rate of growth bent ones, so a line decides.
+    # A sum of amounts needs straight inputs, and a growth rate bent ones, so a linear fit decides.
     is_real = targets[0].kind == "number"
     shapes: tuple[Shape, ...] = ("robust", "bent", "straight") if is_real else ("bent", "robust")
-    usual, *others = dict.fromkeys(map(coding, shapes))
+    default, *others = dict.fromkeys(map(coding, shapes))
     used = {n: numbers for n, numbers in enumerate(x) if numbers is not None}
     rows = _sample(np.flatnonzero(trained & scored), 2 * SAMPLE)
     if not (others and 0 < len(used) <= min(MOST_COMPARED, len(rows) // 4)):
-        return usual
+        return default
     truths = [cells.rows(_sample(np.arange(len(cells.values)), 2 * SAMPLE)) for cells in answers]
 
     def unexplained(sides: Sides) -> float:
         sources = np.nan_to_num([sides[0][n].coded(numbers[rows]) for n, numbers in used.items()])
         pairs = zip(sides[1], truths, strict=True)
         share = _unexplained(sources, np.vstack([c.clipped(c.encode_target(t)) for c, t in pairs]))
-        return 0.9 * share if sides is usual else share
+        return DEFAULT_DISCOUNT * share if sides is default else share
 
-    return min([usual, *others], key=unexplained)
+    return min([default, *others], key=unexplained)
 
 
 def scale_channel(column: Column, cells: Cells, trained: np.ndarray) -> Column:
-    """A channel's coding, over all the `trained` steps. Its peaks are its signal, so stay."""
+    """Fit a channel's coding to the `trained` steps. Peaks are signal, so it is never bent."""
     column = Column(
         name=cells.name, kind="number", percent=cells.has_percent, missing=column.missing
     )
@@ -94,15 +98,15 @@ def scale_channel(column: Column, cells: Cells, trained: np.ndarray) -> Column:
 
 
 def outlier_notes(columns: Sequence[Column], cells: Sequence[Cells]) -> list[str]:
-    """A sentence for each of the first few columns that hold outliers."""
+    """Return a sentence for each of the first few columns that hold outliers."""
     notes = []
-    for column, its_cells in zip(columns, cells, strict=True):
-        if len(column.knots) > 2 and (far := column.outside(its_cells, OUTLYING / 2 - 1)).any():
+    for column, own_cells in zip(columns, cells, strict=True):
+        if len(column.knots) > 2 and (far := column.outside(own_cells, OUTLYING / 2 - 1)).any():
             span = f"{column.low:.6g} to {column.high:.6g}"
             words = (
                 f"lies far outside the column's other values, {span}, and is learnt as just past"
             )
-            notes.append(its_cells.remark(far, f"{words} them; --missing names a code for a gap"))
+            notes.append(own_cells.remark(far, f"{words} them; --missing names a code for a gap"))
     return notes[:8]
 
 
@@ -131,24 +135,24 @@ def _decimals(numbers: np.ndarray) -> int:
 
 
 def _sample(values: np.ndarray, count: int = SAMPLE) -> np.ndarray:
-    """Evenly spaced values. The step is odd, so as not to keep in time with rows that alternate."""
+    """Return evenly spaced values. The step is odd, so that it doesn't alias alternating rows."""
     return values[:: len(values) // count | 1]
 
 
 def _target(column: Column, cells: Cells, shape: Shape) -> Column:
-    """Answers are read off the straight line, so knots serve only to clip outliers in training."""
+    """Fit a target's coding. It decodes linearly, so knots only clip outliers in training."""
     if column.kind != "number":
         return column
     numbers, every = column.numbers(cells), np.ones(len(cells.values), bool)
     fitted = _fitted(column, numbers, every, "robust" if shape == "bent" else shape)
     if ((numbers < fitted.low) | (numbers > fitted.high)).sum() > max(len(numbers) / 1000, 2):
-        fitted = _fitted(column, numbers, every, "straight")  # so many are no slip, but answers
+        fitted = _fitted(column, numbers, every, "straight")  # too many to be typos
     knots = fitted.knots if len(fitted.knots) > 2 else ()
     return dataclasses.replace(fitted, clip=None, cycles=(), knots=knots)
 
 
 def _unexplained(sources: np.ndarray, targets: np.ndarray) -> float:
-    """The share of the targets' variance that least squares leaves. A row is a column's values."""
+    """Return the share of the targets' variance that least squares leaves. Rows are variables."""
     x, y = (values - values.mean(axis=1, keepdims=True) for values in (sources, targets))
     weights = np.linalg.solve(x @ x.T + 1e-6 * np.eye(len(x)), x @ y.T)
     return float(((y - weights.T @ x) ** 2).sum() / max((y**2).sum(), 1e-30))
@@ -176,7 +180,7 @@ def _fitted(
     bend, bends = BEND * spread, [(median, median)]
     for sign, end in ((-1, median - low), (1, high - median)):
         if shape == "bent" and end > 3 * bend:
-            far = np.geomspace(bend, end, min(math.ceil(math.log2(end / bend)), KNOTS_A_TAIL) + 1)
+            far = np.geomspace(bend, end, min(math.ceil(math.log2(end / bend)), KNOTS_PER_TAIL) + 1)
             near = bend * (1 + np.log(far / bend))
             bends += zip(median + sign * far, median + sign * near, strict=True)
         elif end > ROUNDING * max(abs(median), high - low) / 2:
@@ -195,16 +199,16 @@ def _fitted(
 
 
 def _median_and_spread(known: np.ndarray, span: float) -> tuple[float, float]:
-    """The spread is a bell curve's deviation. It leaves out ties, as of a column of mostly 0."""
+    """Return the median and a robust standard deviation, which skips values at the median."""
     sample = np.sort(_sample(known))
     median = float(sample[len(sample) // 2])
     distances = np.sort(np.abs(sample - median))
     distances = distances[distances > ROUNDING * abs(median)]
-    return median, float(distances[len(distances) // 2]) / 0.6745 if len(distances) else span
+    return median, float(distances[len(distances) // 2]) / NORMAL_MAD if len(distances) else span
 
 
 def _outliers(known: np.ndarray, median: float, spread: float) -> np.ndarray:
-    """Which values lie past a wide gap, and are rare or have only one or two values."""
+    """Return which values lie past a wide gap, and are rare or take only one or two values."""
     distances = np.abs(known - median)
     # The sample shows how far out the first gap might be, and so spares sorting the rest.
     near = np.sort(np.maximum(_sample(distances), spread))
@@ -220,7 +224,7 @@ def _outliers(known: np.ndarray, median: float, spread: float) -> np.ndarray:
 
 
 def _tail(line: list[Knot], outliers: np.ndarray, mean: float, scale: float) -> list[Knot]:
-    """The knots past the last of `line`: at its outliers, or where it stops going on."""
+    """Return the knots past the last of `line`: at its outliers, or where it levels off."""
     (inner, inner_value), (end, value) = line[-2:]
     sign = math.copysign(1, end - inner)
     if len(outliers):
@@ -236,7 +240,7 @@ def _tail(line: list[Knot], outliers: np.ndarray, mean: float, scale: float) -> 
 
 
 def _corners(knots: list[Knot]) -> list[Knot]:
-    """The ends, and the knots at which the slope changes."""
+    """Return the ends, and the knots at which the slope changes."""
     kept = [knots[0]]
     for (x, y), (next_x, next_y) in itertools.pairwise(knots[1:]):
         before, after = (y - kept[-1][1]) * (next_x - x), (next_y - y) * (x - kept[-1][0])
@@ -248,7 +252,7 @@ def _corners(knots: list[Knot]) -> list[Knot]:
 def _on_one_scale(
     columns: Sequence[Column], numbers: Sequence[np.ndarray | None], trained: np.ndarray
 ) -> dict[int, Column]:
-    """Measurements of one kind, by their places, with one scale among them.
+    """Return the columns of one kind of measurement, by index, with one scale among them.
 
     A pixel that is rarely inked has a tiny deviation, and its own scale would blow up its noise.
     """
@@ -264,7 +268,7 @@ def _on_one_scale(
     if 2 * count <= len(measured) or not low < high:
         return {}
     stems = [re.sub(r"\d", "", column.name) for column in columns]
-    usual = {stems[n] for n in ranges if ranges[n] == (low, high)}
+    common_stems = {stems[n] for n in ranges if ranges[n] == (low, high)}
     shared = {}
     for n, (least, greatest) in ranges.items():
         column, values = columns[n], np.asarray(numbers[n])
@@ -273,7 +277,7 @@ def _on_one_scale(
         if column.kind == "bit" or 4 * (greatest - least) < high - low:
             # A narrow column is of their kind only if it is named alike, and is seldom inked.
             inked = np.count_nonzero((values > low) & (values < high) | (values == 1)) / len(values)
-            if stems[n] not in usual or inked >= (0.01 if column.kind == "bit" else 0.25):
+            if stems[n] not in common_stems or inked >= (0.01 if column.kind == "bit" else 0.25):
                 continue
         known = _known(values[trained])
         number = column if column.kind == "number" else Column(name=column.name, kind="number")

@@ -29,24 +29,27 @@ from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
 from tramjax.tasks.labelled import from_series
 
-STRETCH = 2
+LENGTH_RATIO = 2
 """A series may be this many times longer or shorter than any in training."""
-GAIN = 5
-"""Most series may not swing this many times more or less than any in training."""
+AMPLITUDE_RATIO = 5
+"""The median amplitude of new series may be this many times above or below those in training."""
+LOG_ROWS, LOG_SPELL = 500, 20
+"""A table that is a log has at least this many rows, and its labels last this long on average."""
+FEW_CHANNELS, MOST_CHANNELS = 10, 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SeriesEncoding(RecordedEncoding):
-    """A whole series gets one answer. Each input column is a channel."""
+    """The encoding of series that get one answer each. Each input column is a channel."""
 
     steps: tuple[str, ...] = ()
-    """For a table with a row for each series, the names of the steps' columns."""
+    """The names of the steps' columns, in a table with a row for each series."""
     length: int | None = None
-    """The steps of every line of the training file, by which one with no labels is known."""
+    """The length of all training series, if equal. It shows when a line has no label."""
     lengths: tuple[int, ...] = ()
-    """The shortest and the longest in training."""
+    """The lengths of the shortest and the longest training series."""
     swings: tuple[float, ...] = ()
-    """The least and the greatest of the training series' deviations, over all coded channels."""
+    """The least and greatest standard deviation of a training series, over its coded channels."""
     by_file: bool = False
     """Whether each file, or each take, is one series, with a row for each step."""
 
@@ -73,7 +76,7 @@ class SeriesEncoding(RecordedEncoding):
         return sheet.in_takes() if self.takes or (self.by_file and sheet.has_takes()) else sheet
 
     def checked(self, cases: Cases) -> Cases:
-        """Refuse series on which the net could only guess."""
+        """Return the cases, or raise if their channels, lengths or units are unlike training's."""
         source, lengths = cases.sheet.source, cases.lengths
         if len(self.inputs) != len(cases.inputs):
             raise InputError(
@@ -83,7 +86,7 @@ class SeriesEncoding(RecordedEncoding):
         if not self.lengths:
             return cases
         shortest, longest = self.lengths
-        if (odd := (lengths * STRETCH < shortest) | (lengths > STRETCH * longest)).any():
+        if (odd := (lengths * LENGTH_RATIO < shortest) | (lengths > LENGTH_RATIO * longest)).any():
             if self.naming(cases.sheet):
                 source = cases.sheet.column(self.file_column).texts[odd][0]
             raise InputError(
@@ -97,9 +100,12 @@ class SeriesEncoding(RecordedEncoding):
                     f"most values of {cells.name!r} in {source} lie far outside those trained on, "
                     f"{column.low:.4g} to {column.high:.4g}: give them in the same units"
                 )
-        swing = np.median(self._swings(cases))
-        if swing > GAIN * self.swings[1] or 0 < GAIN * swing < self.swings[0]:
-            ratio = swing / np.clip(swing, self.swings[0], self.swings[1])
+        amplitude = np.median(self._amplitudes(cases))
+        if (
+            amplitude > AMPLITUDE_RATIO * self.swings[1]
+            or 0 < AMPLITUDE_RATIO * amplitude < self.swings[0]
+        ):
+            ratio = amplitude / np.clip(amplitude, self.swings[0], self.swings[1])
             raise InputError(
                 f"the series of {source} swing {ratio:.2g} times as far as the nearest of those "
                 "trained on: give them in the same units"
@@ -107,11 +113,11 @@ class SeriesEncoding(RecordedEncoding):
         return cases
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
-        """Each channel has one coding, for all its steps."""
+        """Return a copy with one scale for each channel, fitted over all its training steps."""
         steps = np.repeat(trained, cases.lengths)
         channels = tuple(map(scale_channel, self.inputs, cases.inputs, [steps] * len(self.inputs)))
         scaled = dataclasses.replace(self, inputs=channels)
-        swings, lengths = scaled._swings(cases), cases.lengths
+        swings, lengths = scaled._amplitudes(cases), cases.lengths
         return dataclasses.replace(
             scaled,
             lengths=(int(lengths.min()), int(lengths.max())),
@@ -119,7 +125,7 @@ class SeriesEncoding(RecordedEncoding):
         )
 
     def encode(self, cases: Cases) -> Coded:
-        """A gap repeats the channel's last value, as it can in a stream."""
+        """Encode the channels. Gaps are forward filled, which a stream can also do."""
         pairs = zip(self.inputs, cases.inputs, strict=True)
         values = np.column_stack([c.coded(c.numbers(cells, gaps=True)) for c, cells in pairs])
         if np.isnan(values).any():  # before a channel's first value, its mean stands in
@@ -132,13 +138,13 @@ class SeriesEncoding(RecordedEncoding):
 
     @classmethod
     def plain(cls, inputs: int, outputs: int, head: Head, bits: bool = False) -> Self:
-        """For series that are taken as they are, with labels from 0."""
+        """Return an encoding that takes series as they are, with labels from 0."""
         names = (f"channel {n + 1}" for n in range(inputs))
         channels = (Column(name=name, kind="number", clip=None) for name in names)
         label = Column(name=LABEL, kind="category", levels=tuple(map(str, range(max(outputs, 2)))))
         return cls(inputs=tuple(channels), targets=(label,))
 
-    def _swings(self, cases: Cases) -> np.ndarray:
+    def _amplitudes(self, cases: Cases) -> np.ndarray:
         return np.sqrt([x.var(axis=0, dtype=float).mean() for x in self.encode(cases).each()])
 
 
@@ -189,13 +195,13 @@ def read_series(
             by_file = True
             sheet, roles = read_with_roles(files, as_typed, "log", None)
         cases, form = _from_table(sheet, roles, given, by_file)
-    clock = beat = None
+    clock = interval = None
     if roles.time and (by_file or form.placing):
         clock = Clock.of(sheet, roles.time)
         order = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file)
         check_one_rate(sheet, order, clock)
-        beat = order.beat
-    sample_rate, on_rate = sample_rate_of(sheet, clock, beat, sample_rate)
+        interval = order.beat
+    sample_rate, rate_notes = sample_rate_of(sheet, clock, interval, sample_rate)
     form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")
     codes, notes = find_codes(cases.inputs, listed(given.missing) or ["none"] * sheet.is_recorded)
@@ -225,7 +231,7 @@ def read_series(
         by_time=bool(roles.time)
         and not by_file
         and len(cases.sheet.column(roles.time[0]).distinct[1]) >= FEWEST_TIMES,
-        notes=(*notes, *on_rate, *_notes(cases, labels)),
+        notes=(*notes, *rate_notes, *_notes(cases, labels)),
     )
 
 
@@ -245,7 +251,7 @@ def _path(sources: Any) -> PathLike:
 def _from_table(
     sheet: Sheet, roles: Roles, flags: Flags, by_file: bool
 ) -> tuple[Cases, SeriesEncoding]:
-    """The series, and an encoding that as yet says only how the table was read."""
+    """Return the series, and an encoding that so far says only how the table was read."""
     target, names = roles.targets[0], list(roles.inputs)
     placing = (*roles.recording, *roles.time) if roles.recording and not by_file else ()
     is_wide = not (placing or by_file)
@@ -258,7 +264,7 @@ def _from_table(
     if target in placing:
         raise InputError(f"{sheet.source} needs a column of labels, and columns of measurements")
     columns = sheet.marked(names)
-    strays = _strays(columns) if is_wide else []
+    strays = _stray_columns(columns) if is_wide else []
     for cells in columns:
         leave_out = f"pass --ignore {cells.name!r}, or --group {cells.name!r}"
         cells.refuse(cells.words, f"is not a number: correct it, or {leave_out}")
@@ -284,7 +290,7 @@ def _long(
     keep_case: bool,
     group: str | None = None,
 ) -> Cases:
-    """From a table with a row for each step, whose ID and time, if any, are in `placing`."""
+    """Read series from a table with a row for each step. `placing` names any ID and time."""
     clock = Clock.of(sheet, placing[1:]) if placing[1:] else None
     order = arrange(sheet, placing[:1], clock, keep_case=keep_case)
     if group:
@@ -294,28 +300,29 @@ def _long(
 
 
 def _are_takes(sheet: Sheet, target: str) -> bool:
-    """Whether empty lines part a table into takes, and not only its classes from each other."""
+    """Return whether empty lines split a table into takes, and not just into its classes."""
     classes = len(sheet.column(target).distinct[1])
     return sheet.has_takes([target]) and sheet.in_takes().files[-1] + 1 > classes
 
 
 def _is_log(labels: Cells, names: list[str]) -> bool:
-    """Whether there are many rows of few columns, and labels that stay the same for long."""
+    """Return whether there are many rows of few columns, and labels that stay the same for long."""
     spells = 1 + int(np.count_nonzero(np.diff(labels.distinct[0])))
-    is_narrow = len(names) <= 10 or (len(names) <= 64 and spells > 2 * len(labels.distinct[1]))
-    return is_narrow and len(labels.values) >= max(500, 20 * spells)
+    labels_recur = spells > 2 * len(labels.distinct[1])
+    is_narrow = len(names) <= FEW_CHANNELS or (len(names) <= MOST_CHANNELS and labels_recur)
+    return is_narrow and len(labels.values) >= max(LOG_ROWS, LOG_SPELL * spells)
 
 
-def _strays(columns: list[Cells]) -> list[str]:
-    """The columns of a wide table that may be no steps, by their values or by their names."""
+def _stray_columns(columns: list[Cells]) -> list[str]:
+    """Return the columns of a wide table whose values or names suggest they aren't steps."""
     are_whole = [cells.are_whole for cells in columns]
     stems = [re.sub(r"[-+]?\d[\d.,]*", "#", cells.name) for cells in columns]
     stem, count = Counter(stems).most_common(1)[0]
     is_numbered = "#" in stem and count >= 3 and 2 * count > len(columns)
     return [
         cells.name
-        for cells, its, is_whole in zip(columns, stems, are_whole, strict=True)
-        if (is_numbered and "#" not in its)
+        for cells, own_stem, is_whole in zip(columns, stems, are_whole, strict=True)
+        if (is_numbered and "#" not in own_stem)
         or (is_whole and 4 * sum(are_whole) < len(columns) and len(cells.distinct[1]) > 2)
     ]
 
@@ -342,7 +349,7 @@ def _notes(cases: Cases, labels: Cells) -> tuple[str, ...]:
 
 
 def _check_labels(labels: Cells, target: Column) -> None:
-    """A line that lacks its label would lose its first value, so that must not pass for one."""
+    """Raise if most labels are unknown numbers, which may be unlabelled lines' first values."""
     strange = (target.places(labels) < 0) & ~np.isnan(labels.numbers)
     if strange.mean() > 0.5:
         labels.refuse(strange, "is no class: begin each line with its label, or with ? for none")

@@ -45,16 +45,16 @@ from tramjax.tasks.stepwise import from_rows, label_duration
 
 STEPS_AT_ONCE = 2048
 FEWEST_WHOLE = 6
-"""If each class is in so many recordings, whole ones are held out. Else they are cut in time."""
+"""Whole recordings are held out if each class is in this many. Otherwise they are cut in time."""
 PIECES, SHORTEST_PIECE = 100, 20
 BRIEF_SPELL, SHORT_SPELL, LONG_LOG = 8, 32, 200
 LONG_RECORDING = 500
-"""A shorter one with a single label is likely to be one event, such as a word or a gesture."""
+"""A shorter recording with one label is likely to be one event, such as a word or a gesture."""
 OVERLAP = 100
-"""So many rows of the block before show whether a recording goes on in this one."""
+"""The rows kept from the previous block, to tell whether a recording continues in the next."""
 
 Probe = Callable[[Any, PyTree, Array, Array], PyTree]
-"""From a net, its state and scores after a step, and that step's number, to what is kept."""
+"""A function of (net, state, scores, step number) that returns what to keep of that step."""
 
 SERIES_ARE_BETTER = (
     "each recording is short, and has a single label. If you want one answer for each, "
@@ -68,17 +68,17 @@ BITS_ARE_MEASURED = (
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StepEncoding(RecordedEncoding):
-    """Each row is a step of a sequence. In `placing`, "" stands for no ID or no time."""
+    """The encoding of a table with a row per step. In `placing`, "" means no ID or no time."""
 
     placing: tuple[str, ...] = ("id", "time")
     holds: bool = False
-    """Whether a gap among numbers repeats the value before it, as a sensor's would."""
+    """Whether gaps among numbers are forward filled, as suits a sensor."""
     may_reorder: bool = True
     """Whether rows that are out of order are put in the order of the time column."""
     beat: float | None = None
-    """The mean time between two of the rows that were trained on, if they had a clock."""
+    """The mean sampling interval of the training rows, if they had a clock."""
     measured: bool = False
-    """Whether inputs that are all bits or categories are yet a sensor's, and no automaton's."""
+    """Whether inputs that are all bits or categories are measurements, rather than symbols."""
 
     layout: ClassVar[str] = "steps"
     noun: ClassVar[str] = "recordings"
@@ -97,7 +97,7 @@ class StepEncoding(RecordedEncoding):
     def _stream_file(
         self, net: Net, source: Source, reading: Reading
     ) -> Iterator[tuple[Cases, Prediction, np.ndarray | None]]:
-        """A block at a time, unless the rows must first be sorted."""
+        """Yield the answers a block at a time, unless the rows must first be sorted."""
         state, done, before = None, 0, list[Cells]()
         tail = np.zeros((0, net.sizes.inputs), np.float32)
         parts = self._blocks(source, reading)
@@ -133,18 +133,18 @@ class StepEncoding(RecordedEncoding):
     def filled(
         self, cells: list[Cells], lengths: np.ndarray, before: Sequence[Cells] = ()
     ) -> list[Cells]:
-        """The inputs' cells with their numbers' gaps filled. `before` has the row before them."""
+        """Return the cells with gaps in numbers forward filled. `before` has the previous row."""
         filled = list(cells)
-        for n, (column, its) in enumerate(zip(self.inputs, cells, strict=True)):
-            if not (self.holds and column.kind == "number" and its.gaps.any()):
+        for n, (column, own) in enumerate(zip(self.inputs, cells, strict=True)):
+            if not (self.holds and column.kind == "number" and own.gaps.any()):
                 continue
-            if before and its.gaps[0]:
-                its = dataclasses.replace(its, values=np.append(before[n].texts, its.texts[1:]))
-            filled[n] = dataclasses.replace(its, values=its.values[forward_fill(its.gaps, lengths)])
+            if before and own.gaps[0]:
+                own = dataclasses.replace(own, values=np.append(before[n].texts, own.texts[1:]))
+            filled[n] = dataclasses.replace(own, values=own.values[forward_fill(own.gaps, lengths)])
         return filled
 
     def _placing(self, sheet: Sheet) -> list[list[str]]:
-        """The ID column and the columns of the time, each if the sheet has it."""
+        """Return the ID column and the time columns, each only if the sheet has it."""
         parts = list(self.placing[:1]), list(self.placing[1:])
         return [names if all(map(sheet.has, names)) else [] for names in parts]
 
@@ -154,7 +154,7 @@ class StepEncoding(RecordedEncoding):
         return arrange(sheet, id, clock, cuts=True, may_reorder=self.may_reorder)
 
     def _blocks(self, source: Source, reading: Reading) -> Iterator[tuple[Sheet, Arrangement]]:
-        """Each block and its order, in which rows of the block before have negative numbers."""
+        """Yield each block and its order, in which the previous block's rows are negative."""
         header, last = self.header if reading.header is None else reading.header, list[Sheet]()
         for block in blocks(source, [column.name for column in self.inputs], header):
             sheet = read_new(self, block, reading)
@@ -166,7 +166,7 @@ class StepEncoding(RecordedEncoding):
             last = [sheet.rows(np.arange(len(sheet.cells))[-OVERLAP:])]
 
     def _is_in_order(self, source: Source, reading: Reading) -> bool:
-        """Whether each recording's rows lie together, and in their order."""
+        """Return whether each recording's rows lie together, and in their order."""
         latest, ended = None, set[str]()
         for sheet, order in self._blocks(source, reading):
             id, time = self._placing(sheet)
@@ -181,8 +181,12 @@ class StepEncoding(RecordedEncoding):
 
     def _cases(self, sheet: Sheet, order: Arrangement, before: Sequence[Cells]) -> Cases:
         naming = self.naming(sheet) + [name for names in self._placing(sheet) for name in names]
-        if self.beat and (beat := order.beat) and abs(np.log(beat / self.beat)) > np.log(TWO_RATES):
-            warn(f"the rows are about {beat / self.beat:.2g} times as far apart as in training")
+        if (
+            self.beat
+            and (interval := order.beat)
+            and abs(np.log(interval / self.beat)) > np.log(TWO_RATES)
+        ):
+            warn(f"the rows are about {interval / self.beat:.2g} times as far apart as in training")
         sheet, lengths = sheet.rows(order.rows), order.lengths
         cells = self.filled(cells_of(self.inputs, sheet), lengths, before)
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
@@ -202,10 +206,10 @@ def run_steps(
     state: PyTree = None,
     done: int = 0,
 ) -> tuple[PyTree, PyTree]:
-    """The last state, and what is `read` at each step of the recordings, or `only` at some.
+    """Return the last state, and what `read` gives at each step, or at the steps in `only`.
 
-    They go in chunks of one size, so that any recordings share compiled code. The first goes on
-    from `state`, if any of its steps are `done`.
+    Steps run in chunks of one size, so that all recordings share compiled code. The first
+    recording continues from `state` if `done`, its count of earlier steps, is not 0.
     """
     steps, pieces = 1 + coded.ages, []
     steps[: coded.lengths[0]] += done
@@ -222,7 +226,7 @@ def run_steps(
 
 @jax.jit(static_argnums=4)
 def _chunk(net: Net, state: PyTree, x: Array, steps: Array, read: Probe) -> tuple[PyTree, PyTree]:
-    """Step 1 begins a sequence, and step 0 is padding."""
+    """Run the net over one chunk, in which step 1 begins a sequence and step 0 is padding."""
 
     def advance(state: PyTree, step: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
         drive, number = step
@@ -256,9 +260,14 @@ def read_sequences(
     given = flags_of(targets, flags, "columns")
     sheet, roles = read_with_roles(sources, given, "log", encoding)
     clock = Clock.of(sheet, roles.time) if roles.time else None
-    parting = [*roles.recording, *([roles.group] if roles.group and given.id is None else [])]
+    id_columns = [*roles.recording, *([roles.group] if roles.group and given.id is None else [])]
     order = arrange(
-        sheet, parting, clock, cuts=True, may_reorder=roles.may_reorder, keep_case=given.keep_case
+        sheet,
+        id_columns,
+        clock,
+        cuts=True,
+        may_reorder=roles.may_reorder,
+        keep_case=given.keep_case,
     )
     if clock:
         check_one_rate(sheet, order, clock)
@@ -277,8 +286,8 @@ def read_sequences(
         plain = tuple(dataclasses.replace(column, gap_flag=False) for column in coding.inputs)
         coding = dataclasses.replace(coding, inputs=plain, holds=True)
     notes = [*order.notes, f"{len(scored):,} steps, of which {scored.sum():,} have a target"]
-    sample_rate, on_rate = sample_rate_of(sheet, clock, order.beat, sample_rate)
-    notes += gap_notes(cells) + on_rate
+    sample_rate, rate_notes = sample_rate_of(sheet, clock, order.beat, sample_rate)
+    notes += gap_notes(cells) + rate_notes
 
     cases = Cases(inputs=coding.filled(cells, lengths), lengths=lengths, sheet=sheet)
     owners = np.repeat(np.arange(len(lengths)), lengths)[scored]
@@ -302,11 +311,13 @@ def read_sequences(
         cases = dataclasses.replace(cases, lengths=pieces)
         validation = SHARE if validation is None else validation
     elif not coding.real and len(truths) == 1 and 1 < len(pairs) == len(lengths) < len(scored):
-        notes += [SERIES_ARE_BETTER] * bool(np.median(lengths) < LONG_RECORDING)
+        is_short = np.median(lengths) < LONG_RECORDING
+        if is_short:
+            notes.append(SERIES_ARE_BETTER)
     # Whole recordings are held out by their time only if it runs on from one to the next.
     begun = np.unique(order.times[order.starts]) if order.times is not None else ()
     is_dated = roles.may_reorder and len(begun) >= max(FEWEST_TIMES, len(lengths) / 2)
-    placing = ([*parting, ""][0], *(roles.time or [""]))
+    placing = (id_columns[0] if id_columns else "", *(roles.time or [""]))
     return Dataset.of(
         dataclasses.replace(
             coding,
@@ -331,7 +342,7 @@ def read_sequences(
 
 
 def _are_measured(coded: Coded, classes: np.ndarray, scored: np.ndarray) -> bool:
-    """Whether labels last for long, and don't follow from the input and the label before."""
+    """Return whether labels last long and don't follow from the input and the previous label."""
     is_long = bool(np.median(coded.lengths) >= LONG_LOG)
     spell = label_duration(classes[:, None], scored, coded.lengths)
     if spell <= (BRIEF_SPELL if is_long else SHORT_SPELL):
@@ -346,7 +357,7 @@ def _are_measured(coded: Coded, classes: np.ndarray, scored: np.ndarray) -> bool
 def _cut(
     lengths: np.ndarray, scored: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pieces' lengths, flags on those that go on from the one before, and their order in time.
+    """Cut recordings, and return the pieces' lengths, `follows` flags and order in time.
 
     A piece's time is its rank among those where its class is commonest. So the latest of each
     class are held out, even if the classes were recorded one after another.

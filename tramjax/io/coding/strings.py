@@ -28,10 +28,10 @@ from tramjax.tasks.labelled import MAX_ALPHABET, alphabet_of, from_steps, steps_
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StringEncoding(Encoding):
-    """A string gets one answer. Each symbol is a bit column, with the symbol for its name."""
+    """The encoding of strings that get one answer each. Each symbol names a bit column."""
 
     form: str | None = None
-    """That of the training file: abbadingo, lines or table."""
+    """The format of the training file: abbadingo, lines or table."""
     column: str = files.COLUMN
     """A table's column of strings."""
 
@@ -56,7 +56,7 @@ class StringEncoding(Encoding):
         return self.cases(strings, file.sheet)
 
     def cases(self, strings: Sequence[Sequence[str]], sheet: Sheet) -> Cases:
-        """Their one column has each symbol's number, after that of a blank step."""
+        """Return cases with one column, of symbol numbers. Each string starts with a blank."""
         steps, lengths = steps_of(strings, self.alphabet, sum(self.groups))
         lines = np.repeat(sheet.cells.index.to_numpy(), lengths)
         return Cases(inputs=[Cells(self.column, steps, lines)], lengths=lengths, sheet=sheet)
@@ -73,7 +73,7 @@ class StringEncoding(Encoding):
         return from_steps(coded.values, coded.lengths, self.alphabet, targets, self.groups)
 
     def predict(self, net: Net, coded: Coded, key: PRNGKeyArray | None) -> Prediction:
-        """`steps` is the string's length, without the blank step."""
+        """Return the predictions, whose `steps` is the string's length without the blank step."""
         return super().predict(net, coded, key).replace(steps=coded.lengths - 1)
 
     def describe(self) -> list[str]:
@@ -81,7 +81,7 @@ class StringEncoding(Encoding):
 
     @classmethod
     def plain(cls, inputs: int, outputs: int, head: Head, bits: bool = False) -> Self:
-        """With labels from 0."""
+        """Return an encoding for the head's alphabet, with labels from 0."""
         levels = tuple(map(str, range(max(outputs, 2))))
         label = Column(name=LABEL, kind="bit" if outputs == 1 else "category", levels=levels)
         return cls(inputs=_symbols(head.alphabet), targets=(label,))
@@ -147,7 +147,7 @@ def read_strings(
 def of_strings(
     strings: Sequence[Sequence[object]], accepted: np.ndarray, symbols: int, validation: float
 ) -> Dataset:
-    """From strings of the symbols 0, 1, ..., such as `tasks.example_strings` gives."""
+    """Make a dataset from strings of the symbols 0, 1, ..., as `tasks.example_strings` gives."""
     alphabet = tuple(map(str, range(symbols)))
     encoding = StringEncoding.plain(symbols, 1, Head("last step", alphabet=alphabet))
     labels = Cells.of(LABEL, np.where(accepted, "1", "0"))
@@ -181,7 +181,7 @@ def _label_column(cells: Cells, source: str) -> Column:
 
 
 def _new_file(source: Source, encoding: StringEncoding, reading: Reading) -> StringFile:
-    """Any of the three forms will do, whichever the net was trained on."""
+    """Read strings in any of the three formats, whichever the net was trained on."""
     target, alphabet = encoding.targets[0].name, encoding.alphabet
     form, column = encoding.form, encoding.column
     if not isinstance(source, pd.DataFrame) and (reading.labels or not files.is_table(source)):

@@ -1,4 +1,4 @@
-"""Tables, whose rows are cases of their own, and what other forms share of reading one."""
+"""Tables with one case per row, and the table reading that other forms of data share."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ EncodingT = TypeVar("EncodingT", bound=Encoding)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowEncoding(Encoding):
-    """Each row of a table gets an answer of its own."""
+    """The encoding of a table in which each row gets an answer of its own."""
 
     layout: ClassVar[str] = "rows"
     noun: ClassVar[str] = "rows"
@@ -42,7 +42,7 @@ class RowEncoding(Encoding):
 
 
 def flags_of(target: Names | None, given: Mapping[str, Any], *lacking: str) -> Flags:
-    """A reader's keywords, as flags. It has no use for the `lacking` ones."""
+    """Return a reader's keywords as `Flags`. Raise on any that is unknown or in `lacking`."""
     known = [name for name in field_types(Flags) if name not in ("target", *lacking)]
     if unknown := given.keys() - set(known):
         raise InputError(f"there is no option {listing(unknown)}; it takes {', '.join(known)}")
@@ -52,7 +52,7 @@ def flags_of(target: Names | None, given: Mapping[str, Any], *lacking: str) -> F
 def read_with_roles(
     sources: Sequence[Source], flags: Flags, form: Form, saved: Encoding | None
 ) -> tuple[Sheet, Roles]:
-    """Tables as one sheet, with gaps for their missing-value codes; and its columns' roles.
+    """Return the tables as one sheet, with missing-value codes blanked, and the columns' roles.
 
     A `saved` encoding has chosen the inputs and their codes already.
     """
@@ -61,8 +61,8 @@ def read_with_roles(
         header = saved.header if flags.header is None else flags.header
         names = [column.name for column in saved.inputs]
         flags = dataclasses.replace(flags, columns=names, header=header)
-    usual = saved.decimal if saved else None
-    sheets = [_opened(source, flags, columns, usual) for source in sources]
+    default_decimal = saved.decimal if saved else None
+    sheets = [_opened(source, flags, columns, default_decimal) for source in sources]
     has_takes = form == "log" and flags.id is None
     has_takes = has_takes and any(sheet.has_takes(listed(flags.target)) for sheet in sheets)
     sheet, flags = _joined([own.in_takes() for own in sheets] if has_takes else sheets, flags)
@@ -86,7 +86,7 @@ def read_with_roles(
 
 
 def _joined(sheets: Sequence[Sheet], flags: Flags) -> tuple[Sheet, Flags]:
-    """The first file says which columns all must have. An ignored one may be in only some."""
+    """Join sheets, which must all have the first one's columns, except for ignored ones."""
     ignored = {fold(name): name for name in listed(flags.ignore)}
     used = [name for name in sheets[0].cells.columns if fold(name) not in ignored]
     sheet = Sheet.joined(sheets, used)
@@ -99,16 +99,25 @@ def _joined(sheets: Sequence[Sheet], flags: Flags) -> tuple[Sheet, Flags]:
     return sheet, dataclasses.replace(flags, ignore=remaining)
 
 
-def _opened(source: Source, flags: Flags, saved: Sequence[Column], usual: Decimal | None) -> Sheet:
-    """One table to train on. Its header is checked, unless the user has vouched for it."""
+def _opened(
+    source: Source, flags: Flags, saved: Sequence[Column], default_decimal: Decimal | None
+) -> Sheet:
+    """Read one table to train on, and check its header unless the user has vouched for it."""
     check_choice("header", flags.header, (True, False))
     targets = listed(flags.target)
     aside = [*listed([flags.id, flags.time, flags.group]), *listed(flags.ignore)]
     text = [*listed(flags.category), *listed([flags.id, flags.group])]
     text += [column.name for column in saved if column.levels]
-    most = MAX_INPUTS + len(targets + aside)
+    max_columns = MAX_INPUTS + len(targets + aside)
     sheet = read_sheet(
-        source, targets, 2, flags.header is not False, text, flags.decimal, usual, most
+        source,
+        targets,
+        2,
+        flags.header is not False,
+        text,
+        flags.decimal,
+        default_decimal,
+        max_columns,
     )
     if flags.header is None and not sheet.is_named:
         own = [cells for cells in sheet.columns() if cells.name not in sheet.from_path]
@@ -133,7 +142,7 @@ def check_start(saved: Encoding | None, form: type[Encoding]) -> None:
 def new_encoding(
     form: type[EncodingT], sheet: Sheet, flags: Flags, roles: Roles, cells: list[Cells]
 ) -> EncodingT:
-    """An encoding whose numbers are not yet scaled. `cells` has the inputs, then the targets."""
+    """Return an encoding with unscaled numbers. `cells` has the inputs, then the targets."""
     inputs, known = cells[: len(roles.inputs)], cells[len(roles.inputs) :]
     check_size(len(inputs), 0, len(known))
     for column in known:
@@ -226,7 +235,7 @@ def gap_notes(inputs: list[Cells]) -> list[str]:
 
 
 def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
-    """A table with the net's inputs, read as the one that it was trained on."""
+    """Read a table of the net's inputs in the same way as the one that it was trained on."""
     placing = [name for name in encoding.placing if name]
     wanted = [*placing, *(column.name for column in encoding.inputs)]
     levelled = [c.name for c in encoding.inputs + encoding.targets if c.as_typed]
@@ -254,7 +263,7 @@ def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
 
 
 def _names_by_place(encoding: Encoding, wanted: list[str], sheet: Sheet) -> list[str]:
-    """The training file's columns: all of them, all but the targets, or only those needed."""
+    """Return the training file's column names: all, all but the targets, or just those needed."""
     targets, order = {column.name for column in encoding.targets}, encoding.order or wanted
     inputs, width = {c.name for c in encoding.inputs}, sheet.cells.shape[1] - len(sheet.from_path)
     for kept in (set(order), set(order) - targets, set(wanted), inputs):
