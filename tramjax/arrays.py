@@ -16,7 +16,7 @@ BLOCK = 256
 
 
 def matvec(matrix: Array, vector: Array) -> Array:
-    """`matrix @ vector` at full precision, which accelerators otherwise trade for speed."""
+    """Return `matrix @ vector` at full precision, which accelerators otherwise trade for speed."""
     # In a kernel, a sum fuses with its neighbours where a dot would not. Elsewhere it must be a
     # dot: on a CPU, jax 0.10.2 gives wrong results for large batches of such sums.
     if in_kernel():
@@ -25,14 +25,14 @@ def matvec(matrix: Array, vector: Array) -> Array:
 
 
 def matmul(left: Array, right: Array) -> Array:
-    """`left @ right` of two matrices, as `matvec`."""
+    """Return `left @ right` for two matrices, in the same way as `matvec`."""
     if in_kernel():
         return (left[:, :, None] * right[None, :, :]).sum(axis=1)
     return jnp.matmul(left, right, precision="highest")
 
 
 def sum_rows(matrix: Array) -> Array:
-    """`matrix.sum(axis=0)`, in a form that a kernel can hold however many rows there are."""
+    """Return `matrix.sum(axis=0)`, in a form that fits one kernel for any number of rows."""
     if in_kernel():
         return repeat(
             len(matrix), lambda n, total: total + row(matrix, n), jnp.zeros_like(matrix[0])
@@ -41,14 +41,14 @@ def sum_rows(matrix: Array) -> Array:
 
 
 def diagonal(matrix: Array) -> Array:
-    """`jnp.diagonal`, which in a kernel would be a gather."""
+    """Return `jnp.diagonal(matrix)`, avoiding a gather in a kernel."""
     if in_kernel():
         return jnp.stack([matrix[i, i] for i in range(len(matrix))])
     return jnp.diagonal(matrix)
 
 
 def row(tree: Tree, index: Array) -> Tree:
-    """`leaf[index]` of every leaf, for an index known not to be negative."""
+    """Return `leaf[index]` of every leaf, for an index known not to be negative."""
     return jax.tree.map(
         lambda leaf: lax.dynamic_index_in_dim(leaf, index, 0, False, allow_negative_indices=False),
         tree,
@@ -56,7 +56,7 @@ def row(tree: Tree, index: Array) -> Tree:
 
 
 def with_row(tree: Tree, index: Array, value: Tree) -> Tree:
-    """`leaf.at[index].set(value)` of every leaf, without a scatter."""
+    """Return `leaf.at[index].set(value)` of every leaf, without a scatter."""
     return jax.tree.map(
         lambda leaf, new: lax.dynamic_update_index_in_dim(
             leaf, jnp.asarray(new, leaf.dtype), index, 0, allow_negative_indices=False
@@ -67,24 +67,24 @@ def with_row(tree: Tree, index: Array, value: Tree) -> Tree:
 
 
 def with_row_if(condition: Array, tree: Tree, index: Array, value: Tree) -> Tree:
-    """`with_row` if the condition holds. In lock-step, a `cond` would copy every row."""
+    """Apply `with_row` if the condition holds. In lock-step, a `cond` would copy every row."""
     if in_kernel():
         return lax.cond(condition, lambda old: with_row(old, index, value), lambda old: old, tree)
     return with_row(tree, index, select(condition, value, row(tree, index)))
 
 
 def repeat(count: Any, body: Callable[[Array, Tree], Tree], carry: Tree) -> Tree:
-    """`lax.fori_loop` from 0, with a 32-bit index whether or not x64 is on."""
+    """Run `lax.fori_loop` from 0, with a 32-bit index whether or not x64 is on."""
     return lax.fori_loop(jnp.int32(0), jnp.asarray(count, jnp.int32), body, carry)
 
 
 def tally(flags: Array) -> Array:
-    """How many flags are set, as int32."""
+    """Count the true flags, as int32."""
     return jnp.sum(flags, dtype=jnp.int32)
 
 
 def largest(values: Array, count: Any) -> Array:
-    """Flags on the `count` largest values; of equal values the first wins."""
+    """Return a mask of the `count` largest values. Of equal values, the first wins."""
     if values.size**2 > SMALL_MATRIX and isinstance(count, int) and not in_kernel():
         _, best = lax.top_k(values, min(count, values.size))
         return (jnp.arange(values.size)[:, None] == best[None, :]).any(axis=1)
@@ -107,14 +107,14 @@ def map_patterns(function: Callable[[Any], Tree], patterns: Any) -> Tree:
 
 
 def branch(condition: Array, then: Callable[[], Tree], otherwise: Callable[[], Tree]) -> Tree:
-    """`lax.cond` under `map_patterns`, where in a block it would copy the weights per pattern."""
+    """Act as `lax.cond` under `map_patterns`, without a copy of the weights for each pattern."""
     if in_kernel():
         return lax.cond(condition, then, otherwise)
     return select(condition, then(), otherwise())
 
 
 def when(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree:
-    """`change(tree)` if the condition holds. In lock-step, a `cond` on a flag for each seed would
+    """Apply `change` if the condition holds. In lock-step, a `cond` on a flag for each seed would
     copy all that `change` closes over, such as the task, for every seed."""
     if in_kernel():
         return lax.cond(condition, change, lambda old: old, tree)
@@ -128,7 +128,7 @@ def when(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree:
 
 @custom_vmap
 def any_in_batch(flags: Array) -> Array:
-    """One flag for a whole `vmap`, so that a `cond` on it stays a real branch."""
+    """Reduce a whole `vmap`'s flags to one, so that a `cond` on it stays a real branch."""
     return flags.any()
 
 

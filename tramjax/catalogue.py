@@ -25,12 +25,12 @@ if TYPE_CHECKING:  # `io` brings pandas, which a task with no file can do withou
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Problem:
-    """A task or a user's data, and what a model of it should remember."""
+    """A task or a user's data, and the configuration that a model of it should keep."""
 
     name: str
     source: "TaskSource | Dataset"
     hidden: int | None = None
-    """For rules that have no size of their own."""
+    """The number of hidden neurons, for rules that have no size of their own."""
     bits: bool = False
     """Whether a task's inputs can only be -1 and 1."""
     remembered: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -48,7 +48,7 @@ class Problem:
         return None if self.data is None else self.data.validation
 
     def fit(self, rule: Rule, *, seeds: int = 1, **how: Any) -> "Fitted":
-        """As `tj.fit`. A task that is no dataset gets no score but its runs' errors."""
+        """Fit as `tj.fit` does. A task that is not a dataset is scored only by its runs' errors."""
         if self.data is None:
             runs = self.train(rule, seeds=seeds, **how)
             return tj.models.Fitted(
@@ -59,13 +59,13 @@ class Problem:
         return dataclasses.replace(fitted, model=model)
 
     def train(self, rule: Rule, *, test: None = None, frame: None = None, **how: Any) -> Runs:
-        """As `train_seeds`."""
+        """Train as `train_seeds` does."""
         if test is not None or frame is not None:
             raise InputError(f"{self.name} has no file of its own, so takes no --test or --frame")
         return train_seeds(self.task, rule.sized(self.hidden), **how)
 
     def model_of(self, runs: Runs) -> "Model":
-        """The best net of `train`, which takes its inputs as they are."""
+        """Return a model of the best net of `runs`. It takes its inputs as they are."""
         from tramjax.io.coding.pens import PenEncoding
         from tramjax.models.model import Model, plain_encoding
         from tramjax.traces.trace import Drawn
@@ -78,7 +78,7 @@ class Problem:
         return Model(net=net, encoding=encoding, configuration=self.remembered, seed=seed)
 
     def proved(self, runs: Runs) -> np.ndarray | None:
-        """Which runs are right on all strings. None without a language, or a net of signs."""
+        """Flag the runs that are right on all strings. This needs a language and sign neurons."""
         if "language" not in self.remembered:
             return None
         from tramjax.analysis.proofs import has_automaton, proved_runs
@@ -90,7 +90,7 @@ class Problem:
 
 
 def problem(name: Any, /, **settings: Any) -> Problem:
-    """The task with this name; or your own, as `module:Name`, a function or a task.
+    """Return the task with this name, or your own: a `module:Name`, a function or a task.
 
     >>> problem("parity", inputs=3).task.count
     8
@@ -102,7 +102,7 @@ def problem(name: Any, /, **settings: Any) -> Problem:
     elif not callable(made):
         if settings:
             raise InputError("a ready-made task takes no settings")
-    elif not _suffice(made, settings):  # it wants a key too
+    elif not _can_bind(made, settings):  # it wants a key too
         return Problem(name=name_of(name), source=functools.partial(made, **settings))
     try:
         made = made(**settings) if callable(made) else made
@@ -118,7 +118,7 @@ def name_of(named: Any) -> str:
     return named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
 
 
-def _suffice(function: Callable[..., Any], settings: dict[str, Any]) -> bool:
+def _can_bind(function: Callable[..., Any], settings: dict[str, Any]) -> bool:
     try:
         inspect.signature(function).bind(**settings)
     except TypeError:
@@ -136,7 +136,7 @@ def _teacher(*, inputs: int, hidden: int, outputs: int = 1, horizon: int = HORIZ
     return Problem(name="teacher", source=source, hidden=hidden, bits=True)
 
 
-@functools.cache  # one function for each shape, so that cells share their compiled code
+@functools.cache  # one function for each shape, so that a sweep compiles it once
 def _teachers(**shape: Any) -> TaskSource:
     return functools.partial(tj.tasks.teacher, **shape)
 

@@ -12,29 +12,32 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, UInt32
 
 from tramjax.arrays import repeat, row, with_row
 
+_GOLDEN_RATIO = 0x9E3779B9
+_MURMUR_FIRST, _MURMUR_SECOND = 0x85EBCA6B, 0xC2B2AE35
+
 
 def bits(key: PRNGKeyArray, count: int) -> UInt32[Array, " count"]:
     return _hash(key, jnp.arange(count, dtype=jnp.uint32))
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """Float32 values, uniform from -1 to 1."""
+    """Return float32 values, uniform from -1 to 1."""
     return ((bits(key, math.prod(shape)) >> 8).astype(jnp.float32) * 2.0**-23 - 1).reshape(shape)
 
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """Float32 values from the standard normal distribution."""
+    """Return float32 values from the standard normal distribution."""
     return math.sqrt(2) * jax.lax.erf_inv(uniform(key, shape) + 2.0**-24)
 
 
 def subkey(key: PRNGKeyArray, index: ArrayLike) -> PRNGKeyArray:
-    """Like `jax.random.fold_in`, for an index below 2^30."""
+    """Derive a key as `jax.random.fold_in` does, for an index below 2^30."""
     counters = ~(2 * jnp.asarray(index, jnp.uint32) + jnp.arange(2, dtype=jnp.uint32))
     return jax.random.wrap_key_data(_hash(key, counters), impl="threefry2x32")
 
 
 def with_seeds(key: PRNGKeyArray, rows: Array) -> Array:
-    """Each row with two more columns, from which `key_of` makes it a key of its own."""
+    """Append two random columns to each row, from which `key_of` makes that row's key."""
     return jnp.concatenate([rows, uniform(key, (*rows.shape[:-1], 2))], axis=-1)
 
 
@@ -44,7 +47,7 @@ def key_of(seeds: Array) -> PRNGKeyArray:
 
 
 def below(word: UInt32[Array, ""], count: Int[Array, ""]) -> Int[Array, ""]:
-    """A draw from 0 to `count` - 1. It reads the word's top 24 bits, and needs no division."""
+    """Draw an integer from 0 to `count` - 1, from the word's top 24 bits and with no division."""
     share = (word >> 8).astype(jnp.float32) * 2.0**-24
     return jnp.minimum((share * count).astype(jnp.int32), count - 1)
 
@@ -52,9 +55,9 @@ def below(word: UInt32[Array, ""], count: Int[Array, ""]) -> Int[Array, ""]:
 def shuffled(
     words: UInt32[Array, " n"], kept: Bool[Array, " n"], mix: bool = True
 ) -> Int[Array, " n"]:
-    """The kept indices at the front of an array: in a random order, if `mix`.
+    """Return an array with the kept indices at its front, in a random order if `mix`.
 
-    Fisher-Yates from the inside out, since a sort can't be part of a single CPU kernel.
+    This is the inside-out Fisher-Yates shuffle, since a sort can't be part of a single CPU kernel.
     """
 
     def insert(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -70,10 +73,10 @@ def shuffled(
 @jax.jit(inline=True)  # traced once for each shape, and not at every use
 def _hash(key: PRNGKeyArray, counters: Array) -> Array:
     words = jax.random.key_data(key)
-    return _mix(_mix(counters * jnp.uint32(0x9E3779B9) + words[0] + 1) ^ words[-1])
+    return _mix(_mix(counters * jnp.uint32(_GOLDEN_RATIO) + words[0] + 1) ^ words[-1])
 
 
 def _mix(x: Array) -> Array:
-    x = (x ^ x >> 16) * jnp.uint32(0x85EBCA6B)
-    x = (x ^ x >> 13) * jnp.uint32(0xC2B2AE35)
+    x = (x ^ x >> 16) * jnp.uint32(_MURMUR_FIRST)
+    x = (x ^ x >> 13) * jnp.uint32(_MURMUR_SECOND)
     return x ^ x >> 16

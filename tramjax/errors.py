@@ -40,7 +40,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """Items for a one-line message, cut short if there are many."""
+    """Join items for a one-line message, and cut the list short if it is long."""
     shown = [repr(item) for item in items]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
@@ -80,7 +80,7 @@ def check_value(name: str, value: Any, hint: Any) -> None:
 
 
 def _mismatch(value: Any, hint: Any) -> str | None:
-    """What the annotation asks for, if the value isn't that."""
+    """Describe what the annotation asks for, or return None if the value fits it."""
     if get_origin(hint) in (Union, types.UnionType):
         options = [hint for hint in get_args(hint) if hint is not types.NoneType]
         if value is None and len(options) < len(get_args(hint)):
@@ -99,12 +99,13 @@ def _mismatch(value: Any, hint: Any) -> str | None:
     if hint in (int, float) and (isinstance(value, numbers.Number) or not hasattr(value, "shape")):
         kind = numbers.Integral if hint is int else numbers.Real
         fits = isinstance(value, kind) and not isinstance(value, bool)
-        return None if fits else "a whole number" if hint is int else "a number"
+        if not fits:
+            return "a whole number" if hint is int else "a number"
     return None
 
 
 def imported(name: str) -> Any:
-    """The object `module:Name`."""
+    """Import and return the object `module:Name`."""
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

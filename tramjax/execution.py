@@ -28,11 +28,11 @@ _LIBRARY_REDUCTION = 4096
 
 _kernel = jax.make_user_context(False)  # part of the key of jit's caches
 only_for = jax.make_user_context(None)
-"""Names the one platform that the code will be lowered for, which saves tracing it for others."""
+"""The one platform that the code will be lowered for, which saves tracing it for others."""
 
 
 def in_kernel() -> bool:
-    """Whether the code being traced is to be one kernel, where plain loops are quickest."""
+    """Return whether the code being traced is to be one kernel, where plain loops are quickest."""
     return _kernel.value
 
 
@@ -89,7 +89,7 @@ def _needs_library(name: str, operands: list[Any]) -> bool:
     if name == "dot_general":
         return min(operand.ndim for operand in operands) > 1
     if name.startswith("scatter"):
-        return operands[1].size > operands[0].ndim  # one place is only a slice
+        return operands[1].size > operands[0].ndim  # a scatter to one index is only a slice
     if name in ("reduce_sum", "reduce_max", "reduce_min"):
         return operands[0].size >= _LIBRARY_REDUCTION and jnp.issubdtype(
             operands[0].dtype, jnp.floating

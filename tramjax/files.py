@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 BLOCK = 2**20
+HEADER_BYTES = 4096
 GZIPPED = (".gz", ".svgz")
 UNICODE = ("utf_8", "utf_16")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!(\d*\.?\d+([eE][+-]?\d+)?|[+-]*)$)")
@@ -44,12 +45,12 @@ class TextFile:
 
 
 class FileKind(NamedTuple):
-    """What an output is. It may replace another file of its kind, and no other."""
+    """A kind of output file. It may replace a file of the same kind, and no other."""
 
     what: str
     opening: bytes | None = None
-    """A regular expression for the first bytes of such a file. Users' own text files can open as
-    ours do, so those kinds have none: they are known by the receipt that writing them left."""
+    """A regular expression for the first bytes of such a file. Text kinds have none, since a user's
+    own file may begin as ours do. They are recognised by a receipt: a cached digest."""
 
 
 SAVED_NET = FileKind("a saved net", rb"PK\x03\x04.{26}meta\.npy")
@@ -72,7 +73,7 @@ def read_text(path: PathLike, most_bytes: int) -> str:
 
 
 def read_bytes(path: PathLike, most_bytes: int) -> bytes:
-    """The contents of a file, which may be gzipped."""
+    """Return the contents of a file, which may be gzipped."""
     with opened(check_readable(path, most_bytes)) as stream:
         blocks = iter(lambda: stream.read(BLOCK), b"")
         data = b"".join(itertools.islice(blocks, most_bytes // BLOCK + 1))
@@ -91,13 +92,13 @@ def opened(file: Path) -> Iterator[io.BufferedIOBase]:
 
 
 def decoded(data: bytes, path: PathLike) -> tuple[str, str]:
-    """A file's bytes as text, whose lines end in a line feed; and the name of their encoding."""
+    """Return a file's text, with line feeds as its line ends, and the name of its encoding."""
     import charset_normalizer  # only now, since it is slow to import
 
     file = path if isinstance(path, TextFile) else TextFile(path, "cp1252", may_be_unicode=True)
     encodings = [*UNICODE, file.encoding] if file.may_be_unicode else [file.encoding]
-    # One byte is too little to judge by its looks, so the first encoding that fits the whole file
-    # wins. Judged by its looks, a small file of UTF-8 with a sign such as ± is taken for cp1252.
+    # A one-byte sample turns the heuristics off, so the first encoding that fits the whole file
+    # wins. The heuristics take a small UTF-8 file with a sign such as ± for cp1252.
     found = charset_normalizer.from_bytes(
         data,
         cp_isolation=encodings,
@@ -113,7 +114,7 @@ def decoded(data: bytes, path: PathLike) -> tuple[str, str]:
 
 
 def to_csv(table: "pd.DataFrame", float_format: str | None = None) -> str:
-    """CSV text. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return CSV text. An entry that a spreadsheet would run as a formula gets an apostrophe."""
 
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
@@ -145,7 +146,7 @@ def cache_folder() -> Path:
 
 
 def _receipt(path: PathLike) -> Path:
-    """The file that holds the digest of what was last written to `path`."""
+    """Return the file that holds the digest of what was last written to `path`."""
     return cache_folder() / "written" / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()
 
 
@@ -171,7 +172,7 @@ def check_writable(path: PathLike, kind: FileKind | None = None) -> None:
 
 @contextlib.contextmanager
 def replacing(path: PathLike, kind: FileKind | None = None) -> Iterator[Path]:
-    """A scratch file to write, which then takes the place of `path` in one step."""
+    """Yield a scratch file to write, which then replaces `path` atomically."""
     with _scratch_beside(path, kind) as scratch:
         yield scratch
         _flush(scratch)
@@ -219,7 +220,7 @@ def _check_replaceable(path: PathLike, kind: FileKind | None) -> None:
         is_ours = _receipt(file).is_file() and _receipt(file).read_text() == _digest(file)
     else:
         with file.open("rb") as stream:
-            is_ours = bool(re.match(kind.opening, stream.read(4096), re.DOTALL))
+            is_ours = bool(re.match(kind.opening, stream.read(HEADER_BYTES), re.DOTALL))
     if not is_ours:
         raise InputError(
             f"{path} is not {kind.what}, and would be overwritten: name another file, or remove it"

@@ -60,19 +60,19 @@ class Record:
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed."""
+        """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 
 def altered(record: Tree, changes: dict[str, Any]) -> Tree:
-    """As `replace`, but without the constructor's checks, which traced values can't meet."""
+    """Act as `replace`, but skip the constructor's checks, which traced values can't meet."""
     changed = copy.copy(record)
     vars(changed).update(changes)
     return changed
 
 
 def as_static(value: Any) -> Any:
-    """An array or a list as nested tuples, which can be hashed. Anything else is left as it is."""
+    """Convert an array or a list to hashable nested tuples. Anything else is left as it is."""
     if isinstance(value, jax.core.Tracer) or not isinstance(value, list | np.ndarray | jax.Array):
         return value
     plain = np.asarray(value).tolist()
@@ -80,17 +80,17 @@ def as_static(value: Any) -> Any:
 
 
 def is_float(array: Any) -> bool:
-    """Real or complex, and so able to have a derivative."""
+    """Return whether the array is real or complex, and so can have a derivative."""
     return jnp.issubdtype(jnp.result_type(array), jnp.inexact)
 
 
 def as_floats(tree: Tree) -> Tree:
-    """With zeros in place of booleans and integers, so that `jax.grad` takes the whole tree."""
+    """Replace booleans and integers with zeros, so that `jax.grad` takes the whole tree."""
     return jax.tree.map(lambda a: a if is_float(a) else jnp.zeros(jnp.shape(a), jnp.float32), tree)
 
 
 def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
-    """`jnp.where` over two pytrees of one structure."""
+    """Apply `jnp.where` to two pytrees of one structure."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
@@ -100,7 +100,7 @@ def take(tree: Tree, index: Any) -> Tree:
 
 
 def conformed(tree: Tree, model: Tree) -> Tree:
-    """A state in the dtypes of another, whose structure it must have."""
+    """Cast a state to the dtypes of `model`, whose structure it must have."""
     has, needs = jax.tree.structure(tree), jax.tree.structure(model)
     if has != needs and needs.num_nodes > 1:  # type: ignore[operator, attr-defined]
         raise InputError(f"a state must keep its form, but {has} is not {needs}")
@@ -108,7 +108,7 @@ def conformed(tree: Tree, model: Tree) -> Tree:
 
 
 def flattened(tree: Tree) -> tuple[jax.Array, Callable[[jax.Array], Tree]]:
-    """All values in one real vector, and the way back. A complex value takes two places."""
+    """Return all values in one real vector, and the inverse. A complex value takes two entries."""
 
     def parts(leaf: jax.Array) -> object:
         return (leaf.real, leaf.imag) if jnp.iscomplexobj(leaf) else leaf

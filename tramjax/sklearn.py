@@ -79,30 +79,30 @@ class TramLabeller(ClassifierMixin, TramEstimator):
     """Base of the classifiers."""
 
     def _number_classes(self, y: ArrayLike) -> tuple[Column, Cells]:
-        """Set `classes_`. Gives their coding, and each sample's class as that reads it."""
+        """Set `classes_`, and return the target column and each sample's class as its entries."""
         check_classification_targets(y)
-        self.classes_, places = np.unique(y, return_inverse=True)
+        self.classes_, indices = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y has only one class, so there is nothing to learn")
         levels = tuple(map(str, self.classes_))
         column = Column(name="y", kind="category", levels=levels, keep_case=True, as_typed=True)
-        return column, Cells.of("y", np.array(levels, object)[places])
+        return column, Cells.of("y", np.array(levels, object)[indices])
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`, calibrated on samples that were held out."""
+        """Return a probability for each of `classes_`, calibrated on held-out samples."""
         answers = self._answers(X)
         return answers.probabilities(
             np.asarray(answers.prediction.scores), self.encoding_.targets[0]
         )
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each sample's class: the likeliest, unless `class_weight` favours another."""
+        """Return each sample's class: the likeliest, unless `class_weight` favours another."""
         values = values_of(self._answers(X).prediction, self.encoding_)
         return self.classes_[self.encoding_.targets[0].chosen(values)]
 
 
 class TableEstimator(TramEstimator):
-    """Codes columns as `tramjax train table` does, but takes every one that it is given."""
+    """An estimator that encodes columns as `tramjax train table` does, but drops none."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -134,7 +134,7 @@ class TableEstimator(TramEstimator):
         weights: np.ndarray | None,
         emphasis: np.ndarray | None = None,
     ) -> Self:
-        """Samples of no weight are left out."""
+        """Encode the columns and train. Samples of zero weight are left out."""
         given = [w for w in (weights, emphasis) if w is not None]
         if given and not (kept := np.prod(given, axis=0) > 0).all():
             inputs, truths = ([cells.rows(kept) for cells in side] for side in (inputs, truths))

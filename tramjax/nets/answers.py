@@ -27,14 +27,14 @@ class Prediction(Record):
     outputs: Float[Array, "*patterns outputs"]
     """The output neurons' values."""
     scores: Float[Array, "*patterns outputs"]
-    """The outputs' fields, before any activation. Of the neurons that code one class column, the
-    largest wins. For a real target, the score is the answer."""
+    """The outputs' fields (pre-activations). Of the neurons that code one class column, the largest
+    wins. For a real target, the score is the answer."""
     status: Int[Array, "*patterns"]
     """A `Settling` code."""
     steps: Int[Array, "*patterns"]
-    """Steps taken to reach the stable state or the cycle; else the horizon."""
+    """The steps taken to reach the stable state or the cycle, or else the horizon."""
     period: Int[Array, "*patterns"]
-    """1 if stable, the cycle's length if cycling, else 0."""
+    """The period: 1 if stable, the cycle's length if cycling, else 0."""
     is_far: Bool[Array, "*patterns"] | None = None
     """Whether the input is far from every class, if the net knows where the classes lie."""
 
@@ -44,7 +44,7 @@ class Prediction(Record):
 
     @classmethod
     def of_steps(cls, outputs: Array, scores: Array, steps: Array) -> "Prediction":
-        """Of a net that reads a sequence, and so has nothing to settle."""
+        """Build the prediction of a net that reads a sequence, and so has nothing to settle."""
         status = jnp.where(jnp.isfinite(scores).all(axis=-1), Settling.STABLE, Settling.NOT_FINITE)
         steps = jnp.broadcast_to(steps, status.shape).astype(jnp.int32)
         return cls(
@@ -60,21 +60,21 @@ class Head(NamedTuple):
     """When a net answers, and what its outputs mean. A task has one, and hands it to the net."""
 
     when: When = "settled"
-    """Once it rests under one input; or along a sequence, at every step or only at the end."""
+    """When the net answers: once it settles under one input, at each step, or at the last step."""
     groups: tuple[int, ...] = ()
     """How many outputs code each target column: 1 for a bit or a number, n for one of n classes.
     If it is empty, every output stands alone."""
     real: bool = False
     """Whether the answers are the outputs' scores, and not their signs."""
     alphabet: tuple[str, ...] = ()
-    """For a net of strings, the symbol of each input."""
+    """The symbol of each input, for a net that reads strings."""
 
     @property
     def settles(self) -> bool:
         return self.when == "settled"
 
     def read(self, prediction: Prediction) -> Float[Array, "*patterns outputs"]:
-        """The answers, coded as targets are: real scores, or else +-1.
+        """Return the answers, coded as targets are: real scores, or else +-1.
 
         A bit is its neuron's sign. Of a class's neurons, the first with the largest score is +1.
         """
@@ -85,8 +85,8 @@ class Head(NamedTuple):
         for end, size in zip(np.cumsum(self.groups), self.groups, strict=True):
             if size > 1:
                 winner = xp.argmax(prediction.scores[..., end - size : end], axis=-1, keepdims=True)
-                places = xp.arange(size).reshape((1,) * (on.ndim - 1) + (size,))
-                pieces += [on[..., done : end - size], winner == places]
+                indices = xp.arange(size).reshape((1,) * (on.ndim - 1) + (size,))
+                pieces += [on[..., done : end - size], winner == indices]
                 done = end
         on = xp.concatenate([*pieces, on[..., done:]], axis=-1) if pieces else on
         return xp.where(on, np.float32(1), np.float32(-1))

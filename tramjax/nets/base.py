@@ -1,4 +1,4 @@
-"""The one kind of net. It takes a step, and can so be settled, unrolled, saved and analysed."""
+"""The base class of nets. A net takes a step, and so can be settled, unrolled and analysed."""
 
 import dataclasses
 from collections.abc import Callable
@@ -57,7 +57,7 @@ class Net(Record):
     bit_loss: ClassVar[str] = "cross-entropy"
     """The loss that suits this net's outputs, where the targets are bits."""
     stochastic: ClassVar[bool] = False
-    """Whether its answers depend on a key, and so don't follow from `advance`."""
+    """Whether the net's answers depend on a key, and so don't follow from `advance`."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -68,17 +68,17 @@ class Net(Record):
             KINDS[cls.kind] = cls
 
     def __post_init__(self) -> None:
-        """A function among the leaves, as in an Equinox module, becomes part of the structure."""
+        """Move any function among the leaves, as in an Equinox module, into the tree structure."""
 
-        def unlisted(leaf: object) -> object:
+        def as_structure(leaf: object) -> object:
             return jax.tree_util.Partial(leaf) if callable(leaf) else leaf
 
         for name in vars(self).keys() - static_names(self):
-            vars(self)[name] = jax.tree.map(unlisted, vars(self)[name])
+            vars(self)[name] = jax.tree.map(as_structure, vars(self)[name])
 
     @classmethod
     def random(cls, key: PRNGKeyArray, **settings: Any) -> Self:
-        """A new net. A rule gives it `inputs`, `hidden`, `outputs` and the task's `head`."""
+        """Return a new net. A rule passes `inputs`, `hidden`, `outputs` and the task's `head`."""
         raise NotImplementedError(f"{cls.__name__} must define random")
 
     @property
@@ -89,25 +89,25 @@ class Net(Record):
         raise NotImplementedError(f"{type(self).__name__} must define first_state")
 
     def drive(self, x: Array) -> PyTree:
-        """What a step needs of its input. It is worked out before the loop, and only once."""
+        """Return what a step needs from its input. This is computed once, before the loop."""
         return x
 
     def training_inputs(self, key: PRNGKeyArray, inputs: Array) -> Array:
-        """Rows of inputs as a rule shows them. A net with dropout adds the seeds of its masks."""
+        """Return the rows that a rule trains on. A net with dropout appends its masks' seeds."""
         return inputs
 
     def advance(self, state: PyTree, drive: PyTree) -> tuple[PyTree, Scores]:
-        """The next state, and the outputs' scores: logits for bits and classes, or real values."""
+        """Return the next state and the scores: logits for bits and classes, or real values."""
         raise NotImplementedError(f"{type(self).__name__} must define advance")
 
     @property
     def finite(self) -> bool:
-        """Whether its state is a vector of signs, so that its states can be listed."""
+        """Whether the state is a vector of signs, so that all states can be listed."""
         return False
 
     @property
     def smooth(self) -> bool:
-        """Whether its step has a true derivative."""
+        """Whether the step has a true derivative."""
         return not (self.finite or self.stochastic)
 
     @property
@@ -117,7 +117,7 @@ class Net(Record):
 
     @property
     def dtype(self) -> DTypeLike:
-        """In which it takes its inputs."""
+        """The dtype of the net's inputs."""
         return jnp.float32
 
     def predict(
@@ -128,7 +128,7 @@ class Net(Record):
         start: PyTree = None,
         lengths: ArrayLike | None = None,
     ) -> Prediction:
-        """The answer to one example, or to each of a batch, as the net's `head` says.
+        """Return the answer to one example, or to each of a batch, as the net's `head` says.
 
         Args:
             inputs: an example is a row if the net settles, and else has a row for each step.
@@ -146,7 +146,7 @@ class Net(Record):
         return _predict(self, (x, starts, ends), key, bool(batch))
 
     def answer(self, x: Array, start: PyTree, length: Array | None) -> Prediction:
-        """To one checked example. A start of None is the net's own."""
+        """Return the prediction for one checked example. With no `start`, use the net's own."""
         if self.head.settles:
             settled = come_to_rest(self, self.first_state() if start is None else start, x)
             scores = self.advance(settled.state, self.drive(x))[1]
@@ -158,7 +158,7 @@ class Net(Record):
         return Prediction.of_steps(self.outputs_of(scores), scores, steps).replace(is_far=is_far)
 
     def along(self, start: PyTree, x: Array) -> tuple[Array, Array | None]:
-        """The scores at each step of a sequence, and `is_far`."""
+        """Return the scores at each step of a sequence, and `is_far`."""
 
         def advance(state: PyTree, x: Array) -> tuple[PyTree, tuple[Array, Array | None]]:
             state, scores = self.advance(state, self.drive(x))
@@ -167,34 +167,34 @@ class Net(Record):
         return lax.scan(advance, self.first_state() if start is None else start, x)[1]
 
     def is_far(self, state: PyTree) -> Array | None:
-        """Whether this state is far from those of every class. None if the net can't tell."""
+        """Return whether the state is far from every class, or None if the net can't tell."""
         return None
 
     def answers(self, examples: tuple[Array, PyTree, Any], key: PRNGKeyArray | None) -> Prediction:
-        """To a batch of `answer`'s arguments."""
+        """Return the predictions for a batch of `answer`'s arguments."""
         return map_patterns(lambda example: self.answer(*example), examples)
 
     def outputs_of(self, scores: Array) -> Array:
         return scores if self.head.real else sign(scores)
 
     def unroll(self, inputs: Array, steps: int, state: PyTree) -> Float[Array, "steps outputs"]:
-        """The scores at each step. A net may have a quicker way than `run` to them."""
+        """Return the scores at each step. A subclass may have a quicker way than `run`."""
         return run(self, state, drives(self, inputs, steps))[1]
 
     def rollout(self, x: ArrayLike, steps: int) -> Float[Array, "steps+1 values"]:
-        """The net's free run from one input, as `nets.rollout` gives it."""
+        """Return the net's free run from one input, as `nets.rollout` gives it."""
         return loop.rollout(self, jnp.asarray(x, self.dtype), steps)
 
     def solver(self) -> Solver:
-        """How the net looks for a stable state."""
+        """Return the solver with which the net looks for a stable state."""
         return Solver()
 
     def miss(self, scores: Scores, bits: Array) -> Array:
-        """The outputs' values, less those that stand for these targets of +-1."""
+        """Return the residuals: the outputs' values, less those that stand for the +-1 targets."""
         return jnp.tanh(scores) - bits
 
     def map_weights(self, function: Callable[..., Array], *others: Self) -> Self:
-        """Apply a function to each array that is learnt, with the others' like it."""
+        """Apply a function to each learnt array, and to the matching arrays of `others`."""
 
         def changed(own: Array, *theirs: Array) -> Array:
             return function(own, *theirs) if is_float(own) else own
@@ -204,21 +204,21 @@ class Net(Record):
         return altered(self, {name: jax.tree.map(changed, *each) for name, each in trees.items()})
 
     def with_weights(self, other: Self) -> Self:
-        """The net with another's learnt arrays, and its own fixed ones."""
+        """Return the net with another's learnt arrays, and its own fixed ones."""
         return self.map_weights(lambda _, weights: weights, other)
 
     def projected(self) -> Self:
-        """The nearest net that meets its own constraints. Rules call this after each update."""
+        """Return the nearest net that meets its constraints. Rules call this after each update."""
         return self
 
     def masked(self, mask: Array | None) -> Self:
-        """The net with the weights that are forbidden to it at zero."""
+        """Return the net with zeros for the weights that the mask forbids."""
         if mask is not None:
             raise InputError(f"a {type(self).__name__} is fully connected, so it takes no mask")
         return self
 
     def shifted(self, offsets: Array) -> Self | None:
-        """The net with a constant added to each output's score, if nothing else then changes."""
+        """Return the net with `offsets` added to its scores, or None if more would then change."""
         return None
 
     def check(self) -> None:
@@ -238,7 +238,7 @@ class Net(Record):
             raise InputError("a weight is NaN or infinite")
 
     def settings(self) -> dict[str, Any]:
-        """The static fields, as a file keeps them."""
+        """Return the static fields, as a file keeps them."""
         return {name: vars(self)[name] for name in static_names(self)}
 
 
@@ -256,7 +256,7 @@ def _predict(net: Net, examples: PyTree, key: PRNGKeyArray | None, is_batch: boo
 
 
 def drives(net: Net, inputs: Array, steps: int) -> PyTree:
-    """A drive for each step. A single row of inputs is clamped for all of them."""
+    """Return a drive for each step. A single row of inputs is clamped for all of them."""
     return jax.tree.map(
         lambda drive: jnp.broadcast_to(drive, (steps, *drive.shape[1:])),
         jax.vmap(net.drive)(inputs),
@@ -264,7 +264,7 @@ def drives(net: Net, inputs: Array, steps: int) -> PyTree:
 
 
 def run(net: Net, state: PyTree, drives: PyTree, depth: int | None = None) -> tuple[PyTree, Array]:
-    """The last state, and each step's scores. Gradients stop after every `depth` steps."""
+    """Return the last state, and each step's scores. Gradients stop after every `depth` steps."""
     if depth is None:
         return lax.scan(net.advance, state, drives)
 
@@ -283,13 +283,13 @@ def come_to_rest(net: Net, state: PyTree, x: Array) -> Settled:
 
 
 def sign(field: Array) -> Array:
-    """+1 where the field is at least 0, else -1."""
+    """Return +1 where the field is at least 0, else -1."""
     return jnp.where(field >= 0, jnp.float32(1), jnp.float32(-1))
 
 
 @jax.custom_jvp
 def soft_sign(field: Array) -> Array:
-    """The sign, with tanh's slope standing in for its own: the straight-through estimator."""
+    """Return the sign, with tanh's derivative as its own: the straight-through estimator."""
     return sign(field)
 
 
@@ -303,7 +303,7 @@ def check_size(inputs: int, hidden: int, outputs: int) -> None:
 
 
 def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
-    """Patterns as floats. Booleans mean +-1; numbers are taken as they are.
+    """Convert patterns to floats. Booleans mean +-1; numbers are taken as they are.
 
     Integers that are all 0 or 1 are refused: whether 0 means -1 can't be told, and a net that
     is trained on one coding and asked in the other answers wrongly without a sign of it.
@@ -312,11 +312,7 @@ def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
         values = np.asarray(values)
         if values.dtype.kind not in "biuf":
             raise InputError(f"inputs must be numbers or booleans, not {values.dtype}")
-        if (
-            values.dtype.kind in "iu"
-            and values.size
-            and (values.min(), values.max() <= 1) == (0, True)
-        ):
+        if values.dtype.kind in "iu" and values.size and values.min() == 0 and values.max() <= 1:
             raise InputError(
                 "these inputs are the integers 0 and 1, but neurons take -1 and +1: pass "
                 "booleans or 2 * x - 1, or floats if 0 really means 0"
@@ -332,7 +328,7 @@ def as_inputs(values: Any, width: int | None, dtype: Any) -> Array:
 
 
 def as_sequences(values: Any, width: int, dtype: Any) -> Array:
-    """One sequence, or a batch of them, with each step's row as in `as_inputs`."""
+    """Convert one sequence, or a batch of them, treating each step's row as `as_inputs` does."""
     values = values if isinstance(values, jax.Array) else np.asarray(values)
     values = values[:, None] if values.ndim == width == 1 else values
     if values.shape[-1:] == (0,) and width == 1:  # as in a task with no inputs
@@ -345,7 +341,7 @@ def as_sequences(values: Any, width: int, dtype: Any) -> Array:
 
 
 def _as_starts(start: PyTree, first: PyTree, batch: tuple[int, ...]) -> PyTree:
-    """A first state for each of a batch of runs."""
+    """Return a first state for each of a batch of runs."""
     if isinstance(first, jax.Array) and first.ndim == 1 and not jnp.iscomplexobj(first):
         start = as_inputs(start, first.size, first.dtype)
 
@@ -361,7 +357,7 @@ def _as_starts(start: PyTree, first: PyTree, batch: tuple[int, ...]) -> PyTree:
 
 
 def _as_lengths(lengths: ArrayLike | None, shape: tuple[int, ...]) -> Array:
-    """`shape` is that of the batch, and then the steps."""
+    """Return the checked lengths. `shape` is the batch's shape, and then the number of steps."""
     if not isinstance(lengths, jax.core.Tracer):
         lengths = np.full(shape[:-1], shape[-1]) if lengths is None else np.asarray(lengths)
         if lengths.shape != shape[:-1] or not ((lengths >= 0) & (lengths <= shape[-1])).all():

@@ -1,4 +1,4 @@
-"""Neurons of +-1 that settle: all at once by their signs (Eqs. 2 and 3), or in turn by chance."""
+"""Nets of +-1 neurons that settle: by their signs at once (Eqs. 2 and 3), or by sampling."""
 
 from typing import ClassVar
 
@@ -25,6 +25,8 @@ Input = Float[Array, " inputs"]
 
 Chains = Float[Array, "neurons chains"]
 AGREEMENT = 0.75
+"""The share of a Boltzmann machine's votes that must agree for an answer to be stable."""
+MIN_TEMPERATURE = 1e-9
 
 
 class BinaryNet(Weights):
@@ -76,7 +78,7 @@ def random_net(
     horizon: int = HORIZON,
     start: float = -1.0,
 ) -> BinaryNet:
-    """A net with weights uniform in (-1, 1), and every neuron starting at `start`."""
+    """Return a net with weights uniform in (-1, 1), and every neuron starting at `start`."""
     net = BinaryNet.random(
         key, inputs=inputs, hidden=hidden, outputs=outputs, start=start, horizon=horizon
     )
@@ -93,7 +95,7 @@ def on_grid(values: Array) -> Array:
 
 
 def step(net: BinaryNet, state: State, x: Input) -> State:
-    """The next state, with the input `x` clamped (Eq. 2)."""
+    """Return the next state, with the input `x` clamped (Eq. 2)."""
     return sign(net.field(state, x))
 
 
@@ -122,7 +124,7 @@ def settle(net: BinaryNet, x: Input) -> Trajectory:
 
 
 def _cycle(path: Trajectory) -> tuple[Array, Array]:
-    """The period (0 if none was seen) and the first step on the cycle, of a full-length path."""
+    """Return a full-length path's period (0 if none was seen) and its first step on the cycle."""
     states, times = path.states, jnp.arange(len(path.states), dtype=jnp.int32)
     seen_before = (states[:-1] == states[-1:]).all(axis=1)
     period = jnp.min(jnp.where(seen_before, times[-1] - times[:-1], len(states))) % len(states)
@@ -150,14 +152,14 @@ def _settled_answer(net: BinaryNet, x: Input) -> Prediction:
 
 
 class BoltzmannNet(Weights):
-    """Neurons take turns, each becoming +1 with probability sigmoid(2 u / T).
+    """A Boltzmann machine. Each neuron in turn becomes +1 with probability sigmoid(2 u / T).
 
     An answer is a vote of independent anneals, each ending with a sweep at T = 0. It counts as
     stable when three quarters of them agree on every output.
     """
 
     horizon: int = static(default=8)
-    """Sweeps of an anneal, in which T falls geometrically from `hot` to 1."""
+    """The number of sweeps in an anneal, in which T falls geometrically from `hot` to 1."""
     hot: float = static(default=4.0)
     votes: int = static(default=16)
     kind: ClassVar[str] = "boltzmann"
@@ -191,9 +193,9 @@ class BoltzmannNet(Weights):
     def anneal(
         self, key: PRNGKeyArray, x: Array, then: tuple[float, ...], y: Array | None = None
     ) -> Float[Array, "then neurons chains"]:
-        """Anneal a chain for each row of `x`; the states after further sweeps at `then`.
+        """Anneal a chain for each row of `x`, and return the states after some further sweeps.
 
-        With `y`, the outputs are clamped to it.
+        `then` holds those sweeps' temperatures. If `y` is given, the outputs are clamped to it.
         """
         drive = jax.vmap(self.drive, out_axes=1)(x)
         state = sign(draws.uniform(key, drive.shape))
@@ -205,13 +207,12 @@ class BoltzmannNet(Weights):
 
             def update(i: Array, state: Chains) -> Chains:
                 field = matmul(row(self.recurrent, i)[None], state)[0] + row(drive, i)
-                mean = jnp.tanh(field / jnp.maximum(temperature, 1e-9))
+                mean = jnp.tanh(field / jnp.maximum(temperature, MIN_TEMPERATURE))
                 return with_row(state, i, sign(mean - row(draw, i)))
 
             state = repeat(len(state) if y is None else self.hidden, update, state)
             return state, state
 
         cooling = np.append(np.geomspace(self.hot, 1, self.horizon), then).astype(np.float32)
-        return lax.scan(sweep, state, (jnp.arange(len(cooling)), jnp.asarray(cooling)))[1][
-            self.horizon :
-        ]
+        states = lax.scan(sweep, state, (jnp.arange(len(cooling)), jnp.asarray(cooling)))[1]
+        return states[self.horizon :]

@@ -17,16 +17,20 @@ from tramjax.nets.loop import as_kernel
 from tramjax.nets.rate import RateNet
 from tramjax.records import static
 
+SIMD_WIDTH = 8
+FAST_TAU, SLOW_TAU = 2, 20
+"""The time constants of an `Mtrnn`'s fast and slow units, in steps."""
+
 Layers = tuple[Array, ...]
 """The hidden units' values, and then any other vectors that hold a value for each unit."""
 
 Update = Callable[[Layers, Array, Array], Layers]
-"""From the state, the feedback and the drive, which are whole layers, to the next state. Each unit
-may depend only on its own entries in them."""
+"""A function from the state, the feedback and the drive, which are whole layers, to the next state.
+Each unit may depend only on its own entries in them."""
 
 
 class Layered(Net):
-    """What the classic nets share. Their weights start as PyTorch's do."""
+    """Base of the classic nets. Their weights are initialised as PyTorch's are."""
 
     head: Head = static(default=Head("each step"))
     input: Float[Array, "inputs gates*hidden"]
@@ -63,7 +67,7 @@ class Layered(Net):
 
 
 class Mlp(Layered):
-    """The control, with no memory."""
+    """A multilayer perceptron: the baseline with no memory."""
 
     kind: ClassVar[str] = "mlp"
 
@@ -74,15 +78,15 @@ class Mlp(Layered):
         return state, self.read(jnp.tanh(drive))
 
     def unroll(self, inputs: Array, steps: int, state: Array) -> Array:
-        return jax.vmap(lambda x: self.advance(state, self.drive(x))[1])(_each(inputs, steps))
+        return jax.vmap(lambda x: self.advance(state, self.drive(x))[1])(_each_step(inputs, steps))
 
 
 class Jordan(Layered):
-    """Its memory is a fading mean of its earlier inputs, which in a loop are its own outputs."""
+    """A Jordan net. Its state is a moving average of its inputs, which in a loop are outputs."""
 
     context: Float[Array, "inputs hidden"]
     kind: ClassVar[str] = "jordan"
-    fade: ClassVar[float] = 0.7
+    decay: ClassVar[float] = 0.7
 
     @classmethod
     def shapes(cls, inputs: int, hidden: int, outputs: int) -> dict[str, tuple[int, ...]]:
@@ -95,15 +99,15 @@ class Jordan(Layered):
         return x
 
     def advance(self, state: Array, drive: Array) -> tuple[Array, Scores]:
-        return self._faded(state, drive), self._scores(state, drive)
+        return self._averaged(state, drive), self._scores(state, drive)
 
     def unroll(self, inputs: Array, steps: int, state: Array) -> Array:
-        inputs = _each(inputs, steps)
-        means = lax.scan(lambda mean, x: (self._faded(mean, x), mean), state, inputs)[1]
+        inputs = _each_step(inputs, steps)
+        means = lax.scan(lambda mean, x: (self._averaged(mean, x), mean), state, inputs)[1]
         return jax.vmap(self._scores)(means, inputs)
 
-    def _faded(self, mean: Array, x: Array) -> Array:
-        return self.fade * mean + (1 - self.fade) * x
+    def _averaged(self, mean: Array, x: Array) -> Array:
+        return self.decay * mean + (1 - self.decay) * x
 
     def _scores(self, mean: Array, x: Array) -> Scores:
         field = _dot(jnp.append(x, mean), jnp.vstack([self.input, self.context])) + self.bias
@@ -111,14 +115,14 @@ class Jordan(Layered):
 
 
 class Recurrent(Layered):
-    """The hidden layer sees its own last values. A subclass writes `update`.
+    """A net whose hidden layer reads its own last values. A subclass writes `update`.
 
     The state is one vector, which begins with those values.
     """
 
     recurrent: Float[Array, "hidden gates*hidden"]
     recurrent_bias: Float[Array, " gates*hidden"]
-    memories: ClassVar[int] = 1
+    state_layers: ClassVar[int] = 1
     """The state's size, in hidden layers."""
 
     @staticmethod
@@ -131,25 +135,25 @@ class Recurrent(Layered):
         return super().shapes(inputs, hidden, outputs) | own
 
     def first_state(self) -> Array:
-        return jnp.zeros(self.memories * self.sizes.hidden, jnp.float32)
+        return jnp.zeros(self.state_layers * self.sizes.hidden, jnp.float32)
 
     def drive(self, x: Array) -> Array:
         return super().drive(x) + self.recurrent_bias
 
     def advance(self, state: Array, drive: Array) -> tuple[Array, Scores]:
-        layers = tuple(jnp.split(state, self.memories))
+        layers = tuple(jnp.split(state, self.state_layers))
         layers = self.update(layers, _dot(layers[0], self.recurrent), drive)
         return jnp.concatenate(layers), self.read(layers[0])
 
     def unroll(self, inputs: Array, steps: int, state: Array) -> Array:
-        layers, drives = tuple(jnp.split(state, self.memories)), jax.vmap(self.drive)(inputs)
+        layers, drives = tuple(jnp.split(state, self.state_layers)), jax.vmap(self.drive)(inputs)
         return jax.vmap(self.read)(
-            _recur(self.update, self.recurrent, layers, _each(drives, steps))
+            _recur(self.update, self.recurrent, layers, _each_step(drives, steps))
         )
 
 
 class Elman(RateNet):
-    """The tanh RNN as the post has it: its weights start as PyTorch's do."""
+    """The tanh RNN of the post "The Elman RNN", with weights initialised as PyTorch's are."""
 
     kind: ClassVar[str] = "elman"
 
@@ -169,7 +173,7 @@ class Elman(RateNet):
         def update(state: Layers, feedback: Array, drive: Array) -> Layers:
             return (self.relax(state[0], feedback + drive),)
 
-        drives, inputs = (_each(rows, steps) for rows in jax.vmap(self.drive)(inputs)[:2])
+        drives, inputs = (_each_step(rows, steps) for rows in jax.vmap(self.drive)(inputs)[:2])
         return jax.vmap(self.read)(_recur(update, self.recurrent.T, (state,), drives), inputs)
 
 
@@ -178,13 +182,13 @@ class Lstm(Recurrent):
 
     kind: ClassVar[str] = "lstm"
     gates: ClassVar[int] = 4
-    memories: ClassVar[int] = 2
+    state_layers: ClassVar[int] = 2
 
     @staticmethod
     def update(state: Layers, feedback: Array, drive: Array) -> Layers:
-        admit, keep, news, emit = jnp.split(feedback + drive, 4)
-        cell = _gate(keep) * state[1] + _gate(admit) * jnp.tanh(news)
-        return _gate(emit) * jnp.tanh(cell), cell
+        input_gate, forget_gate, candidate, output_gate = jnp.split(feedback + drive, 4)
+        cell = _gate(forget_gate) * state[1] + _gate(input_gate) * jnp.tanh(candidate)
+        return _gate(output_gate) * jnp.tanh(cell), cell
 
 
 class Gru(Recurrent):
@@ -194,33 +198,34 @@ class Gru(Recurrent):
     gates: ClassVar[int] = 3
 
     def drive(self, x: Array) -> Array:
-        """The recurrent bias is passed on apart, since the reset gate acts on it."""
+        """Keep the recurrent bias separate, since the reset gate acts on it."""
         return jnp.append(Layered.drive(self, x), self.recurrent_bias)
 
     @staticmethod
     def update(state: Layers, feedback: Array, drive: Array) -> Layers:
         driven, bias = jnp.split(drive, 2)
-        outer, inner = jnp.split(driven, 3), jnp.split(feedback + bias, 3)
-        reset, keep = _gate(outer[0] + inner[0]), _gate(outer[1] + inner[1])
-        return (keep * state[0] + (1 - keep) * jnp.tanh(outer[2] + reset * inner[2]),)
+        from_input, from_state = jnp.split(driven, 3), jnp.split(feedback + bias, 3)
+        reset, keep = _gate(from_input[0] + from_state[0]), _gate(from_input[1] + from_state[1])
+        return (keep * state[0] + (1 - keep) * jnp.tanh(from_input[2] + reset * from_state[2]),)
 
 
 class Mtrnn(Recurrent):
     """Leaky units: five sixths with a time constant of 2 steps, and the rest of 20."""
 
     kind: ClassVar[str] = "mtrnn"
-    memories: ClassVar[int] = 2
+    state_layers: ClassVar[int] = 2
 
     @staticmethod
     def update(state: Layers, feedback: Array, drive: Array) -> Layers:
         field = state[1]
         fast = jnp.arange(field.size) < field.size * 5 // 6
-        field += (feedback + drive - field) * jnp.where(fast, 1 / 2, 1 / 20).astype(field.dtype)
+        leak = jnp.where(fast, 1 / FAST_TAU, 1 / SLOW_TAU).astype(field.dtype)
+        field += (feedback + drive - field) * leak
         return jnp.tanh(field), field
 
 
 def _first_weights(key: PRNGKeyArray, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
-    """Uniform within plus or minus one over the root of the number of hidden units."""
+    """Draw weights uniformly within plus or minus 1 / sqrt(hidden units)."""
     return {
         name: draws.uniform(draws.subkey(key, index), shape) * shapes["readout"][0] ** -0.5
         for index, (name, shape) in enumerate(shapes.items())
@@ -235,14 +240,14 @@ def _dot(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision="highest")
 
 
-def _each(rows: Array, steps: int) -> Array:
-    """A single row is clamped for all steps."""
+def _each_step(rows: Array, steps: int) -> Array:
+    """Return a row for each step. A single row is repeated."""
     return jnp.broadcast_to(rows, (steps, rows.shape[1]))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recur(update: Update, kernel: Array, start: Layers, drives: Array) -> Array:
-    """The hidden values after each drive, of `state = update(state, state[0] @ kernel, drive)`.
+    """Run `state = update(state, state[0] @ kernel, drive)`; return each step's hidden values.
 
     Autodiff of a scan adds an outer product to the weights' gradient at every step. Here the loops
     carry only vectors, which lets each be one kernel, and that gradient is one matrix product.
@@ -266,20 +271,20 @@ def _forward(update: Update, kernel: Array, start: Layers, drives: Array) -> tup
     return states[0], (kernel, before, feedbacks, drives)
 
 
-def _backward(update: Update, saved: PyTree, slopes: Array) -> tuple[Array, Layers, Array]:
+def _backward(update: Update, saved: PyTree, gradients: Array) -> tuple[Array, Layers, Array]:
     kernel, before, feedbacks, drives = saved
     hidden = len(kernel)
     # The update's own derivatives need no loop, so they are made for all steps at once. Units
-    # don't mix in it, so pulling back a layer of ones gives all of that layer's.
-    pull = jax.vjp(jax.vmap(update), before, feedbacks, drives)[1]
+    # don't mix in it, so pulling back a layer of ones gives all of that layer's derivatives.
+    pullback = jax.vjp(jax.vmap(update), before, feedbacks, drives)[1]
     layers = range(len(before))
-    ones = [tuple(jnp.full_like(slopes, k == layer) for k in layers) for layer in layers]
-    to_state, to_feedback, to_drive = zip(*map(pull, ones), strict=True)
+    ones = [tuple(jnp.full_like(gradients, k == layer) for k in layers) for layer in layers]
+    to_state, to_feedback, to_drive = zip(*map(pullback, ones), strict=True)
 
     def loop(transposed: Array, *steps: PyTree) -> tuple[Layers, Layers]:
         def back(later: Layers, step: PyTree) -> tuple[Layers, Layers]:
-            slope, to_state, to_feedback = step
-            totals = (later[0] + slope, *later[1:])
+            gradient, to_state, to_feedback = step
+            totals = (later[0] + gradient, *later[1:])
             first, *others = (
                 _chained(totals, to_layer) for to_layer in zip(*to_state, strict=True)
             )
@@ -288,23 +293,23 @@ def _backward(update: Update, saved: PyTree, slopes: Array) -> tuple[Array, Laye
 
         return lax.scan(back, (jnp.zeros_like(steps[0][0]),) * len(layers), steps, reverse=True)
 
-    by_start, totals = as_kernel(loop, _padded(kernel.T), slopes, to_state, to_feedback)
-    by_feedback, by_drive = (jax.vmap(_chained)(totals, to) for to in (to_feedback, to_drive))
-    return _dot(before[0].T, by_feedback), by_start, by_drive
+    grad_start, totals = as_kernel(loop, _padded(kernel.T), gradients, to_state, to_feedback)
+    grad_feedback, grad_drive = (jax.vmap(_chained)(totals, to) for to in (to_feedback, to_drive))
+    return _dot(before[0].T, grad_feedback), grad_start, grad_drive
 
 
-def _chained(slopes: Layers, derivatives: Layers) -> Array:
-    """The chain rule, unit by unit: each layer's slope times its derivatives, summed."""
+def _chained(gradients: Layers, derivatives: Layers) -> Array:
+    """Apply the chain rule unit by unit: sum each layer's gradient times its derivatives."""
     first, *others = (
-        derivative.reshape(-1, len(slope)) * slope[None, :]
-        for slope, derivative in zip(slopes, derivatives, strict=True)
+        derivative.reshape(-1, len(gradient)) * gradient[None, :]
+        for gradient, derivative in zip(gradients, derivatives, strict=True)
     )
     return sum(others, first).ravel()
 
 
 def _padded(matrix: Array) -> Array:
-    """Columns past the last whole vector of 8 would be summed one at a time."""
-    return jnp.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 8)))
+    """Pad the columns to whole SIMD vectors, since any left over would be summed one at a time."""
+    return jnp.pad(matrix, ((0, 0), (0, -matrix.shape[1] % SIMD_WIDTH)))
 
 
 _recur.defvjp(_forward, _backward)

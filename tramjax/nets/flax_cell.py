@@ -28,7 +28,7 @@ class CellNet(Net):
     """
 
     params: dict[str, PyTree]
-    """What is learnt: the cell's parameters under `cell`, and the `readout`'s."""
+    """The learnt parameters: the cell's under `cell`, and the readout's under `readout`."""
     constants: dict[str, PyTree] = fixed()
     """The cell's other variable collections, which stay as they were made."""
     cell: "RNNCellBase" = static()
@@ -48,11 +48,11 @@ class CellNet(Net):
         outputs: int,
         **settings: object,
     ) -> Self:
-        """The cell's weights come from its own initialisers."""
+        """Return a new net. The cell's weights come from its own initialisers."""
         cell = as_cell(cell)
 
         def first_weights(key: PRNGKeyArray) -> PyTree:
-            x = jnp.zeros(_calling(cell, inputs).shape, jnp.float32)
+            x = jnp.zeros(_signature(cell, inputs).shape, jnp.float32)
             return cell.init_with_output(key, _carry(cell, x), x)
 
         # Orthogonal weights need a QR, and batches of those side by side can deadlock XLA.
@@ -70,18 +70,18 @@ class CellNet(Net):
         return Sizes(self.inputs, *self.params["readout"]["kernel"].shape[-2:])
 
     def first_state(self) -> PyTree:
-        carry = _carry(self.cell, jnp.zeros(_calling(self.cell, self.inputs).shape))
+        carry = _carry(self.cell, jnp.zeros(_signature(self.cell, self.inputs).shape))
         x = jnp.zeros(self.inputs, jnp.float32)
         return conformed(carry, jax.eval_shape(self.features, carry, x)[0])
 
     def training_inputs(self, key: PRNGKeyArray, inputs: Array) -> Array:
-        if not _calling(self.cell, self.inputs).draws:
+        if not _signature(self.cell, self.inputs).draws:
             return inputs
         return draws.with_seeds(key, inputs)
 
     def features(self, state: PyTree, drive: Array) -> tuple[PyTree, Array]:
-        """The next state, and what the readout reads."""
-        shape, is_random = _calling(self.cell, self.inputs)
+        """Return the next state, and what the readout reads."""
+        shape, is_random = _signature(self.cell, self.inputs)
         variables = {"params": self.params["cell"], **self.constants}
         x, seeds = drive[: self.inputs].reshape(shape), drive[self.inputs :]
         apply = functools.partial(_apply_seeded, self.cell, seeds) if is_random else self.cell.apply
@@ -100,7 +100,7 @@ class CellNet(Net):
         return Solver(settling=self.settling, horizon=self.horizon, tolerance=self.tolerance)
 
     def settings(self) -> dict[str, Any]:
-        """A file holds no code, so it has only a reminder of the cell."""
+        """Return the settings to save. A file holds no code, so it only names the cell."""
         reminder = {
             "cell": getattr(self.cell, "__name__", type(self.cell).__name__),
             "hidden": self.sizes.hidden,
@@ -123,7 +123,7 @@ class CellNet(Net):
 
 
 def as_cell(cell: Any, hidden: int | None = None) -> Any:
-    """A cell with Linen's interface. A class of NNX cell gets `hidden` units."""
+    """Return a cell with Linen's interface. A class of NNX cell gets `hidden` units."""
     from flax.linen import RNNCellBase  # slow to import, and most rules have no need of it
 
     if is_nnx(cell):
@@ -139,22 +139,22 @@ def as_cell(cell: Any, hidden: int | None = None) -> Any:
     return cell
 
 
-class _Calling(NamedTuple):
+class _Signature(NamedTuple):
     shape: tuple[int, ...]
-    """In which the cell takes a row of inputs."""
+    """The shape in which the cell takes a row of inputs."""
     draws: bool
-    """Whether its step needs random numbers."""
+    """Whether the cell's step needs random numbers."""
 
 
 @functools.lru_cache(256)
-def _calling(cell: "RNNCellBase", inputs: int) -> _Calling:
-    """A cell gets a row as it is, or else as `nn.RNN` would give it a batch of one.
+def _signature(cell: "RNNCellBase", inputs: int) -> _Signature:
+    """Find how to call a cell: with a row as it is, or with a batch of one as `nn.RNN` would.
 
-    For a convolutional cell, the row is a line of places with one channel.
+    For a convolutional cell, the row is a line of positions with one channel.
     """
     from flax.errors import InvalidRngError
 
-    def tried(shape: tuple[int, ...]) -> bool:
+    def needs_rng(shape: tuple[int, ...]) -> bool:
         x = jnp.zeros(shape, jnp.float32)
         variables = cell.init(jax.random.key(0), _carry(cell, x), x)
         try:
@@ -171,8 +171,8 @@ def _calling(cell: "RNNCellBase", inputs: int) -> _Calling:
     for shape in (row, (1, *row)):
         try:
             # An empty tuple has no leaves, so its presence tells the flag without running anything.
-            flag = jax.eval_shape(lambda shape=shape: () if tried(shape) else None)
-            return _Calling(shape, flag is not None)
+            flag = jax.eval_shape(lambda shape=shape: () if needs_rng(shape) else None)
+            return _Signature(shape, flag is not None)
         except Exception as error:  # the cell is the user's code
             errors.append(error)
     raise InputError(
@@ -182,7 +182,7 @@ def _calling(cell: "RNNCellBase", inputs: int) -> _Calling:
 
 
 def _apply_seeded(cell: "RNNCellBase", seeds: Array, *arguments: PyTree) -> PyTree:
-    """Flax draws every stream of random numbers from `params`. With no seeds, dropout is off."""
+    """Apply the cell with a `params` key, which serves all streams. No seeds means no dropout."""
     from flax import linen
 
     def without_dropout(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:

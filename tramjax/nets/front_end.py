@@ -19,12 +19,12 @@ UNIT = 1024
 """The whole number that stands for a sample, or a feature, of 1."""
 LARGEST = 2**15 - 1
 BANDS, FEWEST_BANDS = 24, 2
-"""How many bands the channels share, and the fewest that one gets."""
+"""The channels share `BANDS` bands, and each channel gets at least `FEWEST_BANDS`."""
 COSINE_BITS = 14
 OCTAVE = 256
-"""What a band's feature gains when its power doubles."""
+"""The increase in a band's feature when its power doubles."""
 VALUES_AT_ONCE = 2**16
-"""So many stay in the processor's cache."""
+"""The values in one block of frames: few enough to stay in the processor's cache."""
 
 
 def hop_of(frame: int) -> int:
@@ -32,9 +32,9 @@ def hop_of(frame: int) -> int:
 
 
 def band_edges(frame: int, channels: int) -> np.ndarray:
-    """Each band's first bin, and the end. The highest band is four times as wide as the lowest."""
-    places = np.linspace(0, 1, min(max(BANDS // channels, FEWEST_BANDS), frame // 2) + 1)
-    return np.unique(np.round(1 + frame // 2 * (4**places - 1) / 3).astype(int))
+    """Return each band's first bin, and the end. The top band is 4 times as wide as the lowest."""
+    positions = np.linspace(0, 1, min(max(BANDS // channels, FEWEST_BANDS), frame // 2) + 1)
+    return np.unique(np.round(1 + frame // 2 * (4**positions - 1) / 3).astype(int))
 
 
 def feature_count(frame: int, channels: int) -> int:
@@ -46,9 +46,9 @@ def cosines(frame: int) -> np.ndarray:
 
 
 def log_offsets(frame: int, channels: int) -> np.ndarray:
-    """What makes a band's feature 0 for white noise of deviation 1, in the samples' last bit.
+    """Return the offsets that make each band's feature 0 for white noise of deviation 1 LSB.
 
-    Of such noise, Hann's window leaves a power of 3 / 8 / frame in each bin.
+    The LSB is the samples' last bit. The Hann window leaves a power of 3 / 8 / frame in each bin.
     """
     power = 3 / 8 / frame * np.diff(band_edges(frame, channels)) * 4.0**15
     return np.round(OCTAVE * np.log2(power)).astype(np.int32)
@@ -60,7 +60,7 @@ def whole(samples: Values) -> Values:
 
 
 def features(frames: Values) -> Values:
-    """From whole numbers [frame, channels, ...], to [features, ...], channel after channel.
+    """Map integers [frame, channels, ...] to [features, ...], channel after channel.
 
     A band's feature is OCTAVE * log2(power) as `log_offsets` sets its zero, and is never under 0.
     """
@@ -81,7 +81,7 @@ def features(frames: Values) -> Values:
 
 
 def frame_rows(samples: np.ndarray, lengths: np.ndarray, frame: int) -> np.ndarray:
-    """The features of recordings that lie end to end, as floats, with a row for each whole hop.
+    """Return float features for concatenated recordings, with a row for each whole hop.
 
     A row has seen the samples up to the end of its hop. A recording's first sample stands for
     those before it.
@@ -98,7 +98,7 @@ def frame_rows(samples: np.ndarray, lengths: np.ndarray, frame: int) -> np.ndarr
 
 
 def hop_ends(lengths: np.ndarray, frame: int) -> tuple[np.ndarray, np.ndarray]:
-    """The last sample of each whole hop, and the first of its recording."""
+    """Return the last sample of each whole hop, and the first of its recording."""
     hop, counts = hop_of(frame), row_counts(lengths, frame)
     firsts = np.repeat(np.cumsum(lengths) - lengths, counts)
     numbers = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -106,12 +106,12 @@ def hop_ends(lengths: np.ndarray, frame: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def row_counts(lengths: np.ndarray, frame: int) -> np.ndarray:
-    """A recording that ends within its first hop still gets a row, since no task may be empty."""
+    """Count each recording's rows. The least is one, even within a hop, as no task may be empty."""
     return np.maximum(lengths // hop_of(frame), 1)
 
 
 def _fft(values: Values) -> tuple[Values, Values]:
-    """The discrete Fourier transform along the first axis, over the length.
+    """Return the discrete Fourier transform along the first axis, divided by the length.
 
     It decimates in frequency, and halves the values at each stage so that they stay in 16 bits.
     """
@@ -132,7 +132,7 @@ def _fft(values: Values) -> tuple[Values, Values]:
 
 
 def _rounded(product: Values) -> Values:
-    """A product with a cosine, without the cosine's binary places."""
+    """Round away the fractional bits that a product with a cosine has gained."""
     return (product + 2 ** (COSINE_BITS - 1)) >> COSINE_BITS
 
 
@@ -144,7 +144,7 @@ def _bit_length(values: Values) -> Values:
 
 
 def _log2(values: Values) -> Values:
-    """OCTAVE * log2(values), in straight lines between the powers of two; and 0 for 0."""
+    """Return OCTAVE * log2(values), interpolated linearly between powers of two; and 0 for 0."""
     values = values.clip(1)
     length = _bit_length(values)
     return OCTAVE * (length - 2) + (values << (31 - length) >> 22)

@@ -22,41 +22,42 @@ MAX_TAPS = 64
 MAX_WINDOW = 10
 MAX_AGE = 2**14
 HOLD_RAMP = 2
-"""Early answers are guesses, so the hold is at most a recording's steps so far, over 2^this."""
+"""Early answers are guesses, so the hold is capped at the steps so far / 2^HOLD_RAMP."""
 
 Kept = Literal["inputs", "neurons", "both"]
 
 
 class ClassMeans(TypedDict):
-    """Where each class lies among a net's `pooled` values, after one whitening."""
+    """The mean of each class in a net's `pooled` values, after a shared whitening."""
 
     whitening: Float[Array, "values values"]
-    """Lower triangular."""
+    """The whitening matrix, which is lower triangular."""
     means: Float[Array, "classes values"]
     limit: Float[Array, ""]
     """An input is unfamiliar past this squared distance from every class, in `watched` values."""
     taught_limit: Float[Array, ""]
-    """The same in all the values, once a device has been taught means of its own."""
+    """The same threshold over all the values, once a device has been taught means of its own."""
     sharpness: Float[Array, ""]
     """A taught class's log-odds fall by this much for each unit of squared distance."""
 
 
 class LeakyNetState(Record):
-    """All that a `LeakyNet` remembers between two samples. What it has no use for is None."""
+    """The state of a `LeakyNet` between two samples. Fields that the net doesn't use are None."""
 
     line: Float[Array, "delay features"]
     """The latest inputs less the centre, newest first."""
     fields: Float[Array, " hidden"]
-    """Their signs are the neurons' states."""
+    """The neurons' fields, whose signs are their states."""
     means: Float[Array, " hidden"]
     averages: Float[Array, "windows features"] = None  # type: ignore[assignment]
     scores: Scores = None  # type: ignore[assignment]
-    """The answer that is held."""
+    """The scores of the answer that is being held."""
     dissent: Int[Array, ""] = None  # type: ignore[assignment]
+    """The lead of the steps against the held answer over those for it."""
     age: Int[Array, ""] = None  # type: ignore[assignment]
     """The steps so far, up to `MAX_AGE`."""
     samples: Float[Array, "frame channels"] = None  # type: ignore[assignment]
-    """The latest, oldest first."""
+    """The latest samples, oldest first."""
     phase: Int[Array, ""] = None  # type: ignore[assignment]
     """The samples since the last step."""
 
@@ -84,10 +85,11 @@ class LeakyNet(Net):
     readout: Float[Array, "outputs hidden"]
     offset: Float[Array, " outputs"]
     direct: Float[Array, "outputs taps features"] | None = None
-    """Only real outputs read the samples themselves."""
+    """The skip connection from the inputs, which only a net with real outputs has."""
     centre: Float[Array, " features"] = fixed()
     whitening: Float[Array, "taps*features taps*features"] = fixed()
-    """Eq. 22 learns slowly from inputs that are much alike, as a channel's taps are."""
+    """The whitening matrix. Eq. 22 learns slowly from correlated inputs, as a channel's taps
+    are."""
     pooling: Float[Array, ""] = fixed()
     """A whole number: the outputs read the mean state of about 2^pooling steps."""
     slowest: int = static(default=3)
@@ -97,16 +99,16 @@ class LeakyNet(Net):
     frame: int = static(default=1)
     """The samples in a frame of the front end; 1 for a net that reads the samples themselves."""
     channels: int = static(default=0)
-    """Of a sample, where there is a front end."""
+    """The number of channels in a sample, if there is a front end."""
     windows: tuple[int, ...] = static(default=())
     linear: Float[Array, "outputs windows*features"] | None = fixed(default=None)
-    """The share of a linear model in the scores."""
+    """The weights of a linear model on the averages, which adds to the scores."""
     hold: int = static(default=0)
     """An answer is held until the steps against it outnumber those for it by more than this."""
     margin: float = static(default=0.0)
-    """Or, unless this is 0, until another class leads it by more than this."""
+    """A held answer also ends when another class leads it by more than this. 0 turns that off."""
     kept: Kept = static(default="inputs")
-    """What is `pooled`: the inputs' averages, the neurons' means, or both."""
+    """The values that `pooled` returns: the inputs' averages, the neurons' means, or both."""
     class_means: ClassMeans | None = fixed(default=None)
     head: Head = static(default=Head("each step"))
     kind: ClassVar[str] = "leaky"
@@ -137,7 +139,7 @@ class LeakyNet(Net):
         head: Head = Head("each step"),  # noqa: B008
         **settings: Any,
     ) -> Self:
-        """Weights uniform within plus or minus their scale, and outputs that start at 0.
+        """Draw weights uniformly within plus or minus their scale. The readout starts at 0.
 
         By default, inputs of variance 1 give a sum of deviation 1, and the feedback one of 1/2.
         """
@@ -174,11 +176,11 @@ class LeakyNet(Net):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has only its neurons, which are all that a rule trains."""
+        """Whether the net has only its neurons, which are all that a rule trains."""
         return self.frame == 1 and not (self.windows or self.hold) and self.class_means is None
 
     def plain(self) -> Self:
-        """The neurons alone. They read the front end's features, if there was one."""
+        """Return the neurons alone. They read the front end's features, if there was one."""
         return self.replace(frame=1, windows=(), linear=None, hold=0, class_means=None)
 
     @property
@@ -215,11 +217,11 @@ class LeakyNet(Net):
         if self.is_plain:
             return state
         averages = jnp.zeros((len(self.windows), self.features), jnp.float32)
-        none, scores = jnp.int32(0), jnp.zeros_like(self.offset)
-        state = state.replace(averages=averages, scores=scores, dissent=none, age=none)
+        zero, scores = jnp.int32(0), jnp.zeros_like(self.offset)
+        state = state.replace(averages=averages, scores=scores, dissent=zero, age=zero)
         if self.frame == 1:
             return state
-        return state.replace(samples=jnp.zeros((self.frame, self.channels), "float32"), phase=none)
+        return state.replace(samples=jnp.zeros((self.frame, self.channels), "float32"), phase=zero)
 
     def advance(self, state: LeakyNetState, drive: Array) -> tuple[LeakyNetState, Scores]:
         if self.frame == 1:
@@ -231,7 +233,7 @@ class LeakyNet(Net):
         return state, state.scores
 
     def along(self, start: LeakyNetState | None, x: Array) -> tuple[Array, Array | None]:
-        """The front end takes all the frames at once, which is far quicker."""
+        """Return the scores and `is_far` at each step. For speed, all frames are made at once."""
         if self.frame == 1 or start is not None:
             return super().along(start, x)
 
@@ -242,8 +244,8 @@ class LeakyNet(Net):
             return state, (scores, self.is_far(state))
 
         hop = self.frame // 2
-        places = hop * jnp.arange(len(x) // hop)[None] + np.arange(-hop, hop)[:, None]
-        rows = _features(x[places.clip(0)].swapaxes(1, 2)).T
+        indices = hop * jnp.arange(len(x) // hop)[None] + np.arange(-hop, hop)[:, None]
+        rows = _features(x[indices.clip(0)].swapaxes(1, 2)).T
         found = lax.scan(step, self.first_state(), rows)[1]
         steps = jnp.arange(1, len(x) + 1) // hop
         return jax.tree.map(lambda a: jnp.insert(a, 0, 0, axis=0)[steps], found)
@@ -272,15 +274,15 @@ class LeakyNet(Net):
         return state.replace(averages=averages, scores=scores, dissent=dissent, age=age), scores
 
     def fire(self, fields: Array, x: Array) -> tuple[Array, Array]:
-        """The neurons' next fields, and their states."""
+        """Return the neurons' next fields, and their states."""
         sums = matvec(self.input.reshape(self.hidden, -1), x) + self.bias
         sums += matvec(self.recurrent, soft_sign(fields))
         fields += self.leaks * (sums - fields)
-        # A sign would hide a NaN, which the product with 0 hands on.
+        # A sign would hide a NaN, so the product with 0 passes it on.
         return fields, soft_sign(fields) + 0 * lax.stop_gradient(fields)
 
     def pooled(self, state: LeakyNetState) -> Array:
-        """The values by which the classes' means are kept."""
+        """Return the values in which the class means are measured."""
         parts = {"inputs": state.averages.ravel(), "neurons": state.means}
         return jnp.concatenate(
             [part for name, part in parts.items() if self.kept in (name, "both")]
@@ -288,7 +290,7 @@ class LeakyNet(Net):
 
     @property
     def watched(self) -> int:
-        """How many of the pooled values show an unfamiliar input. A sign hides how far one lies."""
+        """How many pooled values serve to detect unfamiliar inputs. Signs hide large distances."""
         return self.hidden if self.kept == "neurons" else len(self.windows) * self.features
 
     @property
@@ -305,7 +307,7 @@ class LeakyNet(Net):
 
     @jax.jit
     def states(self, inputs: Array) -> Float[Array, "steps hidden"]:
-        """Each neuron's state at each step of one sequence."""
+        """Return each neuron's state at each step of one sequence."""
         return sign(hidden_states(self, jnp.float32(inputs)).fields)
 
     def shifted(self, offsets: ArrayLike) -> Self | None:
@@ -323,17 +325,18 @@ class LeakyNet(Net):
 
 
 def steadied(
-    held: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike, margin: ArrayLike
+    previous: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike, margin: ArrayLike
 ) -> tuple[Scores, Array]:
-    """The scores to answer with, and the lead of the steps against the held class."""
+    """Apply the hold. Return the scores to answer with, and the new `dissent`."""
     if len(scores) > 1:
-        differs, lead = scores.argmax() != held.argmax(), scores.max() - scores[held.argmax()]
+        differs = scores.argmax() != previous.argmax()
+        lead = scores.max() - scores[previous.argmax()]
     else:
-        differs, lead = (scores[0] >= 0) != (held[0] >= 0), abs(scores[0])
+        differs, lead = (scores[0] >= 0) != (previous[0] >= 0), abs(scores[0])
     dissent = jnp.maximum(dissent + 2 * jnp.int32(differs) - 1, 0)
     is_clear = differs & jnp.greater(margin, 0) & (lead > margin)
-    yields = is_clear | (dissent > jnp.minimum(hold, age >> HOLD_RAMP))
-    return select(differs & ~yields, held, scores), jnp.where(yields, 0, dissent)
+    switches = is_clear | (dissent > jnp.minimum(hold, age >> HOLD_RAMP))
+    return select(differs & ~switches, previous, scores), jnp.where(switches, 0, dissent)
 
 
 def _features(frames: Array) -> Array:

@@ -27,7 +27,7 @@ Place = tuple[PyTree, Float[Array, " coordinates"]]
 
 
 def turn(net: "Net", place: Place, cue: ArrayLike) -> tuple[Place, Float[Array, " outputs"]]:
-    """Once round the loop."""
+    """Take one step of the loop, and return its new state and the net's outputs."""
     state, point = place
     cues = jax.nn.one_hot(cue, net.sizes.inputs - len(point), dtype=point.dtype)
     state, outputs = net.advance(state, net.drive(jnp.append(point, cues)))
@@ -37,7 +37,7 @@ def turn(net: "Net", place: Place, cue: ArrayLike) -> tuple[Place, Float[Array, 
 def feed_back(
     net: "Net", start: ArrayLike, cues: Int[ArrayLike, " steps"]
 ) -> Float[Array, "steps coordinates+1"]:
-    """One unbroken run, with a step for each cue.
+    """Run the loop without a break, taking a step for each cue.
 
     A row is the step's point, and then the net's last output, by which a pen is lifted.
     """
@@ -52,7 +52,7 @@ def feed_back(
 
 @jax.jit(static_argnums=2)
 def rollout(net: "Net", x: Any, steps: int, cue: ArrayLike = 0) -> Float[Array, "steps+1 values"]:
-    """The free run of a net that is given `x` and then left alone, with a row for each step from 0.
+    """Return the free run of a net that is given `x` and left alone: a row for each step from 0.
 
     A row holds what the net feeds back to itself. If it settles, that is its state, and `x` stays
     clamped. If it reads sequences, that is its next input, which its first outputs give.
@@ -68,7 +68,7 @@ def rollout(net: "Net", x: Any, steps: int, cue: ArrayLike = 0) -> Float[Array, 
 
 @jax.jit
 def after(net: "Net", start: Array, steps: ArrayLike) -> Place:
-    """Where the loop is, so many steps from a start."""
+    """Return the loop's state after `steps` steps from `start`."""
     return lax.fori_loop(0, steps, lambda _, at: turn(net, at, 0)[0], (net.first_state(), start))
 
 
@@ -76,7 +76,7 @@ def after(net: "Net", start: Array, steps: ArrayLike) -> Place:
 def continuations(
     net: "Net", past: Float[ArrayLike, "rows coordinates"], ends: Any, steps: int
 ) -> Float[Array, "ends steps coordinates"]:
-    """For each of `ends`, the net reads so many rows of `past`, and then goes on by itself."""
+    """Return a free run for each of `ends`, after the net has read that many rows of `past`."""
     rows, last = jnp.asarray(past, jnp.float32), jnp.asarray(ends, jnp.int32) - 1
 
     def read(state: PyTree, row: Array) -> tuple[PyTree, PyTree]:
@@ -88,7 +88,7 @@ def continuations(
 
 
 def as_kernel(loop: Callable[..., Tree], *args: Any) -> Tree:
-    """One run is quickest as one kernel, and a batch of them, under `vmap`, in matrix products."""
+    """Run `loop` as one kernel, or under `vmap` with matrix products, which suit a batch."""
 
     @custom_vmap
     def alone(*args: Any) -> Tree:

@@ -19,13 +19,13 @@ def is_nnx(cell: object) -> bool:
 @dataclasses.dataclass(frozen=True)
 class NnxCell:
     source: Any
-    """A cell, which brings its weights; or a class, which draws them for each seed."""
+    """A cell with its own weights, or a class of cell whose weights are drawn for each seed."""
     features: int | None
     num_feature_axes = 1
 
     @classmethod
     def of(cls, cell: Any, hidden: int | None) -> "NnxCell":
-        """A cell is copied, since compiled code would not see a later change to its weights."""
+        """Wrap a cell or a class. A cell is copied, as compiled code would miss later changes."""
         from flax import nnx
 
         return cls(cell, hidden) if isinstance(cell, type) else cls(nnx.clone(cell), None)
@@ -82,7 +82,7 @@ class NnxCell:
 
     @functools.lru_cache(64)  # noqa: B019
     def _outline(self, inputs: int) -> PyTree:
-        """The cell's graph, and its state with shapes in place of arrays."""
+        """Return the cell's graph, and its state with shapes in place of arrays."""
         from flax import nnx
 
         return jax.eval_shape(lambda: nnx.split(self._built(jax.random.key(0), inputs)))

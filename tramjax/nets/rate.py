@@ -1,4 +1,4 @@
-"""The one tanh RNN, which every smooth rule trains on sequences, and the echo state net."""
+"""The tanh RNN that every smooth rule trains on sequences, and the echo state net."""
 
 import math
 from collections.abc import Callable
@@ -39,16 +39,16 @@ class RateNet(Net):
     direct: Float[Array, "outputs inputs"] | None = None
     """The skip connection, if there is one."""
     start: Float[Array, " hidden"] | None = fixed(default=None)
-    """h(0), where that is not 0."""
+    """The initial state h(0), or None for zeros."""
     links: Bool[Array, "hidden hidden"] | None = None
     """A mask on `recurrent`."""
     signs: Float[Array, " hidden"] | None = fixed(default=None)
     """Dale's law: the weights from a neuron all have its sign, which is +1 if it is excitatory."""
     feedback: Float[Array, "hidden outputs"] | None = fixed(default=None)
-    """The fields gain `feedback (readout h(t - 1) + offset)`."""
+    """The output feedback, which adds `feedback (readout h(t - 1) + offset)` to the fields."""
     activation: Activation | Callable[[Array], Array] = static(default="tanh")
     tau: Tau = static(default=1.0)
-    """One for all the neurons, or one for each."""
+    """The time constant: one for all the neurons, or one for each."""
     state_noise: float = static(default=0.0)
     """The deviation of Gaussian noise on h(t), in training and wherever `predict` gets a key."""
     head: Head = static(default=Head("each step"))
@@ -76,9 +76,9 @@ class RateNet(Net):
         excitatory: float | None = None,
         **settings: Any,
     ) -> Self:
-        """Weights uniform within plus or minus their scale. By default W has a radius near 1.
+        """Draw weights uniformly within +- their scale. By default the spectral radius is near 1.
 
-        With a share of `excitatory` neurons, the rest inhibit, and as strongly in sum.
+        With a share of `excitatory` neurons, the rest are inhibitory, with the same total strength.
         """
         check_size(inputs, hidden, outputs)
         drawn = draws.uniform(key, (hidden, hidden + inputs + 1 + outputs))
@@ -126,14 +126,14 @@ class RateNet(Net):
         return matvec(self.input, x) + self.bias, x, noise
 
     def relax(self, state: Array, field: Array) -> Array:
-        """The next state, which moves 1/tau of the way to f(field)."""
+        """Return the next state, which moves 1/tau of the way to f(field)."""
         named = self.activation
         rates = named(field) if callable(named) else ACTIVATIONS[named][0](field)
         leak = jnp.asarray(1 / np.asarray(self.tau), state.dtype)
         return rates if self.tau == 1 else (1 - leak) * state + leak * rates
 
     def features(self, state: PyTree, drive: Drive) -> tuple[PyTree, Array]:
-        """The next state, and what the outputs read: that state, and the skip connection's x."""
+        """Return the next state and the readout's inputs: that state, and x if there is a skip."""
         field, x, noise = drive
         linked = self.recurrent if self.links is None else self.links * self.recurrent
         field += matvec(linked, state)
@@ -167,7 +167,7 @@ class RateNet(Net):
         return self.replace(recurrent=weights)
 
     def masked(self, mask: Mask | None) -> Self:
-        """The mask is of `recurrent`; or as for `Weights`, whose outputs' columns are not used."""
+        """Apply a mask for `recurrent`, or one as for `Weights`, ignoring its outputs' columns."""
         if mask is None:
             return self
         if jnp.shape(mask) == self.recurrent.shape:
@@ -181,7 +181,7 @@ class RateNet(Net):
         )
 
     def matrix(self) -> Float[Array, "neurons neurons+inputs+1"]:
-        """All the weights, laid out as `Weights.matrix` has them."""
+        """Return all the weights, laid out as `Weights.matrix` has them."""
         inputs, _, outputs = self.sizes
         direct = jnp.zeros((outputs, inputs)) if self.direct is None else self.direct[:, :inputs]
         between = jnp.pad(jnp.vstack([self.recurrent, self.readout]), ((0, 0), (0, outputs)))
@@ -196,7 +196,7 @@ class EchoNet(RateNet):
     """
 
     gains: Float[Array, " taps"] = fixed()
-    """By which each tap is multiplied: the larger, the less a ridge holds its weight back."""
+    """The factor on each tap. The larger it is, the less the ridge penalty shrinks its weight."""
     taps: int = static(default=1)
     kind: ClassVar[str] = "echo"
 

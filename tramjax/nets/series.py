@@ -14,19 +14,20 @@ from tramjax.nets.base import Net, Scores, Sizes, as_sequences, sign
 from tramjax.records import Record, static
 
 MAX_STEPS = 2**24
+MAX_SEGMENTS = 64
 STEPS_AT_ONCE = 2048
 """`predict` holds the states of at most this many steps at a time."""
 
 
-class Stream(Record):
-    """All that a `SeriesNet` remembers between two samples."""
+class SeriesNetState(Record):
+    """The state of a `SeriesNet` between two samples."""
 
     line: Float[Array, "2*delay+1 channels"]
     """The latest samples, oldest first."""
     sums: Float[Array, "segments hidden"]
     """Each neuron's states so far, summed over each segment."""
     taken: Int[Array, ""]
-    """How many samples have come."""
+    """The number of samples read so far."""
     length: Int[Array, ""]
 
 
@@ -80,16 +81,16 @@ class SeriesNet(Net):
         """How far the widest neuron looks ahead."""
         return self.taps // 2 * max(self.spacings)
 
-    def first_state(self, length: ArrayLike = 1) -> Stream:
-        """The state in which a series of this many samples begins."""
-        return Stream(
+    def first_state(self, length: ArrayLike = 1) -> SeriesNetState:
+        """Return the state in which a series of this many samples begins."""
+        return SeriesNetState(
             line=jnp.zeros((2 * self.delay + 1, self.channels), jnp.float32),
             sums=jnp.zeros((self.segments, self.hidden), jnp.float32),
             taken=jnp.int32(0),
             length=jnp.asarray(length, jnp.int32),
         )
 
-    def advance(self, state: Stream, drive: Array) -> tuple[Stream, Scores]:
+    def advance(self, state: SeriesNetState, drive: Array) -> tuple[SeriesNetState, Scores]:
         """Take a sample, and count the states of the step `delay` before it."""
         sample = jnp.where(state.taken < state.length, jnp.float32(drive), state.line[-1])[None]
         line = jnp.where(state.taken == 0, sample, jnp.vstack([state.line[1:], sample]))
@@ -99,11 +100,11 @@ class SeriesNet(Net):
         return following, self._scores(sums, state.length)
 
     def states(self, series: ArrayLike) -> Float[Array, "steps hidden"]:
-        """Each neuron's state at each step of one series."""
+        """Return each neuron's state at each step of one series."""
         x = as_sequences(series, self.channels, jnp.float32)
         return sign(self._fields(x, jnp.arange(len(x)), len(x)))
 
-    def answer(self, x: Array, start: Stream | None, length: Array | None) -> Prediction:
+    def answer(self, x: Array, start: SeriesNetState | None, length: Array | None) -> Prediction:
         if start is not None or length is None:
             raise InputError("a series net answers a whole series, at its last step")
         size = min(len(x), STEPS_AT_ONCE)
@@ -114,12 +115,12 @@ class SeriesNet(Net):
 
         scores = self._scores(lax.scan(count, self.first_state().sums, blocks)[0], length)
         # A sign would hide a NaN.
-        sound = jnp.isfinite(x).all(axis=1) | (jnp.arange(len(x)) >= length)
-        scores = jnp.where(sound.all(), scores, jnp.nan)
+        is_valid = jnp.isfinite(x).all(axis=1) | (jnp.arange(len(x)) >= length)
+        scores = jnp.where(is_valid.all(), scores, jnp.nan)
         return Prediction.of_steps(sign(scores), scores, length)
 
     def answers(self, examples: PyTree, key: PRNGKeyArray | None) -> Prediction:
-        """One at a time, since each is a product of large matrices."""
+        """Answer one series at a time, since each is a product of large matrices."""
         return lax.map(lambda example: self.answer(*example), examples)
 
     def shifted(self, offsets: Array) -> Self:
@@ -133,7 +134,7 @@ class SeriesNet(Net):
             or self.readout.shape[::2] != (self.outputs, self.hidden)
         ):
             raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
-        check_range("segments", self.segments, 1, 64)
+        check_range("segments", self.segments, 1, MAX_SEGMENTS)
         if self.taps % 2 == 0 or min(self.spacings, default=0) < 1 or self.delay > MAX_STEPS:
             raise InputError(
                 "a series net needs an odd number of taps, spacings of 1 or more, and a delay of "
@@ -142,8 +143,8 @@ class SeriesNet(Net):
         super().check()
 
     def _fields(self, x: Array, times: Array, length: ArrayLike) -> Float[Array, "times hidden"]:
-        places = times[:, None, None] + tap_offsets(self.spacings, self.taps)[None]
-        windows = x[places.clip(0, length - 1)].reshape(len(times), -1)
+        indices = times[:, None, None] + tap_offsets(self.spacings, self.taps)[None]
+        windows = x[indices.clip(0, length - 1)].reshape(len(times), -1)
         # One product serves all spacings: a neuron's weights are 0 on the taps of the others.
         groups = len(self.spacings)
         own = jnp.asarray(np.eye(groups, dtype=np.float32)[np.arange(self.hidden) % groups])
@@ -151,7 +152,7 @@ class SeriesNet(Net):
         return matmul(windows, weights.T) + self.bias[None]
 
     def _summed(self, states: Array, times: Array, length: Array) -> Array:
-        """Over each segment. Steps outside the series fall in none."""
+        """Sum the states over each segment. Steps outside the series fall in none."""
         edges = segment_edges(length, self.segments)[:, None]
         return matmul(jnp.float32((edges[:-1] <= times[None]) & (times[None] < edges[1:])), states)
 
@@ -162,12 +163,12 @@ class SeriesNet(Net):
 
 
 def tap_offsets(spacings: tuple[int, ...], taps: int) -> Int[np.ndarray, "spacings taps"]:
-    """Where each tap lies, from the step on which it is centred."""
+    """Return each tap's offset from the step on which it is centred."""
     return np.outer(spacings, np.arange(taps) - taps // 2).astype(np.int32)
 
 
 def segment_edges(length: Array, segments: int) -> Int[Array, "*series segments+1"]:
-    """Each segment's first step, and the length. Step t is in segment t * segments // length."""
+    """Return each segment's first step, and the length. Step t is in t * segments // length."""
     edges = length[..., None] * jnp.arange(segments + 1, dtype=jnp.int32).reshape(
         (1,) * length.ndim + (-1,)
     )

@@ -21,10 +21,13 @@ from tramjax.records import Record, conformed, flattened
 Method = Literal["plain", "damped", "anderson"]
 ANDERSON_MEMORY = 5
 MAX_STEPS = 10**6
+CYCLE_RATIO = 1e3
+"""A cycle must return this many times closer than its step. A damped oscillation doesn't."""
 
 Backward = Literal["matrix-free", "dense", "series"]
 Map = Callable[[list[Array], Array], Array]
 MAX_DENSE_VALUES = 2**27
+MAX_DENSE_ERROR = 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,7 +38,7 @@ class Solver:
     """`plain` follows the map. `damped` goes part of the way, which calms a cycle. `anderson`
     extrapolates from the last five steps: it is quickest, but may find an unstable point."""
     horizon: int = 200
-    """The most steps."""
+    """The maximum number of steps."""
     tolerance: float = 1e-5
     """A state is stable when the map moves none of its values by more than this."""
     damping: float = 0.5
@@ -54,9 +57,9 @@ class Settled(Record):
     status: Array
     """A `Settling` code."""
     steps: Array
-    """Evaluations of the map."""
+    """The number of evaluations of the map."""
     period: Array
-    """1 if stable, the cycle's length if cycling, else 0."""
+    """The period: 1 if stable, the cycle's length if cycling, else 0."""
 
     @property
     def stable(self) -> Array:
@@ -97,8 +100,7 @@ def iterate(f: Callable[[Array], Array], guess: Array, solver: Solver) -> Settle
         )
 
     def cycles(now: _Search) -> Array:
-        # A slowly dying swing also comes back, but not a thousand times closer.
-        returned = now.gap <= jnp.minimum(solver.tolerance, now.change / 1e3)
+        returned = now.gap <= jnp.minimum(solver.tolerance, now.change / CYCLE_RATIO)
         just_left = (now.steps - 1) & (now.steps - 2) == 0
         return returned & ~just_left & (solver.settling != "anderson")
 
@@ -116,7 +118,7 @@ def iterate(f: Callable[[Array], Array], guess: Array, solver: Solver) -> Settle
     status = jnp.where(cycles(end), Settling.CYCLING, Settling.OUT_OF_STEPS)
     status = jnp.where(stable, Settling.STABLE, jnp.where(finite, status, Settling.NOT_FINITE))
     since_landmark = end.steps - (2**30 >> (lax.clz(end.steps - 1) - 1))
-    period = jnp.where(stable, 1, (status == Settling.CYCLING) * since_landmark)
+    period = jnp.where(stable, 1, jnp.where(status == Settling.CYCLING, since_landmark, 0))
     return Settled(state=end.state, status=status.astype(jnp.int32), steps=end.steps, period=period)
 
 
@@ -150,7 +152,7 @@ def fixed_point(
     backward: Backward = "matrix-free",
     terms: int = 5,
 ) -> Settled:
-    """A state with `state = f(params, state)`, differentiable in all that `f` depends on.
+    """Find a state with `state = f(params, state)`, differentiable in all that `f` depends on.
 
     Where the state isn't stable, or the backward solve fails, the derivative is NaN and a
     RuntimeWarning says so. A state that the loss masks out with `.stable` does no harm.
@@ -197,7 +199,7 @@ def invert(
     backward: Backward,
     terms: int,
 ) -> tuple[Array, Array, Array]:
-    """Solve a = vector + jacobian(a): a, whether that failed, and the products that it took."""
+    """Solve a = vector + jacobian(a). Return a, whether that failed, and the products taken."""
     size = jnp.abs(vector).max()
     unit = vector / jnp.where(size > 0, size, 1)  # makes the tolerance relative
     products: int | Array
@@ -215,7 +217,7 @@ def invert(
 def _series(
     jacobian: Callable[[Array], Array], vector: Array, terms: int
 ) -> tuple[Array, Array, int]:
-    """It counts as failed if its last term is its largest."""
+    """Sum the Neumann series, which counts as failed if its last term is its largest."""
 
     def add(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         total, term, largest = carry
@@ -228,11 +230,12 @@ def _series(
 
 
 def _dense(jacobian: Callable[[Array], Array], vector: Array) -> tuple[Array, Array, int]:
-    """It counts as failed if L is so near to singular that hardly a digit is left."""
+    """Solve with a dense L. This fails if L is so nearly singular that hardly a digit is left."""
     basis = jnp.eye(vector.size, dtype=vector.dtype)
     columns = jax.vmap(lambda e: e - jacobian(e.reshape(vector.shape)).ravel(), out_axes=1)(basis)
     answer = jnp.linalg.solve(columns, vector.ravel()).reshape(vector.shape)
-    return answer, jnp.abs(answer).max() * jnp.finfo(vector.dtype).eps > 0.01, vector.size
+    failed = jnp.abs(answer).max() * jnp.finfo(vector.dtype).eps > MAX_DENSE_ERROR
+    return answer, failed, vector.size
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))
@@ -261,9 +264,9 @@ def _fixed_point_jvp(
         nan = lax.cond(any_in_batch(failed), lambda: jax.pure_callback(_warn, nan), lambda: nan)
         return jnp.where(failed, nan.astype(answer.dtype), answer)
 
-    moved = lax.custom_linear_solve(lambda a: a - jacobian(a), pushed, solve, solve)
-    still = jax.tree.map(jax.custom_derivatives.zero_from_primal, settled)
-    return settled, still.replace(state=moved)
+    state_tangent = lax.custom_linear_solve(lambda a: a - jacobian(a), pushed, solve, solve)
+    zero_tangent = jax.tree.map(jax.custom_derivatives.zero_from_primal, settled)
+    return settled, zero_tangent.replace(state=state_tangent)
 
 
 def _warn() -> np.float32:
@@ -277,7 +280,7 @@ def _warn() -> np.float32:
 
 
 def _refuse_large_dense(neurons: int) -> Callable[[Array], Array]:
-    """An identity that sees the sizes of the `vmap`s around it."""
+    """Return an identity that sees the sizes of the `vmap`s around it."""
 
     @custom_vmap
     def check(states: Array) -> Array:

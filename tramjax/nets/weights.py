@@ -1,4 +1,4 @@
-"""Fully recurrent nets (Eqs. 2 and 3): their weights and masks, and those that may be smooth."""
+"""Fully recurrent nets (Eqs. 2 and 3): weights and masks, and the smooth and sequence nets."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self
@@ -22,7 +22,7 @@ Mask = Bool[Array, "neurons neurons+inputs"]
 Activation = Literal["tanh", "softsign", "sigmoid", "relu", "softplus", "linear"]
 States = Float[Array, "*batch neurons"]
 
-# Each function, and its value that stands for -1. For +1 it is 1.
+# Each activation, and the output that stands for a target of -1. For +1, the output is 1.
 ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
     "tanh": (jnp.tanh, -1),
     "softsign": (jax.nn.soft_sign, -1),
@@ -58,7 +58,7 @@ class Weights(Net):
         dtype: Any = jnp.float32,
         **settings: Any,
     ) -> Self:
-        """Weights uniform within plus or minus their scale; thresholds share the inputs'."""
+        """Draw weights uniformly within plus or minus their scale. Biases use `input_scale`."""
         check_size(inputs, hidden, outputs)
         neurons = hidden + outputs
         drawn = draws.uniform(key, (neurons, neurons + inputs + 1)).astype(dtype)
@@ -88,20 +88,20 @@ class Weights(Net):
         return lax.stop_gradient(self.start).astype(self.dtype)
 
     def advance(self, state: Array, drive: Array) -> tuple[Array, Array]:
-        """Eq. 2."""
+        """Take one step of Eq. 2."""
         field = matvec(self.recurrent, state) + drive
         return self.activate(field), field[self.hidden :]
 
     def activate(self, field: Array) -> Array:
-        """f of Eq. 2."""
+        """Apply the activation f of Eq. 2."""
         return soft_sign(field)
 
     def drive(self, x: Array) -> Array:
-        """The part of the field that stays the same while `x` is clamped."""
+        """Return the part of the field that stays the same while `x` is clamped."""
         return matvec(self.input, x) + self.bias
 
     def field(self, state: Array, x: Array) -> Array:
-        """u of Eq. 3."""
+        """Return the field u of Eq. 3."""
         return matvec(self.recurrent, state) + self.drive(x)
 
     def check(self) -> None:
@@ -118,11 +118,11 @@ class Weights(Net):
         return self.replace(bias=self.bias + np.pad(offsets, (self.hidden, 0)))
 
     def matrix(self) -> Float[Array, "neurons neurons+inputs+1"]:
-        """All the weights, with a column for each neuron, each input and the bias."""
+        """Return all the weights, with a column for each neuron, each input and the bias."""
         return jnp.column_stack([self.recurrent, self.input, self.bias])
 
     def outer(self, change: Array, state: Array, x: Array) -> Self:
-        """The weights `change_i v_j`, summed over any leading axes: the form of Eqs. 6 and 22."""
+        """Return the weights `change_i v_j`, summed over any leading axes, as in Eqs. 6 and 22."""
         change = change.reshape(-1, change.shape[-1])
 
         def times(sources: Array) -> Array:
@@ -147,7 +147,7 @@ class Weights(Net):
 
 
 def split_mask(mask: Mask, sizes: Sizes) -> list[Array]:
-    """The mask's columns for the neurons, and those for the inputs."""
+    """Return the mask's columns for the neurons, and those for the inputs."""
     neurons = sizes.hidden + sizes.outputs
     if jnp.shape(mask) != (needed := (neurons, neurons + sizes.inputs)):
         raise InputError(
@@ -160,7 +160,7 @@ def split_mask(mask: Mask, sizes: Sizes) -> list[Array]:
 def connectivity(
     kind: Literal["recurrent", "cascade", "layered"], *, inputs: int, hidden: int, outputs: int
 ) -> Mask:
-    """A mask for a standard architecture.
+    """Return a mask for a standard architecture.
 
     `layered`: inputs to hidden neurons to outputs. `cascade`: each neuron sees the inputs and
     every earlier neuron. `recurrent`: everything.
@@ -202,11 +202,11 @@ class ContinuousNet(Weights):
         return ACTIVATIONS[self.activation][0](field)
 
     def slope(self, field: States) -> States:
-        """f'."""
+        """Return f', the slope of the activation."""
         return jax.jvp(self.activate, (field,), (jnp.ones_like(field),))[1]
 
     def goal(self, y: Float[Array, "*batch outputs"]) -> Float[Array, "*batch outputs"]:
-        """The output values that stand for targets of +-1."""
+        """Return the output values that stand for targets of +-1."""
         off = ACTIVATIONS[self.activation][1]
         return (off + (y + 1) * (1 - off) / 2).astype(self.bias.dtype)
 
@@ -214,7 +214,7 @@ class ContinuousNet(Weights):
         return self.activate(scores) - self.goal(bits)
 
     def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:
-        """One pattern's fixed point, differentiable in the weights and in `x`."""
+        """Return one pattern's fixed point, differentiable in the weights and in `x`."""
         return fixed_point(
             lambda drive, state: self.advance(state, drive)[0],
             self.drive(x),
@@ -225,7 +225,7 @@ class ContinuousNet(Weights):
         )
 
     def answer(self, x: Array, start: States | None, length: Array | None) -> Prediction:
-        """A settled net's outputs are rescaled to stand for +-1."""
+        """Answer one example. A settled net's outputs are rescaled to stand for +-1."""
         if not self.head.settles:
             return super().answer(x, start, length)
         settled = (self if start is None else self.replace(start=start)).settle(x)

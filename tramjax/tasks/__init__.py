@@ -1,4 +1,4 @@
-"""Tasks: data that can judge a net."""
+"""Tasks: the data on which nets are trained and evaluated."""
 
 from tramjax.tasks.automata import Automaton, automaton, language
 from tramjax.tasks.base import Task

@@ -19,18 +19,20 @@ from tramjax.tasks.stepwise import Sequences
 
 BITS = ((-1.0,), (1.0,))
 MOST_DRAWN = 40
-"""The states that a picture of an automaton can hold."""
+"""The most states that a picture of an automaton can hold."""
 SEARCH_STATES = 512
 COUNTEREXAMPLES = 4
 """How many of the strings begin with the net's shortest mistake."""
 UNPROVED = 1e-6
 """The error of a net that gets the strings right, but not the language."""
+JOINED_STRINGS = 4
+BITS_PER_WORD = 30
 
 Symbols = Sequence[Sequence[float]]
 
 
 def one_hot(count: int) -> tuple[tuple[float, ...], ...]:
-    """The inputs for each of `count` symbols, as a task of labelled strings codes them."""
+    """Return the inputs for each of `count` symbols, as a task of labelled strings codes them."""
     return tuple(map(tuple, (2 * np.eye(count) - 1).tolist()))
 
 
@@ -41,7 +43,7 @@ class Automaton:
     transitions: Sequence[Sequence[int]]
     """`[state][symbol]` is the next state."""
     outputs: Sequence[Sequence[int]]
-    """For each state, +1 or -1 for each output; 0 where either will do."""
+    """Each state's outputs: +1 or -1, or 0 where either will do."""
     symbols: Symbols = BITS
     """The net's inputs for each symbol."""
 
@@ -70,14 +72,14 @@ class Automaton:
     def accepting(
         cls, transitions: Sequence[Sequence[int]], states: Sequence[int], symbols: Symbols = BITS
     ) -> Self:
-        """One whose output is +1 in these states, and -1 in the others."""
+        """Return an automaton whose output is +1 in these states, and -1 in the others."""
         if not set(states) <= set(range(len(transitions))):
             raise InputError(f"accepting states must be from 0 to {len(transitions) - 1}")
         outputs = tuple((1 if state in states else -1,) for state in range(len(transitions)))
         return cls(transitions=transitions, outputs=outputs, symbols=symbols)
 
     def answer(self, string: Sequence[int]) -> Sequence[int]:
-        """The outputs at the end of a string, which may be empty.
+        """Return the outputs at the end of a string, which may be empty.
 
         >>> automaton("tomita4").answer([1, 0, 0, 0])
         (-1,)
@@ -105,7 +107,7 @@ MAX_DELAY = 7
 
 
 def automaton(name: str, *, delay: int = 3) -> Automaton:
-    """A built-in language.
+    """Return a built-in language.
 
     `recall` gives the input of `delay` steps ago. `flip-flop` has two inputs, set and reset, and
     its symbols are hold, set and reset.
@@ -136,32 +138,35 @@ class Language(Sequences):
     automaton: Automaton = static()
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        def beyond() -> Array:
+        def fails_on_others() -> Array:
             if net.finite:
                 return ~search(net, self.automaton, 1)[0]
-            longer = jnp.hstack([jnp.roll(self.strings, shift, axis=0) for shift in range(4)])
+            longer = jnp.hstack(
+                [jnp.roll(self.strings, shift, axis=0) for shift in range(JOINED_STRINGS)]
+            )
             return Sequences.error(_labelled(longer, self.automaton), net) > 0
 
         error = super().error(net)
-        return lax.cond(error > 0, lambda: error, lambda: jnp.float32(UNPROVED) * beyond())
+        return lax.cond(error > 0, lambda: error, lambda: jnp.float32(UNPROVED) * fails_on_others())
 
     def training_set(self, key: PRNGKeyArray, net: Net) -> Self:
-        """What to train on now: a few strings are made to begin with the net's shortest mistake."""
+        """Return the task with a few strings changed to begin with the net's shortest mistake."""
         if not net.finite:
             return self
         count, steps = self.strings.shape
         _, mistake, length = search(net, self.automaton, steps)
-        place = (jnp.arange(count) + draws.below(draws.bits(key, 1)[0], jnp.int32(count))) % count
-        spoilt = (place < COUNTEREXAMPLES)[:, None] & (jnp.arange(steps) < length)[None, :]
+        offset = draws.below(draws.bits(key, 1)[0], jnp.int32(count))
+        position = (jnp.arange(count) + offset) % count
+        replaced = (position < COUNTEREXAMPLES)[:, None] & (jnp.arange(steps) < length)[None, :]
         return self.replace(
-            **vars(_labelled(jnp.where(spoilt, mistake[None, :], self.strings), self.automaton))
+            **vars(_labelled(jnp.where(replaced, mistake[None, :], self.strings), self.automaton))
         )
 
 
 def language(
     name: str | Automaton, *, strings: int = 64, length: int = 16, delay: int = 3, seed: int = 0
 ) -> Language:
-    """A built-in language (see `automaton`), or any automaton's, with random strings to train on.
+    """Return a task of random strings from a built-in language (see `automaton`) or an automaton.
 
     Half of the strings favour some symbols, since long runs would otherwise be rare.
     """
@@ -169,10 +174,10 @@ def language(
     check_range("strings", strings, 1, 2**14)
     check_range("length", length, 1, 2**10)
     random, symbols = np.random.default_rng(seed), len(machine.symbols)
-    odds = np.where(
+    probabilities = np.where(
         np.arange(strings)[:, None] % 2, 1 / symbols, random.dirichlet(np.ones(symbols), strings)
     )
-    drawn = [random.choice(symbols, length, p=p) for p in odds]
+    drawn = [random.choice(symbols, length, p=p) for p in probabilities]
     task = _labelled(jnp.asarray(np.array(drawn), jnp.int32), machine)
     if not isinstance(task.scored, jax.core.Tracer) and not task.scored.any():
         raise InputError(f"no string of length {length} has a target: make them longer")
@@ -200,25 +205,27 @@ def _labelled(strings: Array, machine: Automaton) -> Language:
 
 
 def search(net: Net, machine: Automaton, steps: int) -> tuple[Bool[Array, ""], Array, Array]:
-    """Breadth first over pairs of states: whether they agree, a shortest mistake, its length.
+    """Search pairs of states breadth first, to compare the net with the automaton.
 
-    The length is 0 if no mistake of at most `steps` symbols was found among `SEARCH_STATES` pairs.
+    Return whether they agree, a shortest mistake, and its length. The length is 0 if no mistake of
+    at most `steps` symbols was found among `SEARCH_STATES` pairs.
     """
     moves = jnp.array(machine.transitions, jnp.int32)
     outputs, symbols = (jnp.array(t, jnp.float32) for t in (machine.outputs, machine.symbols))
-    places = np.arange(net.first_state().size)
-    packing = jnp.array(
-        (places // 30 == np.unique(places // 30)[:, None]) * 2 ** (places % 30), jnp.int32
-    )
+    neurons = np.arange(net.first_state().size)
+    words, bits = np.divmod(neurons, BITS_PER_WORD)
+    packing = jnp.array((words == np.unique(words)[:, None]) * 2**bits, jnp.int32)
 
     def follow(carry: PyTree) -> PyTree:
         edge, count, _, (states, codes, trail) = carry
         parent, symbol = edge // len(symbols), edge % len(symbols)
         x = row(symbols, symbol)
         state, scores = net.advance(row(states, parent), net.drive(x))
-        place = row(row(moves, row(codes.T, parent)[0]), symbol)
-        wrong = (sign(scores) * row(outputs, place) < 0).any()
-        code = jnp.append(place, (packing * (state > 0)[None, :]).sum(axis=1, dtype=jnp.int32))
+        machine_state = row(row(moves, row(codes.T, parent)[0]), symbol)
+        wrong = (sign(scores) * row(outputs, machine_state) < 0).any()
+        code = jnp.append(
+            machine_state, (packing * (state > 0)[None, :]).sum(axis=1, dtype=jnp.int32)
+        )
         # The start is left out: its outputs have not been checked, and it may not be all +-1.
         known = (jnp.arange(SEARCH_STATES + 1) < count) & (jnp.arange(SEARCH_STATES + 1) > 0)
         new = ~((codes == code[:, None]).all(axis=0) & known).any()
@@ -233,7 +240,7 @@ def search(net: Net, machine: Automaton, steps: int) -> tuple[Bool[Array, ""], A
 
     size = SEARCH_STATES + 1
     queue = (
-        jnp.broadcast_to(net.first_state(), (size, len(places))),
+        jnp.broadcast_to(net.first_state(), (size, len(neurons))),
         jnp.zeros((1 + len(packing), size), jnp.int32),
         jnp.zeros((size, 3), jnp.int32),  # parent, symbol, depth
     )

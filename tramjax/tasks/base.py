@@ -1,4 +1,4 @@
-"""What the driver asks of any task; and a task made of examples, with its error and its losses."""
+"""The interface of a task, and the base of tasks made of examples, with their errors and losses."""
 
 import functools
 from collections.abc import Callable
@@ -25,7 +25,7 @@ Loss = Callable[[Array, PyTree], Array]
 
 
 class Task(Record):
-    """Data that can judge a net. These members are all that the driver asks of it."""
+    """Data on which a net is evaluated. These members are all that the driver uses."""
 
     goal = cast(Any, 0.0)
     """The error at or under which a net has solved the task."""
@@ -34,12 +34,12 @@ class Task(Record):
 
     @property
     def kind(self) -> str:
-        """What a rule must list in its `takes`."""
+        """The name that a rule must list in its `takes` to accept this task."""
         raise NotImplementedError
 
     @property
     def family(self) -> Family:
-        """Whose defaults suit it. Logic is to be fitted exactly; from the rest, nets generalise."""
+        """The family whose defaults suit the task. Logic is fitted exactly; others generalise."""
         return "logic"
 
     @property
@@ -51,16 +51,16 @@ class Task(Record):
         raise NotImplementedError
 
     def training_set(self, key: PRNGKeyArray, net: Net) -> Self:
-        """What this net should learn from in one iteration."""
+        """Return what this net should learn from in one iteration."""
         return self
 
     def adapted(self, rule: Any) -> Any:
-        """The rule in the form that learns this task."""
+        """Return the rule in the form that learns this task."""
         return rule
 
 
 class Episodes(Record):
-    """Examples in the one form that gradient rules read: runs of a net, and what they should give.
+    """Examples in the form that all gradient rules read: runs of a net, and their targets.
 
     An axis of steps may have length 1, and then holds for all. Only the last `scored` steps have
     targets.
@@ -69,7 +69,7 @@ class Episodes(Record):
     inputs: Float[Array, "examples steps inputs"]
     targets: PyTree[Float[Array, "examples scored outputs"]]
     weights: Float[Array, "examples scored"]
-    """The loss is the mean with these weights. They are 0 where there is no target."""
+    """The weights of the loss's mean. They are 0 where there is no target."""
     lengths: Int[Array, " examples"]
     """The steps of each example, padding aside."""
     steps: int = static()
@@ -82,7 +82,7 @@ class Episodes(Record):
         return (self.weights > 0).any(axis=1)
 
     def start(self, first: PyTree) -> PyTree:
-        """Each example's first state, where the net's own is `first`."""
+        """Return each example's first state, where the net's own is `first`."""
         if self.starts is not None:
             if jax.tree.map(lambda s: s.shape[1:], self.starts) != jax.tree.map(jnp.shape, first):
                 raise InputError("this task sets the net's whole state: use hidden=0, and no cell")
@@ -97,10 +97,10 @@ class Examples(Task):
     """
 
     units: Int[Array, " examples"] | None = None
-    """A number for each example. Those that share one are alike, as one person's rows are, so a
-    rule that holds examples out must keep them together."""
+    """Each example's group, such as the person whose row it is. A rule that holds examples out must
+    keep a group together."""
     span: Span | None = None
-    """Where a pass is cut into stretches: the first step of this one, and of the next."""
+    """The first steps of this window and of the next, if a pass is cut into windows."""
     when: ClassVar[When] = "each step"
 
     if TYPE_CHECKING:  # a subclass has these as fields
@@ -127,7 +127,7 @@ class Examples(Task):
         return self.head.settles
 
     def check_net(self, net: Net) -> None:
-        """Refuse a net that would be run in another way than it is trained or judged here."""
+        """Refuse a net that would be run in another way than it is trained or evaluated here."""
         if net.head.settles != self.settles:
             way = "settles under one input" if net.head.settles else "reads sequences"
             raise InputError(
@@ -165,11 +165,11 @@ class Examples(Task):
         return (self,)
 
     def answers(self, net: Net, key: PRNGKeyArray | None) -> tuple[Prediction, Array, Array]:
-        """Of one part: the net's answers, their targets, and how much each counts."""
+        """Return the net's predictions on one part, their targets, and their weights."""
         raise NotImplementedError
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The weighted mean of `answer_errors`. It is 1 if no answer counts."""
+        """Return the weighted mean of `answer_errors`. It is 1 if no answer counts."""
         self.check_net(net)
         if (has := net.sizes.outputs) != (needs := self.widths[1]):
             raise InputError(f"the task needs a net with outputs={needs}, and this one has {has}")
@@ -179,13 +179,13 @@ class Examples(Task):
         return jnp.where(counts.any(), total / _total(counts), 1)
 
     def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
-        """Whether each answer is wrong; for real targets, its mean squared error."""
+        """Return whether each answer is wrong; for real targets, its mean squared error."""
         if self.head.real:
             return ((prediction.scores - targets) ** 2).mean(axis=-1)
         return ~is_right(prediction, targets, self.head)
 
     def answer_losses(self, prediction: Prediction, targets: Array) -> Array:
-        """One loss by which to compare rules: a column's squared error, or its cross-entropy."""
+        """Return a loss that compares rules: the squared error or cross-entropy per column."""
         if self.head.real:
             return Examples.answer_errors(self, prediction, targets)
         entropy = functools.partial(cross_entropy, groups=self.groups)
@@ -193,31 +193,31 @@ class Examples(Task):
         return summed / len(self.groups)
 
     def episodes(self, steps: int, scored: int) -> Episodes:
-        """Of one part. A net that should settle runs for `steps`, of which the last are scored."""
+        """Return one part's episodes. A settling net runs for `steps`; the last `scored` count."""
         raise NotImplementedError
 
     def only(self, kept: Bool[Array, " examples"]) -> Self:
-        """One part, with the other examples masked."""
+        """Return this part with all but the `kept` examples masked."""
         raise NotImplementedError
 
     def grouped(self, units: Int[Array, " examples"]) -> Self:
         return self.replace(units=units)
 
     def rows(self, index: Int[Array, " batch"]) -> Self:
-        """Some examples of one part."""
+        """Return the examples of one part at `index`."""
         rows = (self.count,)
         return jax.tree.map(
             lambda a: jnp.asarray(a)[index] if jnp.shape(a)[:1] == rows else a, self
         )
 
     def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
-        """The task with Gaussian noise on its inputs."""
+        """Return the task with Gaussian noise on its inputs."""
         noise = jnp.float32(deviation) * draws.normal(key, self.inputs.shape)
         return self.replace(inputs=self.inputs + noise)
 
 
 def is_right(prediction: Prediction, targets: Array, head: Head) -> Array:
-    """Which answers settled, with every bit right and each class's field the largest."""
+    """Flag the answers that settled with every bit right and the true class's score the largest."""
     return prediction.stable & (head.read(prediction) == targets).all(axis=-1)
 
 
@@ -227,7 +227,8 @@ def _total(values: Array) -> Array:
 
 
 def loss_for(task: Examples, net: Net, chosen: LossName | Loss | None) -> Loss:
-    """By default: squared for real targets, cross-entropy for classes, the net's own for bits."""
+    """Return the chosen loss. The default is squared error for real targets, cross-entropy for
+    classes, and the net's `bit_loss` for bits."""
     task.check_net(net)
     head = task.head
     if net.head.real != head.real:
@@ -247,13 +248,13 @@ def loss_for(task: Examples, net: Net, chosen: LossName | Loss | None) -> Loss:
     return functools.partial(cross_entropy, groups=head.groups)
 
 
-def half_square(miss: Array) -> Array:
-    """Half of Eq. 1."""
-    return (miss**2).sum(axis=-1) / 2
+def half_square(residual: Array) -> Array:
+    """Return half the sum of squared residuals, which is half of Eq. 1."""
+    return (residual**2).sum(axis=-1) / 2
 
 
 def cross_entropy(scores: Array, targets: Array, groups: tuple[int, ...]) -> Array:
-    """Logistic for each bit, and softmax over the neurons of each class column.
+    """Sum a logistic loss for each bit and a softmax loss for each class column.
 
     A bit's target between -1 and +1 stands for a probability between 0 and 1.
     """
@@ -268,11 +269,11 @@ def cross_entropy(scores: Array, targets: Array, groups: tuple[int, ...]) -> Arr
 
 
 def shares_of(weights: Array, dtype: DTypeLike) -> Array:
-    """Flags or weights, scaled to a sum of 1 unless all are 0."""
+    """Scale flags or weights to a sum of 1, unless all are 0."""
     total = jnp.sum(weights, dtype=dtype)
     return weights / jnp.where(total > 0, total, 1)
 
 
 def weighted_mean(values: Array, weights: Array) -> Array:
-    """What has no weight may be NaN."""
+    """Return the weighted mean. A value of zero weight may be NaN."""
     return jnp.where(weights > 0, shares_of(weights, values.dtype) * values, 0).sum()

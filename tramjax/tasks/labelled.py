@@ -20,8 +20,8 @@ from tramjax.tasks.stepwise import MAX_VALUES, Sequences, check_values, padded
 MAX_ALPHABET = 64
 MAX_STRINGS = 10**6
 MAX_LENGTH = 10**5
-STATES = 32
-MOST_FOR_STRINGS = 512
+HIDDEN_PER_SYMBOL = 32
+MAX_STRING_HIDDEN = 512
 
 
 class Strings(Sequences):
@@ -41,7 +41,7 @@ class Strings(Sequences):
 
     @property
     def enough_hidden(self) -> int:
-        return min(STATES * len(self.alphabet), MOST_FOR_STRINGS)
+        return min(HIDDEN_PER_SYMBOL * len(self.alphabet), MAX_STRING_HIDDEN)
 
 
 def strings(
@@ -51,7 +51,7 @@ def strings(
     alphabet: Sequence[object] | None = None,
     classes: int | None = None,
 ) -> Strings:
-    """A task from strings, each with one label.
+    """Return a task from strings, each with one label.
 
     Args:
         strings: each is a `str` of characters or a list of tokens, and may be empty.
@@ -74,7 +74,7 @@ def strings(
 
 
 def alphabet_of(strings: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """The symbols in order: whole numbers by their value, and then the rest."""
+    """Return the symbols in order: whole numbers by their value, and then the rest."""
     seen = set(itertools.chain.from_iterable(strings))
     return tuple(sorted(seen, key=lambda s: (0, len(s), s) if s.isdecimal() else (1, 0, s)))
 
@@ -82,7 +82,7 @@ def alphabet_of(strings: Sequence[Sequence[str]]) -> tuple[str, ...]:
 def steps_of(
     strings: Sequence[Sequence[str]], alphabet: tuple[str, ...], outputs: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every symbol's number, with the blank's before each string; and each string's steps."""
+    """Return all symbols' indices, with a blank before each string, and each string's steps."""
     lengths = np.array([1 + len(string) for string in strings])
     _check_sizes(lengths, alphabet, outputs)
     numbers = {symbol: number for number, symbol in enumerate(alphabet)}
@@ -104,13 +104,13 @@ def from_steps(
     targets: np.ndarray,
     groups: Sequence[int],
 ) -> Strings:
-    """From the coded steps of one string after another, and a row of +-1 targets for each."""
+    """Build the task from the strings' concatenated steps, and a row of +-1 targets for each."""
     last = _last_steps(lengths)
     return padded(Strings, inputs, targets, last, lengths, groups=tuple(groups), alphabet=alphabet)
 
 
 def _last_steps(lengths: np.ndarray) -> np.ndarray:
-    """Flags on the steps of one sequence after another."""
+    """Flag the last step of each sequence, among the concatenated steps."""
     return np.bincount(np.cumsum(lengths) - 1) > 0
 
 
@@ -128,7 +128,7 @@ def _check_sizes(lengths: np.ndarray, alphabet: tuple[str, ...], outputs: int) -
 def example_strings(
     language: str | Automaton, count: int = 3000, *, longest: int = 30, seed: int = 0
 ) -> tuple[list[list[int]], np.ndarray]:
-    """Random strings of symbols' numbers, and whether the language accepts each.
+    """Draw strings of symbol indices, and return them with whether the language accepts each.
 
     The language is a built-in one (see `automaton`), or any automaton with one output. Every length
     from 0 to `longest` is as likely as any other, and so is every symbol.
@@ -163,7 +163,7 @@ class Series(Sequences):
 def series(
     series: Sequence[ArrayLike] | np.ndarray, labels: ArrayLike, classes: int | None = None
 ) -> Series:
-    """A task from series of any lengths, and a label from 0 to `classes` - 1 for each.
+    """Return a task from series of any lengths, and a label from 0 to `classes` - 1 for each.
 
     A series has a value, or a row with a value for each channel, for each step. Give a list of
     arrays, or one array padded with NaN. Channels are best of like size. Two classes get one
@@ -182,7 +182,7 @@ def series(
 
 
 def from_series(series: Sequence[np.ndarray], targets: np.ndarray, groups: Sequence[int]) -> Series:
-    """From finite arrays of shape (steps, channels), and a row of coded targets for each."""
+    """Build the task from finite arrays of shape (steps, channels), and their coded targets."""
     if len(widths := {x.shape[1] for x in series}) > 1:
         raise InputError(f"the series have {min(widths)} to {max(widths)} channels: give all alike")
     channels, lengths = widths.pop(), np.array([len(x) for x in series])
@@ -205,7 +205,7 @@ def _coded(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, tuple[i
 
 
 def _steps(values: ArrayLike, number: int) -> np.ndarray:
-    """One series as (steps, channels), without its padding."""
+    """Return one series as (steps, channels), without its padding."""
     x = np.asarray(values)
     if x.dtype.kind not in "biuf" or x.ndim not in (1, 2) or not x.size:
         raise InputError(f"series {number} needs a number, or a row of numbers, for each step")
@@ -218,7 +218,7 @@ def _steps(values: ArrayLike, number: int) -> np.ndarray:
     return x
 
 
-# The place, width and height of each wave (P, Q, R, S and T), in a beat of length 1.
+# The position, width and height of each wave (P, Q, R, S and T), in a beat of length 1.
 _NORMAL = np.array(
     [(0.2, 0.04, 0.4), (0.37, 0.015, -0.4), (0.42, 0.02, 3), (0.47, 0.015, -0.7), (0.72, 0.06, 0.7)]
 )
@@ -229,7 +229,7 @@ _CLASSES = (_NORMAL, _WIDE_R, _INVERTED_T)
 
 
 def heartbeats(count: int, seed: int = 0) -> tuple[list[np.ndarray], np.ndarray]:
-    """Noisy beats of 80 to 120 steps, and their labels: 0 normal, 1 a wide peak, 2 a late dip.
+    """Draw noisy beats of 80 to 120 steps, with labels: 0 normal, 1 a wide peak, 2 a late dip.
 
     >>> beats, labels = heartbeats(4)
     >>> labels.tolist(), all(80 <= len(beat) <= 120 for beat in beats)
@@ -242,11 +242,11 @@ def heartbeats(count: int, seed: int = 0) -> tuple[list[np.ndarray], np.ndarray]
 
 def _beat(random: np.random.Generator, waves: np.ndarray) -> np.ndarray:
     time = np.linspace(0, 1, random.integers(80, 121))
-    places, widths, heights = waves.T
-    places = places + random.uniform(-0.08, 0.08)
+    positions, widths, heights = waves.T
+    positions = positions + random.uniform(-0.08, 0.08)
     widths, heights = (
         values * random.uniform(0.8, 1.2, len(waves)) for values in (widths, heights)
     )
-    beat = np.exp(-0.5 * ((time[:, None] - places) / widths) ** 2) @ heights
+    beat = np.exp(-0.5 * ((time[:, None] - positions) / widths) ** 2) @ heights
     wander = 0.3 * np.sin(2 * np.pi * (time + random.random()))
     return beat + wander + random.normal(0, 0.2, len(time))

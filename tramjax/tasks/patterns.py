@@ -23,6 +23,9 @@ from tramjax.tasks.base import MOST_HIDDEN, Episodes, Examples, Family
 
 MAX_BITS = 16
 PARITY_SWEEPS = {2: 4, 3: 6, 4: 7, 5: 10, 6: 20}
+LOGIC_INPUTS, LOGIC_PATTERNS = 12, 512
+"""A task of bits with no more inputs and patterns than these counts as logic."""
+MAX_TEACHER_DRAWS = 100
 
 MAX_STORED_BITS = 2**24
 
@@ -53,12 +56,13 @@ class Patterns(Examples):
     @property
     def family(self) -> Family:
         patterns, inputs = self.inputs.shape
-        exhaustive = (inputs <= 12 and patterns <= 512) or 2 * patterns >= 2**inputs
+        is_small = inputs <= LOGIC_INPUTS and patterns <= LOGIC_PATTERNS
+        exhaustive = is_small or 2 * patterns >= 2**inputs
         return "logic" if self.discrete and exhaustive and not self.real else "samples"
 
     @property
     def enough_hidden(self) -> int:
-        """For logic, enough for a weight for each target bit."""
+        """The default number of hidden neurons. Logic gets a weight for each target bit."""
         inputs, outputs = self.widths
         enough = max(inputs, math.ceil(self.targets.size / (inputs + outputs + 1)))
         return min(enough, MOST_HIDDEN) if self.family == "logic" else MOST_HIDDEN
@@ -93,7 +97,7 @@ def arrays(
     real: bool = False,
     weights: ArrayLike | None = None,
 ) -> Patterns:
-    """A task from a matrix of inputs and a target, or a row of targets, for each.
+    """Return a task from a matrix of inputs and a target, or a row of targets, for each.
 
     Inputs are booleans (read as +-1) or numbers, best of order 1. Targets are booleans, 0/1 or
     +-1; with `classes=n` they are labels from 0 to n - 1; with `real=True`, numbers of order 1.
@@ -125,7 +129,7 @@ def arrays(
 
 
 def weighted(task: Patterns, weights: ArrayLike | None) -> Patterns:
-    """The task with sample weights, scaled to a mean of 1."""
+    """Return the task with sample weights, scaled to a mean of 1."""
     if weights is None:
         return task
     shares = np.asarray(weights, float)
@@ -137,7 +141,7 @@ def weighted(task: Patterns, weights: ArrayLike | None) -> Patterns:
 def from_codes(
     inputs: np.ndarray, targets: np.ndarray, groups: Sequence[int], real: bool = False
 ) -> Patterns:
-    """A task from arrays that are already coded and checked."""
+    """Return a task from arrays that are already coded and checked."""
     return Patterns(
         inputs=jnp.asarray(inputs, jnp.float32),
         targets=jnp.asarray(targets, jnp.float32),
@@ -151,7 +155,7 @@ def from_codes(
 def coded_targets(
     targets: np.ndarray, classes: int | None, real: bool
 ) -> tuple[np.ndarray, tuple[int, ...]]:
-    """The output neurons' targets, and their groups."""
+    """Return the output neurons' targets, and their groups."""
     if real and (classes or targets.dtype.kind not in "iuf" or not np.isfinite(targets).all()):
         raise InputError("real targets must be finite numbers, and can't have classes")
     groups = (classes,) if classes else (1,) * targets.shape[1]
@@ -159,14 +163,14 @@ def coded_targets(
 
 
 def is_traced(*values: object) -> bool:
-    """Whether a task is being made in compiled code, as for `fresh`, where no value can be read."""
+    """Return whether any value is traced, as under `fresh`, and so can't be read."""
     return any(isinstance(value, jax.core.Tracer) for value in values)
 
 
 def traced_targets(
     targets: Array, classes: int | None, real: bool
 ) -> tuple[Array, tuple[int, ...]]:
-    """As `coded_targets`, along the last axis and with no checks. NaN becomes 0 or -1."""
+    """Act as `coded_targets`, along the last axis and with no checks. NaN becomes 0 or -1."""
     if real:
         return jnp.nan_to_num(jnp.float32(targets)), (1,) * targets.shape[-1]
     on = jax.nn.one_hot(jnp.int32(targets[..., 0]), classes) if classes else targets
@@ -201,13 +205,13 @@ def _warn_of_contradictions(inputs: np.ndarray, targets: np.ndarray) -> None:
 
 
 def all_inputs(bits: int) -> np.ndarray:
-    """Every pattern of +-1. Input j of pattern p is bit j of p."""
+    """Return every pattern of +-1. Input j of pattern p is bit j of p."""
     check_range("inputs", bits, 1, MAX_BITS)
     return np.where(np.arange(2**bits)[:, None] >> np.arange(bits) & 1, 1, -1).astype(np.float32)
 
 
 def parity(inputs: int) -> Patterns:
-    """The output is +1 when an even number of inputs are +1.
+    """Return the parity task, whose output is +1 when an even number of inputs are +1.
 
     >>> parity(2).targets[:, 0].tolist()
     [1.0, -1.0, -1.0, 1.0]
@@ -220,7 +224,7 @@ def parity(inputs: int) -> Patterns:
 def teacher_net(
     key: PRNGKeyArray, *, inputs: int, hidden: int, outputs: int = 1, horizon: int = HORIZON
 ) -> BinaryNet:
-    """A random net, drawn again until it settles on at least one input."""
+    """Return a random net, drawn again until it settles on at least one input."""
     x = all_inputs(inputs)
     check_size(inputs, hidden, outputs)
 
@@ -232,13 +236,15 @@ def teacher_net(
 
     # Big random nets hardly ever settle, so the search must be able to give up.
     attempt = lax.while_loop(
-        lambda n: (n < 100) & ~draw(n).predict(x).stable.any(), lambda n: n + 1, jnp.int32(0)
+        lambda n: (n < MAX_TEACHER_DRAWS) & ~draw(n).predict(x).stable.any(),
+        lambda n: n + 1,
+        jnp.int32(0),
     )
     return draw(attempt)
 
 
 def imitate(net: BinaryNet) -> Patterns:
-    """The net's own answers, on those inputs where it settles."""
+    """Return the task of giving the net's own answers, on the inputs where it settles."""
     x = jnp.asarray(all_inputs(net.input.shape[1]))
     answers = net.predict(x)
     return Patterns(
@@ -272,7 +278,7 @@ class Memories(Patterns):
 
     starts: Float[Array, "patterns outputs"]
     whole: Bool[Array, " patterns"]
-    """Which starts are their patterns themselves."""
+    """Which starts are undamaged copies of their patterns."""
     flips: int = static()
     """How many bits of the other starts are wrong."""
     kind: ClassVar[str] = "memories"
@@ -287,9 +293,9 @@ class Memories(Patterns):
         return super().episodes(steps, scored).replace(starts=self.starts)
 
     def training_set(self, key: PRNGKeyArray, net: Net | None = None) -> Self:
-        """The task with new damage, so that no net can learn the copies by heart."""
-        luck = draws.uniform(key, self.targets.shape)
-        flipped = jax.vmap(lambda row: largest(row, self.flips))(luck) & ~self.whole[:, None]
+        """Return the task with new bits flipped, so that no net can memorise the copies."""
+        noise = draws.uniform(key, self.targets.shape)
+        flipped = jax.vmap(lambda row: largest(row, self.flips))(noise) & ~self.whole[:, None]
         return self.replace(starts=jnp.where(flipped, -self.targets, self.targets))
 
 
@@ -301,14 +307,14 @@ def associative_memory(
     copies: int = 16,
     seed: int = 0,
 ) -> Memories:
-    """The task of recalling patterns. Ask a trained net with `net.predict([0.0], start=cue)`.
+    """Return the task of recalling patterns. Ask a net with `net.predict([0.0], start=cue)`.
 
     Args:
         patterns: a matrix of booleans or +-1, with a row for each; or a number of random ones.
         neurons: the length of random patterns.
         damage: the share of a copy's bits that are flipped, rounded to whole bits.
-        copies: damaged copies of each pattern by which a net is judged, besides the pattern itself.
-        seed: of the random patterns, and of the damage.
+        copies: damaged copies of each pattern on which a net is scored, besides the pattern itself.
+        seed: the seed of the random patterns and of the damage.
     """
     check_range("damage", damage, 0, 0.5)
     check_range("copies", copies, 0)

@@ -24,6 +24,8 @@ SPREAD = 4
 """A bucket's longest sequence is under this many times its shortest."""
 FEW_STEPS = 2**16
 """Padding costs less than compiling for several shapes, up to this many steps in all."""
+DURATION_QUANTILE = 0.25
+MIN_EXACT_HIDDEN, INEXACT_HIDDEN = 8, 64
 
 
 class Sequences(Examples):
@@ -41,7 +43,7 @@ class Sequences(Examples):
     real: bool = static(default=False)
     """Whether the targets are real numbers."""
     duration: int = static(default=0)
-    """Of measurements: most labels last for this many steps or more, to a power of two. It is 1
+    """The steps for which most labels of measurements last, rounded up to a power of two. It is 1
     for real targets, and 0 for sequences of bits, pulses or symbols."""
     one_target: ClassVar[bool] = False
     """Whether `targets` has one step, which holds for all."""
@@ -52,7 +54,7 @@ class Sequences(Examples):
 
     @property
     def measured(self) -> bool:
-        """Whether it holds measurements, which no finite automaton is to fit exactly."""
+        """Whether the task holds measurements, which no finite automaton should fit exactly."""
         return self.real or self.duration > 0
 
     @property
@@ -66,7 +68,9 @@ class Sequences(Examples):
     @property
     def enough_hidden(self) -> int:
         exact = self.discrete and not self.real
-        return min(max(8, 2 * max(self.widths)), MOST_HIDDEN) if exact else 64
+        if not exact:
+            return INEXACT_HIDDEN
+        return min(max(MIN_EXACT_HIDDEN, 2 * max(self.widths)), MOST_HIDDEN)
 
     def episodes(self, steps: int, scored: int) -> Episodes:
         return Episodes(
@@ -79,7 +83,7 @@ class Sequences(Examples):
         )
 
     def cut(self, first: Array, steps: int) -> Self:
-        """So many steps of each sequence."""
+        """Return a window of `steps` steps of each sequence, starting at `first`."""
 
         def part(a: Array) -> Array:
             is_stepwise = a.shape[:2] == self.scored.shape
@@ -109,7 +113,7 @@ def sequences(
     classes: int | None = None,
     real: bool = False,
 ) -> Sequences:
-    """A task from sequences of any lengths: lists of arrays, or arrays padded with NaN.
+    """Return a task from sequences of any lengths: lists of arrays, or arrays padded with NaN.
 
     A sequence has a value, or a row of values, for each step. They are coded as in `arrays`, and a
     target of NaN means that the step has none. Where the lengths are so uneven that padding would
@@ -122,7 +126,9 @@ def sequences(
     """
     if inputs is None or (len(inputs) and np.shape(inputs[0])[1:] == (0,)):
         inputs = (
-            jnp.zeros(jnp.asarray(targets).shape[:2]) if is_traced(targets) else _silence(targets)
+            jnp.zeros(jnp.asarray(targets).shape[:2])
+            if is_traced(targets)
+            else _zero_inputs(targets)
         )
     if len(inputs) != len(targets) or not len(inputs):
         raise InputError("give inputs and targets for each sequence, and at least one sequence")
@@ -156,7 +162,7 @@ def sequences(
     return from_rows(x, coded, scored, np.array([len(x) for x in xs]), groups, real)
 
 
-def _silence(targets: Any) -> list[np.ndarray]:
+def _zero_inputs(targets: Any) -> list[np.ndarray]:
     return [np.zeros(np.shape(y)[:1]) for y in targets]
 
 
@@ -185,7 +191,7 @@ def from_rows(
     real: bool,
     measured: bool = False,
 ) -> Sequences:
-    """From coded rows, one sequence after another. `targets` has only the scored rows.
+    """Build the task from concatenated coded rows. `targets` has only the scored rows.
 
     Inputs of -1, 0 and 1 are symbols, unless they are said to be `measured`.
     """
@@ -206,7 +212,7 @@ def padded(
     lengths: np.ndarray,
     **settings: Any,
 ) -> SequencesT:
-    """A task of this kind from `from_rows`'s arrays; or if they need buckets, one that reads so."""
+    """Pad `from_rows`'s arrays into a task of this kind, or a `Ragged` one if they need buckets."""
     numbers, owners = buckets(lengths), np.repeat(np.arange(len(lengths)), lengths)
     width = inputs.shape[1] + (0 if kind.one_target else targets.shape[1])
     check_values(width * sum(len(n) * int(lengths[n].max()) for n in numbers), kind)
@@ -214,11 +220,11 @@ def padded(
     def bucket(chosen: np.ndarray) -> SequencesT:
         rows = np.isin(owners, chosen)
         live = np.arange(lengths[chosen].max()) < lengths[chosen, None]
-        marked, own = _placed(scored[rows], live), targets[rows[scored]].astype(np.float32)
+        scored_steps, own = _placed(scored[rows], live), targets[rows[scored]].astype(np.float32)
         return kind(
             inputs=jnp.asarray(_placed(inputs[rows], live)),
-            targets=jnp.asarray(own[:, None] if kind.one_target else _placed(own, marked)),
-            scored=jnp.asarray(marked),
+            targets=jnp.asarray(own[:, None] if kind.one_target else _placed(own, scored_steps)),
+            scored=jnp.asarray(scored_steps),
             lengths=jnp.asarray(lengths[chosen], jnp.int32),
             **settings,
         )
@@ -230,10 +236,10 @@ def padded(
     return cast(SequencesT, Ragged(buckets=parts, places=places))
 
 
-def _placed(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The rows where `places` is true, and zeros elsewhere."""
-    whole = np.zeros(places.shape + rows.shape[1:], bool if rows.ndim == 1 else np.float32)
-    whole[places] = rows
+def _placed(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return an array with the rows where `mask` is true, and zeros elsewhere."""
+    whole = np.zeros(mask.shape + rows.shape[1:], bool if rows.ndim == 1 else np.float32)
+    whole[mask] = rows
     return whole
 
 
@@ -246,39 +252,39 @@ def check_values(count: int, kind: type[Sequences]) -> None:
 
 
 def padded_lengths(task: Examples) -> np.ndarray:
-    """Each sequence's steps with its padding. They come from shapes, so they may set sizes."""
+    """Return each sequence's padded length. These come from shapes, so they may set sizes."""
     return np.repeat([p.inputs.shape[1] for p in task.parts], [p.count for p in task.parts])
 
 
 def longest(task: Examples) -> int:
-    """The steps of a task's longest sequence."""
+    """Return the steps of a task's longest sequence."""
     return max(part.inputs.shape[1] for part in task.parts)
 
 
 def label_duration(targets: np.ndarray, scored: np.ndarray, lengths: np.ndarray) -> int:
-    """The lower quartile of the spells with one label, so that short events aren't overlooked."""
+    """Return the labels' lower-quartile run length as a power of two, so short events count."""
     steps, owners = np.flatnonzero(scored), np.repeat(np.arange(len(lengths)), lengths)[scored]
     ends = np.flatnonzero((targets[1:] != targets[:-1]).any(axis=1) | (np.diff(owners) != 0))
-    spells = steps[np.append(ends, -1)] - steps[np.append(0, ends + 1)] + 1
-    return 2 ** int(np.ceil(np.log2(np.quantile(spells, 0.25))))
+    runs = steps[np.append(ends, -1)] - steps[np.append(0, ends + 1)] + 1
+    return 2 ** int(np.ceil(np.log2(np.quantile(runs, DURATION_QUANTILE))))
 
 
-NEAR = 0.2
+VALUE_TOLERANCE = 0.2
 
 
 class _HeldValues(Sequences):
-    """A net whose signs alone are right may still drift, and so have no fixed points to show."""
+    """A task of holding values. A net with only the right signs may drift, with no fixed points."""
 
     measure: ClassVar[str] = "share wrong"
 
     def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
-        return ~(jnp.abs(prediction.scores - targets) <= NEAR).all(axis=-1)
+        return ~(jnp.abs(prediction.scores - targets) <= VALUE_TOLERANCE).all(axis=-1)
 
 
 def memory_bits(
     n: int, *, sequences: int = 64, length: int = 100, real: bool = True, seed: int = 0
 ) -> Sequences:
-    """Each of n outputs holds the sign of its own input's last pulse.
+    """Return the task in which each of n outputs holds the sign of its own input's last pulse.
 
     An input is 0 but for pulses of +-1, and each has one at the first step. Some sequences have
     many pulses and some few, so that a net must hold its bits for long. The error is the share of
@@ -288,9 +294,9 @@ def memory_bits(
     check_range("sequences", sequences, 1, 2**12)
     check_range("length", length, 1, 2**10)
     random, shape = np.random.default_rng(seed), (sequences, length, n)
-    chance = np.geomspace(0.3, 0.003, sequences)[:, None, None]
+    probability = np.geomspace(0.3, 0.003, sequences)[:, None, None]
     steps = np.arange(length)[None, :, None]
-    pulsed = (random.random(shape) < chance) | (steps == 0)
+    pulsed = (random.random(shape) < probability) | (steps == 0)
     inputs = np.where(pulsed, random.choice([-1.0, 1.0], shape), 0)
     last_pulse = np.maximum.accumulate(np.where(pulsed, steps, 0), axis=1)
     targets = np.take_along_axis(inputs, last_pulse, axis=1)
@@ -303,7 +309,7 @@ ACTIVITIES = ("rest", "walk", "run", "limp")
 
 
 def activity_log(steps: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """A generated motion sensor's three channels, and each step's place in `ACTIVITIES`.
+    """Generate a motion sensor's three channels, and each step's index in `ACTIVITIES`.
 
     An activity lasts for 200 to 600 steps. A limp is a walk in which every other pace is weak, so
     no single step tells them apart.
@@ -314,9 +320,9 @@ def activity_log(steps: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """
     check_range("steps", steps, 1, 10**7)
     random, count = np.random.default_rng(seed), steps // 200 + 1
-    spells = np.repeat(np.arange(count), random.integers(200, 601, count))[:steps]
-    labels = (np.cumsum(random.integers(1, 4, count)) % 4)[spells]
-    speed, force = random.uniform(0.85, 1.15, (2, count))[:, spells]
+    runs = np.repeat(np.arange(count), random.integers(200, 601, count))[:steps]
+    labels = (np.cumsum(random.integers(1, 4, count)) % 4)[runs]
+    speed, force = random.uniform(0.85, 1.15, (2, count))[:, runs]
     phase = np.cumsum(speed * np.array([0.5, 0.5, 0.8, 0.5])[labels])
     force *= np.array([0, 1, 1.2, 1])[labels] * (1 + 0.6 * (labels == 3) * np.sin(phase / 2))
     waves = np.column_stack([np.sin(phase), 0.5 * np.cos(phase), 0.3 * np.sin(2 * phase)])
@@ -324,7 +330,7 @@ def activity_log(steps: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 
 def buckets(lengths: np.ndarray) -> list[np.ndarray]:
-    """The sequences' numbers, in groups that can be padded to one length with little waste."""
+    """Return the sequences' indices, in groups that pad to one length with little waste."""
     if len(lengths) * lengths.max() <= max(SPREAD * lengths.sum(), FEW_STEPS):
         return [np.arange(len(lengths))]
     scales = np.floor(np.log(lengths.max() / np.maximum(lengths, 1)) / np.log(SPREAD))
@@ -340,7 +346,7 @@ class Ragged(Examples):
 
     buckets: tuple[Sequences, ...]
     places: Int[Array, " sequences"]
-    """Where each of the sequences, in their first order, is among those of all the buckets."""
+    """The index of each sequence, in the original order, among those of all the buckets."""
 
     @property
     def parts(self) -> tuple[Sequences, ...]:  # type: ignore[override]
@@ -382,13 +388,15 @@ class Ragged(Examples):
         return (errors * counts).sum() / jnp.maximum(counts.sum(), 1)
 
     def only(self, kept: Array) -> Self:
-        return self.replace(buckets=tuple(part.only(its) for part, its in self._dealt(kept)))
+        return self.replace(buckets=tuple(part.only(its) for part, its in self._by_bucket(kept)))
 
     def grouped(self, units: Array) -> Self:
-        return self.replace(buckets=tuple(part.grouped(its) for part, its in self._dealt(units)))
+        return self.replace(
+            buckets=tuple(part.grouped(its) for part, its in self._by_bucket(units))
+        )
 
-    def _dealt(self, values: Array) -> Iterator[tuple[Sequences, Array]]:
-        """Each bucket, with the values of its own sequences."""
+    def _by_bucket(self, values: Array) -> Iterator[tuple[Sequences, Array]]:
+        """Return each bucket, with the values of its own sequences."""
         in_buckets = jnp.zeros_like(values).at[self.places].set(values)
         ends = np.cumsum([part.count for part in self.buckets])
         return zip(self.buckets, jnp.split(in_buckets, ends[:-1]), strict=True)

@@ -24,13 +24,13 @@ LEAST_PROBABILITY = 1e-3
 
 
 class _Fresh(Record):
-    """Added to a task's own class, so that every rule takes it for what it is."""
+    """A mixin for a task's own class, so that every rule still recognises the task."""
 
     draw: Draw = static()
     is_fresh: ClassVar[bool] = True
 
     def training_set(self, key: PRNGKeyArray, net: Net | None = None) -> Examples:
-        """New examples. What can't be told from traced arrays is as in the first draw."""
+        """Draw new examples. Settings that traced arrays can't show come from the first draw."""
         new = self.draw(key)
         known = {name: getattr(self, name) for name in {"discrete", "duration"} & vars(new).keys()}
         return renewed_by(self.draw, new.replace(**known))
@@ -43,7 +43,7 @@ def _fresh_class(kind: Any) -> type:
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
-    """Like `functools.partial`, but equal calls share their compiled code."""
+    """A call like `functools.partial`, except that equal calls share their compiled code."""
 
     function: Callable[..., Examples]
     settings: tuple[Any, ...]
@@ -59,11 +59,11 @@ def fresh(
     real: bool = False,
     seed: int = 0,
 ) -> Examples:
-    """A task that calls `function(key)` for new examples in each iteration.
+    """Return a task that calls `function(key)` for new examples in each iteration.
 
     The function is traced, so it draws with `jax.random`. It returns a task of `arrays`,
     `sequences` or `probabilities`; or the inputs and targets for `sequences`, which `classes` and
-    `real` then describe. Nets are judged on one more draw, from `seed`, that no run trains on.
+    `real` then describe. Nets are scored on one more draw, from `seed`, that no run trains on.
 
     >>> def delayed(key):
     ...     x = jax.random.normal(key, (4, 20, 1))
@@ -86,7 +86,7 @@ def fresh(
 
 
 def renewed_by(draw: Draw, first: Examples) -> Examples:
-    """The task `first`, with a new one from `draw` as each training set."""
+    """Return the task `first`, with a new one from `draw` as each training set."""
     return _fresh_class(cast(Any, type(first)))(**vars(first), draw=draw)
 
 
@@ -118,7 +118,7 @@ class Probabilities(Sequences):
         return super().kind if self.real else "probabilities"
 
     def answer_errors(self, prediction: Prediction, targets: Array) -> Array:
-        """In nats for each output. A real score is clipped to within 0.001 of 0 and 1."""
+        """Return the nats per output. A real score is clipped to within 0.001 of 0 and 1."""
         logits = prediction.scores
         if self.real:
             clipped = logits.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
@@ -135,7 +135,7 @@ def probabilities(
     *,
     real: bool = False,
 ) -> Sequences:
-    """As `sequences`, for targets from 0 to 1. The task's error is the cross-entropy.
+    """Return a task as `sequences` does, for targets from 0 to 1. Its error is the cross-entropy.
 
     A net's scores are logits, and gradient rules lower the cross-entropy. With `real=True` the
     scores are the probabilities themselves, fitted by squared error, which TRAM and FORCE need.
@@ -160,7 +160,7 @@ def add(
     real: bool = True,
     seed: int = 0,
 ) -> Sequences:
-    """The Add task of Marschall, Cho and Savin (2020), in fresh streams of random bits.
+    """Return the Add task of Marschall, Cho and Savin (2020), in fresh streams of random bits.
 
     The target is the probability 0.5 + 0.5 x(t - 6) - 0.25 x(t - 10). Its cross-entropy is at least
     0.662 for a net that knows neither lag, 0.519 with the first, and 0.454 with both. With
@@ -182,7 +182,7 @@ def _add(
 
 
 def adding(*, length: int = 50, sequences: int = 64, seed: int = 0) -> Examples:
-    """The adding problem (Hochreiter and Schmidhuber 1997), in fresh sequences.
+    """Return the adding problem (Hochreiter and Schmidhuber 1997), in fresh sequences.
 
     One input is a number from 0 to 1, and the other marks one step in each half. The last step's
     target is the sum of the two marked numbers. Always answering 1 has a squared error of 1/6.
@@ -193,19 +193,19 @@ def adding(*, length: int = 50, sequences: int = 64, seed: int = 0) -> Examples:
 
 
 def _adding(key: PRNGKeyArray, length: int, count: int) -> Examples:
-    for_values, for_marks = jax.random.split(key)
+    for_values, for_markers = jax.random.split(key)
     values, half = jax.random.uniform(for_values, (count, length), jnp.float32), length // 2
     low, high = jnp.array([[0, half]]), jnp.array([[half, length]])
-    places = jax.random.randint(for_marks, (count, 2), low, high, jnp.int32)
-    marks = jax.nn.one_hot(places, length, dtype=jnp.float32).sum(axis=1)
-    targets = jnp.full((count, length), jnp.nan).at[:, -1].set((values * marks).sum(axis=1))
-    return from_sequences(jnp.stack([values, marks], axis=2), targets, real=True)
+    places = jax.random.randint(for_markers, (count, 2), low, high, jnp.int32)
+    markers = jax.nn.one_hot(places, length, dtype=jnp.float32).sum(axis=1)
+    targets = jnp.full((count, length), jnp.nan).at[:, -1].set((values * markers).sum(axis=1))
+    return from_sequences(jnp.stack([values, markers], axis=2), targets, real=True)
 
 
 def copy(
     *, delay: int = 10, length: int = 5, symbols: int = 8, sequences: int = 64, seed: int = 0
 ) -> Examples:
-    """The copy task, in fresh sequences: `length` symbols, `delay` blanks, and a cue to repeat.
+    """Return the copy task, drawn fresh: `length` symbols, `delay` blanks, and a cue to repeat.
 
     There is an input for each symbol, one for the blank and one for the cue. Only the `length`
     steps after the cue have targets.

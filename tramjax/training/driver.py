@@ -23,7 +23,7 @@ from tramjax.tasks.base import Examples, Task
 from tramjax.training.history import History, Plan, Probe
 
 FEWEST_MEASURED = 1000
-"""Inside a stream, a net is measured on the steps that it has just learnt, or on this many."""
+"""Inside a stream, a net is measured on its latest window, or on at least this many steps."""
 EXAMPLES_STREAM = 99
 
 TaskSource = Task | Callable[[PRNGKeyArray], Task]
@@ -31,7 +31,7 @@ TaskSource = Task | Callable[[PRNGKeyArray], Task]
 DEFAULT_BUDGET = Budget(
     iterations=500, presentations=1e30, patience=MAX_ITERATIONS, check_every=1, warm_up=0
 )
-_JUDGEMENT = ("net", "status", "error", "validation_error", "best_iteration", "untrained")
+_CHECK_FIELDS = ("net", "status", "error", "validation_error", "best_iteration", "untrained")
 
 
 class Status(enum.IntEnum):
@@ -41,7 +41,7 @@ class Status(enum.IntEnum):
     """Every pattern is right, of the validation task too."""
     OUT_OF_BUDGET = 1
     STALLED = 2
-    """No better net for `Budget.patience` iterations."""
+    """No better net was found for `Budget.patience` iterations."""
     NOT_FINITE = 3
     """A weight became NaN or infinite."""
 
@@ -63,29 +63,29 @@ class Result(Record):
     """`net`'s error on the validation task, which chose it; with none, on the task itself."""
     last_error: Float[Array, ""]
     last_validation_error: Float[Array, ""]
-    """The same two errors, of `last`."""
+    """The validation error of `last`, as `last_error` is its training error."""
     goal: Float[Array, ""]
     """The task's error at or under which it counts as solved."""
     best_iteration: Int[Array, ""]
-    """When `net` was found."""
+    """The iteration at which `net` was found."""
     untrained: Bool[Array, ""]
     """Whether `net` still has the random weights that the run began with."""
     state: PyTree
     """The rule's last state, from which `resume` goes on."""
     history: History | None
     last_check: dict[str, PyTree] | None = None
-    """Where checks are spaced out: the judgement that an unbroken run would go on from."""
+    """The last check that an unbroken run would go on from, if checks are spaced out."""
 
     @property
     def solved(self) -> Array:
         """Whether `net` solves the training task."""
         return (self.error <= self.goal) & (self.status != Status.NOT_FINITE)
 
-    def _judgement(self) -> dict[str, PyTree]:
-        return {name: vars(self)[name] for name in _JUDGEMENT}
+    def _check_fields(self) -> dict[str, PyTree]:
+        return {name: vars(self)[name] for name in _CHECK_FIELDS}
 
     def _checked_every(self, iterations: int) -> Self:
-        return self.replace(last_check=self._judgement() if iterations > 1 else None)
+        return self.replace(last_check=self._check_fields() if iterations > 1 else None)
 
 
 def train(
@@ -139,12 +139,12 @@ def train(
 
 
 def task_of(key: PRNGKeyArray, task: TaskSource) -> Task:
-    """The task that `train` uses with this key."""
+    """Return the task that `train` uses with this key."""
     return task(stream_of(key, "task")) if callable(task) else task
 
 
 def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
-    """The caller's budget, with the rule's and then the driver's in its gaps."""
+    """Return the caller's budget, with its gaps filled by the rule's and then the driver's."""
     if not isinstance(budget, Budget | None):
         raise InputError(f"the budget must be such as Budget(iterations=300), not {budget!r}")
     given, fallback = budget or Budget(), rule.budget(task).over(DEFAULT_BUDGET)
@@ -163,7 +163,7 @@ def full_budget(budget: Budget | None, rule: Rule, task: Task) -> Budget:
 
 
 def strong(tree: Tree) -> Tree:
-    """Numbers as arrays, so that a Python float and an array share one compilation."""
+    """Convert numbers to arrays, so that a Python float and an array share one compilation."""
 
     def as_array(leaf: PyTree) -> PyTree:
         if isinstance(leaf, bool | int | float | np.generic) or getattr(leaf, "weak_type", False):
@@ -174,14 +174,14 @@ def strong(tree: Tree) -> Tree:
 
 
 def _array(value: PyTree, dtype: DTypeLike) -> PyTree:
-    """A number stays on the host, since JAX would compile a program to convert it."""
+    """Convert to an array. A number stays on the host, since JAX would compile its conversion."""
     return jnp.asarray(value, dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
 
 
 def begin(
     key: PRNGKeyArray, task: Task, rule: Rule, budget: PyTree, init: Net | None, plan: Plan
 ) -> Result:
-    """A run at iteration -1: its first turn will only judge the starting net."""
+    """Return a run at iteration -1, whose first turn will only evaluate the starting net."""
     if plan.points > 1:  # the rule then keeps its place in the stream
         task = task.replace(span=(jnp.int32(0), jnp.int32(0)))
     try:
@@ -191,7 +191,7 @@ def begin(
         raise
     if isinstance(task, Examples) and not isinstance(rule.net(state), Net):
         raise InputError(f"the state of {type(rule).__name__} is no net: define net(state)")
-    net = _read_by(task, rule.net(state))
+    net = _with_task_head(task, rule.net(state))
     errors = ("error", "validation_error", "last_error", "last_validation_error")
     return Result(
         net=net,
@@ -208,8 +208,8 @@ def begin(
     )._checked_every(budget.check_every)
 
 
-def _read_by(task: Task, net: Net) -> Net:
-    """The net with the task's head, whichever rule made it."""
+def _with_task_head(task: Task, net: Net) -> Net:
+    """Return the net with the task's head, whichever rule made it."""
     if not isinstance(task, Examples) or net.head == task.head:
         return net
     task.check_net(net)
@@ -217,7 +217,7 @@ def _read_by(task: Task, net: Net) -> Net:
 
 
 def reopened(run: Result, budget: PyTree) -> Result:
-    """A run to go on with. If it does go on, it forgets a check made only because it ended."""
+    """Prepare a run to resume. If it does go on, it drops a check made only because it ended."""
     if run.last_check is not None:
         run = select(within(budget, run), run.replace(**run.last_check), run)
     if (run.last_check is None) != (budget.check_every == 1):
@@ -272,7 +272,7 @@ def go_on(
     run: Result,
     pause: Array,
 ) -> Result:
-    """Run until the end, or until iteration `pause`, which leaves no mark on the run."""
+    """Run until the end, or until iteration `pause`, which doesn't change the result."""
     # Where a net is to generalise, random weights that score well have only been lucky.
     must_train = validation is not None or task.family != "logic"
     points = 1 if run.history is None else run.history.plan.points
@@ -291,7 +291,7 @@ def go_on(
         step_key = jax.random.fold_in(stream_of(key, "steps"), run.iterations)
         examples = task.training_set(draws.subkey(step_key, EXAMPLES_STREAM), rule.net(run.state))
         if points > 1:
-            return _in_stretches(step_key, examples, rule, validation, run)
+            return _in_windows(step_key, examples, rule, validation, run)
         state, cost = checked_step(rule, step_key, run.state, examples)
         return run.replace(state=state, cost=run.cost + cost)
 
@@ -299,9 +299,11 @@ def go_on(
         check_key = jax.random.fold_in(stream_of(key, "checks"), run.iterations)
         is_due = run.iterations % budget.check_every == 0
         net, error, valid_error = _measured(check_key, task, rule, validation, run)
-        run = _judged(run, net, error, valid_error, must_train, budget.warm_up)
+        run = _keep_best(run, net, error, valid_error, must_train, budget.warm_up)
         if run.history is not None:
-            found = functools.partial(_row, check_key, task, rule, run, (net, error, valid_error))
+            found = functools.partial(
+                _history_row, check_key, task, rule, run, (net, error, valid_error)
+            )
             number = run.iterations // budget.check_every * points
             run = run.replace(
                 history=when(is_due, lambda old: old.added(number, found), run.history)
@@ -309,7 +311,7 @@ def go_on(
         if run.last_check is None:
             return run
         kept = is_due | within(budget, run)
-        return run.replace(last_check=select(kept, run._judgement(), run.last_check))
+        return run.replace(last_check=select(kept, run._check_fields(), run.last_check))
 
     def turn(run: Result) -> Result:
         run = when(run.iterations >= 0, learn, run)
@@ -320,12 +322,12 @@ def go_on(
         return when((run.iterations % budget.check_every == 0) | is_last, check, run)
 
     run = lax.while_loop(goes_on, turn, run.replace(last=None))
-    run = run.replace(last=_read_by(task, rule.net(run.state)))
+    run = run.replace(last=_with_task_head(task, rule.net(run.state)))
     unsolved = jnp.where(stalled(run), jnp.int32(Status.STALLED), jnp.int32(Status.OUT_OF_BUDGET))
     return run.replace(status=jnp.where(is_open(run), unsolved, run.status))
 
 
-def _row(
+def _history_row(
     key: PRNGKeyArray, task: Task, rule: Rule, run: PyTree, measured: tuple[Net, Array, Array]
 ) -> dict[str, PyTree]:
     net, error, valid_error = measured
@@ -334,58 +336,60 @@ def _row(
     return found | {"recorded": run.history.plan.recorded(rule, run.state, net)}
 
 
-def _in_stretches(
+def _in_windows(
     key: PRNGKeyArray, task: PyTree, rule: Rule, validation: Task | None, run: PyTree
 ) -> Result:
-    """One iteration, with pauses in which the history gets a row. They change no weight."""
+    """Run one iteration in windows, between which the history gets a row. No weight differs."""
     points, steps = run.history.plan.points, task.inputs.shape[1]
     edges = jnp.asarray(np.arange(points + 1) * steps // points, jnp.int32)
     length = min(max(steps // points, FEWEST_MEASURED), steps)
 
-    def stretch(index: Array, now: PyTree) -> PyTree:
+    def window(index: Array, now: PyTree) -> PyTree:
         span, share = (row(edges, index), row(edges, index + 1)), jnp.float32(index + 1) / points
         state, work = checked_step(rule, key, now.state, task.replace(span=span))
-        # The rule counts the work of the whole pass, but only this stretch's updates and restarts.
+        # The rule counts the work of the whole pass, but only this window's updates and restarts.
         done, cost = now.cost + work, run.cost + jax.tree.map(lambda a: share * a, work)
         cost = cost.replace(updates=done.updates, restarts=done.restarts)
         now = now.replace(state=state, cost=cost)
 
         def measure() -> dict[str, PyTree]:
             latest = task.cut(jnp.maximum(span[1] - length, 0), length)
-            found = _row(key, latest, rule, now, _measured(key, latest, rule, validation, now))
+            found = _history_row(
+                key, latest, rule, now, _measured(key, latest, rule, validation, now)
+            )
             return found | {"iteration": run.iterations + share}
 
         number = run.iterations * points + index + 1
         history = when(index < points - 1, lambda old: old.added(number, measure), now.history)
         return now.replace(history=history)
 
-    return repeat(points, stretch, run)
+    return repeat(points, window, run)
 
 
 @jax.jit
 def judged_now(
     key: PRNGKeyArray, task: Task, rule: Rule, validation: Task | None, run: Result
 ) -> Result:
-    """A run that was cut short between two checks, with its last net judged too."""
+    """Evaluate the last net of a run that was cut short between two checks, and return the run."""
     measured = _measured(stream_of(key, "checks"), task, rule, validation, run)
-    return _judged(run, *measured, must_train=True, warm_up=rule.budget(task).warm_up or 0)
+    return _keep_best(run, *measured, must_train=True, warm_up=rule.budget(task).warm_up or 0)
 
 
 def _measured(
     key: PRNGKeyArray, task: Task, rule: Rule, validation: Task | None, run: Result
 ) -> tuple[Net, Array, Array]:
-    """The run's last net, its error, and its error on the validation task if there is one."""
-    net = _read_by(task, rule.net(run.state))
+    """Return the run's last net, its error, and its validation error (or else its error again)."""
+    net = _with_task_head(task, rule.net(run.state))
     error = jnp.float32(task.error(net, key))
     return net, error, error if validation is None else jnp.float32(validation.error(net, key))
 
 
-def _judged(
+def _keep_best(
     run: Result, net: Net, error: Array, valid_error: Array, must_train: bool, warm_up: int
 ) -> Result:
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(net)]).all()
-    ties = valid_error == run.validation_error
-    better = (valid_error < run.validation_error) | (ties & (error < run.error))
+    is_tied = valid_error == run.validation_error
+    better = (valid_error < run.validation_error) | (is_tied & (error < run.error))
     found = {"net": net, "error": error, "validation_error": valid_error}
     better |= run.untrained & must_train
     better |= (run.best_iteration > 0) & (run.best_iteration < warm_up)
@@ -414,7 +418,7 @@ def check_alike(task: Task, other: Task | None, name: str) -> None:
 
 
 def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
-    """The rule, sized like the starting net if it has no size; refused if it can't do the task."""
+    """Return the rule, sized like the starting net if it has no size. Raise if it can't be used."""
     if not isinstance(rule, Rule):
         raise InputError(
             f"the rule must be an instance of tramjax.rules.Rule, such as Tram(), not {rule!r}"
@@ -444,7 +448,7 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
 
 
 def checked_step(rule: Rule, key: jax.Array, state: PyTree, task: Task) -> tuple[PyTree, Cost]:
-    """`rule.step`, which must give a `Cost` and keep the form of its state, as a loop needs."""
+    """Call `rule.step`, and check that it returns a `Cost` and keeps its state's form."""
     result, name = rule.step(key, state, task), type(rule).__name__
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Cost)):
         raise InputError(f"{name}.step must return (state, rules.Cost(...))")

@@ -18,18 +18,18 @@ from tramjax.tasks.base import Task
 MAX_HISTORY = 4096
 
 Probe = Callable[[Any], Mapping[str, ArrayLike]]
-"""From a net to named arrays."""
+"""A function from a net to named arrays."""
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What a run is to keep."""
+    """The plan of what a run's history keeps."""
 
     rows: int
     probe: Probe | None
     points: int
-    """In each iteration. There are several if the run is too short to fill the rows otherwise."""
+    """The number of rows for each iteration: several if the run is too short to fill them all."""
 
     @classmethod
     def of(cls, rows: int, probe: Probe | None, rule: Rule, task: Task, budget: Budget) -> Self:
@@ -56,7 +56,7 @@ class History(Record):
     """
 
     iteration: Array
-    """It has a fraction at a point inside a stream."""
+    """Each row's iteration, which is fractional at a point inside a stream."""
     error: Float[Array, " rows"]
     validation_error: Float[Array, " rows"]
     loss: Float[Array, " rows"]
@@ -81,7 +81,7 @@ class History(Record):
         return cls(iteration=iteration, spacing=jnp.int32(1), plan=plan, **rows)
 
     def added(self, check: Array, measure: Callable[[], dict[str, PyTree]]) -> Self:
-        """With check number `check`, which is measured only if it falls on the spacing."""
+        """Add check number `check`. It is measured only if it falls on the spacing."""
 
         def thinned(old: Self) -> Self:
             blank = self.empty(self.plan, {name: a[0] for name, a in old.recorded.items()})

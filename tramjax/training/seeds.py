@@ -48,12 +48,15 @@ from tramjax.training.history import Plan, Probe
 MAX_SEEDS = 10**6
 MAX_RESULT_BYTES = 4 * 2**30
 CHUNK_SECONDS = 0.25
+MAX_CHUNK, MAX_CHUNK_GROWTH = 2**20, 4
 STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 FIRST_LANES = 32
+"""A lane is a slot for one seed in a device's batch."""
 MOST_LANES = 4096
-"""On an accelerator. A CPU takes seeds one by one, so more lanes than the first gain nothing."""
+"""The most lanes on an accelerator. A CPU takes seeds one by one, so it gains nothing by more."""
+CPU_LANE_BYTES = 2**14
 HOST_BYTES = 2**31
-"""What the lanes of one device may take, if it doesn't say how much memory it has."""
+"""The memory that one device's lanes may take, if it doesn't say how much it has."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,17 +64,17 @@ class Runs:
     """The runs of several seeds, on the host."""
 
     results: Result
-    """NumPy arrays, with a leading axis over `seeds`."""
+    """The results, as NumPy arrays with a leading axis over `seeds`."""
     seeds: np.ndarray
     finished: np.ndarray
-    """False for the runs that are still going, or that Ctrl-C cut short."""
+    """Whether each run has ended. It is false for those still going, or cut short by Ctrl-C."""
     backend: str
     compile_seconds: float
     run_seconds: float
     budget: Budget
     """The limits that the runs had, with all gaps filled."""
     settings: Settings
-    """Those that the rule ran with, its defaults included."""
+    """The settings that the rule ran with, its defaults included."""
     measure: str
     """What the errors are, in words."""
 
@@ -227,7 +230,7 @@ def _advance(job: _Job, seeds: Array, runs: Result, pauses: Array, shared: _Shar
 
 
 def _compiled_advance(job: _Job, run: Result, seeds: int, shared: _Shared) -> tuple[PyTree, int]:
-    """The program that takes a block of runs to their pauses, and the lanes of each device.
+    """Compile the program that takes runs to their pauses. Return it, and each device's lanes.
 
     `run` has the shapes of one run. The lanes are as many as the program's memory allows.
     """
@@ -240,11 +243,11 @@ def _compiled_advance(job: _Job, run: Result, seeds: int, shared: _Shared) -> tu
 
     on_cpu, each = job.devices[0].platform == "cpu", -(-seeds // len(job.devices))
     if on_cpu and job.execution != "lock-step":  # an idle lane costs only the copying of its run
-        lanes = int(np.clip(FIRST_LANES * 2**14 // _size_of(run), 1, FIRST_LANES))
+        lanes = int(np.clip(FIRST_LANES * CPU_LANE_BYTES // _size_of(run), 1, FIRST_LANES))
         return compiled(lanes), lanes
     wanted, lanes = min(each, FIRST_LANES if on_cpu else MOST_LANES), min(each, FIRST_LANES)
     trial = compiled(lanes)
-    fitting = int(np.clip(lanes * _room(job.devices[0]) // _need(trial), 1, wanted))
+    fitting = int(np.clip(lanes * _room(job.devices[0]) // _bytes_needed(trial), 1, wanted))
     return trial if fitting == lanes else compiled(fitting), fitting
 
 
@@ -252,8 +255,8 @@ def _size_of(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _need(program: PyTree) -> int:
-    """Bytes on each device."""
+def _bytes_needed(program: PyTree) -> int:
+    """Return the bytes that the program takes on each device."""
     use = program.memory_analysis()
     return use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
 
@@ -267,8 +270,8 @@ class _Pool:
     """All the runs, on the host. Those that are not finished take turns in the devices' lanes."""
 
     def __init__(self, job: _Job, shared: _Shared, seeds: np.ndarray, init: Net | None) -> None:
-        usual = np.resize(seeds, FIRST_LANES * len(job.devices))  # so that one tracing mostly does
-        one = jax.eval_shape(lambda: take(_first_runs(job, usual, init, shared), 0))
+        default_block = np.resize(seeds, FIRST_LANES * len(job.devices))  # to share a tracing
+        one = jax.eval_shape(lambda: take(_first_runs(job, default_block, init, shared), 0))
         if _size_of(one) * len(seeds) > MAX_RESULT_BYTES:
             raise InputError(
                 f"{len(seeds):,} results of this size would pass the limit of 4 GB: "
@@ -292,12 +295,12 @@ class _Pool:
         # Finished seeds give up their lanes, so that a slow seed holds up no other.
         active = np.flatnonzero(~self.finished)[: len(self._lanes)]
         busy, idle = np.split(self._lanes, [len(active)])
-        places = np.full(len(self._lanes), active[0])
-        places[busy] = active
-        runs = take(results, places)
+        indices = np.full(len(self._lanes), active[0])
+        indices[busy] = active
+        runs = take(results, indices)
         runs.status[idle], runs.iterations[idle] = Status.SOLVED, budget.iterations
         pauses = np.maximum(runs.iterations, 0) + np.int32(self._chunk)
-        runs = jax.device_get(self._advance(self.seeds[places], runs, pauses, self._shared))
+        runs = jax.device_get(self._advance(self.seeds[indices], runs, pauses, self._shared))
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(runs), strict=True):
             whole[active] = part[busy]
         used = np.maximum(
@@ -307,7 +310,7 @@ class _Pool:
         ended = (results.status != Status.OUT_OF_BUDGET) | ~within(budget, results)
         self.finished[active] = ended[active]
         slack = CHUNK_SECONDS / (time.perf_counter() - began)
-        self._chunk = int(np.clip(self._chunk * min(slack, 4), 1, 2**20))
+        self._chunk = int(np.clip(self._chunk * min(slack, MAX_CHUNK_GROWTH), 1, MAX_CHUNK))
         return float(np.where(self.finished, 1, np.minimum(used, 1)).mean())
 
 
@@ -340,7 +343,7 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
 
 def restored(path: PathLike, fingerprint: str, fresh: Result) -> Result:
-    """The runs that the file holds; or the fresh ones, if there is no such file yet."""
+    """Return the runs that the file holds; or the fresh ones, if there is no such file yet."""
     check_writable(path)
     if not Path(path).exists():
         return fresh
@@ -360,7 +363,7 @@ def restored(path: PathLike, fingerprint: str, fresh: Result) -> Result:
 
 
 def _saved_points(path: PathLike | None) -> int | None:
-    """A run that goes on keeps its history's points in each iteration, whatever its new budget."""
+    """Return a checkpoint's `Plan.points`, which a resumed run keeps whatever its new budget."""
     # `restored` says what is wrong with a file.
     with contextlib.suppress(Exception), Path(path or "").open("rb") as file:
         return int(np.load(file, allow_pickle=False)["points"])
@@ -374,7 +377,7 @@ def store(path: PathLike, fingerprint: str, runs: Result) -> None:
 
 
 def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: object) -> str:
-    """Of the data, the settings with their defaults, the version, and any code of the user's."""
+    """Hash the data, the settings with their defaults, the version, and any code of the user's."""
     key = jax.random.key(0)
     sizes = jax.eval_shape(lambda: task_of(key, task))
     checked = checked_rule(rule, sizes, None)
@@ -392,14 +395,14 @@ def fingerprint(task: TaskSource, rule: Rule, validation: Task | None, *more: ob
 
 
 def has_own_code(*parts: object) -> bool:
-    """Whether these rules or tasks hold a class or a function of the user's."""
+    """Return whether these rules or tasks hold a class or a function of the user's."""
     foreign: list[object] = []
     _plain(jax.tree.map(lambda leaf: None if isinstance(leaf, jax.Array) else leaf, parts), foreign)
     return bool(foreign)
 
 
 def _plain(value: PyTree, foreign: list[object]) -> PyTree:
-    """Values whose `repr` is whole, and the same in every process. Notes what isn't ours."""
+    """Return values with a full, reproducible `repr`, and add the user's code to `foreign`."""
     if isinstance(value, jax.Array | np.ndarray):
         digest = hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
         return str(value.dtype), value.shape, digest
