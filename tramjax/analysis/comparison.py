@@ -40,7 +40,7 @@ def compare(
     record: Probe | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> pd.DataFrame:
-    """A row for each rule and seed; `analysis.summarise(table, "rule")` sums it up.
+    """Return a row for each rule and seed, which `analysis.summarise(table, "rule")` sums up.
 
     The guide to the rules explains the columns. Ctrl-C returns the rows so far.
 
@@ -53,8 +53,8 @@ def compare(
         seeds: how many runs of each rule.
         seed: the first run's seed.
         budget: the same for every rule. By default it is a number of passes over the examples.
-        validation: a task by which each run's best net is chosen.
-        test: a task that chooses nothing, and gives the `held_out` columns. A fresh task needs
+        validation: the validation set, by which each run's best net is chosen.
+        test: the test set, which gives the `held_out` columns. A fresh task needs
             none, since each seed draws its own. Without either, those columns are empty.
         init: the net from which every run starts, in place of each seed's own.
         history: how many checks of each run to keep, for `analysis.histories` and `plots.curves`.
@@ -62,8 +62,9 @@ def compare(
         progress: called with the current label and the share of the whole that is done.
     """
     if isinstance(task, Dataset):
-        task, *held = task.parted(is_tested=test is not None)
-        validation, test = validation or held[0], held[1] if test is None else test
+        task, own_validation, own_test = task.parted(is_tested=test is not None)
+        validation = validation or own_validation
+        test = own_test if test is None else test
         if test is None and task.family != "logic":
             warn("the data are too few for a test set, so the held_out columns are empty")
     sizes = jax.eval_shape(lambda: task_of(jax.random.key(0), task))
@@ -103,7 +104,7 @@ def compare(
 
 
 def equal_budget(task: Task, budget: Budget | None = None) -> Budget:
-    """A budget that leaves no gap for a rule's own choice to fill, but on a drawing."""
+    """Return a budget that leaves no limit to a rule's own default, except on a drawing."""
     budget = budget or Budget()
     if not isinstance(task, Examples):
         return budget
@@ -119,7 +120,7 @@ def equal_budget(task: Task, budget: Budget | None = None) -> Budget:
 
 
 def _first_nets(rules: dict[str, Rule], task: TaskSource, init: Net | None) -> dict[str, str]:
-    """Each rule's net in words, with the rules that are seen to start from the same weights."""
+    """Describe each rule's first net, and name the rules that start from the same weights."""
     key, nets, words = jax.random.key(0), {}, {}
     for label, rule in rules.items():
         start = jax.jit(lambda rule, task: rule.net(rule.init(key, task, init)))

@@ -40,7 +40,7 @@ def gradient_agreement(
     rules: Mapping[str, GradientRule] | None = None,
     draws: int = 200,
 ) -> pd.DataFrame:
-    """Each rule's `cosine` and `relative_error` against the exact gradient.
+    """Return each rule's `cosine` and `relative_error` against the exact gradient.
 
     Both are of the weights before the readout, since any rule gets the readout's gradient right.
     Each group of weights has its own cosine too, as in `cosine_recurrent` and `cosine_readout`.
@@ -48,7 +48,7 @@ def gradient_agreement(
     On sequences the gradient is BPTT's. On patterns it is Eq. 19, with L inverted densely: only
     patterns that have it count, `patterns` says how many, and `contraction` is the largest spectral
     radius of the step's Jacobian among them. Equilibrium propagation is included if the net is
-    symmetric, and is held against the gradient among symmetric nets.
+    symmetric, and is compared with the gradient among symmetric nets.
 
     For a stochastic rule, the cosine is the mean over its draws, and the error is their root mean
     square. The error's square is about `bias` squared plus `variance`, all in units of the exact
@@ -88,20 +88,21 @@ def gradient_agreement(
 
 
 def weight_groups(net: Net) -> Groups:
-    """Flags on the flattened weights, by their column: all before the readout, each array, and it.
+    """Return a mask of the flattened weights for each column of cosines.
 
-    The readout is the weights that act on no state, or else those of the output neurons.
+    The masks cover all the weights before the readout, each array of them, and the readout. The
+    readout is the weights that act on no state, or else those of the output neurons.
     """
 
-    def felt(weights: Net, key: Array) -> Array:
-        """A random sum of the state, after a few random inputs."""
+    def probe(weights: Net, key: Array) -> Array:
+        """Return a random projection of the state, after a few random inputs."""
         trial, shape = net.with_weights(weights), (PROBED_STEPS, net.sizes.inputs)
         driven = drives(trial, jax.random.normal(key, shape, net.dtype), PROBED_STEPS)
         state = flattened(run(trial, trial.first_state(), driven)[0])[0]
         return (jax.random.normal(key, state.shape) * state).sum()
 
     keys, weights = jax.random.split(jax.random.key(0), PROBES), as_floats(net)
-    effects = jax.jit(jax.vmap(jax.grad(felt), (None, 0)))(weights, keys)
+    effects = jax.jit(jax.vmap(jax.grad(probe), (None, 0)))(weights, keys)
     acts = (np.asarray(jax.vmap(lambda effect: flattened(effect)[0])(effects)) != 0).any(axis=0)
     if isinstance(net, Weights):
         acts &= _flat(net.map_weights(lambda w: jnp.ones_like(w).at[net.hidden :].set(0))) != 0
@@ -120,7 +121,7 @@ def weight_groups(net: Net) -> Groups:
 def _measures(
     rule: GradientRule, net: Net, task: Examples, true: np.ndarray, groups: Groups, draws: int
 ) -> dict[str, float]:
-    """From running sums, so that many draws take no more memory than one."""
+    """Return a rule's cosines and errors, from running sums so that draws aren't all stored."""
     inner = groups["cosine"]
     first, total = _gradient(rule, net, task, 0), np.zeros_like(true[inner])
     cosines, squares = [], []
@@ -146,14 +147,14 @@ def _measures(
 
 
 def _cosine(ours: np.ndarray, true: np.ndarray) -> float:
-    """It is 0 for a rule that leaves these weights alone, and NaN if they have no gradient."""
+    """Return the cosine: 0 if the rule leaves these weights alone, NaN if they have no gradient."""
     if not true.any():
         return np.nan
     return ours @ true / (np.linalg.norm(ours) * np.linalg.norm(true)) if ours.any() else 0.0
 
 
 def _candidates(net: Net, task: Examples, depths: Sequence[int], loss: Settings) -> list[Candidate]:
-    """Every rule that takes this net and this task."""
+    """Return every rule that takes this net and this task."""
     long: Settings = ({"steps": net.solver().horizon, "scored": 1} if task.settles else {}) | loss
     whole: dict[str, GradientRule] = {"rbp": Rbp(**loss), "bptt": Bptt(**long)}
     whole["jacobian-free"] = JacobianFree(**loss)
@@ -210,6 +211,6 @@ def _radius(matrix: Array | np.ndarray) -> float:
 
 
 def _flat(weights: Net) -> np.ndarray:
-    """Those that are learnt; the rest are 0."""
+    """Return the weights as one vector, in which those that aren't learnt are 0."""
     learnt = as_floats(jax.tree.map(np.zeros_like, weights).with_weights(weights))
     return np.asarray(flattened(learnt)[0], float)

@@ -1,4 +1,4 @@
-"""The scores of a comparison's nets on examples that chose nothing."""
+"""The scores of a comparison's nets on the test set."""
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,13 @@ from tramjax.training.seeds import Runs
 
 SCORES = ("held_out_error", "held_out_loss", "last_held_out_error", "last_held_out_loss")
 FEWEST_CLUSTERS = 20
-"""Fewer sequences than this are cut into stretches, to tell how far their mean may be off."""
+"""Fewer sequences than this are cut into windows, to estimate the standard error of their mean."""
 
 
 def held_out_columns(
     runs: Runs, task: TaskSource, validation: Task | None, test: Task | None
 ) -> dict[str, np.ndarray]:
-    """`SCORES` for each run, with standard errors; and the steps of data that it was given."""
+    """Return each run's `SCORES` with their standard errors, and the steps of data it was given."""
     source = jax.tree_util.Partial(task) if callable(task) else task
     nets = runs.results.net, runs.results.last
     found, steps = (np.array(a, float) for a in _scores(source, validation, test, runs.seeds, nets))
@@ -48,7 +48,7 @@ def _scores(
 
 
 def _scored(task: Task, net: Net, key: PRNGKeyArray) -> Array:
-    """A row for the error and one for the loss, each with its standard error."""
+    """Return a row for the error and one for the loss, each with its standard error."""
     if not isinstance(task, Examples):
         return jnp.array([[task.error(net, key), np.nan], [np.nan, np.nan]])
     values, counts, clusters = [], [], []
@@ -62,7 +62,7 @@ def _scored(task: Task, net: Net, key: PRNGKeyArray) -> Array:
     numbers = jnp.unique(jnp.concatenate(clusters), return_inverse=True, size=weights.size)[1]
 
     def mean_and_error(values: Array) -> Array:
-        """The answers of one cluster may be off together, so their residuals are summed first."""
+        """Return the mean and its standard error, summing each cluster's correlated residuals."""
         mean = weighted_mean(values, weights)
         residuals = jnp.where(weights > 0, weights * (values - mean), 0)
         sums = jax.ops.segment_sum(residuals, numbers, weights.size)
@@ -74,7 +74,7 @@ def _scored(task: Task, net: Net, key: PRNGKeyArray) -> Array:
 
 
 def _clusters(part: Examples, answers: int, first: int, whole: Examples) -> Array:
-    """A number for each answer, which it shares with those of its group, or its sequence."""
+    """Return a number for each answer, which it shares with the others of its group or sequence."""
     examples = first + jnp.arange(part.count) if part.units is None else part.units
     steps, pieces = answers // part.count, -(-FEWEST_CLUSTERS // whole.count)
     return (examples[:, None] * pieces + (np.arange(steps) * pieces // steps)[None]).ravel()

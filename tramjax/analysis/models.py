@@ -1,4 +1,4 @@
-"""Whichever analysis suits a saved model, in the names of its own columns and symbols."""
+"""The analysis that suits a saved model, reported in the names of its own columns and symbols."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -33,6 +33,8 @@ from tramjax.traces.verdicts import judge_motion
 
 MOST_INPUTS = 16
 RUNS, STEPS = 16, 48
+JOLT_PERIOD, JOLT_STEPS = 16, 2
+"""Each `JOLT_PERIOD` steps of a probing run begin with `JOLT_STEPS` random inputs."""
 
 Inputs = dict[str, Sequence[float]]
 """The net's inputs for each symbol or row, by its name."""
@@ -40,25 +42,25 @@ Inputs = dict[str, Sequence[float]]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Findings:
-    """What `analyse` gives. `tj.plots.findings` draws it."""
+    """The result of `analyse`, which `tj.plots.findings` draws."""
 
     headline: str
     table: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     """A row for each state, attractor or point."""
     notes: tuple[str, ...] = ()
     facts: dict[str, Any]
-    """All of it as plain values, fit for JSON."""
+    """All the findings as plain values, fit for JSON."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Machine(Findings):
-    """Of a sequence net of signs."""
+    """The findings for a sequence net of sign neurons."""
 
     automaton: Automaton | None
-    """The minimal one; None if the net reaches too many states."""
+    """The minimal automaton, or None if the net reaches too many states."""
     symbols: list[str]
     answers: list[str]
-    """Each state's."""
+    """The answer of each state."""
     proof: Proof | None
 
     def save(self, path: PathLike) -> None:
@@ -73,23 +75,23 @@ class Machine(Findings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Basins(Findings):
-    """Of any other net of signs."""
+    """The findings for a net of sign neurons that has no automaton."""
 
     attractors: pd.DataFrame
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Points(Findings):
-    """Of a smooth net."""
+    """The findings for a smooth net."""
 
     points: dict[str, FixedPoints]
-    """Under each input."""
+    """The fixed and slow points under each input."""
     trajectories: dict[str, PyTree]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cycles(Findings):
-    """Of a model that draws."""
+    """The findings for a model that draws."""
 
     cycles: dict[str, Cycle]
 
@@ -102,15 +104,15 @@ def analyse(
     delay: int | None = None,
     most_states: int = MOST_STATES,
 ) -> Findings:
-    """A model's minimal automaton, attractors, fixed points or cycles, as suits its net.
+    """Find a model's minimal automaton, attractors, fixed points or cycles, as suits its net.
 
     Args:
-        model: as `io.load` gives it.
+        model: a model, as `io.load` gives it.
         table: rows of inputs to look under; by default all that there can be, or else zeros.
         against: for a net that has an automaton, one to prove it equal to: an `Automaton`, a .dot
             or .json file, or a built-in language. By default it is the language trained on, if any.
-        delay: that of the language `recall`.
-        most_states: give up an automaton or a proof past this many.
+        delay: the delay of the language `recall`.
+        most_states: the number of states past which an automaton or a proof is given up.
     """
     net = model.net
     if model.encoding.layout == "pen":
@@ -145,7 +147,7 @@ def analyse(
 
 
 def _symbols(encoding: Encoding) -> Inputs:
-    """Every input that the net can be given."""
+    """Return every input that the net can be given."""
     if alphabet := encoding.head.alphabet:
         return dict(zip(alphabet, one_hot(len(alphabet)), strict=True))
     return dict(encoding.symbols())
@@ -183,7 +185,7 @@ def _points(net: Net, inputs: Inputs, notes: list[str]) -> Points:
         notes.append(f"there are {len(inputs):,} inputs, and the first {MOST_INPUTS} were tried")
     found, paths = {}, {}
     for name, x in list(inputs.items())[:MOST_INPUTS]:
-        paths[name] = hidden_states(net, _jolts_and_then(x))
+        paths[name] = hidden_states(net, _probe_sequences(x))
         found[name] = fixed_points(net, np.array(x), states=paths[name])
     table = pd.concat([_rows(net, name, points) for name, points in found.items()])
     stable, slow = (int((table.kind == kind).sum()) for kind in ("stable", "slow"))
@@ -199,10 +201,12 @@ def _points(net: Net, inputs: Inputs, notes: list[str]) -> Points:
     )
 
 
-def _jolts_and_then(x: Sequence[float]) -> np.ndarray:
-    """Sequences that throw the net into many states, and then hold it under `x`."""
+def _probe_sequences(x: Sequence[float]) -> np.ndarray:
+    """Return sequences that throw the net into many states, and then hold it under `x`."""
     jolts = np.random.default_rng(0).choice([-1.0, 1.0], (RUNS, STEPS, len(x)))
-    return np.where(np.arange(STEPS)[None, :, None] % 16 < 2, jolts, np.asarray(x, float))
+    return np.where(
+        np.arange(STEPS)[None, :, None] % JOLT_PERIOD < JOLT_STEPS, jolts, np.asarray(x, float)
+    )
 
 
 def _rows(net: Net, name: str, points: FixedPoints) -> pd.DataFrame:
@@ -257,7 +261,7 @@ def _machine(model: Model, against: Automaton | PathLike | None, delay: int, mos
 def _matched(
     against: Automaton | PathLike | None, name: str, delay: int, encoding: Encoding
 ) -> tuple[Automaton | None, Inputs, list[str]]:
-    """The other automaton; the net's inputs, beginning with its symbols; and how they pair up."""
+    """Return the other automaton, the net's inputs (its symbols first), and how they pair up."""
     suffix = Path(name).suffix.lower()
     if not against:
         return None, _symbols(encoding), []
@@ -286,7 +290,7 @@ def _matched(
 
 
 def _with_the_rest(numbered: Inputs, name: str, encoding: Encoding) -> tuple[Inputs, list[str]]:
-    """A language's symbols, and then the net's inputs that it leaves out."""
+    """Return a language's symbols and then the net's other inputs, with notes that explain them."""
     try:
         names = {tuple(x): text for text, x in _symbols(encoding).items()}
     except InputError:  # inputs that are numbers can't all be listed

@@ -38,7 +38,7 @@ def alignment(
     init: Net | None = None,
     history: int = 50,
 ) -> pd.DataFrame:
-    """The cosine between each pair of rules' estimates, while the first rule trains the net.
+    """Return the cosine between each pair of rules' estimates, while the first trains the net.
 
     The others are passive: they see the same net and steps, and change nothing. Each row is the
     mean over the updates since the row before, of one `pair` and seed. Its columns of cosines are
@@ -80,7 +80,7 @@ def alignment(
 
 
 class _Alongside(OnlineRule):
-    """It learns as the first of its rules does, and sums the cosines between their estimates."""
+    """A rule that learns as the first of `rules` does, and sums the cosines of their estimates."""
 
     rules: tuple[OnlineRule, ...]
     groups: Float[Array, "groups weights"]
@@ -111,5 +111,5 @@ class _Alongside(OnlineRule):
 
 
 def _own(key: PRNGKeyArray, number: int) -> PRNGKeyArray:
-    """The rule that trains keeps the run's key, and so learns as it would alone."""
+    """Return a rule's key. The rule that trains keeps the run's, so it learns as it would alone."""
     return draws.subkey(key, 2**29 + number) if number else key

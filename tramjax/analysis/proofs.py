@@ -34,7 +34,7 @@ def has_automaton(net: object) -> bool:
 
 
 def prove(net: Net, automaton: Automaton, *, most_states: int = MOST_STATES) -> Proof:
-    """Whether the net gives the automaton's outputs after every string.
+    """Prove or refute that the net gives the automaton's outputs after every string.
 
     The two are run together, breadth first. They have finitely many pairs of states, so when no new
     pair turns up, all strings are covered. Past `most_states` pairs the answer is "not proved".
@@ -54,7 +54,7 @@ def prove(net: Net, automaton: Automaton, *, most_states: int = MOST_STATES) -> 
     powers = 1 << np.arange(len(moves).bit_length())
 
     def together(pairs: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A pair is the net's signs, and then the automaton's state in binary."""
+        """Advance pairs of states: the net's signs, and then the automaton's state in binary."""
         states, answers = step(pairs[:, : len(start)], inputs[symbols[:, 0]])
         places = moves[(pairs[:, len(start) :] > 0) @ powers, symbols[:, 0]]
         following = np.hstack([states, places[:, None] & powers > 0])
@@ -74,7 +74,7 @@ def prove(net: Net, automaton: Automaton, *, most_states: int = MOST_STATES) -> 
 
 
 def _string_to(reached: np.ndarray, symbols: int) -> tuple[int, ...]:
-    """The symbols that lead to a search's last step. Each state took one step for each symbol."""
+    """Return the symbols that lead to a search's last step. Each state took a step per symbol."""
     first_steps = np.unique(reached, return_index=True)[1]
     state, symbol = divmod(len(reached) - 1, symbols)
     string = [symbol]
@@ -87,9 +87,9 @@ def _string_to(reached: np.ndarray, symbols: int) -> tuple[int, ...]:
 def proved_runs(
     results: Result, task: TaskSource, language: Automaton | None = None
 ) -> np.ndarray | None:
-    """Which of a batch of runs are proved to compute the task's language, or else `language`.
+    """Flag the runs of a batch that are proved to compute the task's language, or else `language`.
 
-    It is None where there is no language, or the nets have no automaton.
+    The result is None where there is no language, or the nets have no automaton.
     """
     hopeful = np.ones(len(results.error), bool)
     if isinstance(task, Language):
@@ -104,7 +104,7 @@ def proved_runs(
 def automaton_of(
     net: Net, symbols: Symbols | None = None, *, most_states: int = MOST_STATES
 ) -> Automaton | None:
-    """The minimal automaton that the net computes; None if it reaches over `most_states` states.
+    """Return the net's minimal automaton, or None if the net reaches over `most_states` states.
 
     If the net's head has an alphabet, those are the symbols, and state 0 has the empty string's
     label. For any other net, `symbols` are its inputs for each symbol: by default -1 and +1.
@@ -113,7 +113,7 @@ def automaton_of(
     step, inputs, start, first_answer = _about_to_read(net, symbols)
 
     def answering(states: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An answer may depend on the last symbol too, so it is made a part of the state."""
+        """Step the net, with its answer in the state, since that may depend on the last symbol."""
         states, answers = step(states[:, : len(start)], x)
         return np.hstack([states, answers.astype(np.int8)]), answers
 
@@ -131,7 +131,7 @@ def automaton_of(
 
 
 def _minimal(moves: np.ndarray, outputs: np.ndarray, symbols: Symbols) -> Automaton:
-    """Moore's refinement. A start that has no outputs joins any state that moves as it does."""
+    """Minimise by Moore's refinement. A start with no outputs joins any state that moves alike."""
     classes = _ranks(outputs)
     while (finer := _ranks(np.column_stack([classes, classes[moves]]))).max() > classes.max():
         classes = finer
@@ -154,7 +154,7 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 def _about_to_read(
     net: Net, symbols: Symbols | None
 ) -> tuple[Advance, np.ndarray, np.ndarray, np.ndarray]:
-    """The net's step, the symbols' inputs, its state before a string, and its answer there or 0."""
+    """Return the net's step, the symbols' inputs, its start, and its answer there or else 0."""
     if not has_automaton(net):
         raise InputError("only a sequence net with binary neurons and outputs has an automaton")
     net.check()

@@ -21,12 +21,12 @@ from tramjax.records import flattened
 
 MOST_STEPS = 2**19
 MOST_VALUES = 2**25
-"""Of states and inputs, over all the steps that are kept."""
+"""The most values of states and inputs, over all the steps that are kept."""
 FEW, MANY = 256, 8192
 """The sizes of batch for which a net's step is compiled."""
 
 Advance = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From rows of states and of inputs, to rows of the next states' signs and of scores."""
+"""A function from rows of states and of inputs, to rows of the next states' signs and of scores."""
 
 MOST_ENUMERATED = 2**22
 MAX_PATTERNS = 1024
@@ -36,7 +36,7 @@ MAX_SAMPLED_WORK = 2**36
 
 
 Step = Callable[[np.ndarray], np.ndarray]
-"""From rows of bits, True for +1, to the rows that follow under one input."""
+"""A function from rows of bits, True for +1, to the rows that follow under one input."""
 
 
 class Steps(NamedTuple):
@@ -51,12 +51,12 @@ class Steps(NamedTuple):
 
 
 def first_signs(net: Net) -> np.ndarray:
-    """The first state as one row. Unlike the later ones, it may hold any numbers."""
+    """Return the first state as one row. Unlike the later ones, it may hold any numbers."""
     return np.asarray(flattened(net.first_state())[0])
 
 
 def stepping(net: Net, *, read: bool = False) -> Advance:
-    """The net's own step. With `read` it gives its head's answers, of +-1, in place of scores."""
+    """Return the net's step. With `read` it gives the head's answers, of +-1, and not scores."""
 
     def advance(state: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = FEW if len(x) < MANY else MANY
@@ -95,7 +95,7 @@ def search(
     symbols: np.ndarray | None,
     depth: float = math.inf,
 ) -> Iterator[Steps]:
-    """Breadth first, in batches, until no new state turns up or `depth` steps have been taken.
+    """Search breadth first, in batches, until no new state turns up or `depth` steps are taken.
 
     The first step is under each input of `opening`. Then each state, in the order of their numbers,
     meets each of `symbols`. If those are None, a run keeps the input that it began with.
@@ -125,7 +125,7 @@ def search(
 
 
 def joined(batches: Iterable[Steps]) -> Steps | None:
-    """All the steps of a search. None if there are too many."""
+    """Return all the steps of a search, or None if there are too many."""
     taken, count = [], 0
     for steps in batches:
         taken.append(steps)
@@ -142,7 +142,7 @@ class _Attractor(NamedTuple):
 
 
 def attractors(net: Net, inputs: ArrayLike) -> pd.DataFrame:
-    """A row for each input pattern and attractor.
+    """Return a row for each input pattern and attractor.
 
     The columns are `pattern`, `period`, `states` (+ and - for each neuron), `outputs`, `basin` (a
     share of all states), `from_start` and `exact`. Where patterns x 2^neurons is over 2^22, basins
@@ -161,7 +161,7 @@ def attractors(net: Net, inputs: ArrayLike) -> pd.DataFrame:
         raise InputError(f"for this net, give at most {most:,} patterns of finite numbers")
 
     def bits_after(x: np.ndarray, part: int, bits: np.ndarray) -> np.ndarray:
-        """Part 0 is the state, and part 1 the outputs."""
+        """Return the bits after one step: part 0 is the state, and part 1 the outputs."""
         signs = 2 * bits.astype(np.int8) - 1
         return advance(signs, np.broadcast_to(x, (len(bits), len(x))))[part] >= 0
 

@@ -18,18 +18,22 @@ ERRORS = ("error", "last_error", "validation_error", "last_validation_error")
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """The 95% Wilson interval of a share.
+    """Return the 95% Wilson interval of a share.
 
     >>> [round(bound, 3) for bound in wilson_interval(10, 10)]
     [0.722, 1.0]
     """
     centre = (successes + Z**2 / 2) / (trials + Z**2)
-    reach = Z / (trials + Z**2) * math.sqrt(successes * (trials - successes) / trials + Z**2 / 4)
-    return (centre - reach if successes else 0.0), (centre + reach if successes < trials else 1.0)
+    half_width = (
+        Z / (trials + Z**2) * math.sqrt(successes * (trials - successes) / trials + Z**2 / 4)
+    )
+    return (centre - half_width if successes else 0.0), (
+        centre + half_width if successes < trials else 1.0
+    )
 
 
 def median_cost(cost: ArrayLike, solved: ArrayLike) -> float | None:
-    """The upper median, with an unsolved seed's cost infinite; None if that is the median.
+    """Return the upper median, counting an unsolved seed's cost as infinite; None if it is.
 
     >>> median_cost([3, 9, 5, 500], [True, True, True, False])
     9.0
@@ -40,7 +44,7 @@ def median_cost(cost: ArrayLike, solved: ArrayLike) -> float | None:
 
 
 def median_interval(cost: ArrayLike, solved: ArrayLike) -> tuple[float, float]:
-    """An interval of 95% or more for the median, from order statistics; it may reach infinity."""
+    """Return the median's interval of 95% or more, by order statistics. It may be infinite."""
     ordered = np.concatenate([[0], np.sort(np.where(solved, cost, np.inf)), [np.inf]])
     count = len(ordered) - 2
     rank = max(math.floor((count + 1 - Z * math.sqrt(count)) / 2), 0)
@@ -48,7 +52,7 @@ def median_interval(cost: ArrayLike, solved: ArrayLike) -> tuple[float, float]:
 
 
 def columns_of(runs: Runs | Result) -> dict[str, np.ndarray]:
-    """The measures of `tabulate`, each with a value for every run."""
+    """Return the measures of `tabulate`, each with a value for every run."""
     results = runs.results if isinstance(runs, Runs) else runs
     iterations = np.ravel(results.iterations)
     columns = {
@@ -90,7 +94,7 @@ def _in_a_word(value: object) -> str:
 
 
 def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
-    """A row of `summarise`, from the columns of some runs."""
+    """Return a row of `summarise`, from the columns of some runs."""
     solved = np.asarray(runs["solved"], bool)
     low, high = wilson_interval(int(solved.sum()), len(solved))
     row = {"seeds": len(solved), "solved": solved.mean(), "solved_low": low, "solved_high": high}
@@ -98,7 +102,7 @@ def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
         median = median_cost(runs[cost], solved)
         row[f"median_{cost}"] = np.nan if median is None else median
     for name in filter(runs.__contains__, ERRORS + SCORES):
-        found = _middle(runs[name], runs.get(f"{name}_se", 0))
+        found = _median_with_interval(runs[name], runs.get(f"{name}_se", 0))
         row |= zip((name, f"{name}_low", f"{name}_high"), found, strict=True)
     totals = ("presentations", "updates", "restarts", "compile_seconds", "run_seconds")
     for name in filter(runs.__contains__, totals):
@@ -109,10 +113,10 @@ def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _middle(column: ArrayLike, standard_errors: ArrayLike) -> np.ndarray:
-    """The median, in which a NaN counts as the worst, and its interval if the runs give one.
+def _median_with_interval(column: ArrayLike, standard_errors: ArrayLike) -> np.ndarray:
+    """Return the median, in which a NaN counts as the worst, and its interval if there is one.
 
-    Runs that share a test set share its luck, so its standard error widens the interval.
+    Runs that share a test set share its sampling noise, so its standard error widens the interval.
     """
     is_known = ~np.isnan(values := np.asarray(column, float))
     median = np.median(np.where(is_known, values, np.inf))

@@ -17,11 +17,11 @@ from tramjax.training.driver import Result
 from tramjax.training.history import History
 from tramjax.training.seeds import Runs
 
-_OF_THE_END = re.compile("status|solved|last_.*|held_out_.*|compile_seconds|run_seconds")
+_FINAL_COLUMNS = re.compile("status|solved|last_.*|held_out_.*|compile_seconds|run_seconds")
 
 
 def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
-    """A tidy table with a row for each run, of `train_seeds` or of a `vmap`.
+    """Return a tidy table with a row for each run, of `train_seeds` or of a `vmap`.
 
     Name the axes of a nested `vmap`, outermost first, to have their values as columns:
     `tabulate(results, rate=[0.1, 0.2], seed=range(8))`. Unnamed, they are `axis_0`, `axis_1`, ...
@@ -40,7 +40,7 @@ def tabulate(runs: Runs | Result, **axes: ArrayLike) -> pd.DataFrame:
 
 
 def _curves(results: Result, history: History) -> list[dict[str, np.ndarray]]:
-    """Each run's checks, and its end where that fell between two of them."""
+    """Return each run's checks, and its end where that fell between two of them."""
     columns = {name: vars(history)[name] for name in ("error", "validation_error", "loss")}
     columns = {"iterations": history.iteration} | vars(history.cost) | columns
     ends = {"error": results.last_error, "validation_error": results.last_validation_error}
@@ -60,7 +60,7 @@ def _curves(results: Result, history: History) -> list[dict[str, np.ndarray]]:
 
 
 def histories(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each check of each run, from a table of runs that kept a `history`.
+    """Return a row for each check of each run, from a table of runs that kept a `history`.
 
     `run` numbers the runs, whose labels come along. Costs are those up to that check. The times are
     not measured at each check: `seconds` shares out the run's among its iterations. Each recorded
@@ -77,13 +77,15 @@ def histories(table: pd.DataFrame) -> pd.DataFrame:
         for name, whole in (("seconds", "run_seconds"), ("steps", "steps")):
             if whole in run:
                 curve[name] = run[whole] * curve.iterations / max(run["iterations"], 1)
-        labels = {k: v for k, v in run.items() if k not in curve and not _OF_THE_END.fullmatch(k)}
+        labels = {
+            k: v for k, v in run.items() if k not in curve and not _FINAL_COLUMNS.fullmatch(k)
+        }
         checks.append(curve.assign(**labels))
     return pd.concat(checks, ignore_index=True)
 
 
 def with_settings(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The table with a column for each of these names, taken from `settings` where it has none."""
+    """Return the table with a column for each of these names, taken from `settings` if missing."""
     for name in (name for name in names if name not in table):
         settings = table.get("settings", pd.Series("", table.index))
         values = settings.str.extract(rf"(?:^| ){re.escape(name)}=(\S+)")[0]
@@ -107,11 +109,11 @@ def _labels(shape: tuple[int, ...], axes: dict[str, ArrayLike]) -> pd.DataFrame:
 
 
 def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
-    """A row for each group of runs, by any columns or settings.
+    """Return a row for each group of runs, grouped by any columns or settings.
 
     It has the share solved, and the median of each error and loss, each with its 95% interval. A
     median cost is that of a solution, and is NaN when half or more of the seeds are unsolved.
-    Presentations, updates, restarts and times are sums. Of a comparison, `differs` has each row's
+    Presentations, updates, restarts and times are sums. In a comparison, `differs` has each row's
     settings that are not those of all the rows.
     """
     by = [by] if isinstance(by, str) else list(by)
@@ -123,7 +125,7 @@ def summarise(table: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame
 
 
 def owners_of(summaries: Collection[Mapping[str, Any]]) -> dict[str, list[int]]:
-    """For each setting, as `name=value`, the numbers of the summaries that have it."""
+    """Return, for each setting as `name=value`, the numbers of the summaries that have it."""
     owners = defaultdict(list)
     for number, summary in enumerate(summaries):
         for pair in dict.fromkeys(summary["settings"].replace(";", "").split()):
@@ -132,6 +134,6 @@ def owners_of(summaries: Collection[Mapping[str, Any]]) -> dict[str, list[int]]:
 
 
 def differing(summaries: Collection[Mapping[str, Any]]) -> list[str]:
-    """For each summary, those of its settings that some other lacks."""
+    """Return, for each summary, those of its settings that some other lacks."""
     rare = {pair: its for pair, its in owners_of(summaries).items() if len(its) < len(summaries)}
     return [" ".join(pair for pair in rare if n in rare[pair]) for n in range(len(summaries))]

@@ -1,4 +1,4 @@
-"""Nets of sign neurons in whole numbers, as C and as Verilog."""
+"""Export of sign-neuron nets as integer C and Verilog."""
 
 from tramjax.export.checks import Check
 from tramjax.export.conversion import Comparison, Exported, convert

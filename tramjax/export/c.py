@@ -27,11 +27,12 @@ WIDTH = 96
 VECTORS = 32
 CODE_BYTES = {"layered": 800, "settling": 900, "sequence": 1000, "leaky": 1200, "series": 2000}
 PART_BYTES = {"coder": 700, "odds": 700, "limits": 200, "learner": 1900, "pen": 900}
-"""The code of each part on an ATmega328P, with its share of the compiler's arithmetic."""
+"""The code size of each part on an ATmega328P, with its share of the arithmetic routines."""
 FRAME_BYTES = {32: 60, 64: 100}
-"""Of saved registers and return addresses there, by the bits of a sum."""
+"""The stack for saved registers and return addresses on that chip, by the bits of a sum."""
 AVR_ARRAY, AVR_CONSTANTS = 2**15 - 1, 2**16 - 2**11
-"""The second leaves room for the interrupt vectors, and for Arduino's own tables."""
+"""The most bytes that an AVR allows in one array, and in all the constants. The second limit leaves
+room for the interrupt vectors and for Arduino's own tables."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Constant:
         return self.stored.size * self.bits // 8
 
     def at(self, *places: str) -> str:
-        """The expression that reads one value."""
+        """Return the C expression that reads one value."""
         return f"READ_{self.bits}({self.name}{''.join(f'[{place}]' for place in places)})"
 
     def __str__(self) -> str:
@@ -81,14 +82,14 @@ def _word(bits: int) -> int:
 
 
 def size_of(members: list[Member]) -> int:
-    """Of a struct, where each type is aligned to its size."""
+    """Return the bytes of a struct in which each type is aligned to its size."""
     types = [(name, kind.removesuffix("_t"), shape) for kind, name, shape, _ in members]
     return np.dtype(types, align=True).itemsize
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """What the C needs, in bytes. Code and stack are estimates, from an ATmega328P's."""
+    """The bytes and time that the C needs. Code and stack are estimated for an ATmega328P."""
 
     weight_bytes: int
     state_bytes: int
@@ -101,14 +102,14 @@ class Footprint:
     sample_seconds: float | None = None
     """The mean time of `net_code` and `net_step` on an Arduino Uno, if the net takes samples."""
     slowest_seconds: float | None = None
-    """That of a sample which ends a hop."""
+    """The time of the slowest sample, which is one that ends a hop."""
     avr_fault: str = ""
-    """Why it is too large for any AVR, if it is."""
+    """The reason why the net is too large for any AVR, or empty if it isn't."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """All that the templates are filled with."""
+    """An integer net, with everything else that the templates need."""
 
     net: IntegerNet
     encoding: Encoding
@@ -121,7 +122,10 @@ class Program:
 
     @functools.cached_property
     def weights(self) -> dict[str, Constant]:
-        """Matrices of zeros are left out. Small nets that take bits stay unpacked, to be read."""
+        """The weight arrays, without matrices of zeros.
+
+        A net that takes bits is small, and stays unpacked so that its weights can be read.
+        """
         bits = self.net.bits
         return {
             name: Constant(name, values, _word(bits), bits <= 4 and not self.net.takes_bits)
@@ -143,7 +147,7 @@ class Program:
 
     @property
     def holds(self) -> bool:
-        """Whether a gap among numbers repeats the value before it."""
+        """Whether a missing number is forward filled."""
         return vars(self.encoding).get("holds", self.layout == "series")
 
     @property
@@ -152,7 +156,7 @@ class Program:
 
     @property
     def avr_fault(self) -> str:
-        """Why an AVR can't hold the constants, if it can't. Its pointers have 16 bits."""
+        """The reason why an AVR's 16-bit pointers can't address the constants, or else empty."""
         sizes = [table.bytes for table in self.tables.values()]
         if max(sizes) > AVR_ARRAY:
             return f"an array has {max(sizes):,} bytes, and the limit on an AVR is {AVR_ARRAY:,}"
@@ -184,7 +188,7 @@ class Program:
 
     @property
     def has_latest(self) -> bool:
-        """Whether the net keeps the sample before this one in any case."""
+        """Whether the net's delay line already holds the previous sample."""
         return isinstance(self.net, IntegerLeakyNet) and self.net.taps > 1 and self.net.frame == 1
 
     @property
@@ -198,7 +202,7 @@ class Program:
 
     @property
     def takes_length(self) -> bool:
-        """Whether its functions are those of a series, which has a length."""
+        """Whether the C has the interface for a series, which takes its length."""
         return self.layout == "series" and self.net.template in ("series", "leaky")
 
     @property
@@ -223,7 +227,7 @@ class Program:
         return members
 
     def values(self, check: Check, stem: str) -> dict[str, object]:
-        """What the templates of both languages take."""
+        """Return the values that both the C and the Verilog templates take."""
         net, encoding = self.net, self.encoding
         numbers = text.numbers(net, encoding)
         return {
@@ -263,7 +267,7 @@ class Program:
 
 
 def _leaky_parts(net: IntegerLeakyNet) -> Iterator[tuple[int, int]]:
-    """The bytes of code, and of stack, for each part that it has beyond its neurons."""
+    """Yield the bytes of code and of stack for each part that a net has beyond its neurons."""
     call = FRAME_BYTES[32] // 2
     if net.frame > 1:
         yield 2100, 4 * net.frame + 2 * net.features + 2 * call
@@ -313,7 +317,7 @@ def files(program: Program, check: Check, plan: text.Plan) -> dict[str, str]:
 
 
 def _class_names(encoding: Encoding) -> list[str]:
-    """The first target's levels as names in C. There are none, unless each has one of its own."""
+    """Return the first target's levels as C names, or none if any is empty or repeated."""
     levels = encoding.targets[0].levels
     names = ["_".join(re.findall("[A-Z0-9]+", level.upper()))[:24] for level in levels]
     return names if all(names) and len(set(names)) == len(names) else []
@@ -325,9 +329,9 @@ class Field:
 
     column: Column
     index: int
-    """Its place in the encoding."""
+    """The column's index in the encoding."""
     first: int
-    """Its first input neuron."""
+    """The index of the column's first input neuron."""
     unit: int
 
     @property
@@ -340,7 +344,7 @@ class Field:
 
     @property
     def words(self) -> dict[str, int]:
-        """The place of each spelling of a level. C can only fold the case of ASCII letters."""
+        """The level's index for each spelling. C can only fold the case of ASCII letters."""
         column, words = self.column, {}
         keeps_case = column.keep_case and column.kind != "bit"
         for place, level in enumerate(column.levels):
@@ -355,13 +359,13 @@ class Field:
 
     @property
     def values(self) -> dict[float, int]:
-        """The place of each level that is a number, however it is written."""
+        """The index of each level that is a number, however it is written."""
         keys = map(self.column.key, self.column.levels)
         return {key: place for place, key in enumerate(keys) if isinstance(key, float)}
 
 
 def fields(encoding: Encoding, unit: int) -> list[Field]:
-    """In the order of the training file."""
+    """Return the input columns in the order of the training file."""
     firsts = np.cumsum([0, *(column.width for column in encoding.inputs)]).tolist()
     found = [Field(column, k, firsts[k], unit) for k, column in enumerate(encoding.inputs)]
     places = {name: place for place, name in enumerate(encoding.order)}
@@ -371,7 +375,7 @@ def fields(encoding: Encoding, unit: int) -> list[Field]:
 
 
 def _labels(encoding: Encoding) -> list[list[str]]:
-    """Each target's levels as they are printed: as CSV, if a line holds several or a line end."""
+    """Return each target's printed levels, as CSV if there are several targets or a line end."""
 
     def printed(level: str) -> str:
         if len(encoding.targets) == 1 and level.splitlines() == [level]:
@@ -382,7 +386,7 @@ def _labels(encoding: Encoding) -> list[list[str]]:
 
 
 def _test_vectors(net: IntegerNet, encoding: Encoding) -> tuple[str, str]:
-    """Random lines for main.c, and what it must print for them."""
+    """Return random input lines for main.c, and what it must print for them."""
     longest = {"rows": 1, "series": 100}.get(encoding.layout, checks.STEPS)
     longest = max(longest, 4 * (vars(net).get("frame", 1) - 1))
     raw = checks.random_rows(encoding, (VECTORS, longest))
@@ -402,7 +406,7 @@ def _test_vectors(net: IntegerNet, encoding: Encoding) -> tuple[str, str]:
 
 
 def _plotted(pen: firmware.Pen) -> str:
-    """What the example prints for all the drawings."""
+    """Return what the example program prints for all the drawings."""
     lines = []
     for cue, (wait, steps) in enumerate(pen.spans):
         size, moves = pen.drawn.scales[cue] / pen.net.unit, pen.moves(cue, wait + steps)[wait:]
@@ -419,7 +423,7 @@ def _separator(encoding: Encoding) -> str:
 
 
 def _lines(encoding: Encoding, raw: np.ndarray) -> np.ndarray:
-    """Each raw row, or symbol, as main.c reads it."""
+    """Return each raw row, or symbol, as the text that main.c reads."""
     if encoding.layout == "strings":
         return np.array([column.name for column in encoding.inputs], object)[raw]
 

@@ -1,6 +1,6 @@
-"""Whether an integer net answers as the original does: by proof, or by trial.
+"""Checks that an integer net answers as the original does, by proof or on random inputs.
 
-A raw row has a value for each column: a number, NaN for a gap, or a level's place.
+A raw row has a value for each column: a number, NaN if it is missing, or a level's index.
 """
 
 import dataclasses
@@ -26,19 +26,21 @@ from tramjax.nets.base import Net
 MOST_INPUTS = 2**16
 TRIALS = 1000
 STEPS = 20
-"""Of a random string, or sequence of bits."""
+"""The length of a random string, or of a random sequence of bits."""
 SIGNALS, LENGTH = 100, 128
 TOLERANCE = 0.01
-"""The change in a real answer, in standard deviations of its column, that counts as one."""
-STRAY = 0.08
-"""The mean gap between two pens' lines, in a drawing's deviations, that counts as a change."""
-FAINTEST = 2.0**-9
-"""The size of the faintest random signal. An old net's scale may have been set by a wild value."""
+"""The least difference in a real answer that counts, in standard deviations of its column."""
+DRAWING_TOLERANCE = 0.08
+"""The least mean distance between two pens' lines that counts, in the drawing's deviations."""
+MIN_AMPLITUDE = 2.0**-9
+"""The amplitude of the faintest random signal. An outlier may have set an old net's scale."""
+MISSING_SHARE = 0.1
+"""The share of random numbers that are missing, in a column that has a flag for that."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Check:
-    """How an integer net was compared with the original, and what came of it."""
+    """The method and the result of comparing an integer net with the original."""
 
     outcome: Literal["proved", "tested", "refuted"]
     """`refuted` means that a proof was tried, and found an answer that differs."""
@@ -46,11 +48,11 @@ class Check:
     kind: str
     """What the cases were, such as "random inputs"."""
     changed: float
-    """The share of them on which the answer differs."""
+    """The share of the cases on which the answer differs."""
 
     @classmethod
     def tested(cls, kind: str, changed: np.ndarray) -> Self:
-        """From a flag on each case whose answer differs."""
+        """Return a check from one flag for each case, which is set if its answer differs."""
         return cls(outcome="tested", cases=len(changed), kind=kind, changed=float(changed.mean()))
 
     def __str__(self) -> str:
@@ -62,7 +64,7 @@ class Check:
 
 
 def changes(before: Prediction, after: Prediction, head: Head) -> np.ndarray:
-    """For each answer, whether a target differs, or whether only one of the nets settled."""
+    """Return, for each answer, whether a target differs or only one of the nets settled."""
     moved = np.abs(np.asarray(head.read(before)) - head.read(after)) > TOLERANCE
     return np.ravel(moved.any(axis=-1) | (before.stable != after.stable))
 
@@ -85,9 +87,9 @@ def by_trial(net: Net, integer: IntegerNet, encoding: Encoding) -> Check:
 
 
 def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> np.ndarray:
-    """Signals of every size, since a net may give one answer to all that are too loud or faint.
+    """Flag the changed answers on random signals, at the amplitude where most of them change.
 
-    The size at which most answers change is the one reported.
+    Several are tried, since a net may give one answer to all signals that are too loud or faint.
     """
     random, longest = np.random.default_rng(0), 4 * max(LENGTH, vars(net).get("frame", 1))
     steps = min(trained_length(encoding) or LENGTH, longest)
@@ -96,15 +98,17 @@ def _on_signals(net: Net, integer: IntegerNet, encoding: Encoding) -> np.ndarray
     periods = 2 * steps ** random.random((len(noise), 1, noise.shape[-1]))
     angles = np.arange(steps)[:, None] / periods + random.random(periods.shape)
     signals = np.sin(2 * np.pi * angles) + noise * random.random(periods.shape) ** 4
-    # The range of a net that remembers one is known, and faint signals are no part of it.
-    sizes = [1.0] if encoding.familiar else np.geomspace(1, FAINTEST, 4)
+    # A net that records its training range needs no test on faint signals, which lie outside it.
+    amplitudes = [1.0] if encoding.familiar else np.geomspace(1, MIN_AMPLITUDE, 4)
     levels = random.normal(size=periods.shape) / 2
-    trials = (np.where(is_number, size * (signals + levels), noise) for size in sizes)
+    trials = (
+        np.where(is_number, amplitude * (signals + levels), noise) for amplitude in amplitudes
+    )
     return max((_changes_on(net, integer, inputs) for inputs in trials), key=np.mean)
 
 
 def by_drawing(net: Net, pen: Pen) -> Check:
-    """Each pen runs on its own. They needn't keep in step, but must follow one line."""
+    """Compare what the two nets draw. Their pens needn't keep in step, but must follow one line."""
     changed, longest = [], max(map(sum, pen.spans))
     for cue, (wait, steps) in enumerate(pen.spans):
         before = np.array(loop.feed_back(net, pen.drawn.beginning(cue)[0], np.full(longest, cue)))
@@ -112,21 +116,21 @@ def by_drawing(net: Net, pen: Pen) -> Check:
         after = pen.moves(cue, wait + steps) / pen.net.unit
         inks = [_ink(moves[wait : wait + steps]) for moves in (before, after)]
         gaps = (KDTree(one).query(other)[0].mean() for one, other in (inks, inks[::-1]))
-        changed.append(not all(map(len, inks)) or max(gaps) > STRAY)
+        changed.append(not all(map(len, inks)) or max(gaps) > DRAWING_TOLERANCE)
     return Check.tested("drawings" if len(changed) > 1 else "drawing", np.array(changed))
 
 
 def _ink(moves: np.ndarray) -> np.ndarray:
-    """Points along the moves that have the pen down."""
+    """Return points along the moves that have the pen down."""
     points = np.linspace(moves[:-1, :2], moves[1:, :2], 4, endpoint=False)
     return points[:, (moves[:-1, 2] > 0) & (moves[1:, 2] > 0)].reshape(-1, 2)
 
 
 def by_proof(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarray) -> Check:
-    """`inputs` are all that the net can be given at one step. Real answers are only tested."""
+    """Compare the nets on `inputs`, all that one step can take. Real answers are only tested."""
     if net.head.settles:
         check = Check.tested("possible inputs", _changes_on(net, integer, inputs))
-    elif (steps := _together(net, integer, encoding, inputs)) and not net.head.real:
+    elif (steps := _product_steps(net, integer, encoding, inputs)) and not net.head.real:
         kind = "steps of their product automaton, which covers every string"
         before, after = (answered(scores, np.array(1)) for scores in np.hsplit(steps.scores, 2))
         check = Check.tested(kind, changes(before, after, net.head))
@@ -137,10 +141,10 @@ def by_proof(net: Net, integer: IntegerNet, encoding: Encoding, inputs: np.ndarr
     return dataclasses.replace(check, outcome="refuted" if check.changed else "proved")
 
 
-def _together(
+def _product_steps(
     net: Net, integer: IntegerNet, encoding: Encoding, symbols: np.ndarray
 ) -> Steps | None:
-    """Run the two side by side. When no new pair of states turns up, all strings are covered."""
+    """Run both nets side by side until no new pair of states turns up, which covers all strings."""
     original, start = stepping(net), first_signs(net)
 
     def advance(pair: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,12 +157,12 @@ def _together(
 
 
 def opening(encoding: Encoding, symbols: np.ndarray) -> np.ndarray:
-    """What the first step's input may be. A labelled string begins with a blank."""
+    """Return the possible inputs of the first step. A labelled string begins with a blank."""
     return np.full_like(symbols[:1], -1) if encoding.layout == "strings" else symbols
 
 
 def every_input(encoding: Encoding) -> np.ndarray | None:
-    """The input neurons' values for each row of bits, or each symbol. None for too many."""
+    """Return the input neurons' values for each row of bits or symbol, or None if too many."""
     if encoding.layout == "strings":
         return 2 * np.eye(len(encoding.inputs), dtype=np.int8) - 1
     sizes = [len(column.levels) for column in encoding.inputs]
@@ -170,7 +174,7 @@ def every_input(encoding: Encoding) -> np.ndarray | None:
 
 
 def random_rows(encoding: Encoding, shape: tuple[int, ...]) -> np.ndarray:
-    """Raw rows, which are the same at every call. For strings, a row is one symbol's number."""
+    """Return raw rows, the same at every call. For strings, a row is one symbol's number."""
     random = np.random.default_rng(0)
     if encoding.layout == "strings":
         return random.integers(len(encoding.inputs), size=shape)
@@ -184,13 +188,13 @@ def random_rows(encoding: Encoding, shape: tuple[int, ...]) -> np.ndarray:
             anywhere = column.low + (column.high - column.low) * random.random(shape) ** 3
             numbers = np.where(beyond, anywhere, numbers)
         numbers = numbers.round(0 if column.dates else 3 - math.floor(math.log10(column.scale)))
-        return np.where(column.gap_flag & (random.random(shape) < 0.1), np.nan, numbers)
+        return np.where(column.gap_flag & (random.random(shape) < MISSING_SHARE), np.nan, numbers)
 
     return np.stack([drawn(column) for column in encoding.inputs], axis=-1)
 
 
 def cells(encoding: Encoding, raw: np.ndarray) -> pd.DataFrame:
-    """Raw rows, as a file would hold them."""
+    """Return raw rows as a file would hold them."""
 
     def of(column: Column, values: np.ndarray) -> np.ndarray | list[str]:
         if column.kind != "number":
@@ -207,7 +211,7 @@ def cells(encoding: Encoding, raw: np.ndarray) -> pd.DataFrame:
 
 
 def coded(encoding: Encoding, raw: np.ndarray) -> np.ndarray:
-    """The input neurons' values. Strings gain the blank step with which they all begin."""
+    """Return the input neurons' values. Strings gain the blank step with which they all begin."""
     if encoding.layout == "strings":
         symbols = np.insert(raw, 0, -1, axis=-1)
         return np.where(symbols[..., None] == np.arange(len(encoding.inputs)), 1.0, -1.0)

@@ -1,4 +1,4 @@
-"""From a trained net to an integer net, with the evidence that the two agree."""
+"""Conversion of a trained net to an integer net, with the evidence that the two agree."""
 
 import dataclasses
 import functools
@@ -36,8 +36,8 @@ from tramjax.traces.trace import Drawn
 
 BITS, MOST_BITS = 8, 16
 MOST_CHANGED = 0.15
-"""The share of random cases whose class may change before the default goes to more bits. They are
-near ties far more often than real ones are, and those fall either way."""
+"""The share of random cases whose class may change before the default goes to more bits. Random
+cases are near a tie far more often than real ones are, and a tie may fall either way."""
 INPUT_RANGE = 32
 SPARE = 1
 WHICH_CAN = (
@@ -67,16 +67,16 @@ class Exported:
     encoding: Encoding
     check: Check
     learner: Learner | None = None
-    """As the C's is after `net_learner_reset`. See `with_learner`."""
+    """The C's learner, as it is after `net_learner_reset`. See `with_learner`."""
     pen: firmware.Pen | None = None
     """For a net that draws, the loop that its C has round it."""
 
     def predict(self, table: Sources, *, header: bool | None = None) -> pd.DataFrame:
-        """As `Model.predict`, with the answers that the C gives."""
+        """Predict as `Model.predict` does, with the answers that the C gives."""
         return Model(net=self.net, encoding=self.encoding).predict(table, header=header)
 
     def compare(self, table: Sources, reading: Reading | None = None) -> Comparison:
-        """What the change to whole numbers did, on a file such as `Model.predict` takes."""
+        """Compare the integer net with the original, on a file such as `Model.predict` takes."""
         if self.pen:
             raise InputError("this net draws, and reads no file: its check compares the drawings")
         before = Model(net=self.original, encoding=self.encoding).answers(table, reading)
@@ -86,22 +86,22 @@ class Exported:
 
     @property
     def raw_scale(self) -> float | np.ndarray:
-        """`NET_RAW_SCALE`, by which a file's values become raw ones; or else `NET_RAW_SCALES`."""
+        """The factor from a file's values to raw ones: `NET_RAW_SCALE`, or `NET_RAW_SCALES`."""
         coder = self._program.coder
         return 1 if coder is None else coder.scale or np.array(coder.scales)
 
     def code(self, raw: ArrayLike) -> np.ndarray:
-        """`net_code`, for a row of raw whole numbers or for each of many."""
+        """Code one or more rows of raw integers, as `net_code` does."""
         if (coder := self._program.coder) is None:
             raise InputError("this net takes bits, which need no coding")
         return coder.code(raw)
 
     def answer(self, x: ArrayLike) -> firmware.Answer:
-        """What the C answers to rows, or to one sequence or series, of inputs from `code`."""
+        """Return the C's answer to rows, or to one sequence or series, of inputs from `code`."""
         return firmware.answer(self.net, self.encoding, np.asarray(x, np.int64))
 
     def with_learner(self, *, spare: int = SPARE) -> "Exported":
-        """With the code by which a device is taught, and room for `spare` classes of its own."""
+        """Return a copy whose C can be taught on a device, with room for `spare` new classes."""
         if not (isinstance(self.net, IntegerLeakyNet) and self.net.class_means):
             raise InputError(
                 "only a leaky net that knows the means of one column of classes can be taught on a "
@@ -155,14 +155,14 @@ def convert(
 
     Args:
         net: a saved model, or a binary, sequence, series or leaky net of sign neurons.
-        encoding: that of the net's table. Without one, a net that can takes inputs of -1 and +1.
+        encoding: the coding of the net's table. Without one, inputs are +-1 if the net allows it.
         bits: the most bits for a weight, from 2 to 16. By default a proof takes as many as it
             needs. Rounding takes 8, or 16 for real answers and where 8 change too many classes.
         input_range: the largest size of a coded input. By default it suits the encoding. For a
             net with no encoding of its own, giving it says that the inputs are numbers.
         confidence: whether the answers keep their calibration. Without it a circuit is smaller.
-        sample_rate: in Hz, in place of what the net's recordings showed.
-        progress: is told the share of the search that is done, and a remark.
+        sample_rate: the rate in Hz, in place of the one that the net's recordings showed.
+        progress: a function that is given the share of the search that is done, and a remark.
     """
     if isinstance(net, Model):
         encoding, net = encoding or net.encoding, net.net
@@ -193,7 +193,8 @@ def convert(
         if input_range and unit != front_end.UNIT:
             raise InputError("this net was trained on its front end's own range: drop --range")
         unit = front_end.UNIT
-    for width in [bits] if bits else [MOST_BITS] if encoding.real else [BITS, MOST_BITS]:
+    default_widths = [MOST_BITS] if encoding.real else [BITS, MOST_BITS]
+    for width in [bits] if bits else default_widths:
         integer = rounder(encoding, width, unit)
         check = checks.by_trial(net, integer, encoding)
         if check.changed <= MOST_CHANGED:
@@ -202,20 +203,20 @@ def convert(
 
 
 def _rounder(net: Net) -> Callable[[Encoding, int, int], IntegerNet]:
-    """The one place that knows which nets can be exported, and how each is rounded."""
+    """Return the function that rounds this kind of net, or raise if it can't be exported."""
     is_run_as_built = net.head.settles == isinstance(net, BinaryNet)
     match net:
         case LeakyNet() if not net.head.alphabet:
             return functools.partial(IntegerLeakyNet.of, net)
         case SeriesNet():
-            return functools.partial(rounding.slider, net)
+            return functools.partial(rounding.series, net)
         case BinaryNet() | SequenceNet() if net.finite and is_run_as_built:
             return functools.partial(rounding.recurrent, net)
     raise InputError(f"this is a {type(net).__name__} with other neurons, and {WHICH_CAN}")
 
 
 def _drawing(net: Net, drawn: Drawn, bits: int | None) -> Exported:
-    """A loop that was trained under noise mostly stands 8 bits, although its answers are real."""
+    """Export a net that draws. Training under noise mostly lets its real outputs stand 8 bits."""
     if drawn.preset == "motion" or drawn.coordinates != 2:
         raise InputError("of the nets that draw, only those of cycles in a plane can be exported")
     encoding, unit = plain_encoding(net), (LARGEST_INPUT + 1) // INPUT_RANGE
@@ -230,13 +231,13 @@ def _drawing(net: Net, drawn: Drawn, bits: int | None) -> Exported:
 
 
 def _range_of(encoding: Encoding) -> float:
-    """Enough for every value that the coding can give."""
+    """Return an input range that covers every value that the coding can give."""
     ends = (np.abs(c.corners[1]).max() for c in encoding.inputs if c.kind == "number" and c.corners)
     return min(max(INPUT_RANGE, *ends, 0), LARGEST_INPUT)
 
 
 def _as_bits(encoding: Encoding) -> Encoding:
-    """A net that was saved with no encoding has number columns, whose levels are -1 and 1."""
+    """Turn number columns into bits. A net with no encoding has them, with levels -1 and 1."""
     inputs = [
         dataclasses.replace(c, kind="bit") if c.kind == "number" else c for c in encoding.inputs
     ]

@@ -1,4 +1,4 @@
-"""What the C does round a net, in integers: it codes raw values, weighs answers, and draws."""
+"""The integer code round a net in C, which codes raw values, computes confidences, and draws."""
 
 import dataclasses
 import functools
@@ -24,18 +24,18 @@ LARGEST_RAW = 2**31 - 1
 MINUTES = 1 / 60
 """The raw scale of a date, whose number is in seconds."""
 PLACES = 14
-"""The binary places of an input while it is being worked out."""
+"""The fractional bits of an input while it is being computed."""
 PIECE = ("piece_start", "piece_base", "piece_slope", "piece_shift")
 LONGEST_STILL = 2**16 - 2
 EVEN_ODDS = 2**12
 BIT = 64
-"""The lead in log-odds that doubles the odds."""
+"""The difference in fixed-point log-odds that doubles the odds."""
 
 Curve = tuple[np.ndarray, np.ndarray]
 
 
 def curve(column: Column, unit: int) -> Curve:
-    """The corners of a number's coding, cut off where an input of 16 bits ends."""
+    """Return the corners of a number's coding, clipped to the range of a 16-bit input."""
     limits = np.array([-1, 1]) * (LARGEST_INPUT + 1) / unit
     numbers, values = column.corners or (column.mean + column.scale * limits, limits)
     inside = (limits[0] < values) & (values < limits[1])
@@ -45,9 +45,10 @@ def curve(column: Column, unit: int) -> Curve:
 
 
 def raw_scales(encoding: Encoding) -> dict[str, float]:
-    """For each column of numbers, the power of ten that makes its training values whole.
+    """Return, for each column of numbers, the power of ten that makes its training values whole.
 
-    They share one if 32 bits hold them all so. A scale that is lower still resolves finely.
+    The columns share one scale if 32 bits then hold them all. A scale that is too low to make the
+    values whole still resolves them finely.
     """
     numbers = [c for c in encoding.inputs if c.kind == "number" and not c.dates]
     room, places = min(map(_room, numbers), default=0), {}
@@ -61,17 +62,18 @@ def raw_scales(encoding: Encoding) -> dict[str, float]:
 
 
 def _room(column: Column) -> int:
+    """Return the most decimal places with which the column's values fit in 32 bits."""
     size = max(abs(column.mean) + 8 * column.scale, abs(column.low or 0), abs(column.high or 0))
     return math.floor(math.log10(LARGEST_RAW / size))
 
 
 class Coder(NamedTuple):
-    """`net_code`: for each input, straight pieces that lead from raw whole numbers to its value."""
+    """The C's `net_code`: a piecewise linear map from raw integers to each input's value."""
 
     scales: list[float]
-    """For each input, a raw value is the file's times this. It is 1 for what is no number."""
+    """For each input, the factor from the file's value to a raw one. It is 1 for non-numbers."""
     scale: float | None
-    """The one that all numbers share, if they do."""
+    """The scale that all the numbers share, or None if they differ."""
     firsts: np.ndarray
     """Each input's first piece, and then the number of pieces."""
     pieces: np.ndarray
@@ -104,7 +106,7 @@ class Coder(NamedTuple):
 
 
 def _curves(column: Column, unit: int, scale: float) -> Iterator[Curve]:
-    """From raw values, for each of a column's neurons. `text.legend` says what they are."""
+    """Yield the curve from raw values to each of a column's neurons. See `text.legend`."""
     if column.kind == "number":
         numbers, values = curve(column, unit)
         yield numbers * scale, values
@@ -116,7 +118,7 @@ def _curves(column: Column, unit: int, scale: float) -> Iterator[Curve]:
 
 
 def _pieces(raws: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows of starts, bases, slopes and shifts. A piece has the whole numbers between corners."""
+    """Return rows of starts, bases, slopes and shifts, for the integers between two corners."""
     starts = np.unique(np.ceil(np.append(raws, GAP)).clip(GAP + 1, LARGEST_RAW))
     ends = np.append(starts[1:] - 1, LARGEST_RAW)
     first, last = (
@@ -147,7 +149,7 @@ class Odds(NamedTuple):
         return cls(shift, min(round(factor * 2**shift), 2**15 - 1), whole)
 
     def confidence(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The probability of each row's chosen class, in per cent."""
+        """Return the probability of each row's chosen class, in per cent."""
         scores = np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores
         scores, rows = scores >> self.shift, np.arange(len(scores))
         leads = (scores - scores[rows, chosen, None]).clip(-(2**15 - 1), 2**15 - 1)
@@ -156,7 +158,7 @@ class Odds(NamedTuple):
 
 
 def percent(leads: np.ndarray) -> np.ndarray:
-    """A class's probability, from a row of every class's lead over it in log-odds."""
+    """Return a class's probability in per cent, from every class's lead over it in log-odds."""
     bits, rest = np.divmod(leads.clip(-14 * BIT, 7 * BIT), BIT)
     power = EVEN_ODDS + ((rest * (672 + 11 * rest // 2)) >> 4)  # 2^rest, by a parabola
     total = ((power << 7) >> (7 - bits)).sum(axis=1)
@@ -164,7 +166,10 @@ def percent(leads: np.ndarray) -> np.ndarray:
 
 
 def has_odds(encoding: Encoding) -> bool:
-    """A net of strings is an automaton, whose smallest weights keep only its answers."""
+    """Return whether the answers have a confidence.
+
+    A net of strings has none: it is an automaton, whose smallest weights keep only its answers.
+    """
     return encoding.layout != "strings" and None not in [c.sharpness for c in encoding.targets]
 
 
@@ -175,7 +180,7 @@ def odds_of(net: IntegerNet, encoding: Encoding) -> list[Odds]:
 
 
 def limits_of(net: IntegerNet, encoding: Encoding) -> Familiar | None:
-    """What is familiar, in the whole numbers that the net takes."""
+    """Return the bounds of familiar inputs, in the integers that the net takes."""
     if net.takes_bits or (familiar := encoding.familiar) is None:
         return None
     bounds, most = {}, LARGEST_INPUT - 1
@@ -186,7 +191,7 @@ def limits_of(net: IntegerNet, encoding: Encoding) -> Familiar | None:
 
 
 class Answer(NamedTuple):
-    """What `net_answer_t` holds, with a row for each answer. None is for a member that it lacks."""
+    """The members of `net_answer_t`, with a row for each answer. A member that it lacks is None."""
 
     scores: np.ndarray
     classes: np.ndarray | None
@@ -195,7 +200,7 @@ class Answer(NamedTuple):
 
 
 def answer(net: IntegerNet, encoding: Encoding, x: np.ndarray) -> Answer:
-    """To rows, or to one sequence or series, of the whole numbers that the C takes."""
+    """Return the C's answer to rows, or to one sequence or series, of coded integer inputs."""
     prediction, limits = net.run(x), limits_of(net, encoding)
     scores, unfamiliar = np.atleast_2d(prediction.scores), limits.outside(x) if limits else None
     if unfamiliar is not None and net.head.when == "last step":
@@ -207,8 +212,8 @@ def answer(net: IntegerNet, encoding: Encoding, x: np.ndarray) -> Answer:
     read = encoding.by_target(np.atleast_2d(net.head.read(prediction)))
     classes = [column.chosen(part) for column, part in read]
     parts = zip(odds_of(net, encoding), encoding.by_target(scores), classes, strict=False)
-    sure = [odds.confidence(part, chosen) for odds, (_, part), chosen in parts]
-    confidence = np.column_stack(sure) if sure else None
+    percents = [odds.confidence(part, chosen) for odds, (_, part), chosen in parts]
+    confidence = np.column_stack(percents) if percents else None
     if confidence is not None and unfamiliar is not None:
         confidence[unfamiliar] = 0
     return Answer(scores, np.column_stack(classes), confidence, unfamiliar)
@@ -216,7 +221,7 @@ def answer(net: IntegerNet, encoding: Encoding, x: np.ndarray) -> Answer:
 
 @dataclasses.dataclass(frozen=True)
 class Pen:
-    """`net_draw`: the loop that feeds a net its next point. The last output lifts the pen."""
+    """The C's `net_draw`, which feeds a net its next point. The last output lifts the pen."""
 
     net: IntegerNet
     drawn: Drawn
@@ -228,11 +233,11 @@ class Pen:
 
     @property
     def factors(self) -> np.ndarray:
-        """From a coordinate's score to its input, in 32 binary places."""
+        """The factors from each coordinate's score to its input, with 32 fractional bits."""
         return np.round(2**32 * self.net.unit / self.net.scales[:2]).astype(np.int64)
 
     def moves(self, cue: int, steps: int) -> np.ndarray:
-        """A row for each step from the drawing's start: x, y, and 1 if the pen is down."""
+        """Return a row for each step from the drawing's start: x, y, and 1 if the pen is down."""
         net, factors, rows = self.net, self.factors, []
         state = net.first_state()
         x = np.append(self.starts[cue], net.unit * (np.arange(self.drawn.cues) == cue))

@@ -1,4 +1,4 @@
-"""Nets in whole numbers, run in NumPy bit for bit as their C and Verilog run."""
+"""Integer nets, run in NumPy bit for bit as their C and Verilog run."""
 
 from typing import Any, ClassVar, Self
 
@@ -27,7 +27,7 @@ class IntegerNet(Net):
     """
 
     input: np.ndarray
-    """A row for each neuron, as in all the matrices."""
+    """The input weights, with a row for each neuron, as in all the matrices."""
     bias: np.ndarray
     scales: np.ndarray
     """For each output, the whole number that stands for a score of 1."""
@@ -51,24 +51,24 @@ class IntegerNet(Net):
 
     @property
     def template(self) -> str:
-        """The name of the C that runs it."""
+        """The name of the C template that runs the net."""
         raise NotImplementedError
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The constants of that C. The matrices among them are the weights."""
+        """Return the constants of the net's C. The matrices among them are the weights."""
         raise NotImplementedError
 
     def other_arrays(self) -> dict[str, np.ndarray]:
-        """Its constants that have a type of their own, whatever the weights' is."""
+        """Return the constants that have a type of their own, whatever the weights' type is."""
         return {}
 
     def members(self) -> list[Member]:
-        """What that C keeps between two steps."""
+        """Return the members of the struct that the C keeps between two steps."""
         return []
 
     @property
     def largest_sum(self) -> int:
-        """A bound on every partial sum, whatever the type of the inputs can hold."""
+        """A bound on every partial sum, for any values that the inputs' type can hold."""
         raise NotImplementedError
 
     @property
@@ -81,7 +81,7 @@ class IntegerNet(Net):
         return max(bits_for(array) for array in self.arrays().values() if array.ndim > 1)
 
     def coded(self, inputs: ArrayLike) -> np.ndarray:
-        """The input neurons' values as the whole numbers that the C takes."""
+        """Return the input neurons' values as the integers that the C takes."""
         values = np.asarray(inputs)
         values = (values * 2 - 1 if values.dtype == bool else values).astype(np.float32)
         if not np.isfinite(values).all():
@@ -107,7 +107,7 @@ class IntegerNet(Net):
         start: None = None,
         lengths: ArrayLike | None = None,
     ) -> Prediction:
-        """As the original net's `predict`, with scores on its scale."""
+        """Predict as the original net does, with scores on the original's scale."""
         if start is not None:
             raise InputError("an exported net always begins from its own start")
         x, width = self.coded(inputs), self.sizes.inputs
@@ -119,7 +119,7 @@ class IntegerNet(Net):
         return whole.replace(scores=scores, outputs=scores if self.head.real else whole.outputs)
 
     def run(self, x: np.ndarray, lengths: ArrayLike | None = None) -> Prediction:
-        """From `coded` inputs to the whole-number scores that the C gives."""
+        """Return the C's prediction, with integer scores, for inputs from `coded`."""
         scores, is_far = self.along(None, x)
         if self.head.when == "each step":
             return answered(scores, 1 + np.arange(x.shape[-2])).replace(is_far=is_far)
@@ -140,20 +140,20 @@ class IntegerNet(Net):
         raise NotImplementedError
 
     def with_outputs(self, kept: list[int]) -> Self:
-        """With only these of its real outputs."""
+        """Return the net with only these of its real outputs."""
         raise NotImplementedError
 
-    def _reach(self, weights: np.ndarray) -> np.ndarray:
-        """The most that the inputs can add to each neuron's field."""
+    def _input_bound(self, weights: np.ndarray) -> np.ndarray:
+        """Return the most that the inputs can add to each neuron's field."""
         return np.abs(weights).sum(axis=1) * (2**7 if self.takes_bits else 2**15)
 
 
 class IntegerRecurrentNet(IntegerNet):
-    """The arrays of `nets.Weights`. A field is `unit * recurrent @ state + input @ x + bias`."""
+    """Integer `nets.Weights`. A field is `unit * recurrent @ state + input @ x + bias`."""
 
     recurrent: np.ndarray
     start: np.ndarray
-    """Of -1, 0 and +1."""
+    """The first state, whose values are -1, 0 or +1."""
 
     @property
     def hidden(self) -> int:
@@ -162,7 +162,7 @@ class IntegerRecurrentNet(IntegerNet):
     @property
     def largest_sum(self) -> int:
         from_state = self.unit * np.abs(self.recurrent).sum(axis=1)
-        return int((from_state + self._reach(self.input) + np.abs(self.bias)).max())
+        return int((from_state + self._input_bound(self.input) + np.abs(self.bias)).max())
 
     def arrays(self) -> dict[str, np.ndarray]:
         hidden = self.hidden
@@ -184,13 +184,13 @@ class IntegerRecurrentNet(IntegerNet):
 
 
 class IntegerSettlingNet(IntegerRecurrentNet):
-    """A `BinaryNet`. Cycles are not looked for: a row that doesn't settle is `OUT_OF_STEPS`."""
+    """An integer `BinaryNet`. It detects no cycles: a row that doesn't settle is `OUT_OF_STEPS`."""
 
     horizon: int = static()
 
     @property
     def template(self) -> str:
-        """It is layered if one pass, through the hidden neurons, gives the stable state."""
+        """The template, which is layered if one forward pass gives the stable state."""
         loops = self.recurrent[: self.hidden].any() or self.recurrent[:, self.hidden :].any()
         return "layered" if self.horizon > 1 and not loops else "settling"
 
@@ -219,7 +219,7 @@ class IntegerSettlingNet(IntegerRecurrentNet):
 
 
 class IntegerSequenceNet(IntegerRecurrentNet):
-    """A `SequenceNet`. Its state, and the columns of `recurrent`, are the hidden neurons alone."""
+    """An integer `SequenceNet`. Only hidden neurons are in its state and `recurrent`'s columns."""
 
     template: ClassVar[str] = "sequence"
 
@@ -239,7 +239,7 @@ class IntegerSequenceNet(IntegerRecurrentNet):
         return self.replace(**arrays, scales=self.scales[kept])
 
     def pruned(self) -> Self:
-        """Without the hidden neurons on which no output depends."""
+        """Return the net without the hidden neurons on which no output depends."""
         needed = np.arange(len(self.bias)) >= self.hidden
         while (read := self.recurrent[needed].any(axis=0) & ~needed[: self.hidden]).any():
             needed[: self.hidden] |= read
@@ -255,7 +255,7 @@ class IntegerSequenceNet(IntegerRecurrentNet):
 
 
 class IntegerSeriesNet(IntegerNet):
-    """A `SeriesNet`. Each step adds its neurons' votes, so that the last has no more to do."""
+    """An integer `SeriesNet`. Each step adds its own votes, so the last has no extra work."""
 
     readout: np.ndarray
     """A row for each segment and neuron, with its vote for each output."""
@@ -277,7 +277,7 @@ class IntegerSeriesNet(IntegerNet):
     def largest_sum(self) -> int:
         votes = np.abs(self.readout).reshape(self.segments, self.hidden, -1).sum(axis=1)
         scores = 4 * MEAN_UNIT * (votes + 1).sum(axis=0) + np.abs(self.offset)
-        fields = self._reach(self.input) + np.abs(self.bias)
+        fields = self._input_bound(self.input) + np.abs(self.bias)
         return int(max(votes.max() * -(-self.longest // self.segments), scores.max(), fields.max()))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -340,12 +340,12 @@ def signs(fields: np.ndarray) -> np.ndarray:
 
 
 def product(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """In float64, which is far quicker than NumPy's integers, and exact below 2^53."""
+    """Return `values @ weights.T` by float64, which is far quicker, and exact below 2^53."""
     return (values.astype(float) @ weights.T.astype(float)).astype(np.int64)
 
 
 def answered(scores: np.ndarray, steps: np.ndarray) -> Prediction:
-    """Of a net that has nothing to settle."""
+    """Return the prediction of a net that has nothing to settle."""
     ones = np.ones(scores.shape[:-1], np.int32)
     arrays: dict = {"outputs": signs(scores), "scores": scores, "steps": steps * ones}
     return Prediction(**arrays, status=Settling.STABLE * ones, period=ones)  # type: ignore[arg-type]

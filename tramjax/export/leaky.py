@@ -1,4 +1,4 @@
-"""A leaky net in whole numbers, with its front end, its linear model and its classes' means."""
+"""An integer leaky net, with its front end, its linear model and its class means."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
@@ -15,15 +15,15 @@ from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, ClassMeans, Kept, LeakyNet
 from tramjax.records import static
 
 AVERAGE_BITS = 8
-"""The binary places of an average, beyond those of an input."""
+"""The fractional bits of an average, beyond those of an input."""
 STATE_BITS = 10
-"""The binary places of a neuron's mean state, where the classes' means keep it."""
+"""The fractional bits of a neuron's mean state, where the class means keep it."""
 LARGEST_WHITE, LARGEST_GAP = 2**14 - 1, 2**11 - 1
 FEWEST_STEPS_A_DEVIATION = 16
 
 
 class IntegerMeans(NamedTuple):
-    """`ClassMeans`. A whitened value is `(whitening @ pooled + bias) >> shift`."""
+    """Integer `ClassMeans`. A whitened value is `(whitening @ pooled + bias) >> shift`."""
 
     whitening: np.ndarray
     bias: np.ndarray
@@ -32,11 +32,11 @@ class IntegerMeans(NamedTuple):
     limit: int
     taught_limit: int
     sharpness: float
-    """In log-odds for each whole unit of squared distance."""
+    """The fall in log-odds for each integer unit of squared distance."""
 
     @classmethod
     def of(cls, known: ClassMeans, units: np.ndarray) -> Self:
-        """`units` has the whole number that stands for each pooled value's 1."""
+        """Round the class means. `units` has the integer that stands for 1 in each pooled value."""
         exact = np.asarray(known["whitening"]) / units
         scale = largest_in(8) / np.abs(exact).max()
         shift = max(int(np.log2(scale / FEWEST_STEPS_A_DEVIATION)), 0)
@@ -65,7 +65,7 @@ class IntegerMeans(NamedTuple):
 
 
 def distances(white: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Squared, to each class."""
+    """Return the squared distance to each class's mean."""
     return ((white[..., None, :] - means).clip(-LARGEST_GAP, LARGEST_GAP) ** 2).sum(axis=-1)
 
 
@@ -73,7 +73,7 @@ class IntegerLeakyState(NamedTuple):
     line: np.ndarray
     fields: np.ndarray
     shares: np.ndarray
-    """The share of late steps on which each neuron fired, in `share_bits` binary places."""
+    """The share of recent steps on which each neuron fired, with `share_bits` fractional bits."""
     averages: np.ndarray
     scores: np.ndarray
     dissent: np.ndarray
@@ -81,7 +81,7 @@ class IntegerLeakyState(NamedTuple):
 
 
 class IntegerLeakyNet(IntegerNet):
-    """A `LeakyNet`. A neuron's feedback has a scale of its own, which its `gain` makes up for."""
+    """An integer `LeakyNet`. Each neuron's feedback has its own scale, which `gains` undoes."""
 
     recurrent: np.ndarray
     gains: np.ndarray
@@ -91,10 +91,10 @@ class IntegerLeakyNet(IntegerNet):
     offset: np.ndarray
     shifts: np.ndarray
     centre: np.ndarray
-    """Stands for the inputs before the first."""
+    """The inputs' centre, which stands for the inputs before the first step."""
     class_means: IntegerMeans | None
     mean_bits: int = static()
-    """The binary places of a mean state."""
+    """The fractional bits of a mean state."""
     pooling: int = static()
     spacing: int = static()
     frame: int = static()
@@ -109,7 +109,7 @@ class IntegerLeakyNet(IntegerNet):
 
     @classmethod
     def of(cls, net: LeakyNet, encoding: Encoding, bits: int, unit: int) -> Self:
-        """The whitening and the centre go into the weights, so that they cost nothing at a step."""
+        """Round a net, folding its whitening and centre into the weights to save work per step."""
         net = jax.tree.map(lambda array: np.array(array, float), _without_idle_parts(net))
         centre, whitening = np.tile(net.centre, net.taps), np.asarray(net.whitening)
         from_taps = np.reshape(net.input, (net.hidden, -1)) @ whitening
@@ -194,10 +194,10 @@ class IntegerLeakyNet(IntegerNet):
 
     @property
     def largest_sum(self) -> int:
-        fields = self.gains * np.abs(self.recurrent).sum(axis=1) + self._reach(self.input)
+        fields = self.gains * np.abs(self.recurrent).sum(axis=1) + self._input_bound(self.input)
         scores = (np.abs(self.readout).sum(axis=1) << self.mean_bits) + np.abs(self.offset)
-        scores += self._reach(self.direct) + self._reach(self.linear)
-        # A field's step, and a class's lead, are gaps between two sums.
+        scores += self._input_bound(self.direct) + self._input_bound(self.linear)
+        # A field's change, and a class's lead, are differences between two sums.
         moves, leads = 2 * (fields + np.abs(self.bias)), scores * (2 if self.margin else 1)
         return int(max(moves.max(), leads.max(), self.margin))
 
@@ -252,7 +252,7 @@ class IntegerLeakyNet(IntegerNet):
         return [member for member, is_needed in members.items() if is_needed]
 
     def untaught(self) -> Self:
-        """Without the values that only a learner reads. The whitening is triangular."""
+        """Drop the values that only a learner reads, which the triangular whitening allows."""
         if self.kept != "both" or (known := self.class_means) is None:
             return self
         own = slice(self.watched)
@@ -276,7 +276,7 @@ class IntegerLeakyNet(IntegerNet):
         )
 
     def advance(self, state: IntegerLeakyState, drive: np.ndarray) -> tuple[IntegerLeakyState, Any]:
-        """One step, from a sample or a frame's features."""
+        """Take one step, from a sample or a frame's features."""
         batch = drive.shape[:-1]
         earlier = np.broadcast_to(state.line, batch + state.line.shape[-2:])
         line = np.concatenate([drive[..., None, :], earlier], axis=-2)
@@ -292,30 +292,31 @@ class IntegerLeakyNet(IntegerNet):
             ((drive[..., None, :] << AVERAGE_BITS) - state.averages) >> windows
         )
         scores += product((averages >> AVERAGE_BITS).reshape(*batch, -1), self.linear)
-        scores, dissent = self._steadied(state, scores) if self.hold else (scores, state.dissent)
+        scores, dissent = self._apply_hold(state, scores) if self.hold else (scores, state.dissent)
         age = min(state.age + 1, MAX_AGE)
         following = IntegerLeakyState(
             line[..., :-1, :], fields, shares, averages, scores, dissent, age
         )
         return following, scores
 
-    def _steadied(
+    def _apply_hold(
         self, state: IntegerLeakyState, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        held = np.broadcast_to(state.scores, scores.shape)
+        """Return the scores, which are the previous ones while the hold lasts, and the dissent."""
+        previous = np.broadcast_to(state.scores, scores.shape)
         if scores.shape[-1] > 1:
-            place = held.argmax(axis=-1, keepdims=True)
+            place = previous.argmax(axis=-1, keepdims=True)
             differs = scores.argmax(axis=-1, keepdims=True) != place
             lead = scores.max(axis=-1, keepdims=True) - np.take_along_axis(scores, place, -1)
         else:
-            differs, lead = (scores >= 0) != (held >= 0), np.abs(scores)
+            differs, lead = (scores >= 0) != (previous >= 0), np.abs(scores)
         dissent = np.maximum(state.dissent + 2 * differs - 1, 0)
         is_clear = differs & (self.margin > 0) & (lead > self.margin)
         yields = is_clear | (dissent > min(self.hold, state.age >> HOLD_RAMP))
-        return np.where(differs & ~yields, held, scores), np.where(yields, 0, dissent)
+        return np.where(differs & ~yields, previous, scores), np.where(yields, 0, dissent)
 
     def states(self, x: np.ndarray) -> Iterator[IntegerLeakyState]:
-        """The state after each whole hop of these samples."""
+        """Yield the state after each whole hop of these samples."""
         samples, state = np.moveaxis(x, (-2, -1), (0, 1)), self.first_state()
         for end in range(self.hop, len(samples) + 1, self.hop):
             frame = samples[np.arange(end - self.frame, end).clip(0)]
@@ -324,7 +325,7 @@ class IntegerLeakyNet(IntegerNet):
             yield state
 
     def whitened(self, state: IntegerLeakyState) -> np.ndarray:
-        """The values by which the classes' means are kept."""
+        """Return the whitened values that are compared with the class means."""
         assert self.class_means is not None
         inputs = (state.averages >> AVERAGE_BITS).reshape(*state.fields.shape[:-1], -1)
         neurons = (state.shares >> (self.share_bits - STATE_BITS - 1)) - 2**STATE_BITS
@@ -346,7 +347,7 @@ class IntegerLeakyNet(IntegerNet):
 
 
 def _without_idle_parts(net: LeakyNet) -> LeakyNet:
-    """Averages that nothing reads go. So do such neurons, but for one, as C has no empty arrays."""
+    """Drop the averages and neurons that nothing reads. One neuron stays: C has no empty arrays."""
     kept = net.kept if net.class_means else None
     if net.linear is None and kept is None:
         net = net.replace(windows=())

@@ -17,13 +17,13 @@ from tramjax.export.leaky import IntegerLeakyNet, IntegerMeans, distances
 
 MOST_SPARE = 64
 LARGEST_COUNT = 2**16 - 1
-"""A class whose lessons would weigh more has their weights halved first."""
+"""The largest total weight of a class's lessons. Their weights are halved to stay within it."""
 SHARE_BITS = 14
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Learner:
-    """`net_learner_t`, with the C's functions as methods that return a new learner.
+    """The C's `net_learner_t`, with its functions as methods that return a new learner.
 
     A recording is a row of the net's whole-number inputs for each sample, as `Exported.code` gives.
     Each is run from `net_reset`.
@@ -32,13 +32,13 @@ class Learner:
     net: IntegerLeakyNet
     limits: firmware.Familiar | None
     sums: np.ndarray
-    """For each class, of the whitened values that it was taught, times their weights."""
+    """For each class, the weighted sum of the whitened values that it was taught."""
     counts: np.ndarray
     """The sums of those weights. An exported mean weighs as much as one sample."""
 
     @classmethod
     def of(cls, net: IntegerLeakyNet, limits: firmware.Familiar | None, spare: int) -> Self:
-        """As after `net_learner_reset`."""
+        """Return the learner as it is after `net_learner_reset`."""
         assert net.class_means is not None
         check_range("the spare classes", spare, 0, MOST_SPARE)
         sums = np.pad(net.class_means.means, ((0, spare), (0, 0)))
@@ -46,24 +46,24 @@ class Learner:
         return cls(net=net, limits=limits, sums=sums, counts=counts)
 
     def forget(self) -> Self:
-        """A learner that knows no class."""
+        """Return a learner that knows no class."""
         return dataclasses.replace(self, sums=0 * self.sums, counts=0 * self.counts)
 
     def teach(self, x: ArrayLike, label: int) -> Self:
-        """`net_teach` after each sample of a recording. A series is one lesson, at its end."""
+        """Apply `net_teach` after each sample. A series is one lesson, at its end."""
         if self.net.head.when == "last step":
             return self.learn(x, label, 1)
         white, ages = self._along(x)
         return self._taught(white[ages > 0], label, 1)
 
     def learn(self, x: ArrayLike, label: int, pace: int) -> Self:
-        """`net_learn`: a lesson at the recording's end, with the weight of `pace` samples."""
+        """Apply `net_learn`: one lesson at the recording's end, which weighs `pace` samples."""
         check_range("the pace", pace, 0, 255)
         white, ages = self._along(x)
         return self._taught(white[-1:][ages[-1:] > 0], label, pace)
 
     def classify(self, x: ArrayLike) -> firmware.Answer:
-        """`net_classify` after each sample. The scores are the exported net's."""
+        """Apply `net_classify` after each sample. The scores are the exported net's."""
         (white, ages), is_known = self._along(x), self.counts > 0
         squares = np.where(is_known, distances(white, self._means), 2**32 - 1)
         classes, nearest = squares.argmin(axis=1), squares.min(axis=1)
@@ -87,7 +87,7 @@ class Learner:
         )
 
     def label(self, x: ArrayLike) -> int:
-        """`net_label`: the number of the class at the recording's end."""
+        """Return the number of the class at the recording's end, as `net_label` does."""
         classes = self.classify(x).classes
         assert classes is not None
         return int(classes[-1, 0])
@@ -99,14 +99,14 @@ class Learner:
 
     @property
     def odds(self) -> tuple[int, int]:
-        """As `firmware.Odds` has them: a shift and a factor, from a distance to log-odds."""
+        """The shift and the factor from a squared distance to log-odds, as in `firmware.Odds`."""
         factor = 2**10 * firmware.BIT / math.log(2) * self.known.sharpness
         shift = min(max(10 - math.frexp(factor)[1], 0), 30)
         return shift, min(round(factor * 2**shift), 2**15 - 1)
 
     @property
     def window(self) -> int:
-        """The samples of a lesson that is long enough for `net_learn`."""
+        """The number of samples that makes a lesson long enough for `net_learn`."""
         return max(2 * self.net.hop << max(self.net.pooling, *self.net.windows), 128)
 
     def members(self) -> list[Member]:
@@ -117,7 +117,7 @@ class Learner:
 
     @property
     def _means(self) -> np.ndarray:
-        """One division serves all of a class's values."""
+        """Each class's mean, computed with one division for all of its values."""
         counts = self.counts.clip(1)[:, None]
         shifts = np.frexp(counts)[1].astype(np.int64) - 1
         shares = (1 << (shifts + SHARE_BITS)) // counts
@@ -133,7 +133,7 @@ class Learner:
         return dataclasses.replace(self, sums=sums, counts=counts)
 
     def _along(self, x: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The whitened values after each sample, and the net's steps up to there."""
+        """Return the whitened values after each sample, and the net's steps up to there."""
         samples = np.asarray(x)
         is_coded = (
             samples.dtype.kind in "iu" and samples.size and np.abs(samples).max() <= LARGEST_INPUT

@@ -19,16 +19,16 @@ from tramjax.io.coding.encoding import Encoding
 from tramjax.nets.series import SeriesNet
 from tramjax.nets.weights import Weights
 
-SHRINKS = np.linspace(1, 0.3, 15)
+CLIP_SHARES = np.linspace(1, 0.3, 15)
 """The shares of a neuron's largest weight at which to try clipping its weights."""
 LARGEST_BIAS = 2**12
-"""In units of the largest weight. It keeps sums short where all of a neuron's weights are tiny."""
+"""The largest bias, in units of the largest weight. It keeps sums short if weights are tiny."""
 LONGEST = 2**16
-"""The steps that a series may have, unless those trained on were over a quarter of that."""
+"""The most steps of a series, unless the training series were over a quarter as long."""
 
 
 class Rows(NamedTuple):
-    """Neurons in whole numbers, and the factor by which each was scaled."""
+    """Neurons' integer weights and biases, and the factor by which each neuron was scaled."""
 
     weights: np.ndarray
     bias: np.ndarray
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
 
 
 def blocks(hidden: int, groups: Sequence[int]) -> list[slice]:
-    """The neurons that must share a scale: those of a class column, whose fields are compared."""
+    """Return the slices of neurons that share a scale, as a class column's outputs must."""
     ends = np.cumsum([1] * hidden + list(groups)).tolist()
     return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
@@ -49,7 +49,7 @@ def rounded(
     unit: int,
     typical: np.ndarray | float = 0.0,
 ) -> Rows:
-    """Each of `parts` on a scale of its own, which changes no sign and no winner.
+    """Round each of `parts` on a scale of its own, since scaling changes no sign and no winner.
 
     The bias makes up for the rounding where the sources have their `typical` values.
     """
@@ -64,7 +64,7 @@ def rounded(
 
 
 def _scale(weights: np.ndarray, bias: np.ndarray, top: int) -> float:
-    """The factor with the least squared error. Clipping a few weights leaves finer steps."""
+    """Return the scale with the least squared error. Clipping a few weights leaves finer steps."""
     largest = max(np.abs(weights).max(), np.abs(bias).max() / LARGEST_BIAS)
     if largest == 0:
         return 1.0
@@ -73,11 +73,11 @@ def _scale(weights: np.ndarray, bias: np.ndarray, top: int) -> float:
     def error(scale: float) -> float:
         return np.square(np.round(weights * scale).clip(-top, top) / scale - weights).sum()
 
-    return min([power_of_two, *(top / largest / SHRINKS)], key=error)
+    return min([power_of_two, *(top / largest / CLIP_SHARES)], key=error)
 
 
 def centred(weights: np.ndarray, parts: Sequence[slice]) -> np.ndarray:
-    """Without what a class column's neurons have in common, which decides no winner."""
+    """Subtract what the weights of a class column's neurons share, which decides no winner."""
     weights = weights.copy()
     for part in parts:
         if part.stop - part.start > 1:
@@ -85,7 +85,7 @@ def centred(weights: np.ndarray, parts: Sequence[slice]) -> np.ndarray:
     return weights
 
 
-def slider(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> IntegerSeriesNet:
+def series(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> IntegerSeriesNet:
     weights = np.array(net.input, float).reshape(net.hidden, -1)
     hidden = rounded(weights, np.array(net.bias, float), blocks(net.hidden, ()), bits, unit)
     classes = blocks(0, encoding.groups)
@@ -106,7 +106,7 @@ def slider(net: SeriesNet, encoding: Encoding, bits: int, unit: int) -> IntegerS
 
 
 def trained_length(encoding: Encoding) -> int:
-    """The steps of a typical series in training, or 0 if the file doesn't say."""
+    """Return the steps of a typical training series, or 0 if the file doesn't say."""
     return encoding.familiar.length if encoding.familiar else 0
 
 
@@ -116,7 +116,7 @@ def recurrent(net: Weights, encoding: Encoding, bits: int, unit: int) -> Integer
 
 
 def weights_of(net: Weights) -> np.ndarray:
-    """A row for each neuron: its weights from the state, and then from the inputs."""
+    """Return a row for each neuron: its weights from the state, and then from the inputs."""
     return np.hstack([np.asarray(net.recurrent)[:, : _state_size(net)], net.input]).astype(float)
 
 
@@ -127,7 +127,7 @@ def _state_size(net: Weights) -> int:
 def assembled(
     net: Weights, encoding: Encoding, rows: Rows, unit: int, takes_bits: bool
 ) -> IntegerRecurrentNet:
-    """The integer net that has these rows in place of `weights_of(net)`."""
+    """Return the integer net that has these rows in place of `weights_of(net)`."""
     from_state, from_inputs = np.hsplit(rows.weights, [-net.input.shape[1]])
     shared: dict[str, Any] = {
         "recurrent": from_state,
@@ -153,16 +153,17 @@ def rounded_rows(net: Weights, encoding: Encoding, bits: int, unit: int) -> Rows
 
 
 def _typical(column: Column) -> np.ndarray:
-    """Each input neuron's likely mean: most of a category's neurons are -1, as is a gap's flag."""
+    """Return each input neuron's likely mean. Most one-hot neurons are -1, as is a missing flag."""
     if column.kind == "category" and column.width > 1:
         return np.full(column.width, 2 / column.width - 1)
     return np.append(np.zeros(column.width - 1), -float(column.gap_flag))
 
 
 def with_whole_start(net: Weights) -> Weights:
-    """A net that starts from fractions, as one that starts from 0 and has one more neuron.
+    """Replace a fractional start by a start of 0 and one more neuron.
 
-    The biases take on what the start gave. The new neuron is -1 from step 1, and takes it off.
+    The biases take on what the start added to the fields. The new neuron is -1 from step 1, and
+    cancels that.
     """
     start = np.asarray(net.start)
     if np.isin(start, (-1, 0, 1)).all():

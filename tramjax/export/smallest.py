@@ -21,30 +21,31 @@ MOST_BITS = 24
 MOST_UNKNOWNS = 64
 """Neurons with more weights than this are only scaled and rounded."""
 NODES = 200
-"""Of branch and bound, for one program."""
+"""The most nodes of branch and bound for one program."""
 EFFORT = 6_000
-"""For a whole net, in nodes of a small program. It is a count, so results don't depend on speed.
-Neurons that come after it is spent are only scaled and rounded."""
+"""The budget for a whole net, in nodes of a small program. It is a count, so results don't depend
+on speed. Neurons that come after it is spent are only scaled and rounded."""
 SECONDS = 25.0
 """The search also ends after so long, on a machine that is too slow to spend its effort."""
 ROOT_EFFORT = 10
-"""What an integer program costs before it branches. One in real numbers costs 1."""
-NEAR_ENOUGH = 0.1
-"""The share by which the weights' sum may exceed the least. It never costs a bit."""
-AT_A_TIME = 48
-"""The broken inequalities that join the program in each round."""
+"""The cost of an integer program before it branches. A linear program costs 1."""
+OPTIMALITY_GAP = 0.1
+"""The share by which the weights' sum may exceed the least. It never adds a bit to a weight."""
+ADDED_PER_ROUND = 48
+"""The number of violated inequalities that join the program in each round."""
+SLACK_TOLERANCE = 1e-3
 INFEASIBLE = 2
 """The solver's status when it has shown that there is no solution."""
 
 Progress = Callable[[float, str], None]
-"""Is told the share of the work that is done, and a remark."""
+"""A function that is given the share of the work that is done, and a remark."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Demands:
+class Constraints:
     """Inequalities: at `sources[row]`, field `higher` less field `lower` is at least `gap`.
 
-    Field -1 is the constant 0, so that a sign is a contest like any other.
+    Field -1 is the constant 0, so that a sign is a comparison of two fields too.
     """
 
     sources: np.ndarray
@@ -56,7 +57,7 @@ class Demands:
 
     @classmethod
     def of(cls, sources: np.ndarray, signs: np.ndarray | None, scores: np.ndarray | None) -> Self:
-        """That neurons keep these signs, and that the first of the largest scores still wins."""
+        """Require that neurons keep these signs, and that the first largest score still wins."""
         contests: list[tuple[np.ndarray, ...]] = []
         if signs is not None:
             row, neuron = np.indices(signs.shape, np.int32).reshape(2, -1)
@@ -70,16 +71,16 @@ class Demands:
         return cls(with_one, *map(np.concatenate, zip(*contests, strict=True)))
 
     def slack(self, weights: np.ndarray) -> np.ndarray:
-        """Negative for each inequality that these weights break."""
+        """Return each inequality's slack, which is negative if these weights violate it."""
         fields = self.sources @ np.vstack([weights, 0 * weights[0]]).T
         return fields[self.row, self.higher] - fields[self.row, self.lower] - self.gap
 
     def tightest(self, weights: np.ndarray) -> np.ndarray:
-        """The inequalities that these weights come nearest to breaking."""
-        return np.argsort(self.slack(weights) + self.gap, kind="stable")[:AT_A_TIME]
+        """Return the indices of the inequalities that these weights come nearest to violating."""
+        return np.argsort(self.slack(weights) + self.gap, kind="stable")[:ADDED_PER_ROUND]
 
     def matrix(self, which: np.ndarray, neurons: int) -> np.ndarray:
-        """Some of the inequalities' coefficients, for the weights laid end to end."""
+        """Return the chosen inequalities' coefficients, for the weights laid end to end."""
         one_hot = np.eye(neurons + 1)[:, :-1]
         contest = one_hot[self.higher[which]] - one_hot[self.lower[which]]
         coefficients = contest[:, :, None] * self.sources[self.row[which], None, :]
@@ -95,10 +96,10 @@ def smallest(
     score_bits: int = 0,
     progress: Progress | None = None,
 ) -> Rows:
-    """For the hidden neurons, and for the outputs in `groups`. The rest are as in `otherwise`.
+    """Find small weights for the hidden neurons and the outputs in `groups`.
 
-    With `score_bits`, the outputs are only scaled, to that many bits or more, so that their
-    scores still say how sure the net is.
+    The other rows are taken from `otherwise`. With `score_bits`, the outputs are only scaled, to
+    that many bits or more, so that their scores still say how sure the net is.
     """
     original = np.column_stack([weights_of(net), net.bias])
     found = np.column_stack([otherwise.weights, otherwise.bias])
@@ -108,35 +109,41 @@ def smallest(
         if progress:
             progress(max(done / len(parts), search.spent), "looking for the smallest weights")
         used = np.append(original[part, :-1].any(axis=0), True)  # no new connections are made
-        demands = _demands(net, steps, part, used[:-1])
+        constraints = _constraints(net, steps, part, used[:-1])
         fewest = score_bits if part.start >= net.hidden else 0
-        scaled, scales[part] = _scaled(original[part][:, used], demands, fewest)
-        found[part, used] = scaled if fewest else search.improved(scaled, demands)
+        scaled, scales[part] = _scaled(original[part][:, used], constraints, fewest)
+        found[part, used] = scaled if fewest else search.improved(scaled, constraints)
     return Rows(found[:, :-1], found[:, -1], scales)
 
 
-def _demands(net: Weights, steps: Steps, part: slice, used: np.ndarray) -> Demands:
+def _constraints(net: Weights, steps: Steps, part: slice, used: np.ndarray) -> Constraints:
     is_state = part.start < steps.state.shape[1]  # a sequence net's outputs are not
     scores = steps.scores[:, max(part.start - net.hidden, 0) : max(part.stop - net.hidden, 0)]
     is_class = scores.shape[1] > 1
     sources = np.hstack([steps.state if is_state else steps.following, steps.x])[:, used]
     if is_state:
-        return Demands.of(sources, steps.following[:, part], scores if is_class else None)
-    return Demands.of(sources, None, scores) if is_class else Demands.of(sources, scores >= 0, None)
+        return Constraints.of(sources, steps.following[:, part], scores if is_class else None)
+    return (
+        Constraints.of(sources, None, scores)
+        if is_class
+        else Constraints.of(sources, scores >= 0, None)
+    )
 
 
-def _scaled(original: np.ndarray, demands: Demands, fewest: int) -> tuple[np.ndarray, float]:
-    """The weights rounded at the least power of two that meets the demands, and that scale."""
+def _scaled(
+    original: np.ndarray, constraints: Constraints, fewest: int
+) -> tuple[np.ndarray, float]:
+    """Return the weights rounded at the least power of two that is feasible, and that scale."""
     largest = np.abs(original[:, :-1]).max(initial=0) or np.abs(original).max() or 1.0
-    tight = demands.tightest(original)  # these alone rule out most scales, and cheaply
-    matrix = demands.matrix(tight, len(original))
+    tight = constraints.tightest(original)  # these alone rule out most scales, and cheaply
+    matrix = constraints.matrix(tight, len(original))
     for bits in range(max(fewest, 2), MOST_BITS + 1):
         scale = 2.0 ** np.floor(np.log2(largest_in(bits) / largest))
         scaled = original * scale
         weights = np.round(scaled)
         weights[:, -1] = np.floor(scaled[:, -1]).clip(-(2**40), 2**40)
-        meets_those = (matrix @ weights.ravel() >= demands.gap[tight]).all()
-        if meets_those and demands.slack(weights).min() >= 0:
+        meets_those = (matrix @ weights.ravel() >= constraints.gap[tight]).all()
+        if meets_those and constraints.slack(weights).min() >= 0:
             break
     return weights, scale
 
@@ -148,28 +155,28 @@ class _Search:
 
     @property
     def spent(self) -> float:
-        """The share of its effort or of its time."""
+        """The share of the effort or of the time that is spent, whichever is larger."""
         seconds = max(self.deadline - time.monotonic(), 0)
         return 1 - min(max(self.effort, 0) / EFFORT, seconds and seconds / SECONDS)
 
-    def improved(self, known: np.ndarray, demands: Demands) -> np.ndarray:
-        """Weights of the fewest bits that the search finds, and small in sum.
+    def improved(self, known: np.ndarray, constraints: Constraints) -> np.ndarray:
+        """Return weights that have the fewest bits that the search finds, and a small sum.
 
-        Most inequalities follow from a few, so the program is given only those that were broken.
+        Most inequalities follow from a few, so the program is given only those that were violated.
         It is first solved in real numbers, which finds most of them at little cost.
         """
         if known.size > MOST_UNKNOWNS or known.shape == (1, 1):
             return known
-        active, bits, whole = demands.tightest(known), 2, False
+        active, bits, whole = constraints.tightest(known), 2, False
         while self.effort > 0 and bits <= bits_for(known[:, :-1]):
-            status, weights = self._solve(demands, active, len(known), largest_in(bits), whole)
+            status, weights = self._solve(constraints, active, len(known), largest_in(bits), whole)
             if status == INFEASIBLE:
                 bits, whole = bits + 1, False
             elif weights is None:  # a limit was reached, which says nothing of these bits
                 break
-            elif (broken := np.flatnonzero(demands.slack(weights) < -1e-3)).size:
-                spread = np.linspace(0, len(broken) - 1, AT_A_TIME).astype(int)
-                active = np.union1d(active, broken[spread])
+            elif (violated := np.flatnonzero(constraints.slack(weights) < -SLACK_TOLERANCE)).size:
+                spread = np.linspace(0, len(violated) - 1, ADDED_PER_ROUND).astype(int)
+                active = np.union1d(active, violated[spread])
             elif (weights == weights.round()).all():
                 return weights
             else:
@@ -177,21 +184,21 @@ class _Search:
         return known
 
     def _solve(
-        self, demands: Demands, active: np.ndarray, neurons: int, top: int, whole: bool
+        self, constraints: Constraints, active: np.ndarray, neurons: int, top: int, whole: bool
     ) -> tuple[int, np.ndarray | None]:
-        """Each weight is one number from 0 up less another, and their sum is its size."""
-        matrix, width = demands.matrix(active, neurons), demands.sources.shape[1]
+        """Solve one program. A weight is split as p - n with p, n >= 0, so its size is p + n."""
+        matrix, width = constraints.matrix(active, neurons), constraints.sources.shape[1]
         is_bias = np.tile(np.arange(width) == width - 1, 2 * neurons)
         signed, seconds = np.hstack([matrix, -matrix]), max(self.deadline - time.monotonic(), 0)
         result = optimize.milp(
             c=np.where(is_bias, 1, 2),  # so that a neuron which never changes is left unread
             integrality=int(whole),
             bounds=optimize.Bounds(0, np.where(is_bias, 2 * top * width, top)),
-            constraints=optimize.LinearConstraint(signed, demands.gap[active]),
-            options={"node_limit": NODES, "mip_rel_gap": NEAR_ENOUGH, "time_limit": seconds},
+            constraints=optimize.LinearConstraint(signed, constraints.gap[active]),
+            options={"node_limit": NODES, "mip_rel_gap": OPTIMALITY_GAP, "time_limit": seconds},
         )
         nodes = ROOT_EFFORT + (result.mip_node_count or 0) if whole else 1
-        self.effort = self.effort - nodes * max(len(active) / AT_A_TIME, 1) if seconds else 0
+        self.effort = self.effort - nodes * max(len(active) / ADDED_PER_ROUND, 1) if seconds else 0
         if result.x is None:
             return result.status, None
         positive, negative = result.x.reshape(2, neurons, width)

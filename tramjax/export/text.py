@@ -26,7 +26,7 @@ _UNSAFE = re.compile(rb'[^ -~]|["\\`]|(?<=\?)\?|(?<=\*)/|(?<=/)\*')
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Where an export goes, and under what names."""
+    """The folder of an export, and the names that it uses."""
 
     folder: Path
     prefix: str
@@ -54,14 +54,15 @@ class Plan:
         return re.sub(r"\W", "_", name)[:60].strip("_") or "net"
 
     def stem(self, suffix: str) -> str:
-        """Of the files' names. If net.h or net.v has this prefix already, it must not go stale."""
+        """Return the files' stem: net if net.h or net.v has this prefix, so it can't go stale."""
         return "net" if self._has_this_net(f"net{suffix}") else self.module
 
     def common_name(self, name: str, stem: str) -> str:
-        """A name such as main.c is left to the user's own file, and to the net called net."""
+        """Prefix a name such as main.c with the stem, unless that is net and the name is free."""
         return name if stem == "net" and self.is_free(name) else f"{stem}_{name}"
 
     def is_free(self, name: str) -> bool:
+        """Return whether no file has this name, or the one that does is from an export."""
         return not (self.folder / name).exists() or MARK in self._text(name)
 
     def filled(self, template: str, **values: object) -> str:
@@ -69,7 +70,11 @@ class Plan:
         return _templates().get_template(f"{template}.jinja").render(**names, **values)
 
     def write(self, files: Mapping[str, str]) -> list[Path]:
-        """All or none. The first file says whose net it is, and vouches for those with no mark."""
+        """Write all the files or none.
+
+        The first file shows whose net the folder holds, and vouches for the files that have no
+        mark.
+        """
         first = next(iter(files))
         is_again = self._has_this_net(first)
         for name, text in files.items():
@@ -103,7 +108,7 @@ class Plan:
 
 
 def quoted(text: str) -> str:
-    """A C string in plain ASCII, which is also safe in a comment of C or Verilog.
+    """Return a C string in plain ASCII, which is also safe in a comment of C or Verilog.
 
     It holds no line end, trigraph, comment mark or Verilog directive.
     """
@@ -129,7 +134,7 @@ def _templates() -> jinja2.Environment:
 
 
 def input_legend(encoding: Encoding, array: str, on: str) -> list[str]:
-    """What each input means. `on` is its value when a condition holds."""
+    """Return a line on each input's meaning. `on` is its value when a condition holds."""
     if encoding.layout == "strings":
         return [f"symbol {k}: {quoted(c.name)}" for k, c in enumerate(encoding.inputs)]
     return legend(encoding.inputs, array, on)
@@ -159,6 +164,6 @@ def _neurons(column: Column, on: str) -> list[str]:
 
 
 def numbers(net: IntegerNet, encoding: Encoding) -> list[tuple[str, float, float]]:
-    """For each real target: its name, and the offset and factor that turn a score into it."""
+    """Return each real target's name, and the offset and factor that turn a score into it."""
     pairs = zip(encoding.targets, net.scales.tolist(), strict=True) if encoding.real else ()
     return [(column.name, column.mean, column.scale / scale) for column, scale in pairs]

@@ -28,24 +28,24 @@ CYCLES = {
     "average": 356,
     "distance": 88,
 }
-"""For each operation, with `avr-gcc -Os`. They were fitted to simavr's counts on 120 nets."""
+"""The cycles of each operation with `avr-gcc -Os`, fitted to simavr's counts on 120 nets."""
 
 
 def seconds_a_sample(net: IntegerNet, codes: bool, has_odds: bool) -> tuple[float, float]:
-    """The mean, and the most."""
+    """Return the mean and the longest time of a sample, in seconds."""
     inputs, _, outputs = net.sizes
-    each, step = Counter({"sample": 1, "coded input": inputs * codes}), _weighing(net)
+    each, step = Counter({"sample": 1, "coded input": inputs * codes}), _sum_operations(net)
     if has_odds and net.template != "series":
         is_framed = isinstance(net, IntegerLeakyNet) and net.frame > 1
         (step if is_framed else each)["class's odds"] = max(outputs, 2) * net.sum_bits // 32
     if isinstance(net, IntegerLeakyNet):
-        step += _beyond_the_weights(net)
+        step += _leaky_operations(net)
     at_sample, at_step = (sum(CYCLES[k] * n for k, n in c.items()) / CLOCK for c in (each, step))
     return at_sample + at_step / getattr(net, "hop", 1), at_sample + at_step
 
 
-def _weighing(net: IntegerNet) -> Counter[str]:
-    """The operations of one step's sums."""
+def _sum_operations(net: IntegerNet) -> Counter[str]:
+    """Count the operations of one step's weighted sums."""
     (_, hidden, outputs), is_wide = net.sizes, net.sum_bits > 32
     step = Counter({"neuron": (hidden + outputs) * net.sum_bits // 32})
     if net.taps > 1:
@@ -69,7 +69,8 @@ def _weighing(net: IntegerNet) -> Counter[str]:
     return step
 
 
-def _beyond_the_weights(net: IntegerLeakyNet) -> Counter[str]:
+def _leaky_operations(net: IntegerLeakyNet) -> Counter[str]:
+    """Count the operations of a leaky net's step, beyond its weighted sums."""
     step = Counter({"leaky neuron": net.hidden, "average": len(net.windows) * net.features})
     if net.sum_bits > 32:
         step["wide leaky neuron"] = net.hidden

@@ -14,13 +14,16 @@ from tramjax.export.rounding import blocks
 from tramjax.io.coding.encoding import Encoding
 
 MOST_PATTERNS = 256
-"""That the bench tries. A net with no more inputs than this is tried on them all."""
+"""The most patterns that the bench tries. A net with no more than this is tried on them all."""
 SEQUENCES = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Circuit:
-    """A bit b stands for 2b - 1, so a field is a sum of bits and inverted bits, less a constant."""
+    """A net as logic gates.
+
+    A bit b stands for 2b - 1, so a field is a sum of bits and inverted bits, less a constant.
+    """
 
     net: IntegerRecurrentNet
     encoding: Encoding
@@ -41,24 +44,24 @@ class Circuit:
         return [range(part.start, part.stop) for part in blocks(0, self.encoding.groups)]
 
     def reset(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The state after a reset. A string's blank step is taken then, and gives scores."""
+        """Return the state after a reset, and the scores of a string's blank step, taken then."""
         if self.encoding.layout == "strings":
             return self.net.advance(self.net.start, np.full(self.net.input.shape[1], -1))
         return self.net.start, None
 
     def fires(self, neuron: int) -> str:
-        """Whether the neuron's field is at least 0.
+        """Return the expression for whether the neuron's field is at least 0.
 
-        A start of 0 is held as -1, and the first step's threshold makes up for that.
+        A start of 0 is stored as -1, and the first step's threshold makes up for that.
         """
         total, bias = self._total(neuron), int(self.net.bias[neuron])
         is_state = neuron < len(self.net.start)
         owed = int(self.net.recurrent[neuron] @ (self.reset()[0] == 0)) if is_state else 0
-        usual, first = (min(max((total - b + 1) // 2, 0), total + 1) for b in (bias, bias + owed))
-        if usual == first and usual in (0, total + 1):
-            return "1'b0" if usual else "1'b1"
-        least, at_first = (_number(n, total + 1) for n in (usual, first))
-        threshold = least if usual == first else f"(started ? {least} : {at_first})"
+        later, first = (min(max((total - b + 1) // 2, 0), total + 1) for b in (bias, bias + owed))
+        if later == first and later in (0, total + 1):
+            return "1'b0" if later else "1'b1"
+        least, at_first = (_number(n, total + 1) for n in (later, first))
+        threshold = least if later == first else f"(started ? {least} : {at_first})"
         return f"{self._sum(neuron)} >= {threshold}"
 
     def score(self, output: int) -> str:
@@ -68,7 +71,7 @@ class Circuit:
         return f"2 * ({self._sum(neuron)}) {sign} {_number(abs(constant), abs(constant))}"
 
     def y(self, state: np.ndarray, scores: np.ndarray | None) -> str:
-        """The port's value, as a literal."""
+        """Return the output port's value, as a literal."""
         if scores is None:
             return literal(np.zeros(self.outputs))
         if self.encoding.real:
@@ -98,18 +101,18 @@ def _term(weight: int, bit: str) -> str:
 
 
 def _number(value: int, largest: int) -> str:
-    """A plain number has 32 bits, and a wider one widens the sum that it meets."""
+    """Return a literal, of 64 bits if need be. That widens the sum, which otherwise has 32."""
     return str(value) if largest < 2**31 else f"64'd{value}"
 
 
 def literal(values: np.ndarray) -> str:
-    """Bit i is 1 where value i is positive."""
+    """Return a binary literal whose bit i is 1 where value i is positive."""
     bits = "".join("1" if value > 0 else "0" for value in values[::-1]) or "0"
     return f"{len(bits)}'b{bits}"
 
 
 def ticks(circuit: Circuit) -> list[tuple[int, str, str, int]]:
-    """For each rising edge of the bench: reset and x before it, and y and stable after it."""
+    """Return, for each rising edge of the bench, reset and x before it, and y and stable after."""
     net, encoding = circuit.net, circuit.encoding
     start, first_scores = circuit.reset()
     rows = []

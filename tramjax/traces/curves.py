@@ -11,7 +11,11 @@ from tramjax.errors import InputError, check_choice, check_range
 DOWN, UP = 1.0, -1.0
 MAX_COORDINATES = 64
 TOUCHING = 0.1
-"""The pen stays down if the next stroke begins this near."""
+"""The distance within which the next stroke must begin for the pen to stay down."""
+OVERLAP_AFTER, OVERLAP_GAP, OVERLAP_COSINE = 0.6, 0.3, 0.5
+"""A stroke overlaps its start after this share of its length, this near, and this well aligned."""
+SECTORS = 48
+"""The number of angular sectors in which the laps round a circle are averaged."""
 SHAPES = ("circle", "triangle", "eight", "switch")
 
 
@@ -46,37 +50,37 @@ def as_start(point: ArrayLike, coordinates: int) -> np.ndarray:
 
 
 def at(places: ArrayLike, known: ArrayLike, points: np.ndarray) -> np.ndarray:
-    """The curve at these places, by straight lines between its points at the `known` ones."""
+    """Interpolate the curve linearly at `places`, given its points at the `known` places."""
     return np.column_stack([np.interp(places, known, axis) for axis in points.T])  # type: ignore[arg-type]
 
 
 def arc_lengths(points: np.ndarray) -> np.ndarray:
-    """The distance along the curve to each point."""
+    """Return the distance along the curve to each point."""
     return np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
 
 
 def resample(points: np.ndarray, spacing: float) -> np.ndarray:
-    """Points `spacing` apart along the curve."""
+    """Return points that are `spacing` apart along the curve."""
     arc = arc_lengths(points)
     return at(np.arange(0, arc[-1] + spacing * 1e-6, spacing), arc, points)
 
 
 def paced(points: np.ndarray, steps: int = 100) -> np.ndarray:
-    """The curve as a hand would take it, from rest to rest with the least jerk."""
+    """Return the curve timed as a hand would take it, from rest to rest with the least jerk."""
     arc, t = arc_lengths(points), np.linspace(0, 1, steps)
     return at(arc[-1] * t**3 * (10 - 15 * t + 6 * t**2), arc, points)
 
 
 def one_lap(points: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
-    """The curve, cut where it goes over itself again or closed by a line; and the line's length."""
+    """Return the curve, cut where it overlaps itself or closed by a line, and the line's length."""
     arc, heading = arc_lengths(points), np.gradient(points, axis=0)
     heading /= np.linalg.norm(heading, axis=1, keepdims=True) + 1e-12
     gap = np.linalg.norm(points - points[0], axis=1)
     # Where the pen runs on past its start, it heads the same way as it did there.
     overlap = (
-        (arc > 0.6 * arc[-1])
-        & (gap < 0.3)
-        & (heading @ heading[: len(arc) // 50 + 1].mean(axis=0) > 0.5)
+        (arc > OVERLAP_AFTER * arc[-1])
+        & (gap < OVERLAP_GAP)
+        & (heading @ heading[: len(arc) // 50 + 1].mean(axis=0) > OVERLAP_COSINE)
     )
     end = int(np.argmin(np.where(overlap, gap, np.inf))) if overlap.any() else len(points) - 1
     if _strays(points[end:], points[: end + 1]):  # such as the tail of a 9
@@ -91,14 +95,14 @@ def _strays(tail: np.ndarray, lap: np.ndarray) -> bool:
 
 
 def plane_of(points: np.ndarray) -> np.ndarray:
-    """Two directions, as rows, in which the curve mostly lies: in a plane, its own axes."""
+    """Return two directions, as rows, in which the curve mostly lies: in a plane, its own axes."""
     if points.shape[1] <= 2:
         return np.eye(2) if points.shape[1] == 2 else np.array([[1.0], [0.2]])
     return np.linalg.eigh(np.cov(points.T))[1].T[:-3:-1]
 
 
 def is_box(points: np.ndarray) -> bool:
-    """Whether the curve keeps to the edges of its bounding box, bar rounded corners."""
+    """Return whether the curve keeps to the edges of its bounding box, bar rounded corners."""
     if points.shape[1] != 2:
         return False
     low, high = points.min(axis=0), points.max(axis=0)
@@ -110,17 +114,17 @@ def is_box(points: np.ndarray) -> bool:
 
 
 def circle_misfit(points: np.ndarray) -> tuple[float, float]:
-    """How far the curve gets from the circle that fits it best; and the same with laps averaged."""
-    centre, reach = points.mean(axis=0), 1.0
+    """Return how far the curve gets from its best circle, and the same with laps averaged."""
+    centre, half_width = points.mean(axis=0), 1.0
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 7)] * 2), axis=-1).reshape(-1, 2)
     for _ in range(12):
-        centres = centre + reach * grid
+        centres = centre + half_width * grid
         radii = np.linalg.norm(points[None] - centres[:, None], axis=2)
         best = np.ptp(radii, axis=1).argmin()
-        centre, reach = centres[best], reach / 2
+        centre, half_width = centres[best], half_width / 2
     angles = np.arctan2(*(points - centre).T)
-    sectors = ((angles / (2 * np.pi) + 0.5) * 48).astype(int) % 48
-    counts = np.bincount(sectors, minlength=48)
+    sectors = ((angles / (2 * np.pi) + 0.5) * SECTORS).astype(int) % SECTORS
+    counts = np.bincount(sectors, minlength=SECTORS)
     turning = np.diff(np.unwrap(angles))
     misfit = float(np.ptp(radii[best]) / 2)
     if not counts.all() or abs(turning.sum()) < 0.95 * abs(turning).sum():
@@ -129,7 +133,7 @@ def circle_misfit(points: np.ndarray) -> tuple[float, float]:
 
 
 def lap_of(strokes: Sequence[np.ndarray], spacing: float) -> np.ndarray:
-    """Rows of x, y and DOWN or UP, that take the strokes in order, and go straight to the next."""
+    """Return rows of x, y and DOWN or UP for the strokes in order, joined by straight moves."""
     lines = [strokes[0]]
     for stroke in strokes[1:]:
         if math.dist(lines[-1][-1], stroke[0]) < TOUCHING:
@@ -148,14 +152,14 @@ def lap_of(strokes: Sequence[np.ndarray], spacing: float) -> np.ndarray:
 
 
 def strokes_of(pen: np.ndarray) -> list[np.ndarray]:
-    """The points of each stretch that has the pen down."""
+    """Return the points of each segment that has the pen down."""
     down = pen[:, 2] > 0
-    stretches = np.split(pen, np.flatnonzero(down[1:] != down[:-1]) + 1)
-    return [stretch[:, :2] for stretch in stretches if stretch[0, 2] > 0]
+    segments = np.split(pen, np.flatnonzero(down[1:] != down[:-1]) + 1)
+    return [segment[:, :2] for segment in segments if segment[0, 2] > 0]
 
 
 def _evenly(line: np.ndarray, spacing: float, least_steps: int) -> np.ndarray:
-    """Points from one end to the other, at most `spacing` apart."""
+    """Return points from one end of the line to the other, at most `spacing` apart."""
     arc = arc_lengths(line)
     places = np.linspace(0, arc[-1], max(math.ceil(arc[-1] / spacing), least_steps) + 1)
     return at(places, arc, line)
@@ -168,14 +172,14 @@ def _marked(points: np.ndarray, mark: float) -> np.ndarray:
 def shape(
     name: str, *, laps: int | None = None, turns: float = 2.5, wobble: float = 0.03, seed: int = 0
 ) -> np.ndarray:
-    """A generated stroke, in pixels with y down.
+    """Return a generated stroke, in pixels with y down.
 
     Args:
         name: `circle`, `triangle`, `eight`, or `switch`: two circles that take turns.
         laps: how often the whole figure is drawn; by default 10, and for `switch` 6.
         turns: how often `switch` goes round one circle before it moves to the other.
         wobble: the deviation of a smooth random drift, as a share of the radius.
-        seed: of the wobble.
+        seed: the wobble's random seed.
     """
     check_choice("the shape", name, SHAPES)
     check_range("laps", laps, 1, 100)

@@ -1,4 +1,4 @@
-"""Fitting a model to a drawing, as a rule for the one driver."""
+"""Fitting a model to a drawing, as a rule that the training driver runs."""
 
 import functools
 from typing import Any, ClassVar, Literal, Self
@@ -27,6 +27,9 @@ from tramjax.traces.trace import Drawn, TraceBatch, shared_squares
 ModelName = Literal["elman", "jordan", "lstm", "gru", "mtrnn", "mlp", "tram"]
 MAX_HIDDEN = 1024
 CHECKS = 6
+WARM_UP_PARTS = 20
+"""The learning rate warms up during the first of this many equal parts of the epochs."""
+FINAL_RATE_SCALE = 0.01
 LOOK_AHEAD = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128)
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -40,21 +43,27 @@ SIGN_PRESETS: dict[str, dict[str, Any]] = {
     "lifts": {},
     "motion": {"noise": 0.04},
 }
-"""What the model tram changes in those."""
-WALK: dict[str, Any] = {"reach": 0.07, "bar": 0.8, "carry": 2.0, "momentum": 0.6, "ridge": 1e-3}
+"""The changes that the model tram makes to `PRESETS`."""
+TRAM_OPTIONS: dict[str, Any] = {
+    "reach": 0.07,
+    "bar": 0.8,
+    "carry": 2.0,
+    "momentum": 0.6,
+    "ridge": 1e-3,
+}
 """The options of TRAM's procedure for measured sequences, as they suit drawings."""
-WALKS: dict[str, dict[str, Any]] = {
+TRAM_PRESETS: dict[str, dict[str, Any]] = {
     "tuned": {"slowest": 3},
     "lifts": {"slowest": 2},
     "motion": {"slowest": 4, "ridge": 1e-4},
 }
 SLOW_TO_REST, MORE_REST = ("gru", "lstm", "jordan"), 160
-"""These drift from a motion's goal, unless they learn to stay there for so many more steps."""
+"""The models that drift from a motion's goal, and the extra steps there that they must learn."""
 CUE_GAIN = 2.5
-"""A sign neuron sees a cue this much larger, so that it can compete with the feedback."""
+"""The gain on a sign neuron's cue inputs, so that they can compete with the feedback."""
 
 _UNUSED = {"hidden", "cell", "loss", "noise", "batch", "decay", "restart_after", "mask", "every"}
-_TRAM_USED = {*WALK, "slowest", "rate", "feedback_rate", "output_rate"}
+_TRAM_USED = {*TRAM_OPTIONS, "slowest", "rate", "feedback_rate", "output_rate"}
 
 
 class FitState(Record):
@@ -70,11 +79,11 @@ class FitState(Record):
 class Fit(Rule[Drawn]):
     """Teacher forcing: a net learns, from each point of a drawing, the next ones.
 
-    An iteration is an epoch: one update on the whole of a `Trace`, on a stretch of each drawing of
+    An iteration is an epoch: one update on the whole of a `Trace`, on a window of each drawing of
     a `Repertoire`, or on some demonstrations of a `Motion`. Settings left as None come from the
-    task's preset. `post` is plain Adam. The others warm the rate up, let it fall on a cosine, and
-    clip the gradient; a cycle's keep the best of six checks. The model `tram` is trained by TRAM,
-    with no gradient.
+    task's preset. `post` is plain Adam. The others warm the learning rate up, let it fall on a
+    cosine, and clip the gradient; for a cycle they keep the best of six checks. The model `tram` is
+    trained by TRAM, with no gradient.
 
     >>> from tramjax.traces import prepare, shape
     >>> Fit(model="lstm").options(prepare(shape("circle"))).epochs
@@ -87,23 +96,23 @@ class Fit(Rule[Drawn]):
     model: ModelName = static(default="elman")
     """The kind of net."""
     cell: PyTree = static(default=None)
-    """What to train in place of a model: a subclass of nets.Net, or a Flax RNNCellBase, which has
+    """A cell to train in place of a model: a subclass of nets.Net, or a Flax RNNCellBase, which has
     its own size."""
     rule: Rule | None = None
-    """What learns: by default Bptt(), or Tram() for the model tram."""
+    """The learning rule: by default Bptt(), or Tram() for the model tram."""
     hidden: int = static(default=TUNED)
     """Hidden units: 50 for one stroke; with pen lifts, from 64 for one drawing to 128 for 26; for a
     motion, 48 and 8 for each coordinate. The model tram has twice as many."""
     epochs: int = static(default=TUNED)
-    """How many updates."""
+    """The number of updates."""
     rate: float = TUNED
-    """Adam's, or TRAM's eta, at its peak."""
+    """The peak learning rate: Adam's, or TRAM's eta."""
     noise: float = TUNED
     """The deviation of the noise on the input points, which teaches the net to come back."""
     look_ahead: tuple[int, ...] = static(default=TUNED)
     """Further readouts learn the points this many steps on, which makes the state count turns."""
     look_ahead_weight: float = TUNED
-    """Their mean error's weight in the loss."""
+    """The weight in the loss of the look-ahead readouts' mean error."""
 
     def __post_init__(self) -> None:
         ranges = {"hidden": (1, MAX_HIDDEN), "epochs": (1, 10**7), "look_ahead_weight": (0, 1e6)}
@@ -120,7 +129,7 @@ class Fit(Rule[Drawn]):
 
     @classmethod
     def around(cls, rule: Rule) -> Rule:
-        """A rule for sequences, inside a `Fit` that takes over its size and its cell."""
+        """Wrap a rule for sequences in a `Fit`, which takes over its size and its cell."""
         if not isinstance(rule, Tram | GradientRule) or "real sequences" not in rule.takes:
             return rule
         net = {name: value for name, value in vars(rule).items() if name in ("hidden", "cell")}
@@ -135,52 +144,52 @@ class Fit(Rule[Drawn]):
                 raise InputError("the post has no recipe for the model tram: use the tuned preset")
             preset |= SIGN_PRESETS[task.preset] | {"look_ahead_weight": 0.2}
             preset["hidden"] = 2 * task.enough_hidden
-        if self._walks:
+        if self._uses_tram:
             preset |= {"epochs": 1000, "rate": 0.05}
         return filled(self, preset)
 
     def init(self, key: PRNGKeyArray, task: Drawn, net: Net | None = None) -> FitState:
         self = self.options(task)
-        lesson = self._lesson(key, task)
-        rule = self._learner(task, lesson)
+        batch = self._batch(key, task)
+        rule = self._inner_rule(task, batch)
         if self.model == "tram":
-            new = self._sign_net(key, task, lesson)
+            new = self._sign_net(key, task, batch)
             check_fits(net := net or new, new)
-        return FitState(inner=rule.init(key, lesson, net), age=jnp.int32(0))
+        return FitState(inner=rule.init(key, batch, net), age=jnp.int32(0))
 
     def step(self, key: PRNGKeyArray, state: FitState, task: Drawn) -> tuple[FitState, Cost]:
-        """One step of the rule that learns, to which the drawing is a task of fresh sequences."""
+        """Take one step of the inner rule, which sees the drawing as a task of fresh sequences."""
         self = self.options(task)
 
         def draw(key: PRNGKeyArray) -> TraceBatch:
-            return self._lesson(draws.subkey(key, 2), task).noisy(key, self.noise)
+            return self._batch(draws.subkey(key, 2), task).noisy(key, self.noise)
 
-        lesson = draw(key)
-        inner, cost = self._learner(task, lesson).step(key, state.inner, renewed_by(draw, lesson))
+        batch = draw(key)
+        inner, cost = self._inner_rule(task, batch).step(key, state.inner, renewed_by(draw, batch))
         if task.preset == "motion":
             is_last = (state.age + 1) % self.epochs == 0
             inner = with_net(inner, inner.net, when(is_last, task.finished, inner.net))
-        cost = cost.replace(presentations=lesson.scored.size)
+        cost = cost.replace(presentations=batch.scored.size)
         return FitState(inner=inner, age=state.age + 1), cost
 
     def settings(self, task: Drawn) -> Settings:
-        """Those of the rule that learns, and then its own."""
+        """Return the inner rule's settings, and then this rule's own."""
         self = self.options(task)
-        lesson = jax.eval_shape(self._lesson, jax.random.key(0), task)
+        batch = jax.eval_shape(self._batch, jax.random.key(0), task)
         own = {name: value for name, value in super().settings(task).items() if name != "rule"}
-        return self._learner(task, lesson).settings(lesson) | own
+        return self._inner_rule(task, batch).settings(batch) | own
 
     def loss_at(self, net: Net, task: Drawn, key: PRNGKeyArray) -> Array:
-        lesson = self.options(task)._lesson(key, task)
+        batch = self.options(task)._batch(key, task)
         follow = jax.vmap(lambda inputs: net.unroll(inputs, len(inputs), net.first_state()))
-        return shared_squares(follow(lesson.inputs), (lesson.targets, lesson.shares))
+        return shared_squares(follow(batch.inputs), (batch.targets, batch.shares))
 
     def stall_error(self, state: PyTree, task: Drawn, key: PRNGKeyArray) -> Array:
         return self.loss_at(self.net(state), task, key)
 
     def budget(self, task: Drawn) -> Budget:
         epochs = self.options(task).epochs
-        most = 1 if task.preset in ("post", "motion") or self._walks else CHECKS
+        most = 1 if task.preset in ("post", "motion") or self._uses_tram else CHECKS
         checks = max(n for n in range(1, most + 1) if epochs % n == 0)
         return Budget(iterations=epochs, check_every=epochs // checks)
 
@@ -195,22 +204,23 @@ class Fit(Rule[Drawn]):
         return self.cell is None or is_net_class(self.cell)
 
     @property
-    def _walks(self) -> bool:
-        """Whether TRAM learns, and not a gradient."""
+    def _uses_tram(self) -> bool:
+        """Whether TRAM trains the net, and not a gradient rule."""
         return self.model == "tram" and not isinstance(self.rule, GradientRule)
 
-    def _lesson(self, key: PRNGKeyArray, task: Drawn) -> TraceBatch:
-        lesson = task.examples(key, self.look_ahead, self.look_ahead_weight, self.model == "tram")
+    def _batch(self, key: PRNGKeyArray, task: Drawn) -> TraceBatch:
+        batch = task.examples(key, self.look_ahead, self.look_ahead_weight, self.model == "tram")
         if task.preset == "motion" and (self.cell is not None or self.model in SLOW_TO_REST):
-            lesson = lesson.rested(MORE_REST)
-        if self._walks and lesson.count == 1:  # a copy, with its own noise, costs next to nothing
-            lesson = jax.tree.map(lambda rows: rows.repeat(2, axis=0), lesson)
-        return lesson.evened() if self._walks else lesson
+            batch = batch.rested(MORE_REST)
+        if self._uses_tram and batch.count == 1:
+            # A copy, with its own noise, costs next to nothing.
+            batch = jax.tree.map(lambda rows: rows.repeat(2, axis=0), batch)
+        return batch.evened() if self._uses_tram else batch
 
-    def _learner(self, task: Drawn, lesson: TraceBatch) -> Rule:
-        """The rule, set to make one update in an iteration. It keeps its own rate and optimiser."""
-        if self._walks:
-            return self._procedure(task, lesson)
+    def _inner_rule(self, task: Drawn, batch: TraceBatch) -> Rule:
+        """Return the rule, set to one update an iteration. It keeps its own rate and optimiser."""
+        if self._uses_tram:
+            return self._procedure(task, batch)
         rule: Any = self.rule or Bptt()
         own: Settings = {"hidden": self.hidden, "rate": self.rate, "batch": 0, "every": 0}
         if rule.optimiser is None and task.preset != "post":
@@ -219,23 +229,23 @@ class Fit(Rule[Drawn]):
             own["cell"] = self.cell or KINDS[self.model]
         return filled(rule, own | {"loss": shared_squares, "decay": 0.0})
 
-    def _procedure(self, task: Drawn, lesson: TraceBatch) -> TramSignals:
-        sources = self.hidden + lesson.widths[0]
+    def _procedure(self, task: Drawn, batch: TraceBatch) -> TramSignals:
+        sources = self.hidden + batch.widths[0]
         own: Settings = {"hidden": self.hidden, "batch": 0, "shown": 1, "cycle": self.epochs}
         own |= {"pooling": 0, "taps": 1, "jitter": 0.0, "rate": self.rate}
-        own |= {"output_rate": 1.5 / (lesson.count * sources)}
+        own |= {"output_rate": 1.5 / (batch.count * sources)}
         given = _given(self.rule) if isinstance(self.rule, Tram) else {}
-        return TramSignals(**WALK | own | WALKS[task.preset] | given)
+        return TramSignals(**TRAM_OPTIONS | own | TRAM_PRESETS[task.preset] | given)
 
-    def _sign_net(self, key: PRNGKeyArray, task: Drawn, lesson: TraceBatch) -> LeakyNet:
-        procedure, (inputs, outputs) = self._procedure(task, lesson), lesson.widths
+    def _sign_net(self, key: PRNGKeyArray, task: Drawn, batch: TraceBatch) -> LeakyNet:
+        procedure, (inputs, outputs) = self._procedure(task, batch), batch.widths
         net = LeakyNet.random(
             key,
             inputs=inputs,
             hidden=procedure.hidden,
             outputs=outputs,
             slowest=procedure.slowest,
-            head=lesson.head,
+            head=batch.head,
         )
         gains = jnp.float32([1] * task.coordinates + [CUE_GAIN if task.cues > 1 else 1] * task.cues)
         feedback = net.recurrent * (procedure.feedback_rate > 0)
@@ -255,9 +265,9 @@ class Fit(Rule[Drawn]):
             )
         unused = [field for field in sorted(_UNUSED) if vars(rule).get(field) is not None]
         if isinstance(rule, Tram):
-            unused += sorted(_given(rule).keys() - _TRAM_USED) + ["preset"] * (
-                rule.preset == "paper"
-            )
+            unused += sorted(_given(rule).keys() - _TRAM_USED)
+            if rule.preset == "paper":
+                unused.append("preset")
         if unused:
             raise InputError(
                 f"{name}'s {listing(unused)} would not be used: Fit has its own hidden, cell and "
@@ -270,5 +280,7 @@ def _given(rule: Tram) -> dict[str, Any]:
 
 
 def _scheduled_adam(rate: float, epochs: int) -> optax.GradientTransformation:
-    shape = optax.warmup_cosine_decay_schedule(0, 1, epochs // 20, epochs, 0.01)
-    return optax.chain(optax.clip_by_global_norm(1), optax.adam(lambda n: rate * shape(n)))
+    schedule = optax.warmup_cosine_decay_schedule(
+        0, 1, epochs // WARM_UP_PARTS, epochs, FINAL_RATE_SCALE
+    )
+    return optax.chain(optax.clip_by_global_norm(1), optax.adam(lambda n: rate * schedule(n)))

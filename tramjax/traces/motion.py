@@ -21,27 +21,31 @@ from tramjax.traces.trace import AnyNet, Drawn, Names, TraceBatch, axes_for, hea
 MAX_DEMONSTRATIONS = 1000
 FEWEST_ROWS = 5
 STEPS = 100
-"""The net takes about this many steps for a demonstration of the usual length."""
+"""The net takes about this many steps for a demonstration of the median length."""
 LONGEST = 4
-"""No demonstration may last for more than this many times the usual one."""
+"""No demonstration may last more than this many times the median length."""
 RESTING = 40
 """The steps at the goal that are learnt after the longest demonstration."""
 RUN = 10
-"""A net is run for this many demonstrations' steps. It has three to arrive, and must then stay."""
+"""A net is run for `RUN` demonstrations' steps. It has `ARRIVING` to arrive, and must then stay."""
 ARRIVING = 3
 NEAR = 0.05
 """The goal is reached within this distance."""
-GONE = 1e9
+DIVERGED = 1e9
+"""The value to which a run's huge or NaN coordinates are clipped."""
 EPISODES, STALLED, SHAKEN = 24, 2, 4
-"""A lesson's episodes, and how many of them are of the two kinds that `examples` describes."""
+"""The episodes of a batch, and how many of them stall and are shaken: see `examples`."""
 BENDS, SIGN_BENDS = (0.6, 2.4), (0.4, 0.4)
-"""The deviation of an episode's start is mostly up to the first, and at most the second."""
+"""The typical and the largest deviation of an episode's start, for smooth and for sign neurons."""
 SHAKE, STALL, PULL = 0.4, 1.5, 0.8
-"""The deviations of the shaking and of the stalls; and what a step should leave of a stall."""
-EARLY = 10
-"""The first steps weigh up to so much more, or the net would jump from its start to the path."""
-SLIM = 4.0
-"""An axis whose deviation is under the others' by more than this factor is stretched."""
+"""`SHAKE` and `STALL` are the deviations of the shaking and of a stall's position. `PULL` is the
+share of a stall's distance from the goal that one step should leave."""
+STALL_WEIGHT = 0.1
+EARLY, EARLY_DECAY = 10, 0.7
+"""The first step's extra weight in the loss, and its decay per step. Without it the net would jump
+from its start to the path."""
+MAX_SPREAD_RATIO = 4.0
+"""An axis is magnified if its deviation is below the overall one by more than this factor."""
 
 
 class Motion(Drawn):
@@ -50,15 +54,15 @@ class Motion(Drawn):
     goal = 1.0
 
     paths: Float[Array, "demonstrations steps coordinates"]
-    """At the net's steps. Each stays at the goal after its end."""
+    """The demonstrations, resampled at the net's steps. Each stays at the goal after its end."""
     learnt: Int[Array, ""]
-    """How many of them, from the first on, are learnt."""
+    """The number of demonstrations, from the first on, that are learnt."""
     stretches: tuple[float, ...] = static()
-    """By how much each axis is magnified, so that the net attends to one with a small range."""
+    """Each axis's magnification, so that the net attends to an axis with a small range."""
     stride: float = static()
     """The demonstrations' rows in one step of the net."""
     period: float | None = static(default=None)
-    """The time between two rows, if it is known."""
+    """The sampling interval, which is the time between two rows, if it is known."""
 
     @property
     def enough_hidden(self) -> int:
@@ -83,14 +87,14 @@ class Motion(Drawn):
         curves.as_curve(self.to_pixels(self.paths[0]))
 
     def without_last(self) -> Self:
-        """The same task, but that the last demonstration is not learnt."""
+        """Return the same task, with the last demonstration held out."""
         check_range("the number of demonstrations", len(self.paths), 2)
         return self.replace(learnt=jnp.int32(len(self.paths) - 1))
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
     ) -> TraceBatch:
-        """Whole demonstrations, each bent so that it begins somewhere else.
+        """Return a batch of whole demonstrations, each bent so that it begins somewhere else.
 
         A few are shaken hard. A few stall at a random spot, from which the net must in the end make
         for the goal, so that it has nowhere else to rest. Sign neurons would be lost in all
@@ -100,7 +104,7 @@ class Motion(Drawn):
         seen = paths = self._bent(keys[0], *(SIGN_BENDS if signs else BENDS))
         steps, heads = np.arange(paths.shape[1]), np.array((1, *ahead))
         targets = paths[:, np.minimum(steps[:, None] + heads[None], steps[-1])]
-        by_step = jnp.tile(jnp.float32(1 + EARLY * 0.7**steps), (EPISODES, 1))
+        by_step = jnp.tile(jnp.float32(1 + EARLY * EARLY_DECAY**steps), (EPISODES, 1))
 
         if not signs:
             middles = paths[:STALLED, :1] / 2
@@ -111,20 +115,21 @@ class Motion(Drawn):
             seen = seen.at[-SHAKEN:].add(SHAKE * draws.normal(keys[3], paths[-SHAKEN:].shape))
             pulled = spots[:, None] * jnp.float32(PULL**heads)[None, None, :, None]
             targets = targets.at[:STALLED].set(pulled)
-            by_step = by_step.at[:STALLED].set(0.1 * jnp.float32(steps >= self.steps)[None])
+            is_late = jnp.float32(steps >= self.steps)[None]
+            by_step = by_step.at[:STALLED].set(STALL_WEIGHT * is_late)
 
         by_head = head_weights(ahead, weight).repeat(self.coordinates) / paths.size
         shares = by_step[..., None] * by_head[None, None]
         return TraceBatch.of(seen, targets.reshape(shares.shape), shares, exact=1)
 
     def _bent(
-        self, key: PRNGKeyArray, usual: float, most: float
+        self, key: PRNGKeyArray, typical: float, most: float
     ) -> Float[Array, "episodes steps coordinates"]:
-        """From each of some random starts, about the nearest demonstration, moved less and less."""
+        """Return paths from random starts, each merging into roughly the nearest demonstration."""
         keys, starts = [draws.subkey(key, n) for n in range(4)], self.paths[:, 0]
         about = starts[draws.below(draws.bits(keys[0], EPISODES), self.learnt)]
         share = (1 + draws.uniform(keys[1], (EPISODES, 1))) / 2
-        sizes = usual * share + (most - usual) * share**6
+        sizes = typical * share + (most - typical) * share**6
         begins = about + sizes * draws.normal(keys[2], about.shape)
         gaps = jnp.linalg.norm(begins[:, None] - starts[None], axis=2)
         gaps += 0.1 * draws.normal(keys[3], gaps.shape)  # so that close neighbours are blended
@@ -135,10 +140,10 @@ class Motion(Drawn):
         return paths + (begins - paths[:, 0])[:, None] * (left / left[:, :1])[..., None]
 
     def finished(self, net: AnyNet) -> AnyNet:
-        """Noise leaves its rest a little off the goal, so what it says there is taken off."""
+        """Subtract the net's output at the goal, since noise leaves its rest a little off it."""
         path = jnp.pad(self.paths[0], ((0, ARRIVING * self.steps), (0, 0)))
-        said = net.unroll(path, len(path), net.first_state())[-RESTING:].mean(axis=0)
-        return net.shifted(-said) or net
+        offset = net.unroll(path, len(path), net.first_state())[-RESTING:].mean(axis=0)
+        return net.shifted(-offset) or net
 
     @property
     def grid(self) -> np.ndarray:
@@ -154,11 +159,12 @@ class Motion(Drawn):
         return jax.vmap(lambda start: loop.rollout(net, start, RUN * self.steps))(starts)
 
     def distances(self, runs: Array, paths: Array) -> tuple[Array, Array]:
-        """Each run's Frechet distance to its path, and how far it gets from the goal later on.
+        """Return each run's Frechet distance to its path, and how far it later gets from the goal.
 
         They are in units of `deviation`, with no axis stretched.
         """
-        runs = jnp.nan_to_num(runs, nan=GONE).clip(-GONE, GONE)  # a maximum may skip a NaN
+        # A maximum may skip a NaN.
+        runs = jnp.nan_to_num(runs, nan=DIVERGED).clip(-DIVERGED, DIVERGED)
         runs, paths = (
             a * jnp.float32(self.unit(0) / self.deviation)[None, None] for a in (runs, paths)
         )
@@ -167,7 +173,7 @@ class Motion(Drawn):
         return apart, jnp.linalg.norm(late, axis=2).max(axis=1)
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The worse of the two `distances` as a share of its limit, over those that are learnt."""
+        """Return the worst of the `distances` as a share of its limit, over the learnt paths."""
         apart, off = self.distances(self.runs(net, self.paths[:, 0]), self.paths)
         shares = jnp.where(
             jnp.arange(len(off)) < self.learnt, jnp.maximum(apart / LIMIT, off / NEAR), 0
@@ -177,14 +183,14 @@ class Motion(Drawn):
     def write(
         self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None
     ) -> list[np.ndarray]:
-        """The start is the first row. By default it lasts the longest demonstration, and a rest."""
+        """Return a run, start first. By default it lasts the longest demonstration and a rest."""
         first = self.paths[0, 0] if start is None else self.from_pixels(start)
         rows = np.arange(steps or round(self.paths.shape[1] * self.stride)) / self.stride
         run = np.asarray(loop.rollout(net, first, math.ceil(rows[-1])))
         return [self.to_pixels(curves.at(rows, np.arange(len(run)), run))]
 
     def paths_of(self, demonstrations: Sequence[ArrayLike]) -> Array:
-        """Further demonstrations, with rows as far apart in time as these, as `paths` has them."""
+        """Return further demonstrations in the form of `paths`. Their sampling must be the same."""
         given = _checked(demonstrations)
         if given[0].shape[1] != self.coordinates:
             raise InputError(
@@ -199,7 +205,7 @@ def prepare_motion(
     axes: Sequence[str] | None = None,
     period: float | None = None,
 ) -> Motion:
-    """A motion to learn, from demonstrations that end at one goal.
+    """Return a motion to learn, from demonstrations that end at one goal.
 
     Args:
         demonstrations: each has a column for each coordinate, and rows that are evenly spaced in
@@ -216,23 +222,25 @@ def prepare_motion(
     for points in given:
         refuse_wrapped_angles(points, axes_for(points.shape[1], axes))
     lengths = np.array([len(points) for points in given])
-    usual = float(np.median(lengths))
-    if lengths.max() > LONGEST * usual:
+    median = float(np.median(lengths))
+    if lengths.max() > LONGEST * median:
         raise InputError(
             f"demonstration {lengths.argmax() + 1} has {lengths.max():,} rows, over {LONGEST} "
-            f"times the usual {usual:,.0f}: trim it, or leave it out"
+            f"times the usual {median:,.0f}: trim it, or leave it out"
         )
-    stride = usual / STEPS if usual > 1.5 * STEPS or usual < STEPS / 4 else 1.0
+    stride = median / STEPS if median > 1.5 * STEPS or median < STEPS / 4 else 1.0
     goal = np.mean([points[-1] for points in given], axis=0)
     spread = np.vstack(given).std(axis=0)
     scale = float(np.sqrt((spread**2).mean()))
-    misses = [np.linalg.norm(points[-1] - goal) for points in given]
-    if max(misses) > LIMIT * scale * math.sqrt(len(goal) / 2):
+    end_gaps = [np.linalg.norm(points[-1] - goal) for points in given]
+    if max(end_gaps) > LIMIT * scale * math.sqrt(len(goal) / 2):
         raise InputError(
-            f"the demonstrations must end at one goal, but number {np.argmax(misses) + 1} ends "
-            f"{max(misses):.3g} from their mean end: trim or shift it, or leave it out"
+            f"the demonstrations must end at one goal, but number {np.argmax(end_gaps) + 1} ends "
+            f"{max(end_gaps):.3g} from their mean end: trim or shift it, or leave it out"
         )
-    stretches = np.maximum(scale / (SLIM * np.where(spread > 1e-6 * scale, spread, scale)), 1)
+    stretches = np.maximum(
+        scale / (MAX_SPREAD_RATIO * np.where(spread > 1e-6 * scale, spread, scale)), 1
+    )
     paths = []
     for points in given:  # each is bent, little by little, to end exactly at the goal
         arc = curves.arc_lengths(points)
@@ -254,7 +262,7 @@ def prepare_motion(
 
 
 def refuse_wrapped_angles(points: np.ndarray, axes: Sequence[str]) -> None:
-    """An angle that passes from pi to -pi has hardly moved, but a net would have to leap."""
+    """Raise if an angle wraps, as from pi to -pi: it has hardly moved, but a net would leap."""
     steps = np.abs(np.diff(points, axis=0))
     for turn, words in ((2 * np.pi, "2 pi"), (360, "360 degrees")):
         is_wrap = np.abs(steps - turn) < turn / 5

@@ -17,13 +17,15 @@ from tramjax.traces.trace import Drawn
 
 EXPONENTS = 3
 RETURN = 0.15
-"""The pen has come round if it is this near to where it was, on average."""
+"""The mean distance from its earlier self within which the pen's path counts as repeating."""
+STILL = 0.05
+"""The pen has stopped if it keeps within a range this small."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cycle:
     period: float | None
-    """In steps; None if the pen stops, or doesn't repeat itself within two drawings."""
+    """The period in steps, or None if the pen stops or doesn't repeat within two drawings."""
     lyapunov: tuple[float, ...]
     """The largest Lyapunov exponents, per step. A stable cycle has one near 0, along the cycle, or
     below if it has locked on to a whole number of steps; the others are negative. A net of
@@ -33,7 +35,7 @@ class Cycle:
 
     @property
     def floquet(self) -> tuple[float, ...] | None:
-        """The sizes of the Floquet multipliers: what one period leaves of a small push."""
+        """The sizes of the Floquet multipliers: what one period leaves of a small perturbation."""
         period = self.period
         return None if period is None else tuple(float(np.exp(e * period)) for e in self.lyapunov)
 
@@ -48,14 +50,14 @@ class Cycle:
 
 
 def cycles(net: Net, trace: Drawn) -> dict[str, Cycle]:
-    """The cycle of each drawing, by its name."""
+    """Return the cycle of each drawing, by its name."""
     return {name: cycle(net, trace, name) for name in trace.names}
 
 
 def cycle(net: Net, trace: Drawn, name: str | None = None) -> Cycle:
-    """Measured from the drawing's start, over four drawings' steps after the first.
+    """Measure the cycle of a run from the drawing's start, over four drawings after the first.
 
-    Of a repertoire, `name` picks the drawing; by default it is the first.
+    In a repertoire, `name` picks the drawing; by default it is the first.
     """
     trace.check_net(net)
     if trace.preset == "motion":
@@ -73,9 +75,9 @@ def cycle(net: Net, trace: Drawn, name: str | None = None) -> Cycle:
 
 
 def period_of(pen: np.ndarray) -> float | None:
-    """The first lag at which the curve comes back about as well as it ever does."""
+    """Return the first lag at which the curve comes back to within `RETURN` of itself, if any."""
     half = len(pen) // 2
-    if not np.isfinite(pen).all() or np.ptp(pen[half:], axis=0).max() < 0.05:
+    if not np.isfinite(pen).all() or np.ptp(pen[half:], axis=0).max() < STILL:
         return None
     gaps = np.array(
         [
@@ -94,7 +96,7 @@ def period_of(pen: np.ndarray) -> float | None:
 
 @jax.jit(static_argnums=3)
 def _orbit(net: Net, start: Array, cue: Array, steps: int) -> tuple[Array, Array, Array]:
-    """Each step's state and point, and how fast a few pushes grow there (Benettin's method)."""
+    """Return each step's state, point and log growth of perturbations (Benettin's method)."""
     whole, restore = flattened((net.first_state(), start))
 
     def closed_loop(whole: Array) -> Array:

@@ -32,13 +32,14 @@ FINDING_LAPS, JUDGED_LAPS = 2, 3
 MAX_DRAWINGS, MAX_LAP = 100, 1500
 
 WINDOW, UNSCORED = 64, 6
-"""An episode's steps, and how many of them the net gets to find its place."""
+"""An episode's steps, and how many of the first are unscored while the net finds its place."""
 LEAST_EPISODES = 8
 PEN_WEIGHT = 0.1
 OPENING = 6
 """A lap's beginning is recognised by this many steps, and the one before them."""
 GAP = 0.25
-"""Between two drawings, as a share of the tallest one's height or of the mean width."""
+"""The space between drawings, as a share of the greatest height or the mean width, if larger."""
+RUN_MULTIPLE = 1024
 
 
 class Repertoire(Drawn):
@@ -51,11 +52,11 @@ class Repertoire(Drawn):
     goal = 1.0
 
     laps: Float[Array, "drawings steps 3"]
-    """What is learnt: the strokes in order, with straight moves between them and back."""
+    """The paths to learn: the strokes in order, with straight moves between them and back."""
     lengths: Int[Array, " drawings"]
     """The steps of each lap."""
     outlines: Float[Array, "drawings points 3"]
-    """The same more finely, for the score."""
+    """The same paths, sampled more finely for the score."""
     repeating: tuple[bool, ...] = static()
     """Whether a drawing is one stroke that goes round and round, as a `Trace` is."""
 
@@ -65,7 +66,7 @@ class Repertoire(Drawn):
 
     @property
     def enough_hidden(self) -> int:
-        """64 for one drawing, and 128 for 26."""
+        """The default hidden size: 64 for one drawing, and 128 for 26."""
         return 8 * round(6 + 2 * self.cues**0.5)
 
     @property
@@ -78,7 +79,7 @@ class Repertoire(Drawn):
         return np.where(self.repeating, LIMIT, INK_LIMIT)
 
     def strokes(self, cue: int, pen: ArrayLike | None = None) -> list[np.ndarray]:
-        """The ink, in pixels, of a drawing or of a pen that draws it."""
+        """Return the strokes, in pixels, of a drawing or of a pen that draws it."""
         pen = np.asarray(self.outlines)[cue] if pen is None else np.asarray(pen)
         return [self.to_pixels(stroke, cue) for stroke in strokes_of(pen)]
 
@@ -93,7 +94,7 @@ class Repertoire(Drawn):
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
     ) -> TraceBatch:
-        """A stretch of each lap, from a random place. The last target is the pen, up or down."""
+        """Return windows of the laps, from random places. The last target is the pen's state."""
         cues = np.arange(self.cues).repeat(-(-LEAST_EPISODES // self.cues))
         lengths = self.lengths[cues]
         begins = draws.below(draws.bits(draws.subkey(key, 1), len(cues)), lengths)
@@ -109,7 +110,7 @@ class Repertoire(Drawn):
         scored = np.arange(WINDOW)[None, :, None] >= UNSCORED
         shares = jnp.where(scored, shares[None, None, :] / (len(cues) * (WINDOW - UNSCORED)), 0)
         seen = later(0)[..., :2]
-        if signs:  # unless they begin off the line, they find cycles of their own from far starts
+        if signs:  # sign neurons must train off the line, or far starts lead to spurious cycles
             seen = seen.at[:, 0].add(draws.normal(draws.subkey(key, 0), (len(cues), 2)))
         inputs = jnp.concatenate([seen, cue_inputs], axis=-1)
         return TraceBatch.of(inputs, targets, shares, cues=self.cues)
@@ -119,17 +120,17 @@ class Repertoire(Drawn):
 
     @property
     def run_steps(self) -> int:
-        """How long a pen must run to be scored on any of the drawings."""
+        """The steps that a pen must run for, to be scored on any of the drawings."""
         return (FINDING_LAPS + JUDGED_LAPS) * self.laps.shape[1]
 
     def score(self, cue: ArrayLike, pen: Pen) -> InkScore:
-        """Of a pen that has had this cue for `run_steps`: on its third, fourth and fifth laps."""
+        """Score the third to fifth laps of a pen that has had this cue for `run_steps`."""
         length, most = self.lengths[cue], JUDGED_LAPS * self.laps.shape[1]
         judged = jax.lax.dynamic_slice_in_dim(pen, FINDING_LAPS * length, most)
         return ink_score(judged, JUDGED_LAPS * length, self.outlines[cue])
 
     def scores(self, net: Net, starts: Float[Array, "starts 2"]) -> InkScore:
-        """For each drawing, from its own start and then from each of `starts`."""
+        """Score each drawing from its own start, and then from each of `starts`."""
 
         def of_drawing(cue: Array) -> InkScore:
             cues = jnp.full(self.run_steps, cue)
@@ -140,7 +141,7 @@ class Repertoire(Drawn):
         return jax.lax.map(of_drawing, jnp.arange(self.cues))
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The worst score as a share of its limit; if any drawing fails, about how many do.
+        """Return the worst score as a share of its limit, or about how many drawings fail, if any.
 
         Each is drawn from its own start, and from its centre.
         """
@@ -176,7 +177,7 @@ class Repertoire(Drawn):
 
 
 def prepare_all(drawings: Mapping[str, Sequence[ArrayLike]]) -> Repertoire:
-    """A task from one or more named drawings. Each is a list of strokes in pixels, with y down.
+    """Return a task from named drawings. Each is a list of strokes in pixels, with y down.
 
     >>> cross = [[[0, 0], [9, 9]], [[9, 0], [0, 9]]]  # or io.read_drawing(file).strokes
     >>> prepare_all({"cross": cross, "dash": [[[0, 5], [9, 5]]]}).names
@@ -211,7 +212,7 @@ def prepare_all(drawings: Mapping[str, Sequence[ArrayLike]]) -> Repertoire:
 def _normalised(
     drawing: Sequence[ArrayLike],
 ) -> tuple[list[np.ndarray], tuple[float, float], float]:
-    """The strokes in units of the ink's deviation; and the centre and the scale, in pixels."""
+    """Return the strokes in units of the ink's deviation, and the centre and scale in pixels."""
     if not isinstance(drawing, Sequence | np.ndarray) or not len(drawing):
         raise InputError("a drawing is a list of strokes, such as io.read_drawing(file).strokes")
     if any(np.ndim(stroke) != 2 or not np.size(stroke) for stroke in drawing):
@@ -246,8 +247,8 @@ def _padded(pens: list[np.ndarray]) -> Array:
 
 
 def _run(net: Net, start: np.ndarray, cues: np.ndarray) -> np.ndarray:
-    """Each length of run is compiled anew, so it is rounded up."""
-    padded = np.pad(cues, (0, -len(cues) % 1024))
+    """Run the net under these cues. Each length compiles anew, so the length is rounded up."""
+    padded = np.pad(cues, (0, -len(cues) % RUN_MULTIPLE))
     return np.asarray(loop.feed_back(net, start, padded))[: len(cues)]
 
 
@@ -262,7 +263,7 @@ def _cues(repertoire: Repertoire, names: Names) -> list[int]:
 
 
 def _from_beginning(pen: np.ndarray, lap: np.ndarray, steps: int | None) -> np.ndarray:
-    """The pen's first whole lap after those for finding the drawing, or `steps` from there."""
+    """Return the pen's first whole lap after it has found the drawing, or `steps` from there."""
     opening = np.roll(lap, 1, axis=0)[: OPENING + 1]
     marked = np.column_stack([pen[:, :2], np.sign(pen[:, 2])])
     windows = sliding_window_view(marked, len(opening), axis=0)
@@ -280,7 +281,7 @@ def _from_beginning(pen: np.ndarray, lap: np.ndarray, steps: int | None) -> np.n
 
 
 def _shifts(repertoire: Repertoire, cues: list[int]) -> np.ndarray:
-    """How far right each drawing moves from its own place."""
+    """Return how far right each drawing moves from its own place."""
     inks = [np.vstack(repertoire.strokes(cue)) for cue in cues]
     lefts = np.array([ink[:, 0].min() for ink in inks])
     widths, heights = np.array([np.ptp(ink, axis=0) for ink in inks]).T

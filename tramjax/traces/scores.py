@@ -14,22 +14,24 @@ LIMIT = 0.5
 LENGTHS = 5
 """A rollout lasts this many drawings, of which the first is dropped."""
 SLOWEST, FASTEST = 0.5, 2.0
+WINDOWS = 24
+"""The number of windows along a curve, which leaves no gap even at twice the speed."""
 
 Curve = Float[Array, "points coordinates"]
 Pen = Float[Array, "steps 3"]
-"""A row is x, y, and a number that is positive while the pen is down. Two such rows in a row are
-joined by ink."""
+"""A row is x, y, and a number that is positive while the pen is down. Ink joins two consecutive
+rows that have the pen down."""
 
 
 class Score(Record):
-    """In units of the drawing's deviation."""
+    """The distances between a curve and a drawing, in units of the drawing's deviation."""
 
     stray: Float[Array, ""]
-    """The worst match of any window of the curve to a stretch of the drawing."""
+    """The worst match of any window of the curve to a segment of the drawing."""
     miss: Float[Array, ""]
-    """The worst match of any window of the drawing to a stretch of the curve's second half."""
+    """The worst match of any window of the drawing to a segment of the curve's second half."""
     speed: Float[Array, ""]
-    """The pen's, as a share of the drawing's."""
+    """The pen's speed, as a share of the drawing's."""
 
     @property
     def value(self) -> Array:
@@ -48,8 +50,9 @@ def score(curve: Curve, reference: Curve, pace: Array) -> Score:
     def along(places: Array) -> Array:  # past the end it stays on the last point, which is harmless
         return jnp.stack([jnp.interp(places, arc, axis) for axis in curve.T], axis=-1)
 
-    # 24 windows leave no gap even at twice the speed.
-    begins = jnp.linspace(0, jnp.maximum(arc[-1] - SPACING * (width - 1), 0), 24, dtype=arc.dtype)
+    begins = jnp.linspace(
+        0, jnp.maximum(arc[-1] - SPACING * (width - 1), 0), WINDOWS, dtype=arc.dtype
+    )
     windows = along(begins[:, None] + SPACING * jnp.arange(width, dtype=arc.dtype)[None, :])
     ending = along(arc[len(arc) // 2] + SPACING * jnp.arange(4 * len(reference), dtype=arc.dtype))
     used = jnp.ceil((arc[-1] - arc[len(arc) // 2]) / SPACING + 1).clip(1, len(ending))
@@ -65,9 +68,9 @@ def score(curve: Curve, reference: Curve, pace: Array) -> Score:
 def frechet(
     window: Curve, curve: Curve, used: Array | None = None, whole: bool = False
 ) -> Float[Array, ""]:
-    """The least, over stretches of `curve[:used]`, of the discrete Frechet distance to `window`.
+    """Return the least discrete Frechet distance from `window` to any segment of `curve[:used]`.
 
-    With `whole`, the only stretch is all of it.
+    With `whole`, the only segment is the whole curve.
     """
     used = jnp.int32(len(curve)) if used is None else used
     best, last = execute(_frechet, "one-kernel", window, curve, used, jnp.bool_(whole))
@@ -79,7 +82,7 @@ def _frechet(window: Curve, curve: Curve, used: Array, whole: Array) -> tuple[Ar
     width = len(window)
     padded = jnp.pad(curve[::-1].T, ((0, 0), (width, width)), constant_values=jnp.inf)
     axes = list(zip(window.T, padded, strict=True))
-    # A diagonal's first cell is the cost of beginning a stretch there.
+    # A diagonal's first cell is the cost of beginning a segment there.
     free = jnp.full(width + 1, jnp.inf, window.dtype).at[0].set(0)
     edge = jnp.where(whole, jnp.inf, free)
 
@@ -90,8 +93,8 @@ def _frechet(window: Curve, curve: Curve, used: Array, whole: Array) -> tuple[Ar
             (own - lax.dynamic_slice_in_dim(other, begin, width, allow_negative_indices=False)) ** 2
             for own, other in axes
         )
-        reach = jnp.minimum(jnp.minimum(last[1:], last[:-1]), before[:-1])
-        cells = lax.dynamic_update_slice_in_dim(edge, jnp.maximum(squares, reach), 1, 0)
+        cheapest = jnp.minimum(jnp.minimum(last[1:], last[:-1]), before[:-1])
+        cells = lax.dynamic_update_slice_in_dim(edge, jnp.maximum(squares, cheapest), 1, 0)
         return cells, last, jnp.minimum(best, cells[-1])
 
     last, _, best = lax.fori_loop(jnp.int32(0), used + width - 1, advance, (edge, free, free[1]))
@@ -99,7 +102,7 @@ def _frechet(window: Curve, curve: Curve, used: Array, whole: Array) -> tuple[Ar
 
 
 class InkScore(Record):
-    """In units of the drawing's deviation."""
+    """The distances between a pen's ink and a drawing's, in units of the drawing's deviation."""
 
     stray: Float[Array, ""]
     """How far the pen's ink gets from the drawing's."""
@@ -118,9 +121,9 @@ def ink_score(pen: Pen, steps: Array, drawing: Pen) -> InkScore:
     pen = jnp.where((step < steps)[:, None], pen, UP)
     down = pen[:, 2] > 0
     # A line can cross empty paper though both its ends lie on the drawing.
-    marks = jnp.vstack([pen[:, :2], (pen[:-1, :2] + pen[1:, :2]) / 2])
+    samples = jnp.vstack([pen[:, :2], (pen[:-1, :2] + pen[1:, :2]) / 2])
     inked = jnp.concatenate([down, down[:-1] & down[1:]])
-    to_drawing = _distances(marks, drawing).min(axis=1)
+    to_drawing = _distances(samples, drawing).min(axis=1)
 
     to_pen, early = _distances(drawing[:, :2], pen), (step < steps // 2)[None, :]
     to_halves = [jnp.where(half, to_pen, jnp.inf).min(axis=1) for half in (early, ~early)]
@@ -131,7 +134,7 @@ def ink_score(pen: Pen, steps: Array, drawing: Pen) -> InkScore:
 
 
 def _distances(points: Float[Array, "points 2"], pen: Pen) -> Float[Array, "points steps"]:
-    """From each point to the ink of each step: a line to the next step, a dot, or nothing."""
+    """Return the distance from each point to each step's ink: a line, a dot, or nothing."""
     down = pen[:, 2] > 0
     onward = jnp.append(down[1:], False)
     dx, dy = (jnp.where(onward, jnp.roll(axis, -1) - axis, 0)[None, :] for axis in pen.T[:2])

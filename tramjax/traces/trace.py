@@ -1,4 +1,4 @@
-"""Drawings as tasks: what they share, and the task of one unbroken stroke."""
+"""The base of the drawing tasks, and the task of one unbroken stroke."""
 
 import math
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ STEP = 0.3
 MOST_POINTS = 1000
 MAX_ARC = 1000
 SHORT_ARC = 40
+FEW_POINTS = 50
+"""A stroke with fewer points than this is resampled, even if its speed is to be kept."""
 ROUND = 0.12
 """A drawing is a circle if its laps' mean stays this near to one."""
 WORST = 10.0
@@ -34,14 +36,14 @@ OPEN = 0.3
 
 
 class TraceBatch(Sequences):
-    """What a drawing hands to a rule. Inputs begin with a point, and targets with the next one."""
+    """A batch from a drawing. Inputs begin with a point, and targets with the next one."""
 
     shares: Float[Array, "sequences steps outputs"]
     """The loss is the sum of the squared errors, each times its share."""
     cues: int = static(default=0)
-    """How many inputs come after the point."""
+    """The number of cue inputs, which come after the point."""
     exact: int = static(default=0)
-    """So many first points get no noise."""
+    """The number of points at the start of a sequence that get no noise."""
 
     @classmethod
     def of(cls, inputs: Array, targets: Array, shares: ArrayLike, **more: int) -> Self:
@@ -60,7 +62,7 @@ class TraceBatch(Sequences):
         )
 
     def episodes(self, steps: int, scored: int) -> Episodes:
-        """Its targets are pairs, for `shared_squares`."""
+        """Return episodes whose targets are paired with their shares, for `shared_squares`."""
         shares = self.shares * self.scored.size  # rules take a mean over the steps
         every = jnp.ones(self.scored.shape, jnp.float32)
         return (
@@ -68,7 +70,7 @@ class TraceBatch(Sequences):
         )
 
     def evened(self) -> Self:
-        """For a rule that weighs all outputs alike: each target is times the root of its share.
+        """Scale each target by the root of its share, for a rule that weighs all outputs alike.
 
         Only the steps that have all their targets are still scored.
         """
@@ -79,13 +81,13 @@ class TraceBatch(Sequences):
         return self.replace(targets=targets, shares=shares, scored=shares[..., 0] > 0)
 
     def rested(self, steps: int) -> Self:
-        """With so many more steps at zero."""
+        """Return the batch with `steps` more steps at zero."""
         more = (0, 0), (0, steps), (0, 0)
         inputs, targets = jnp.pad(self.inputs, more), jnp.pad(self.targets, more)
         return self.of(inputs, targets, jnp.pad(self.shares, more, "edge"), exact=self.exact)
 
     def noisy(self, key: PRNGKeyArray, deviation: float) -> Self:
-        """The points get noise, and a cue does not."""
+        """Return the batch with noise on its points, but not on its cues."""
         points, cues = jnp.split(self.inputs, [self.widths[0] - self.cues], axis=-1)
         noise = jnp.float32(deviation) * draws.normal(key, points.shape)
         points += noise.at[:, : self.exact].set(0)
@@ -106,7 +108,7 @@ class Drawn(Task):
     centres: tuple[tuple[float, ...], ...] = static()
     scales: tuple[float, ...] = static()
     preset: str = static()
-    """The recipe by which `Fit` learns it."""
+    """The recipe by which `Fit` learns the task."""
     axes: tuple[str, ...] = static(default=("x", "y"))
     """The names of the coordinates."""
 
@@ -116,7 +118,7 @@ class Drawn(Task):
 
     @property
     def cues(self) -> int:
-        """How many inputs a net has after those of the point."""
+        """The number of inputs that a net has after those of the point."""
         return 0
 
     @property
@@ -125,36 +127,36 @@ class Drawn(Task):
 
     @property
     def steps(self) -> int:
-        """How many points are learnt."""
+        """The number of points that are learnt."""
         raise NotImplementedError
 
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
     ) -> TraceBatch:
-        """The targets are the next point, and those `ahead`, which together have this `weight`.
+        """Return a batch whose targets are the next point and those `ahead`, which share `weight`.
 
-        `signs` says that the lesson is for sign neurons.
+        `signs` says that the batch is for sign neurons.
         """
         raise NotImplementedError
 
     def adapted(self, rule: Any) -> Any:
-        """A rule for sequences learns a drawing by teacher forcing, which `Fit` gives it."""
+        """Wrap a rule for sequences in `Fit`, so that it learns the drawing by teacher forcing."""
         from tramjax.traces.fitting import Fit  # which imports this module
 
         return Fit.around(rule)
 
     def finished(self, net: AnyNet) -> AnyNet:
-        """The net after a last touch, once it has learnt."""
+        """Return the net after any last adjustment that follows training."""
         return net
 
     def beginning(self, cue: int) -> tuple[Array, int]:
-        """A drawing's first point, and the steps that a net may take to find the drawing."""
+        """Return a drawing's first point, and the steps that a net may take to find the drawing."""
         raise NotImplementedError
 
     def write(
         self, net: Net, names: Names | None, steps: int | None, start: ArrayLike | None
     ) -> list[np.ndarray]:
-        """As `traces.write`, which checks the net."""
+        """Return the strokes for `traces.write`, which has checked the net."""
         raise NotImplementedError
 
     def check(self) -> None:
@@ -173,13 +175,13 @@ class Drawn(Task):
             )
 
     def index(self, name: str) -> int:
-        """The cue of the drawing with this name."""
+        """Return the cue of the drawing with this name."""
         if name not in self.names:
             raise InputError(f"there is no drawing {name!r}; there are {listing(self.names, 30)}")
         return self.names.index(name)
 
     def unit(self, cue: int) -> np.ndarray:
-        """What a normalised unit is along each of the drawing's own axes."""
+        """Return the size of a normalised unit along each of the drawing's own axes."""
         return _flipped(self.scales[cue], self.coordinates)
 
     def to_pixels(self, points: ArrayLike, cue: int = 0) -> np.ndarray:
@@ -194,11 +196,11 @@ def _flipped(scale: float, coordinates: int) -> np.ndarray:
 
 
 def axes_for(coordinates: int, given: Sequence[str] | None) -> tuple[str, ...]:
-    """The coordinates' names: by default x, y and z, or x1, x2, ..."""
-    usual = "xyz"[:coordinates] if coordinates <= 3 else [f"x{n + 1}" for n in range(coordinates)]
+    """Return the coordinates' names: by default x, y and z, or x1, x2, ..."""
+    default = "xyz"[:coordinates] if coordinates <= 3 else [f"x{n + 1}" for n in range(coordinates)]
     if given and len(given) != coordinates:
         raise InputError(f"there are {coordinates} coordinates, and {len(given)} names for them")
-    return tuple(map(str, given or usual))
+    return tuple(map(str, given or default))
 
 
 def write(
@@ -209,16 +211,16 @@ def write(
     steps: int | None = None,
     start: ArrayLike | None = None,
 ) -> list[np.ndarray]:
-    """The strokes, in pixels, of one unbroken run in which the cue takes each name in turn.
+    """Return the strokes, in pixels, of one unbroken run in which the cue takes each name in turn.
 
     After each change of cue, the pen is held off the paper until the net has had two laps to find
     the drawing, and has come round to its beginning. Each is set to the right of the one before.
 
     Args:
         net: a net that was fitted to the task.
-        task: its drawings. A `Trace` gives one stroke, from the net's first step on. A `Motion`
+        task: the drawings. A `Trace` gives one stroke, from the net's first step on. A `Motion`
             gives one from its start on, with rows as far apart in time as the demonstrations'.
-        names: those to draw, by default all. A word that is no name is spelt out.
+        names: the drawings to draw, by default all. A word that is no name is spelt out.
         steps: how long to draw each one; by default, for as many steps as were learnt.
         start: a point in pixels, from which to show a single drawing's run from its first step.
     """
@@ -267,7 +269,7 @@ class Trace(Drawn):
     def examples(
         self, key: PRNGKeyArray, ahead: tuple[int, ...], weight: ArrayLike, signs: bool = False
     ) -> TraceBatch:
-        """The whole sequence. Targets past its end have no share."""
+        """Return the whole sequence as a batch. Targets past its end have no share."""
         later = np.arange(len(self.points) - 1)[:, None] + np.array((1, *ahead))[None, :]
         known = later < len(self.points)
         shares = known / np.maximum(self.coordinates * known.sum(axis=0), 1)
@@ -277,7 +279,7 @@ class Trace(Drawn):
         return TraceBatch.of(self.points[None, :-1], targets, shares[None])
 
     def score(self, curve: Curve) -> Score:
-        """Of a rollout that lasts five drawings. The first is dropped."""
+        """Score a rollout that lasts five drawings. The first is dropped."""
         pace = jnp.linalg.norm(jnp.diff(self.points, axis=0), axis=1).mean()
         return score(curve[len(curve) // LENGTHS :], self.reference, pace)
 
@@ -285,7 +287,7 @@ class Trace(Drawn):
         return loop.rollout(net, start, LENGTHS * len(self.points), cue)
 
     def error(self, net: Net, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
-        """The worse score from two starts: the drawing's own, and its centre.
+        """Return the worse score from two starts: the drawing's own, and its centre.
 
         A net whose pen has the wrong speed ranks after all others, by its next-point error.
         """
@@ -303,9 +305,9 @@ def prepare(
     keep_speed: bool = False,
     axes: Sequence[str] | None = None,
 ) -> Trace:
-    """A cycle to learn, from a stroke with a column for each coordinate, which `axes` may name.
+    """Return a cycle to learn, from a stroke with a column for each coordinate, named by `axes`.
 
-    One with too few laps is repeated. One that is open is closed by a straight line, with a
+    A stroke with too few laps is repeated. An open stroke is closed by a straight line, with a
     warning: for a path that ends, use `prepare_motion`.
 
     `tuned` resamples the stroke at even steps. `post`, or `keep_speed`, keeps the pen's speed by
@@ -316,7 +318,7 @@ def prepare(
     strided = keep_speed or preset == "post"
     even = curves.resample(pixels, curves.arc_lengths(pixels)[-1] / 20_000)
     # Few vertices, or a pen that lingers, would skew the centre and the scale.
-    weighed = pixels if strided and len(pixels) >= 50 else even
+    weighed = pixels if strided and len(pixels) >= FEW_POINTS else even
     centre, scale = weighed.mean(axis=0), float(weighed.std(axis=0).mean())
     curve = (pixels - centre) / _flipped(scale, len(centre))
     arc = curves.arc_lengths(curve)[-1]
@@ -325,7 +327,7 @@ def prepare(
             f"the stroke is {arc:,.0f} times its own deviation long, and the limit is {MAX_ARC:,} "
             "(about 110 circles): draw fewer laps"
         )
-    if len(curve) < 50:
+    if len(curve) < FEW_POINTS:
         curve = curves.resample(curve, arc / 500)
     laps, gap = 1, 0.0
     if arc < SHORT_ARC or not repeats(curve):
@@ -361,18 +363,18 @@ def prepare(
 
 
 def repeats(curve: np.ndarray) -> bool:
-    """Whether the curve's last quarter goes over some earlier stretch again."""
+    """Return whether the curve's last quarter retraces an earlier segment."""
     even = curves.resample(curve, 2 * SPACING).astype(np.float32)
     cut = 3 * len(even) // 4
     return bool(jax.jit(frechet)(even[cut:], even[:cut]) < 1.5 * LIMIT)
 
 
 def shared_squares(scores: Array, targets: tuple[Array, Array]) -> Array:
-    """The loss of one step of a lesson."""
+    """Return the loss of one step of a batch: its squared errors, weighted by their shares."""
     goals, shares = targets
     return (shares * (scores - goals) ** 2).sum()
 
 
 def head_weights(ahead: tuple[int, ...], weight: ArrayLike) -> Array:
-    """The next point weighs 1, and those `ahead` share `weight`."""
+    """Return each readout's weight: 1 for the next point, while those `ahead` share `weight`."""
     return jnp.where(jnp.arange(1 + len(ahead)) == 0, 1, jnp.float32(weight) / max(len(ahead), 1))

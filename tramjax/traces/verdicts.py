@@ -15,7 +15,8 @@ from tramjax.nets.stationary import MAX_STATE, fixed_points
 from tramjax.records import flattened, take
 from tramjax.rules.base import Rule
 from tramjax.traces.curves import plane_of, resample
-from tramjax.traces.motion import ARRIVING, GONE, NEAR, RUN, Motion
+from tramjax.traces.motion import ARRIVING, DIVERGED, NEAR, RUN, Motion
+from tramjax.traces.orbits import STILL
 from tramjax.traces.repertoire import Repertoire
 from tramjax.traces.scores import FASTEST, LENGTHS, LIMIT, SLOWEST, InkScore, Score, frechet
 from tramjax.traces.trace import Drawn, Trace, prepare
@@ -24,9 +25,12 @@ from tramjax.training.seeds import Runs, train_seeds
 GRID = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.5, 4)] * 2), axis=-1).reshape(-1, 2)
 """The starts on which nets are reported. Neither training nor the choice of a seed sees them."""
 OWN_LIMIT = 1.0
-"""Each coordinate of a motion must keep within so many of its own deviations."""
-TREMBLE = 2.0
-"""A coordinate only trembles if its deviation is under this many times that of its steps."""
+"""The furthest that each coordinate of a motion may stray, in its own deviations."""
+NOISE_RATIO = 2.0
+"""A coordinate is only noise if its deviation is under this many times that of its steps."""
+FLOWN_OFF = 1e3
+"""The distance beyond which a run counts as having diverged."""
+MIN_SPREAD = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,21 +55,21 @@ class Verdict:
 class Arrival(Verdict):
     """Whether a net follows a motion and comes to rest. Distances are in the motion's own units.
 
-    `score` is the Frechet distance to the worst kept of the learnt demonstrations, in deviations.
+    `score` is the largest Frechet distance to a learnt demonstration, in deviations.
     """
 
     pace: float
-    """The net's time to near the goal, over a demonstration's: the median."""
+    """The median ratio of the net's time to near the goal to a demonstration's."""
     off: float
-    """The furthest that it gets from the goal, once it has had three demonstrations' time."""
+    """The furthest that the net gets from the goal, once it has had three demonstrations' time."""
     eigenvalue: float | None
-    """The size of the largest, at the loop's fixed point there. None if there is no such point."""
+    """The spectral radius at the closed loop's fixed point at its end, or None if there is none."""
     stable: bool | None
     """Whether that point is stable. None for sign neurons, whose step has no derivative."""
 
     @property
     def end(self) -> str:
-        """In words."""
+        """A description of where the run ends."""
         if self.eigenvalue is None:
             kind = (
                 "not smooth, or too large, to be examined"
@@ -80,7 +84,7 @@ class Arrival(Verdict):
 
 
 def judge(net: Net, trace: Drawn) -> Verdict:
-    """Solved if the net passes from the drawing's own start, and from most of a 4 x 4 grid.
+    """Judge a net, which must pass from the drawing's own start and from most of a 4 x 4 grid.
 
     `score` is the grid's upper median. A repertoire is solved if each of its drawings is, and has
     the score of the worst. A motion's verdict is an `Arrival`.
@@ -93,7 +97,7 @@ def judge(net: Net, trace: Drawn) -> Verdict:
 
 
 def judge_runs(runs: Runs, trace: Drawn) -> list[Verdict]:
-    """The verdict on each seed's net."""
+    """Return the verdict on each seed's net."""
     return [judge(take(runs.results.net, i), trace) for i in range(len(runs.seeds))]
 
 
@@ -114,7 +118,7 @@ def grid_of(trace: Trace) -> np.ndarray:
 
 
 def _over_starts(scores: ArrayLike, goal: float, explain: Callable[[int], str]) -> Verdict:
-    """The first score is from the drawing's own start, and the others are from the grid."""
+    """Return a verdict from the score of the drawing's own start, followed by those of the grid."""
     values = np.nan_to_num(np.asarray(scores), nan=np.inf, posinf=np.inf)
     typical = 1 + int(np.argsort(values[1:])[len(GRID) // 2])
     shown = 0 if values[typical] < goal <= values[0] else typical
@@ -165,7 +169,7 @@ def _judge_drawing(net: Net, repertoire: Repertoire, cue: int, scores: InkScore)
 def _ink_reason(found: InkScore, limit: float, scale: float) -> str:
     if found.value < limit:
         return "it keeps drawing the figure"
-    if not found.stray < 1e3:
+    if not found.stray < FLOWN_OFF:
         return "the pen flies off"
     if not np.isfinite(found.miss):
         return "the pen stays up"
@@ -178,7 +182,7 @@ def _ink_reason(found: InkScore, limit: float, scale: float) -> str:
 
 
 def judge_curve(curve: ArrayLike, trace: Trace) -> Verdict:
-    """The verdict on one rollout, in normalised units, that lasts five times the trace's steps."""
+    """Judge one rollout, in normalised units, that lasts five times the trace's steps."""
     curve = jnp.asarray(curve, jnp.float32)
     steps = LENGTHS * len(trace.points)
     if curve.shape not in [(steps + extra, trace.coordinates) for extra in (0, 1)]:
@@ -211,10 +215,10 @@ def _reason(rollout: np.ndarray, found: Score, trace: Trace) -> str:
     value, speed = float(found.value), float(found.speed)
     if value < trace.goal:
         return "it keeps drawing the figure"
-    if not np.abs(rollout).max() < 1e3:
+    if not np.abs(rollout).max() < FLOWN_OFF:
         return "the pen flies off"
     ending = rollout[-len(trace.points) :]
-    if np.ptp(ending[-len(ending) // 2 :], axis=0).max() < 0.05:
+    if np.ptp(ending[-len(ending) // 2 :], axis=0).max() < STILL:
         return "the pen stops at a point"
     if not SLOWEST <= speed <= FASTEST:
         return f"the pen moves at {speed:.2g} times the drawing's speed"
@@ -232,14 +236,14 @@ def _reason(rollout: np.ndarray, found: Score, trace: Trace) -> str:
 
 
 def distances(net: Net, motion: Motion, demonstrations: Sequence[ArrayLike]) -> np.ndarray:
-    """The Frechet distance of each demonstration to the net's run from its start, in its units."""
+    """Return each demonstration's Frechet distance to the run from its start, in its own units."""
     motion.check_net(net)
     paths = motion.paths_of(demonstrations)
     return motion.deviation * np.asarray(_followed(net, motion, paths[:, 0], paths)[1])
 
 
 def held_out_distance(motion: Motion, rule: Rule, seed: int = 0) -> float:
-    """That distance for the last demonstration, and a twin net that learns all the others."""
+    """Return the Frechet distance on the last demonstration, for a net trained on the others."""
     runs = train_seeds(motion.without_last(), rule, seeds=1, seed=seed)
     if runs.interrupted:
         raise KeyboardInterrupt
@@ -259,10 +263,10 @@ def judge_motion(net: Net, motion: Motion) -> Arrival:
     runs, apart, off = (part[: int(motion.learnt)] for part in found)
     arrived = int((_followed(net, motion, grid, grid[:, None])[2] < NEAR).sum())
     pace = float(np.median(_steps_to_near(runs) / _steps_to_near(paths[: len(runs)])))
-    eigenvalue, stable = _stability(net, motion) if off.max() < 1e3 else (None, False)
+    eigenvalue, stable = _stability(net, motion) if off.max() < FLOWN_OFF else (None, False)
     axis, share = _worst_coordinate(runs, paths[: len(runs)])
     faults = {
-        "it flies off": not off.max() < 1e3,
+        "it flies off": not off.max() < FLOWN_OFF,
         f"it stays up to {off.max() * scale:.3g} from the goal": off.max() >= NEAR,
         f"it strays from demonstration {apart.argmax() + 1}, by {apart.max() * scale:.3g}": (
             apart.max() >= LIMIT
@@ -287,14 +291,18 @@ def judge_motion(net: Net, motion: Motion) -> Arrival:
 
 
 def _worst_coordinate(runs: np.ndarray, paths: np.ndarray) -> tuple[int, float]:
-    """The one with the largest Frechet distance of its own, and that over its own deviation.
+    """Return the coordinate whose Frechet distance over its deviation is largest, and that ratio.
 
-    A coordinate that only holds still, or trembles, has no path to follow.
+    A coordinate that holds still, or is only noise, has no path to follow.
     """
     spreads = paths.std(axis=(0, 1))
-    moves = spreads > np.maximum(TREMBLE * np.diff(paths, axis=1).std(axis=(0, 1)), 1e-4)
-    runs = np.nan_to_num(runs[:, : ARRIVING * paths.shape[1]], nan=GONE).clip(-GONE, GONE)
-    shares = np.where(moves, _frechet_by_axis(paths, runs).max(axis=0) / spreads.clip(1e-4), 0)
+    moves = spreads > np.maximum(NOISE_RATIO * np.diff(paths, axis=1).std(axis=(0, 1)), MIN_SPREAD)
+    runs = np.nan_to_num(runs[:, : ARRIVING * paths.shape[1]], nan=DIVERGED).clip(
+        -DIVERGED, DIVERGED
+    )
+    shares = np.where(
+        moves, _frechet_by_axis(paths, runs).max(axis=0) / spreads.clip(MIN_SPREAD), 0
+    )
     return int(shares.argmax()), float(shares.max())
 
 
@@ -305,13 +313,13 @@ def _frechet_by_axis(path: Array, run: Array) -> Array:
 
 
 def _steps_to_near(runs: np.ndarray) -> np.ndarray:
-    """Until each is for good within a fifth of its furthest from the goal."""
-    away = np.linalg.norm(np.nan_to_num(runs, nan=1e9).clip(-1e9, 1e9), axis=2)
+    """Return each run's steps until it stays within a fifth of its furthest from the goal."""
+    away = np.linalg.norm(np.nan_to_num(runs, nan=DIVERGED).clip(-DIVERGED, DIVERGED), axis=2)
     return away.shape[1] - (away >= away.max(axis=1, keepdims=True) / 5)[:, ::-1].argmax(axis=1)
 
 
 def _stability(net: Net, motion: Motion) -> tuple[float | None, bool | None]:
-    """Of the fixed point of the whole loop that lies where the first demonstration's run ends."""
+    """Return the spectral radius and stability of the fixed point where the first run ends."""
     end = loop.after(net, motion.paths[0, 0], RUN * motion.steps)
     if not net.smooth or flattened(end)[0].size > MAX_STATE:
         return None, None
