@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from scipy.io import loadmat
 
 import tramjax as tj
-from tramjax.plots.style import COLOURS, MARKS, new_figure
+from tramjax.plots.style import COLOURS, MARKERS, new_figure
 from tramjax.traces.curves import paced
 from tramjax.traces.motion import Motion
 from tramjax.traces.scores import frechet
@@ -147,7 +147,7 @@ def plot(table: pd.DataFrame) -> Figure:
     ax = figure.subplots()
     for index, name in enumerate(n for n in means if "untrained" not in n):
         style = {"color": COLOURS[index], "mfc": None if index == 0 else "none"}
-        ax.semilogy(means[name], MARKS[index], label=name.replace("`", ""), **style)
+        ax.semilogy(means[name], MARKERS[index], label=name.replace("`", ""), **style)
     ax.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     ax.set(ylabel="Frechet distance, unseen")
     ax.tick_params("x", rotation=90)

@@ -66,7 +66,7 @@ class Gru(LeakyNet):
         return state, state
 
 
-class Descending(LeakyState):
+class AdamState(LeakyState):
     moments: Any
 
 
@@ -83,11 +83,11 @@ class Backprop(TramSignals):
             sources = len(packed(state.net))
             gates = jax.random.normal(key, (sources, 3 * self.hidden)) / sources**0.5
             state = state.replace(net=Gru(**vars(state.net), gates=gates))
-        return Descending(**vars(state), moments=_ADAM.init(state.net))
+        return AdamState(**vars(state), moments=_ADAM.init(state.net))
 
     def update(self, state: Any, batch: Windows, rate_scale: Any) -> LeakyState:
         def loss(net: Any) -> tuple[Array, LeakyState]:
-            watched, means = self.watched(state, batch, self.states(net, batch))
+            watched, means = self.read_out(state, batch, self.states(net, batch))
             entropy = functools.partial(cross_entropy, groups=net.head.groups)
             each = jax.vmap(jax.vmap(entropy))(means @ net.readout.T + net.offset, batch.targets)
             return (each * batch.scored).sum() / batch.scored.sum(), watched

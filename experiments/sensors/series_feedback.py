@@ -22,9 +22,9 @@ from tramjax.rules.tram.layer import (
     Jitter,
     Planes,
     Whitening,
-    in_turn,
+    margin_error,
     ridge_regression,
-    shortfall,
+    sample_evenly,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change, weight_change
@@ -96,7 +96,7 @@ def accuracy(key: Array, task: Series, test: Series, share: float, walk: bool) -
 
     def iteration(carry: PyTree, age: Array) -> tuple[PyTree, None]:
         layer, outputs = carry
-        rows = in_turn(draws.subkey(key, age), task.mask, procedure.batches, procedure.batch)
+        rows = sample_evenly(draws.subkey(key, age), task.mask, procedure.batches, procedure.batch)
 
         def seen(batch: Array) -> Array:
             return windows[:, :, rows[batch]] + jitter[age * procedure.batches + batch]
@@ -105,7 +105,9 @@ def accuracy(key: Array, task: Series, test: Series, share: float, walk: bool) -
             (planes, feedback), x = layer, seen(batch)
             fields = fields_of(planes, feedback, x)
             scores = outputs.fields(means_of(fields))
-            error = shortfall(scores, task.targets[rows[batch], 0], task.groups, procedure.margin)
+            error = margin_error(
+                scores, task.targets[rows[batch], 0], task.groups, procedure.margin
+            )
             pull = state_change(outputs.weights, error)
             targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True) / 2)
             targets = targets.reshape(-1, segments, HIDDEN).swapaxes(0, 1)

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import tramjax as tj
+from tramjax.rules.registry import NAMED
 
 FIXTURES = Path(__file__).parents[1] / "io" / "fixtures"
 XOR = "a,b,odd\n0,0,no\n0,1,yes\n1,0,yes\n1,1,no\n"
@@ -104,6 +106,17 @@ def test_bad_input_gets_one_line(cli, line, cause):
 
 def test_options_are_explained(cli):
     assert "Eta of Eq. 22" in cli("rules tram")[1]
+
+
+@pytest.mark.parametrize("name", sorted(NAMED.keys() - {"tram"}))
+def test_a_rule_is_shown_with_its_source_and_the_defaults_that_it_runs_with(cli, name):
+    text = cli(f"rules {name}")[1]
+    assert re.search(r"Source: .*\(\d{4}\)", text) and NAMED[name].__module__ in text
+    defaults = text.partition("Defaults on some examples")[2]
+    assert re.search(r"^  hidden +\d", defaults, re.MULTILINE)
+    if name == "rbp":
+        rate = tj.rules.Rbp().options(tj.tasks.parity(4)).rate
+        assert re.search(rf"^  rate +{rate:.3g} ", defaults, re.MULTILINE)
 
 
 def test_help_needs_no_jax():

@@ -21,7 +21,7 @@ def steps_of(table, **flags):
 
 
 def following(steps, count=3):
-    return steps.table.clock.following(steps.beat, count)
+    return steps.table.clock.following(steps.grid, count)
 
 
 @pytest.mark.parametrize("is_reversed", [False, True])

@@ -5,7 +5,7 @@ import pytest
 import tramjax as tj
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Reading
-from tramjax.io.coding.familiar import Familiar, doubted
+from tramjax.io.coding.familiar import Familiar, flattened_if_unfamiliar
 
 COLUMNS = [Column(name=name, kind="number", scale=k + 2.0) for k, name in enumerate("ab")]
 
@@ -29,7 +29,7 @@ def test_a_sensor_that_sticks_within_its_range_is_caught_but_a_setting_is_not():
 
 
 def test_doubt_flattens_probabilities_and_keeps_their_order():
-    shares = doubted(np.array([[0.001, 0.999]] * 2), np.array([True, False]))
+    shares = flattened_if_unfamiliar(np.array([[0.001, 0.999]] * 2), np.array([True, False]))
     np.testing.assert_allclose(shares, [[0.495, 0.505], [0.001, 0.999]], atol=1e-4)
 
 

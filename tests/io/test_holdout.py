@@ -171,7 +171,7 @@ def test_one_long_recording_is_cut_in_time_and_loses_no_step():
     data = tj.io.read_sequences(pd.DataFrame(signal).add_prefix("x").assign(y=labels), "y")
     parts = (data.task, data.validation)
     assert data.holdout.in_time and sum(int(part.scored.sum()) for part in parts) == 20_000
-    assert all(len(p.units) == p.count for t in parts for p in t.parts)
+    assert all(len(p.group_ids) == p.count for t in parts for p in t.parts)
 
 
 @pytest.mark.parametrize("spell", [str, int])

@@ -100,7 +100,7 @@ def test_serial_dates_are_split_as_dates_are(order):
     table = table.sort_values(order) if order else table
     dated = table.assign(day=pd.to_datetime(table.day, unit="D", origin="1899-12-30"))
     serial, iso = (tj.io.read_table(t, "y").holdout for t in (table, dated))
-    assert serial.in_time and serial.turns.tolist() == iso.turns.tolist()
+    assert serial.in_time and serial.group_ranks.tolist() == iso.group_ranks.tolist()
     assert not tj.io.read_table(table, "y", time="none").holdout.in_time
 
 

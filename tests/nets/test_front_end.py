@@ -8,7 +8,7 @@ from tramjax.io.coding.encoding import Coded
 from tramjax.io.coding.steps import run_steps
 from tramjax.models.linear import averaged
 from tramjax.nets import front_end
-from tramjax.nets.leaky import steadied
+from tramjax.nets.leaky import apply_hold
 
 
 def by_numpy(frames):
@@ -77,6 +77,6 @@ def test_averages_begin_as_the_first_row_and_widen():
 def test_an_answer_yields_to_a_lasting_rival_or_a_clear_one(leads, wanted):
     held, dissent, given = np.float32([1, 0]), np.int32(0), []
     for lead in leads:
-        held, dissent = steadied(held, dissent, np.float32([0, lead]), np.int32(99), 2, 2.0)
+        held, dissent = apply_hold(held, dissent, np.float32([0, lead]), np.int32(99), 2, 2.0)
         given.append(int(held.argmax()))
     assert given == wanted

@@ -138,13 +138,13 @@ def test_boltzmann_learning_follows_the_enumerated_likelihood():
     )
     states = np.array(list(itertools.product((-1, 1), repeat=5)))
 
-    def surprise(matrix):
+    def nll(matrix):
         pairs = ((states @ np.triu(matrix[:, :5] + matrix[:, :5].T, 1)) * states).sum(1)
         odds = np.exp(pairs[:, None] + states @ matrix[:, 5:] @ np.c_[X, np.ones(8)].T)
         return -np.log((odds * (states[:, None, 3:] == Y).all(2)).sum(0) / odds.sum(0)).mean()
 
     upper = np.c_[np.triu(net.recurrent), net.input, net.bias].astype(float)
-    np.testing.assert_allclose(gradient(rule, net), finite_differences(surprise, upper), atol=0.03)
+    np.testing.assert_allclose(gradient(rule, net), finite_differences(nll, upper), atol=0.03)
 
 
 def test_rbp_flags_a_cycling_pattern_and_a_singular_l():

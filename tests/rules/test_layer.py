@@ -11,14 +11,14 @@ from sklearn.linear_model import LogisticRegression
 import tramjax as tj
 from tests.helpers import assert_same, key, keys
 from tramjax import draws
-from tramjax.rules.tram.layer import held_out, in_turn, ridge_regression
+from tramjax.rules.tram.layer import draw_hold_out, ridge_regression, sample_evenly
 from tramjax.tasks.patterns import from_codes, weighted
 
 Tram = tj.rules.Tram
 HIDDEN, BATCH, GROUPS = 6, 16, (3, 1)
 init = jax.jit(lambda rule, task, net=None: rule.init(key(), task, net))
 step = jax.jit(lambda rule, state, task: rule.step(key(state.age), state, task)[0])
-drawn = jax.jit(in_turn, static_argnums=(2, 3))
+drawn = jax.jit(sample_evenly, static_argnums=(2, 3))
 
 
 def trained(rule, task, iterations):
@@ -64,7 +64,7 @@ def test_an_iteration_on_classes_matches_a_numpy_replay(table):
     planes = np.column_stack([weights, bias])[:HIDDEN]
     outputs = np.column_stack([net.recurrent[HIDDEN:, :HIDDEN], weights[HIDDEN:], bias[HIDDEN:]])
     for n, rows in enumerate(np.asarray(drawn(draws.subkey(key(2), 0), table.weights, 40, BATCH))):
-        fade, to_planes, to_outputs = 1 - (2 + n / 40) / 4, 0, 0
+        rate_scale, to_planes, to_outputs = 1 - (2 + n / 40) / 4, 0, 0
         for row in rows:
             x = np.append(z[row], 1)
             sources = np.append(np.sign(planes @ x), x)
@@ -73,10 +73,10 @@ def test_an_iteration_on_classes_matches_a_numpy_replay(table):
             heeds = (abs(pull) > abs(pull).mean()) & (abs(planes @ x) < 0.5)
             to_planes += np.outer(np.sign(pull) * heeds, x)
             to_outputs += np.outer(error, sources)
-        planes += fade * 0.1 / np.sqrt(6) * to_planes
+        planes += rate_scale * 0.1 / np.sqrt(6) * to_planes
         planes /= np.linalg.norm(planes[:, :-1], axis=1, keepdims=True)
-        outputs[:, :-1] /= 1 + fade * 0.02 * BATCH * 0.01
-        outputs += fade * 0.02 * to_outputs
+        outputs[:, :-1] /= 1 + rate_scale * 0.02 * BATCH * 0.01
+        outputs += rate_scale * 0.02 * to_outputs
     x = np.column_stack([z, np.ones(len(z))])
     expected = np.column_stack([np.sign(x @ planes.T), x]) @ outputs.T
     found = step(rule, before, table).net.predict(table.inputs)
@@ -199,7 +199,7 @@ def test_a_line_through_skewed_values_stays_a_line():
 def test_copies_are_held_out_together_unless_they_are_a_common_case():
     rows = np.random.default_rng(0).normal(size=(201, 3))
     x = np.vstack([np.tile(rows[1:], (3, 1)), np.tile(rows[:1], (100, 1))])
-    held = np.asarray(jax.jit(held_out)(key(), from_codes(x, np.ones((700, 1)), (1,)), 0.2))
+    held = np.asarray(jax.jit(draw_hold_out)(key(), from_codes(x, np.ones((700, 1)), (1,)), 0.2))
     assert (held[:600].reshape(3, 200) == held[:200]).all()
     assert 0.1 < held[:600].mean() < 0.3 and 0.05 < held[600:].mean() < 0.4
 
@@ -207,7 +207,7 @@ def test_copies_are_held_out_together_unless_they_are_a_common_case():
 @pytest.mark.parametrize("units", [2, 50])
 def test_whole_units_are_held_out_and_one_at_least(units):
     task = from_codes(noisy_rows(200, 0)[0], np.ones((200, 1)), (1,))
-    draw = jax.jit(jax.vmap(held_out, (0, None, None)))
+    draw = jax.jit(jax.vmap(draw_hold_out, (0, None, None)))
     held = np.asarray(draw(keys(40), task.grouped(jnp.arange(200) % units), 0.2))
     assert (held.reshape(40, -1, units) == held[:, None, :units]).all()
     assert 0.15 < held.mean() <= max(0.25, 1 / units) and held.any(axis=1).all()

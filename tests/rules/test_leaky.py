@@ -24,7 +24,7 @@ def error_by_hand(rule, real, scores, target):
     return error
 
 
-def update_by_hand(rule, state, batch, fade):
+def update_by_hand(rule, state, batch, rate_scale):
     """A stretch and a step at a time. Returns the hidden neurons' weights, and the outputs'."""
     net, batch = jax.tree.map(np.float64, (state.net, batch))
     weights = np.column_stack([net.input[:, 0], net.recurrent, net.bias])
@@ -32,7 +32,7 @@ def update_by_hand(rule, state, batch, fade):
     outputs = np.column_stack([net.readout, *direct, net.offset])
     change, output_change = np.zeros_like(weights), np.zeros_like(outputs)
     leak, pool = 1 / np.array([1, 1, 2, 2, 4, 4]), 0.5**rule.pooling
-    marks = list(range(STEPS - 1, -1, -batch.stride))[: len(batch.targets)][::-1]
+    output_steps = list(range(STEPS - 1, -1, -batch.stride))[: len(batch.targets)][::-1]
     for b in range(BATCH):
         field, mean, seen = np.zeros(HIDDEN), np.zeros(HIDDEN), {}
         for t in np.flatnonzero(batch.live[:, b]):
@@ -40,9 +40,9 @@ def update_by_hand(rule, state, batch, fade):
             field = field + leak * (weights @ source - field)
             mean = mean + pool * (np.where(field < 0, -1, 1) - mean)
             error = np.zeros(OUTPUTS)
-            if t in marks and batch.scored[marks.index(t), b]:
+            if t in output_steps and batch.scored[output_steps.index(t), b]:
                 read = np.concatenate([mean, batch.inputs[t, b] if direct else [], [1]])
-                target = batch.targets[marks.index(t), b]
+                target = batch.targets[output_steps.index(t), b]
                 error = error_by_hand(rule, net.head.real, outputs @ read, target)
                 error /= batch.scored[:, b].sum()
                 output_change += np.outer(error, read)
@@ -61,18 +61,19 @@ def update_by_hand(rule, state, batch, fade):
     for j in range(HIDDEN):
         sizes = np.array([(change[j, :INPUTS] ** 2).mean(), (change[j, INPUTS:-1] ** 2).mean()])
         usual = np.maximum(0.98 * np.asarray(state.second_moment)[:, j] + 0.02 * sizes, sizes / 4)
-        first, second = fade * rule.rate / np.sqrt(usual + 1e-3)
+        first, second = rate_scale * rule.rate / np.sqrt(usual + 1e-3)
         weights[j, :INPUTS] += first * moved[j, :INPUTS] / INPUTS**0.5
         weights[j, INPUTS:-1] += rule.feedback_rate * second * moved[j, INPUTS:-1] / HIDDEN**0.5
         weights[j, -1] += second * moved[j, -1] / INPUTS**0.5
         weights[j] /= np.linalg.norm(weights[j, :-1])
-    return weights, outputs + fade * rule.output_rate * output_change
+    return weights, outputs + rate_scale * rule.output_rate * output_change
 
 
 @pytest.mark.parametrize(
-    ("real", "pooling", "marks", "stride"), [(False, 2, 3, 2), (False, 3, 1, 1), (True, 0, 5, 1)]
+    ("real", "pooling", "output_steps", "stride"),
+    [(False, 2, 3, 2), (False, 3, 1, 1), (True, 0, 5, 1)],
 )
-def test_an_update_matches_plain_numpy(real, pooling, marks, stride):
+def test_an_update_matches_plain_numpy(real, pooling, output_steps, stride):
     rng = np.random.default_rng(0)
     rule = TramSignals(hidden=HIDDEN, pooling=pooling, margin=1.0, reach=0.6, feedback_rate=0.7)
     rule = rule.replace(output_rate=0.01, carry=3.0)
@@ -89,8 +90,10 @@ def test_an_update_matches_plain_numpy(real, pooling, marks, stride):
     batch = Windows(
         inputs=jnp.float32(rng.normal(size=(STEPS, BATCH, INPUTS))),
         live=jnp.arange(STEPS)[:, None] >= jnp.array([[0, 0, 3, 1]]),
-        targets=jnp.float32(2 * np.eye(OUTPUTS)[rng.integers(0, OUTPUTS, (marks, BATCH))] - 1),
-        scored=jnp.asarray(rng.uniform(size=(marks, BATCH)) < 0.8),
+        targets=jnp.float32(
+            2 * np.eye(OUTPUTS)[rng.integers(0, OUTPUTS, (output_steps, BATCH))] - 1
+        ),
+        scored=jnp.asarray(rng.uniform(size=(output_steps, BATCH)) < 0.8),
         stride=stride,
     )
     net = jax.jit(TramSignals.update)(rule, state, batch, 0.5).net
@@ -114,9 +117,11 @@ def test_stretches_keep_to_their_own_sequence_and_their_targets():
     )
     now, before = batch.inputs[..., 0], batch.inputs[..., 1]
     assert batch.scored.any(axis=0).all()
-    np.testing.assert_array_equal(batch.targets[batch.scored][:, 0], now[batch.marks][batch.scored])
+    np.testing.assert_array_equal(
+        batch.targets[batch.scored][:, 0], now[batch.output_steps][batch.scored]
+    )
     for b in range(rule.batch):
-        last = batch.marks[batch.scored[:, b]][-1]
+        last = batch.output_steps[batch.scored[:, b]][-1]
         own = next(v for v in x if now[last, b] in v)
         wanted = now[last, b] - np.arange(last, -1, -1)
         np.testing.assert_array_equal(batch.live[: last + 1, b], wanted >= own[0])

@@ -41,9 +41,9 @@ def test_the_score_equals_distances_between_densely_sampled_ink():
         found = jax.jit(ink_score)(pen, 16, drawing)
         marks = [*pen[:16][pen[:16, 2] > 0, :2], *dense(pen[:16])[1]]
         wanted = drawing[drawing[:, 2] > 0, :2]
-        miss = max(farthest(wanted, dense(half)[0]) for half in (pen[:9], pen[8:16]))
+        uncovered = max(farthest(wanted, dense(half)[0]) for half in (pen[:9], pen[8:16]))
         stray = farthest(marks, dense(drawing)[0])
-        np.testing.assert_allclose([found.stray, found.miss], [stray, miss], atol=2e-3)
+        np.testing.assert_allclose([found.stray, found.uncovered], [stray, uncovered], atol=2e-3)
 
 
 def lifted(where):
@@ -52,10 +52,10 @@ def lifted(where):
 
 PIXELS = TASK.to_pixels(RUN[:, :2])
 FAULTS = {
-    "no bar": (lifted(np.abs(PIXELS[:, 1] - 60) < 0.01), "miss"),
-    "no dot": (lifted(PIXELS[:, 0] > 95), "miss"),
-    "tires": (lifted(np.arange(len(RUN)) > 3.4 * len(LAP)), "miss"),
-    "never down": (lifted(True), "miss"),
+    "no bar": (lifted(np.abs(PIXELS[:, 1] - 60) < 0.01), "uncovered"),
+    "no dot": (lifted(PIXELS[:, 0] > 95), "uncovered"),
+    "tires": (lifted(np.arange(len(RUN)) > 3.4 * len(LAP)), "uncovered"),
+    "never down": (lifted(True), "uncovered"),
     "never up": (np.column_stack([RUN[:, :2], np.ones(len(RUN))]), "stray"),
     "jumps with the pen down": (np.resize(LAP[LAP[:, 2] > 0], RUN.shape), "stray"),
     "too small": (0.8 * RUN, "stray"),

@@ -81,7 +81,9 @@ def test_look_ahead_is_masked_past_the_end():
     np.testing.assert_allclose(
         (lesson.shares * lesson.targets**2).sum(), (POINTS[1:] ** 2).mean() + 0.25 * ahead, 1e-5
     )
-    even = lesson.evened()  # the point 4 steps on has 5 targets, and the next one has 8
+    even = (
+        lesson.with_uniform_weights()
+    )  # the point 4 steps on has 5 targets, and the next one has 8
     assert even.scored.tolist() == [[True] * 5 + [False] * 3]
     gain = (0.25 / 5 * 8) ** 0.5
     wanted = np.hstack([POINTS[1:6], gain * POINTS[4:], 0 * POINTS[4:]])

@@ -62,7 +62,7 @@ def compare(
         progress: called with the current label and the share of the whole that is done.
     """
     if isinstance(task, Dataset):
-        task, own_validation, own_test = task.parted(is_tested=test is not None)
+        task, own_validation, own_test = task.split(is_tested=test is not None)
         validation = validation or own_validation
         test = own_test if test is None else test
         if test is None and task.family != "logic":

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from tramjax.errors import InputError, check_range
-from tramjax.nets.base import Net, come_to_rest, drives, run
+from tramjax.nets.base import Net, drives, run, settle_state
 from tramjax.nets.rate import RateNet
 from tramjax.nets.weights import ContinuousNet, Weights
 from tramjax.records import as_floats, flattened
@@ -198,7 +198,7 @@ def _contraction(net: Net, task: Examples) -> float:
         return np.nan
 
     def jacobian(x: Array) -> Array:
-        state, restore = flattened(come_to_rest(net, net.first_state(), x).state)
+        state, restore = flattened(settle_state(net, net.first_state(), x).state)
         return jax.jacfwd(lambda z: flattened(net.advance(restore(z), net.drive(x))[0])[0])(state)
 
     (patterns,) = task.parts

@@ -75,6 +75,6 @@ def _scored(task: Task, net: Net, key: PRNGKeyArray) -> Array:
 
 def _clusters(part: Examples, answers: int, first: int, whole: Examples) -> Array:
     """Return a number for each answer, which it shares with the others of its group or sequence."""
-    examples = first + jnp.arange(part.count) if part.units is None else part.units
+    examples = first + jnp.arange(part.count) if part.group_ids is None else part.group_ids
     steps, pieces = answers // part.count, -(-FEWEST_CLUSTERS // whole.count)
     return (examples[:, None] * pieces + (np.arange(steps) * pieces // steps)[None]).ravel()

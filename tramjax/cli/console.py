@@ -79,7 +79,7 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
 
 
 def summary_of(runs: Mapping[str, Any]) -> dict[str, Any]:
-    """From the columns of some runs, as plain values."""
+    """Summarise the columns of some runs as plain values."""
 
     def plain(name: str, value: Any) -> Any:
         if isinstance(value, str | int):

@@ -15,7 +15,7 @@ from tramjax.models.model import Model
 from tramjax.models.scores import Predictions
 
 MOST_SCORED = 2**20
-"""Of a longer recording only the start is scored, so that memory stays bounded."""
+"""Only this many rows of a recording are scored, so that memory stays bounded."""
 
 
 def predict(args: Namespace) -> None:

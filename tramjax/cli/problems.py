@@ -1,4 +1,4 @@
-"""From flags to a problem, its budget, its run and its outputs."""
+"""Turning a command's flags into a problem, its budget, its run and its outputs."""
 
 import contextlib
 import dataclasses
@@ -42,7 +42,7 @@ def problem_of(args: Namespace, start: "tj.models.Model | None" = None) -> Probl
 
 
 def files_of(args: Namespace) -> tuple[str | None, ...]:
-    """Those that a command reads its data from."""
+    """Return the files from which a command reads its data."""
     named = (vars(args).get(flag) or [] for flag in ("file", "labels", "test"))
     return tuple(
         name for names in named for name in (names if isinstance(names, list) else [names])

@@ -1,6 +1,7 @@
 """`tramjax rules`, and the settings that `--set` takes."""
 
 import ast
+import contextlib
 import dataclasses
 import inspect
 import itertools
@@ -10,12 +11,15 @@ from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, get_args
 
+import numpy as np
+import pandas as pd
+
 import tramjax
 from tramjax.errors import InputError, field_types, imported
 from tramjax.rules.first_net import NetRule
-from tramjax.rules.registry import RULES, make_rule
+from tramjax.rules.registry import NAMED, RULES, SOURCES, make_rule
 from tramjax.rules.tram.paper import TramPaper
-from tramjax.rules.tram.rule import PROCEDURES, Tram
+from tramjax.rules.tram.rule import PROCEDURES, Tram, procedure_for
 
 TASKS = {"patterns": "patterns", "regression": "real targets", "sequences": "sequences"}
 
@@ -25,13 +29,15 @@ def show(args: Namespace) -> None:
         _list_rules()
         return
     kind = _rule_type(args.rule)
-    print(f"Options of {args.rule}, for --set NAME=VALUE:")
+    _introduce(args.rule, kind)
+    print(f"\nOptions of {args.rule}, for --set NAME=VALUE:")
     if not issubclass(kind, Tram):
         of_net = field_types(NetRule).keys() if issubclass(kind, NetRule) else set()
         _explain(kind, field_types(kind).keys() - of_net)
         if of_net:
             print("Options of the net that it starts from:")
             _explain(kind, of_net)
+        _show_defaults(kind)
         return
     print("The task and --preset choose a procedure, and each has options of its own.")
     for procedure in PROCEDURES:
@@ -40,6 +46,59 @@ def show(args: Namespace) -> None:
         else:
             print(f"\n{procedure.name}, for {procedure.title}:")
             _explain(procedure, field_types(procedure))
+    print("\nFor a procedure's defaults, name it, as in `tramjax rules tram-signals`.")
+
+
+def _introduce(name: str, kind: type) -> None:
+    description = (inspect.getdoc(kind) or "").partition(">>>")[0].strip()  # less any doctest
+    print(f"{name}: {description}\n")
+    if name in NAMED:
+        print(f"Source: {SOURCES.get(name, 'our own procedure, after Saad (1992)')}")
+    print(f"Code:   {kind.__name__}, in {kind.__module__}")
+
+
+def _show_defaults(kind: Any) -> None:
+    """Print the settings that the rule takes on an example of each kind of task that it learns."""
+    columns = {}
+    for title, task in _examples().items():
+        with contextlib.suppress(InputError, TypeError):  # it can't learn this, or needs arguments
+            if (rule := kind()).refusal(task) is None and _suits(kind, task):
+                columns[title] = rule.settings(task)
+    if not columns:
+        return
+    cells = {
+        title: {name: _short(value) for name, value in settings.items() if name != "procedure"}
+        for title, settings in columns.items()
+    }
+    print("\nDefaults on some examples. They follow a task's kind and size, and in Python")
+    print("`rule.options(task)` gives those for yours.")
+    print(textwrap.indent(pd.DataFrame(cells).fillna("-").to_string(), "  "))
+
+
+def _suits(kind: type, task: Any) -> bool:
+    """Return False for one of TRAM's procedures on a task for which no preset picks it."""
+    preset: Any = "paper" if kind is TramPaper else "tuned"
+    return kind not in PROCEDURES or kind is procedure_for(task, preset)
+
+
+def _short(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(getattr(value, "__name__", value))
+
+
+def _examples() -> dict[str, Any]:
+    tasks, x = tramjax.tasks, np.random.default_rng(0).normal(size=(1000, 10))
+    signal, labels = tasks.activity_log(10_000)
+    return {
+        "parity": tasks.parity(4),
+        "classes": tasks.arrays(x, x[:, 0] > 0),
+        "numbers": tasks.arrays(x, x[:, 0], real=True),
+        "memory": tasks.associative_memory(8),
+        "language": tasks.language("tomita4"),
+        "strings": tasks.strings(*tasks.example_strings("tomita4", 500)),
+        "series": tasks.series(*tasks.heartbeats(150)),
+        "sensor log": tasks.sequences([signal], [labels], classes=4),
+        "Add task": tasks.add(),
+    }
 
 
 def _list_rules() -> None:
@@ -70,12 +129,12 @@ def _explain(kind: Any, names: Collection[str]) -> None:
             continue
         words = [word for word in get_args(hint) if isinstance(word, str)]
         meaning = meanings.get(name, "") + (f" One of: {', '.join(words)}." if words else "")
-        indents: dict[str, Any] = {"initial_indent": f"  {name:17}", "subsequent_indent": " " * 19}
+        indents: dict[str, Any] = {"initial_indent": f"  {name:18}", "subsequent_indent": " " * 20}
         print(textwrap.fill(meaning or "-", 100, **indents))
 
 
 def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
-    """`rate=0.1 adopt=false guards=none` as keyword arguments."""
+    """Turn `rate=0.1 adopt=false guards=none` into keyword arguments."""
     settings = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")

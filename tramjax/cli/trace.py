@@ -144,7 +144,7 @@ def _task(args: Namespace, drawings: dict[str, Drawing]) -> Any:
 
 
 def _drawings(args: Namespace) -> dict[str, Drawing]:
-    """By name: the file's stem, and if several lines are taken from it, the line's number."""
+    """Name each drawing by its file's stem, with its line's number if several are taken."""
     from tramjax.traces.repertoire import MAX_DRAWINGS
 
     if args.test:

@@ -81,7 +81,7 @@ def train(args: Namespace) -> None:
 
 
 def _rule(args: Namespace, problem: Problem) -> tuple[Rule, dict[str, Any]]:
-    """The rule that the flags name, and its settings."""
+    """Return the rule that the flags name, and its settings."""
     flags = {name: vars(args)[name] for name in ("hidden", "preset", "horizon", "rate", "cell")}
     if args.rule in NAMED and not args.cell:
         flags["hidden"] = problem.hidden
@@ -102,7 +102,7 @@ def _rule_in_words(runs: Runs, summary: dict[str, Any]) -> str:
 
 
 def _limits_reached(runs: Runs) -> dict[str, float]:
-    """Those limits of the budget that ended a run."""
+    """Return the limits of the budget that ended a run."""
     results, budget = runs.results, vars(runs.budget)
     spent = results.status == tj.Status.OUT_OF_BUDGET
     reached = {
@@ -217,7 +217,9 @@ def _lines_on_scores(summary: dict[str, Any], problem: Problem) -> dict[str, str
     if summary["linear_scores"]:
         frame = _frame_in_words(summary["choices"]["linear_frame"])
         scores = (line.partition(";")[0] for line in in_words(summary["linear_scores"]))
-        lines["linear"] = "\n".join([*scores, f"from a linear model on {frame}, on the same cases"])
+        lines["linear"] = "\n".join(
+            [*scores, f"from a linear model on {frame}, on the same test set"]
+        )
     if "candidates" in summary["choices"]:
         lines |= _choices_in_words(summary["choices"], data.encoding.real)
     lines["learnt"] = summary["trained_on"]
@@ -253,7 +255,7 @@ def _choices_in_words(choices: dict[str, Any], is_real: bool) -> dict[str, str]:
         chosen.append(hold + odds * bool(choices["margin"]))
     if choices["kept"]:
         kept = {"inputs": "inputs", "neurons": "neurons", "both": "inputs and the neurons"}
-        chosen.append(f"each class is known by the means of the {kept[choices['kept']]}")
+        chosen.append(f"a device can be taught by class means of the {kept[choices['kept']]}")
     tried = ["errors of short runs, by cross-validation in the training set (--frame overrules):"]
     for facts in choices["candidates"]:
         parts = {"net": "net_error", "linear": "linear_error", "blend": "error"}

@@ -196,7 +196,7 @@ class Clock:
             return pd.to_datetime(times, unit="D", origin=SERIAL_ORIGIN)
         return pd.DatetimeIndex(np.round(times * 1e6).astype("datetime64[us]"))
 
-    def beat(self, times: np.ndarray) -> "Beat | None":
+    def grid(self, times: np.ndarray) -> "SamplingGrid | None":
         """Return the regular grid on which these sorted times lie, or None if they are uneven."""
         if len(times) < 2:
             return None
@@ -208,17 +208,17 @@ class Clock:
         if is_whole.mean() < NEARLY_ALL or strides.min() < 0.5 or strides.sum() > 2 * len(strides):
             return None
         places = np.append(0, strides.round().cumsum()).astype(int)
-        return Beat(places, float(np.ptp(times) / places[-1]), step)
+        return SamplingGrid(places, float(np.ptp(times) / places[-1]), step)
 
-    def following(self, beat: "Beat", count: int) -> dict[str, np.ndarray | pd.Index]:
+    def following(self, grid: "SamplingGrid", count: int) -> dict[str, np.ndarray | pd.Index]:
         """Return the clock's columns for the `count` rows that would follow its last."""
         name, last = self.cells.name, self.times[-1:]
-        if not isinstance(beat.step, pd.offsets.BaseOffset | pd.Timedelta):
-            later = last + beat.length * np.arange(1, count + 1)
+        if not isinstance(grid.step, pd.offsets.BaseOffset | pd.Timedelta):
+            later = last + grid.interval * np.arange(1, count + 1)
             if self.kind == "time of day":
                 return {name: pd.to_timedelta(later, unit="s")}
             return {name: later.round(10) if (later % 1).any() else later.astype(int)}
-        dates = pd.date_range(self.dates(last)[0], periods=count + 1, freq=beat.step, unit="us")[1:]
+        dates = pd.date_range(self.dates(last)[0], periods=count + 1, freq=grid.step, unit="us")[1:]
         if self.is_serial:
             return {name: (dates - pd.Timestamp(SERIAL_ORIGIN)).days}
         if "year" in self.units.values():
@@ -229,12 +229,12 @@ class Clock:
         return {name: dates}
 
 
-class Beat(NamedTuple):
+class SamplingGrid(NamedTuple):
     """A regular grid of sampling times."""
 
     places: np.ndarray
     """Each row's index on the grid. A point of the grid that has no row is a hole."""
-    length: float
+    interval: float
     """The mean sampling interval."""
     step: "float | pd.Timedelta | pd.offsets.BaseOffset"
 
@@ -290,7 +290,7 @@ class Arrangement(NamedTuple):
         return np.diff(np.union1d(0, np.flatnonzero(self.starts)), append=len(self.rows))
 
     @property
-    def beat(self) -> float | None:
+    def interval(self) -> float | None:
         """Return the mean sampling interval within recordings, or None if the rows are too few."""
         steps = np.diff(self.times)[~self.starts[1:]] if self.times is not None else np.zeros(0)
         return float(steps.mean()) if (steps > 0).sum() >= FEWEST_UNEVEN else None

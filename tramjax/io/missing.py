@@ -27,10 +27,11 @@ def find_codes(columns: Sequence[Cells], given: Sequence[str]) -> tuple[Codes, l
         why = "as --missing says"
     else:
         codes = {cells.name: own for cells in columns if (own := _codes_in(cells))}
-        why = "since they are spelt as codes are, and lie far from the rest (--missing none keeps "
-        why += "them, and --missing CODE names others)"
+        why = "since they look like missing-value codes and lie far from the rest (--missing none "
+        why += "keeps them, and --missing CODE names others)"
     found = [(c, c.matches(codes[c.name])) for c in columns if c.name in codes]
-    places = [cells.remark(flags, "") for cells, flags in found if flags.any()]
+    found = [(cells, flags) for cells, flags in found if flags.any()]
+    places = [cells.remark(flags, "") for cells, flags in found]
     shown, rest = places[:MOST_SHOWN], found[MOST_SHOWN:]
     more = f"; and in {listing(c.name for c, _ in rest)}" if len(places) > MOST_SHOWN else ""
     return codes, [f"read as gaps, {why}: {'; '.join(shown)}{more}"] if places else []

@@ -64,6 +64,7 @@ LONG_RUN = 20
 """A column that keeps each value for this many rows may name recordings."""
 SHORTEST_SERIES = 40
 """The fewest rows that count as a series to forecast."""
+FEW_RESTARTS = 3
 JUMP_RATIO = 5
 """Between two demonstrations, the point moves over this many times its upper-quartile step."""
 NEW_LABEL_SHARE = 0.25
@@ -367,7 +368,7 @@ class _Inference:
             return True
         if may_be_dates(cells.numbers) or (has_sensor and levels > median_run):
             return False
-        doubt = f"counts on every {median_run:,.0f} rows"
+        doubt = f"increases every {median_run:,.0f} rows"
         raise _ambiguous(
             cells,
             doubt,
@@ -407,7 +408,7 @@ class _Inference:
         of the rows can't.
         """
         trend = self._trend(cells)
-        wraps = bool(trend and trend.restarts.sum() > FEWEST_GROUPS)
+        wraps = bool(trend and trend.restarts.sum() > FEW_RESTARTS)
         counts_rows = bool((np.abs(np.diff(cells.numbers))[~self.starts[1:]] == 1).all())
         return not is_named(cells, "time"), not (trend and trend.rises), wraps, counts_rows
 
@@ -495,7 +496,7 @@ class _Inference:
                 if self.form == "forecast":
                     raise _several_series_error(cells.name)
                 if cells.name not in self.kept + self.ignored and not _has_many_levels(cells):
-                    doubt = "takes turns, as if its rows were of several recordings"
+                    doubt = "alternates, as if its rows were of several recordings"
                     raise _ambiguous(cells, doubt, id="names recordings", category="is an input")
 
     def ignore_unusable_columns(self) -> None:
@@ -588,7 +589,7 @@ class _Inference:
                 doubtful[cells.name] = cells.levels
         if doubtful:
             finest = max(doubtful, key=doubtful.__getitem__)
-            self._suspect(finest, "time", "the rows follow its order, or it is sized as dates")
+            self._suspect(finest, "time", "the rows follow its order, or it may hold dates")
 
     def roles(self) -> Roles:
         """Return the roles found, with the missing-value codes of the inputs and targets."""

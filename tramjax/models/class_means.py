@@ -52,7 +52,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
         return net
     both = net.replace(frame=1, kept="both")
     values = run_steps(both, recordings, _pooled, only=rows)[1].astype(float)
-    column, groups = data.encoding.targets[0], data.holdout.turns * data.holdout.in_groups
+    column, groups = data.encoding.targets[0], data.holdout.group_ranks * data.holdout.in_groups
     groups = groups if is_series else np.repeat(groups, data.coded.lengths)
     labels = column.chosen(data.targets[answers])
     choices: dict[Kept, np.ndarray] = {"inputs": values[:, :inputs], "both": values}

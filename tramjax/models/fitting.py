@@ -262,12 +262,12 @@ def _in_words(data: Dataset, folds: int, main: Split) -> str:
     noun, basis = data.encoding.noun, data.holdout.basis
     basis = f" ({basis})" if basis else ""
     if data.follows is not None:
-        noun = "stretches"
+        noun = "segments"
     if folds:
         return f"by {folds} folds of the {noun}{basis}, each scored by a net that never saw it"
     if main.test.any():
         return f"on a test set of {main.test.sum():,} held-out {noun}{basis}"
     if main.validation.any():
-        return f"on the {main.validation.sum():,} {noun} that chose this net, so it flatters"
+        return f"on the {main.validation.sum():,} {noun} of the validation set, so it is optimistic"
     cover = basis if "possible" in basis else ", which says little of new ones"
     return f"on the {main.train.sum():,} {noun} trained on{cover}"

@@ -25,7 +25,7 @@ def folds_of(data: Dataset, cases: np.ndarray) -> np.ndarray:
 
     If the cases are all one group, the answers of each class are cut in time.
     """
-    turns, sizes = data.holdout.turns, data.holdout.sizes * cases
+    turns, sizes = data.holdout.group_ranks, data.holdout.sizes * cases
     totals = np.bincount(turns, sizes)
     by_case = (FOLDS * (totals.cumsum() - totals / 2) // totals.sum())[turns].clip(0, FOLDS - 1)
     by_case = np.where(cases, by_case.astype(int), -1)
@@ -54,7 +54,7 @@ class Folds:
         self.answers = answers[self.is_kept]
         self.truth, self.of_each = data.targets[self.answers], self.of_all[self.answers]
         self.numbers = np.unique(self.of_each)
-        groups = data.holdout.turns * data.holdout.in_groups
+        groups = data.holdout.group_ranks * data.holdout.in_groups
         is_series = data.encoding.when == "last step"
         self.groups = (groups if is_series else np.repeat(groups, data.coded.lengths))[self.answers]
 

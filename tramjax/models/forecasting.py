@@ -354,7 +354,7 @@ def _encoding(steps: Steps, flags: Flags, learnt: int, ahead: int) -> ForecastEn
         text_encoding=table.sheet.named_encoding,
         missing=tuple(listed(flags.missing)),
         ahead=ahead,
-        beat=steps.beat.length if steps.beat else None,
+        beat=steps.grid.interval if steps.grid else None,
     )
 
 
@@ -364,7 +364,7 @@ def _notes(steps: Steps) -> tuple[str, ...]:
     notes += table.notes
     if table.clock is None:
         notes.append("time: none is found, so the rows are taken in order (--time names a column)")
-    elif steps.beat is None:
+    elif steps.grid is None:
         notes.append("the steps in time are uneven, and are all taken as one")
     if missing := len(steps.values) - len(table.values):
         notes.append(f"{missing:,} rows are missing from that order, and count as gaps")

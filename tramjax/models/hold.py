@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array
 
 from tramjax.models.scores import false_changes
-from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, steadied
+from tramjax.nets.leaky import HOLD_RAMP, MAX_AGE, apply_hold
 
 MARGINS = (0.0, 1.0, 0.5, 0.25)
 """The margins to try, in log-odds."""
@@ -59,7 +59,7 @@ def _held_classes(scores: Array, ages: Array, hold: Array, margin: Array) -> Arr
         state: tuple[Array, Array], row: tuple[Array, Array]
     ) -> tuple[tuple[Array, Array], Array]:
         (held, dissent), (new, age) = state, row
-        held, dissent = steadied(held, dissent * (age > 0), new, age, hold, margin)
+        held, dissent = apply_hold(held, dissent * (age > 0), new, age, hold, margin)
         return (held, dissent), held.argmax() if len(held) > 1 else held[0] >= 0
 
     return lax.scan(step, (scores[0], ages[0]), (scores, ages))[1]

@@ -13,7 +13,7 @@ from tramjax.errors import InputError, warn
 from tramjax.files import PathLike
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.encoding import Cases, Encoding, Reading
-from tramjax.io.coding.familiar import doubted
+from tramjax.io.coding.familiar import flattened_if_unfamiliar
 from tramjax.io.coding.forecasts import ForecastEncoding
 from tramjax.io.coding.pens import PenEncoding
 from tramjax.io.coding.series import SeriesEncoding
@@ -233,7 +233,11 @@ class Answers:
     def probabilities(self, fields: np.ndarray, column: Column) -> np.ndarray:
         """Return each level's probability, which is nearly uniform for unfamiliar input."""
         probabilities = probabilities_of(fields, column)
-        return probabilities if self.unfamiliar is None else doubted(probabilities, self.unfamiliar)
+        return (
+            probabilities
+            if self.unfamiliar is None
+            else flattened_if_unfamiliar(probabilities, self.unfamiliar)
+        )
 
     def predictions(self, chosen: np.ndarray | None = None) -> list[Predictions]:
         """Return predictions for each target that the file has, in all rows or the `chosen`."""

@@ -207,7 +207,7 @@ class Selector:
             raise InputError("a frame is for TRAM's leaky net, on recordings of measurements")
         if hop_of(frame) > (median := np.median(self.data.recordings.lengths)):
             raise InputError(
-                f"a usual recording has {median:,.0f} samples, too few for --frame {frame}"
+                f"the median recording has {median:,.0f} samples, too few for --frame {frame}"
             )
         if self.framed(frame).scored.sum() < FEWEST_TO_SCORE:
             raise InputError(f"the recordings are too few or too short for --frame {frame}")

@@ -148,7 +148,7 @@ class Net(Record):
     def answer(self, x: Array, start: PyTree, length: Array | None) -> Prediction:
         """Return the prediction for one checked example. With no `start`, use the net's own."""
         if self.head.settles:
-            settled = come_to_rest(self, self.first_state() if start is None else start, x)
+            settled = settle_state(self, self.first_state() if start is None else start, x)
             scores = self.advance(settled.state, self.drive(x))[1]
             return settled.prediction(self.outputs_of(scores), scores)
         found, steps = self.along(start, x), 1 + jnp.arange(len(x))
@@ -189,7 +189,7 @@ class Net(Record):
         """Return the solver with which the net looks for a stable state."""
         return Solver()
 
-    def miss(self, scores: Scores, bits: Array) -> Array:
+    def residual(self, scores: Scores, bits: Array) -> Array:
         """Return the residuals: the outputs' values, less those that stand for the +-1 targets."""
         return jnp.tanh(scores) - bits
 
@@ -230,7 +230,9 @@ class Net(Record):
         except (TypeError, ValueError, IndexError):
             is_one = False
         if not is_one:
-            raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
+            raise InputError(
+                "the weights' shapes don't fit one net: if this is a batch, `take` one"
+            )
         if sum(self.head.groups) not in (0, self.sizes.outputs):
             raise InputError(f"the head is for {sum(self.head.groups)} outputs, not {self.sizes}")
         check_size(*self.sizes)
@@ -275,7 +277,7 @@ def run(net: Net, state: PyTree, drives: PyTree, depth: int | None = None) -> tu
     return lax.scan(advance, state, (jnp.arange(len(jax.tree.leaves(drives)[0])), drives))
 
 
-def come_to_rest(net: Net, state: PyTree, x: Array) -> Settled:
+def settle_state(net: Net, state: PyTree, x: Array) -> Settled:
     """Run from `state` under one input, until the net settles. Not differentiable."""
     drive, (guess, restore) = net.drive(x), flattened(state)
     found = iterate(lambda z: flattened(net.advance(restore(z), drive)[0])[0], guess, net.solver())

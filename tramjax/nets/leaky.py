@@ -269,7 +269,7 @@ class LeakyNet(Net):
             scores += matvec(self.linear, averages.ravel())
         dissent, limits = state.dissent, (self.hold, self.margin)
         if self.hold:
-            scores, dissent = steadied(state.scores, dissent, scores, state.age, *limits)
+            scores, dissent = apply_hold(state.scores, dissent, scores, state.age, *limits)
         age = jnp.minimum(state.age + 1, MAX_AGE)
         return state.replace(averages=averages, scores=scores, dissent=dissent, age=age), scores
 
@@ -324,7 +324,7 @@ class LeakyNet(Net):
             raise InputError("the classes' means don't suit the net") from None
 
 
-def steadied(
+def apply_hold(
     previous: Scores, dissent: Array, scores: Scores, age: Array, hold: ArrayLike, margin: ArrayLike
 ) -> tuple[Scores, Array]:
     """Apply the hold. Return the scores to answer with, and the new `dissent`."""

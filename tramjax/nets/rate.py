@@ -157,8 +157,8 @@ class RateNet(Net):
             readout=readout, direct=direct if direct.size else self.direct, offset=bias
         )
 
-    def shifted(self, offsets: Array) -> Self:
-        return self.replace(offset=self.offset + offsets)
+    def shifted(self, offsets: Array) -> Self | None:
+        return self.replace(offset=self.offset + offsets) if self.feedback is None else None
 
     def projected(self) -> Self:
         weights = self.recurrent if self.links is None else self.links * self.recurrent

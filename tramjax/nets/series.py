@@ -133,7 +133,9 @@ class SeriesNet(Net):
             or len(self.input) != self.hidden
             or self.readout.shape[::2] != (self.outputs, self.hidden)
         ):
-            raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
+            raise InputError(
+                "the weights' shapes don't fit one net: if this is a batch, `take` one"
+            )
         check_range("segments", self.segments, 1, MAX_SEGMENTS)
         if self.taps % 2 == 0 or min(self.spacings, default=0) < 1 or self.delay > MAX_STEPS:
             raise InputError(

@@ -109,7 +109,9 @@ class Weights(Net):
         arrays = (self.recurrent, self.input, self.bias, self.start)
         shapes = [(neurons, neurons), (neurons, inputs), (neurons,), (neurons,)]
         if [a.shape for a in arrays] != shapes:
-            raise InputError("the weights' shapes are not those of one net; of a batch, `take` one")
+            raise InputError(
+                "the weights' shapes don't fit one net: if this is a batch, `take` one"
+            )
         super().check()
 
     def shifted(self, offsets: Array) -> Self | None:
@@ -210,7 +212,7 @@ class ContinuousNet(Weights):
         off = ACTIVATIONS[self.activation][1]
         return (off + (y + 1) * (1 - off) / 2).astype(self.bias.dtype)
 
-    def miss(self, scores: Array, bits: Array) -> Array:
+    def residual(self, scores: Array, bits: Array) -> Array:
         return self.activate(scores) - self.goal(bits)
 
     def settle(self, x: Array, *, backward: Backward = "matrix-free", terms: int = 5) -> Settled:

@@ -27,7 +27,7 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
     for index, (name, errors) in enumerate(found.errors.items()):
         style = {"color": COLOURS[index], "ls": DASHES[index], "marker": ".", "ms": 3}
         ax.loglog(errors.where(errors > 0), label=NAMES[name], **style)
-    unit = ", in deviations" if found.truth.shape[1] > 1 else ""
+    unit = ", in standard deviations" if found.truth.shape[1] > 1 else ""
     ax.set(xlabel="rows ahead", ylabel=f"root mean squared error{unit}")
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
     ax.xaxis.set_minor_formatter("")

@@ -100,7 +100,7 @@ def fixed_points(ax: Axes, points: FixedPoints, trajectories: PyTree = None) -> 
         ax.plot(*project(ends), color=COLOURS[1], lw=1.2)
     kinds = {
         "stable": (points.stable, "o", COLOURS[0]),
-        "unstable, with its ways out": (unstable, "x", COLOURS[1]),
+        "unstable, with its unstable directions": (unstable, "x", COLOURS[1]),
         "slow": (~points.fixed, "^", COLOURS[2]),
     }
     for name, (chosen, marker, colour) in kinds.items():

@@ -115,7 +115,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     signal.set_xlim(-0.5, ends[-1] - 0.5)
     if encoding.real:
         labels.plot(column.decode(truth), color="black", linewidth=1, label="true")
-        labels.plot(column.decode(predicted), color=COLOURS[1], linewidth=0.8, label="given")
+        labels.plot(column.decode(predicted), color=COLOURS[1], linewidth=0.8, label="predicted")
         labels.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     else:
         count = len(column.levels)
@@ -137,7 +137,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
             interpolation="none",
         )
         labels.axhline(0.5, color="white", linewidth=3)
-        labels.set_yticks([0, 1], ["true", "given"])
+        labels.set_yticks([0, 1], ["true", "predicted"])
         keys = [
             Patch(color=c, label=literal(name[:20]))
             for name, c in zip(column.levels, colours, strict=True)

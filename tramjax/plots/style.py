@@ -10,12 +10,12 @@ from tramjax.files import PathLike, picture_format, replacing
 # Okabe and Ito's palette, which colour-blind readers can tell apart
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
-MARKS = "os^vDx+*"
+MARKERS = "os^vDx+*"
 
 
 def line_style(index: int, marked: bool = False) -> dict[str, Any]:
     dash = DASHES[index // len(COLOURS) % len(DASHES)]
-    marker = {"marker": MARKS[index % len(MARKS)], "mfc": "none"} if marked else {}
+    marker = {"marker": MARKERS[index % len(MARKERS)], "mfc": "none"} if marked else {}
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash} | marker
 
 

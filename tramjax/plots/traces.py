@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from tramjax.errors import InputError
 from tramjax.nets.base import Net
 from tramjax.plots.style import COLOURS, literal, new_figure, shared_legend
-from tramjax.traces.motion import ARRIVING, Motion
+from tramjax.traces.motion import ARRIVAL_DURATIONS, Motion
 from tramjax.traces.orbits import Cycle
 from tramjax.traces.repertoire import JUDGED_LAPS, Repertoire
 from tramjax.traces.trace import Drawn, Trace, write
@@ -27,7 +27,7 @@ def fit(task: Drawn, net: Net, title: str = "", verdict: Verdict | None = None) 
         return sheet(task, net, title, verdict or judge(net, task))
     if isinstance(task, Motion):
         paths, steps = np.asarray(task.paths), task.paths.shape[1]
-        runs = task.runs(net, jnp.vstack([paths[:, 0], task.grid]))[:, : ARRIVING * steps]
+        runs = task.runs(net, jnp.vstack([paths[:, 0], task.grid]))[:, : ARRIVAL_DURATIONS * steps]
         ticks = task.stride * (task.period or 1), "time" if task.period else "row"
         return _paths(task, paths, np.asarray(runs), ticks, title)
     assert isinstance(task, Trace)
@@ -106,7 +106,7 @@ def overview(trace: Trace, net: Net, title: str) -> Figure:
     rollout(axes[1], trace, trace.rollout(net, trace.points[0]))
     starts(axes[2], trace, net)
     for ax, name in zip(
-        axes, ("the drawing", "five drawings' steps", "from 16 starts"), strict=True
+        axes, ("the drawing", "a run five drawings long", "from 16 starts"), strict=True
     ):
         ax.set_title(name, fontsize="medium")
         ax.label_outer()

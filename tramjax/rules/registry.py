@@ -44,13 +44,36 @@ RULES: dict[str, type[Rule]] = {
     "chir": Chir,
 }
 NAMED = RULES | {procedure.name: procedure for procedure in PROCEDURES}
-"""With TRAM's procedures, of which `tram` picks one."""
+"""Every name of a rule, including TRAM's procedures, of which `tram` picks one."""
+
+SOURCES = {
+    "tram": "Saad (1992), sections 3 and 4; only tram-paper follows it throughout",
+    "tram-paper": "Saad (1992), section 4",
+    "tram-continuous": "Saad (1992), section 2",
+    "rbp": "Pineda (1987) and Almeida (1987); it is Eq. 19 of Saad (1992)",
+    "neumann": "Liao and others (2018)",
+    "jacobian-free": "Fung and others (2022)",
+    "bptt": "Rumelhart, Hinton and Williams (1986)",
+    "truncated-bptt": "Williams and Peng (1990)",
+    "rtrl": "Williams and Zipser (1989)",
+    "uoro": "Tallec and Ollivier (2018)",
+    "kf-rtrl": "Mujika, Meier and Steger (2018)",
+    "snap": "Menick and others (2021); for several layers, Zucchet and others (2023)",
+    "rflo": "Murray (2019)",
+    "e-prop": "Bellec and others (2020)",
+    "force": "Sussillo and Abbott (2009)",
+    "equilibrium": "Scellier and Bengio (2017)",
+    "boltzmann": "Hinton, Sejnowski and Ackley (1984)",
+    "straight-through": "Bengio, Leonard and Courville (2013)",
+    "chir": "Grossman, Meir and Domany (1988)",
+}
+"""The paper behind each rule. TRAM's other procedures are this project's own."""
 
 CELL_FEATURES = 16
 
 
 def make_rule(name: str, /, **settings: PyTree) -> Rule:
-    """The rule that the command line knows by this name, or your own as `module:Name`.
+    """Return the rule that the command line knows by this name, or your own as `module:Name`.
 
     A `cell` or a `loss` may be named in that way too. A cell's class is called with `hidden`.
     """
@@ -60,7 +83,7 @@ def make_rule(name: str, /, **settings: PyTree) -> Rule:
 
 
 def configured(rule: Rule | Callable[..., Rule], settings: dict[str, PyTree], name: str) -> Rule:
-    """A rule with these settings, from its class, from a function, or from another such rule."""
+    """Make a rule with these settings, from its class, a function, or another such rule."""
     if not (isinstance(rule, Rule) or callable(rule)):
         raise InputError(f"{name} is not a rule: give a name, or a subclass of rules.Rule")
     settings = dict(settings)
@@ -79,11 +102,11 @@ def configured(rule: Rule | Callable[..., Rule], settings: dict[str, PyTree], na
 
 
 def named_cell(name: str, hidden: int | None) -> PyTree:
-    """The Flax cell `module:Name`: as it is, or if that is a class, one of this size."""
+    """Import the Flax cell `module:Name`. If that is a class, make a cell of this size."""
     return imported(name)(hidden or CELL_FEATURES) if names_cell_class(name) else imported(name)
 
 
 def names_cell_class(name: object) -> bool:
-    """Whether this is `module:Name` of a class of Linen cell, which has yet to be given a size."""
+    """Return whether this names a class of Linen cell, which has yet to be given a size."""
     cell = imported(name) if isinstance(name, str) else None
     return isinstance(cell, type) and not is_net_class(cell) and not is_nnx(cell)

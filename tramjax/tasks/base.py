@@ -96,7 +96,7 @@ class Examples(Task):
     A subclass has `inputs`, `targets`, `mask`, `groups` and `real`, as `Patterns` does.
     """
 
-    units: Int[Array, " examples"] | None = None
+    group_ids: Int[Array, " examples"] | None = None
     """Each example's group, such as the person whose row it is. A rule that holds examples out must
     keep a group together."""
     span: Span | None = None
@@ -200,8 +200,8 @@ class Examples(Task):
         """Return this part with all but the `kept` examples masked."""
         raise NotImplementedError
 
-    def grouped(self, units: Int[Array, " examples"]) -> Self:
-        return self.replace(units=units)
+    def grouped(self, group_ids: Int[Array, " examples"]) -> Self:
+        return self.replace(group_ids=group_ids)
 
     def rows(self, index: Int[Array, " batch"]) -> Self:
         """Return the examples of one part at `index`."""
@@ -244,7 +244,7 @@ def loss_for(task: Examples, net: Net, chosen: LossName | Loss | None) -> Loss:
             raise InputError("cross-entropy is for bits and classes, and these targets are real")
         return lambda scores, targets: half_square(scores - targets)
     if (chosen or ("cross-entropy" if max(head.groups) > 1 else net.bit_loss)) == "squared":
-        return lambda scores, targets: half_square(net.miss(scores, targets))
+        return lambda scores, targets: half_square(net.residual(scores, targets))
     return functools.partial(cross_entropy, groups=head.groups)
 
 

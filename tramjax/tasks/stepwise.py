@@ -390,9 +390,9 @@ class Ragged(Examples):
     def only(self, kept: Array) -> Self:
         return self.replace(buckets=tuple(part.only(its) for part, its in self._by_bucket(kept)))
 
-    def grouped(self, units: Array) -> Self:
+    def grouped(self, group_ids: Array) -> Self:
         return self.replace(
-            buckets=tuple(part.grouped(its) for part, its in self._by_bucket(units))
+            buckets=tuple(part.grouped(its) for part, its in self._by_bucket(group_ids))
         )
 
     def _by_bucket(self, values: Array) -> Iterator[tuple[Sequences, Array]]:

@@ -215,7 +215,7 @@ class Fit(Rule[Drawn]):
         if self._uses_tram and batch.count == 1:
             # A copy, with its own noise, costs next to nothing.
             batch = jax.tree.map(lambda rows: rows.repeat(2, axis=0), batch)
-        return batch.evened() if self._uses_tram else batch
+        return batch.with_uniform_weights() if self._uses_tram else batch
 
     def _inner_rule(self, task: Drawn, batch: TraceBatch) -> Rule:
         """Return the rule, set to one update an iteration. It keeps its own rate and optimiser."""

@@ -27,8 +27,8 @@ LONGEST = 4
 RESTING = 40
 """The steps at the goal that are learnt after the longest demonstration."""
 RUN = 10
-"""A net is run for `RUN` demonstrations' steps. It has `ARRIVING` to arrive, and must then stay."""
-ARRIVING = 3
+"""In durations of a demonstration: the length of a run, and the time that a net has to arrive."""
+ARRIVAL_DURATIONS = 3
 NEAR = 0.05
 """The goal is reached within this distance."""
 DIVERGED = 1e9
@@ -141,7 +141,7 @@ class Motion(Drawn):
 
     def finished(self, net: AnyNet) -> AnyNet:
         """Subtract the net's output at the goal, since noise leaves its rest a little off it."""
-        path = jnp.pad(self.paths[0], ((0, ARRIVING * self.steps), (0, 0)))
+        path = jnp.pad(self.paths[0], ((0, ARRIVAL_DURATIONS * self.steps), (0, 0)))
         offset = net.unroll(path, len(path), net.first_state())[-RESTING:].mean(axis=0)
         return net.shifted(-offset) or net
 
@@ -168,7 +168,7 @@ class Motion(Drawn):
         runs, paths = (
             a * jnp.float32(self.unit(0) / self.deviation)[None, None] for a in (runs, paths)
         )
-        early, late = jnp.split(runs, [ARRIVING * self.steps], axis=1)
+        early, late = jnp.split(runs, [ARRIVAL_DURATIONS * self.steps], axis=1)
         apart = jax.vmap(lambda run, path: frechet(path, run, whole=True))(early, paths)
         return apart, jnp.linalg.norm(late, axis=2).max(axis=1)
 
@@ -226,7 +226,7 @@ def prepare_motion(
     if lengths.max() > LONGEST * median:
         raise InputError(
             f"demonstration {lengths.argmax() + 1} has {lengths.max():,} rows, over {LONGEST} "
-            f"times the usual {median:,.0f}: trim it, or leave it out"
+            f"times the median of {median:,.0f}: trim it, or leave it out"
         )
     stride = median / STEPS if median > 1.5 * STEPS or median < STEPS / 4 else 1.0
     goal = np.mean([points[-1] for points in given], axis=0)

@@ -28,7 +28,7 @@ class Score(Record):
 
     stray: Float[Array, ""]
     """The worst match of any window of the curve to a segment of the drawing."""
-    miss: Float[Array, ""]
+    uncovered: Float[Array, ""]
     """The worst match of any window of the drawing to a segment of the curve's second half."""
     speed: Float[Array, ""]
     """The pen's speed, as a share of the drawing's."""
@@ -36,7 +36,7 @@ class Score(Record):
     @property
     def value(self) -> Array:
         paced = (self.speed >= SLOWEST) & (self.speed <= FASTEST)
-        return jnp.where(paced, jnp.maximum(self.stray, self.miss), jnp.inf)
+        return jnp.where(paced, jnp.maximum(self.stray, self.uncovered), jnp.inf)
 
 
 def score(curve: Curve, reference: Curve, pace: Array) -> Score:
@@ -60,7 +60,7 @@ def score(curve: Curve, reference: Curve, pace: Array) -> Score:
     parts = jnp.stack([reference[offset : offset + width] for offset in offsets])
     return Score(
         stray=jax.vmap(frechet, (0, None))(windows, reference).max(),
-        miss=jax.vmap(frechet, (0, None, None))(parts, ending, used.astype(jnp.int32)).max(),
+        uncovered=jax.vmap(frechet, (0, None, None))(parts, ending, used.astype(jnp.int32)).max(),
         speed=arc[-1] / (len(arc) - 1) / pace,
     )
 
@@ -106,12 +106,12 @@ class InkScore(Record):
 
     stray: Float[Array, ""]
     """How far the pen's ink gets from the drawing's."""
-    miss: Float[Array, ""]
+    uncovered: Float[Array, ""]
     """How far the drawing's ink gets from the pen's, in the worse half of the run."""
 
     @property
     def value(self) -> Array:
-        worst = jnp.maximum(self.stray, self.miss)
+        worst = jnp.maximum(self.stray, self.uncovered)
         return jnp.where(jnp.isnan(worst), jnp.inf, worst)
 
 
@@ -129,7 +129,7 @@ def ink_score(pen: Pen, steps: Array, drawing: Pen) -> InkScore:
     to_halves = [jnp.where(half, to_pen, jnp.inf).min(axis=1) for half in (early, ~early)]
     return InkScore(
         stray=jnp.where(inked, to_drawing, 0).max(),
-        miss=jnp.where(drawing[:, 2] > 0, jnp.maximum(*to_halves), 0).max(),
+        uncovered=jnp.where(drawing[:, 2] > 0, jnp.maximum(*to_halves), 0).max(),
     )
 
 

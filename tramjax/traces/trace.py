@@ -69,7 +69,7 @@ class TraceBatch(Sequences):
             super().episodes(steps, scored).replace(targets=(self.targets, shares), weights=every)
         )
 
-    def evened(self) -> Self:
+    def with_uniform_weights(self) -> Self:
         """Scale each target by the root of its share, for a rule that weighs all outputs alike.
 
         Only the steps that have all their targets are still scored.

@@ -15,7 +15,7 @@ from tramjax.nets.stationary import MAX_STATE, fixed_points
 from tramjax.records import flattened, take
 from tramjax.rules.base import Rule
 from tramjax.traces.curves import plane_of, resample
-from tramjax.traces.motion import ARRIVING, DIVERGED, NEAR, RUN, Motion
+from tramjax.traces.motion import ARRIVAL_DURATIONS, DIVERGED, NEAR, RUN, Motion
 from tramjax.traces.orbits import STILL
 from tramjax.traces.repertoire import Repertoire
 from tramjax.traces.scores import FASTEST, LENGTHS, LIMIT, SLOWEST, InkScore, Score, frechet
@@ -171,11 +171,11 @@ def _ink_reason(found: InkScore, limit: float, scale: float) -> str:
         return "it keeps drawing the figure"
     if not found.stray < FLOWN_OFF:
         return "the pen flies off"
-    if not np.isfinite(found.miss):
+    if not np.isfinite(found.uncovered):
         return "the pen stays up"
     faults = [
         f"{fault}, by up to {distance * scale:.3g} pixels"
-        for fault, distance in (("ink is missing", found.miss), ("ink strays", found.stray))
+        for fault, distance in (("ink is missing", found.uncovered), ("ink strays", found.stray))
         if distance >= limit
     ]
     return ", and ".join(faults)
@@ -271,7 +271,7 @@ def judge_motion(net: Net, motion: Motion) -> Arrival:
         f"it strays from demonstration {apart.argmax() + 1}, by {apart.max() * scale:.3g}": (
             apart.max() >= LIMIT
         ),
-        f"{motion.axes[axis]!r} strays by {share:.2g} times its own spread": share >= OWN_LIMIT,
+        f"{motion.axes[axis]!r} strays by {share:.2g} standard deviations": share >= OWN_LIMIT,
         f"it takes {pace:.2g} times as long as the demonstrations": not SLOWEST <= pace <= FASTEST,
         "its end is no stable fixed point": stable is False,
     }
@@ -297,7 +297,7 @@ def _worst_coordinate(runs: np.ndarray, paths: np.ndarray) -> tuple[int, float]:
     """
     spreads = paths.std(axis=(0, 1))
     moves = spreads > np.maximum(NOISE_RATIO * np.diff(paths, axis=1).std(axis=(0, 1)), MIN_SPREAD)
-    runs = np.nan_to_num(runs[:, : ARRIVING * paths.shape[1]], nan=DIVERGED).clip(
+    runs = np.nan_to_num(runs[:, : ARRIVAL_DURATIONS * paths.shape[1]], nan=DIVERGED).clip(
         -DIVERGED, DIVERGED
     )
     shares = np.where(

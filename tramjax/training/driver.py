@@ -190,7 +190,7 @@ def begin(
         error.add_note("A rule's setting that gives a size must be declared with tramjax.static().")
         raise
     if isinstance(task, Examples) and not isinstance(rule.net(state), Net):
-        raise InputError(f"the state of {type(rule).__name__} is no net: define net(state)")
+        raise InputError(f"the state of {type(rule).__name__} is not a net: define net(state)")
     net = _with_task_head(task, rule.net(state))
     errors = ("error", "validation_error", "last_error", "last_validation_error")
     return Result(
@@ -367,7 +367,7 @@ def _in_windows(
 
 
 @jax.jit
-def judged_now(
+def evaluate_last(
     key: PRNGKeyArray, task: Task, rule: Rule, validation: Task | None, run: Result
 ) -> Result:
     """Evaluate the last net of a run that was cut short between two checks, and return the run."""
@@ -439,7 +439,7 @@ def checked_rule(rule: Rule, task: Task, net: Net | None) -> Rule:
     for path, leaf in jax.tree.leaves_with_path(rule):
         if isinstance(leaf, str) or callable(leaf):
             raise InputError(
-                f"{type(rule).__name__}{path[0]} is no number: declare it with tramjax.static()"
+                f"{type(rule).__name__}{path[0]} is not a number: declare it with tramjax.static()"
             )
     if hasattr(net, "net") or (isinstance(task, Examples) and not isinstance(net, Net | None)):
         fix = ": pass its `.net`" if hasattr(net, "net") else ""

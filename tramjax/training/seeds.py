@@ -34,9 +34,9 @@ from tramjax.training.driver import (
     begin,
     check_alike,
     checked_rule,
+    evaluate_last,
     full_budget,
     go_on,
-    judged_now,
     reopened,
     strong,
     task_of,
@@ -173,7 +173,7 @@ def train_seeds(
     if budget.check_every != 1:  # after the checkpoint, which must end as an unbroken run would
         for index in np.flatnonzero(~pool.finished & (pool.results.iterations > 0)):
             key, run = jax.random.key(seed + index), take(pool.results, index)
-            run = judged_now(key, task_of(key, task), shared.rule, validation, run)
+            run = evaluate_last(key, task_of(key, task), shared.rule, validation, run)
             for whole, part in zip(*map(jax.tree.leaves, (pool.results, run)), strict=True):
                 whole[index] = part
     return so_far()

@@ -33,7 +33,7 @@ def build_parser() -> Parser:
         commands,
         "rules",
         "rules.show",
-        "list the learning rules, or one's options",
+        "list the learning rules, or give one's source, options and defaults",
         "",
         "rules tram",
     )

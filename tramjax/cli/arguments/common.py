@@ -44,7 +44,7 @@ def command(commands: Any, name: str, run: str, summary: str, detail: str, *line
 
 
 def flags(parser: Parser, title: str | None = None) -> Add:
-    """A function that adds a flag, under this title, from its usage and its help.
+    """Return a function that adds a flag, under this title, from its usage and its help.
 
     `--seeds N` takes a value, whose type `NUMBERS` gives, and `--ignore COLUMN...` takes several.
     A flag with no value is a switch, unless it has choices. A default is added to the help.
@@ -72,21 +72,21 @@ def add_header(add: Add, unless: str = "without one they are called 1, 2, ...", 
 
 
 def add_text(add: Add) -> None:
-    add("--decimal MARK", "'.' or ',', where the numbers leave it open", choices=(".", ","))
+    add("--decimal MARK", "the decimal mark, '.' or ',', if it is ambiguous", choices=(".", ","))
     add_encoding(add)
 
 
 def add_encoding(add: Add) -> None:
-    meaning = "of the text, such as cp1251 (default: UTF-8, UTF-16 or cp1252)"
+    meaning = "the text encoding, such as cp1251 (default: UTF-8, UTF-16 or cp1252)"
     add("--encoding NAME", meaning, dest="text_encoding")
 
 
 def add_missing(add: Add, default: str = "those such as -9999 that lie far from the rest") -> None:
-    add("--missing CODE...", f"the values that stand for a gap, or none (default: {default})")
+    add("--missing CODE...", f"the missing-value codes, or none (default: {default})")
 
 
 def add_new_file(add: Add) -> None:
-    """The flags of a file that a trained net is to read."""
+    """Add the flags of a file that a trained net is to read."""
     add("--labels FILE", "for lines of strings, their true labels")
     add("--names PATTERN", "for recordings, what their paths give (default: as in training)")
     add_header(add, "by default, as in training")
@@ -116,7 +116,7 @@ def add_settings(add: Add, explained_by: str) -> None:
 
 
 def add_execution(add: Add) -> None:
-    meaning = "how seeds are batched on a CPU; another form may round sums otherwise"
+    meaning = "how seeds are batched on a CPU; another form may round sums differently"
     add("--execution", meaning, choices=("one-kernel", "per-seed", "lock-step"))
 
 

@@ -96,11 +96,11 @@ def add_data_tasks(tasks: Any, verb: str) -> list[Parser]:
     add("--labels FILE", "a label on each line, for a string on each line")
     add("--target COLUMN", "a table's column of labels (default label)")
     add("--column COLUMN", "its column of strings (default string, or the only other one)")
-    parting = "what parts the symbols (default: spaces, if any string has one)"
-    add("--split", parting, choices=("characters", "spaces"))
+    separator = "what separates the symbols (default: spaces, if any string has one)"
+    add("--split", separator, choices=("characters", "spaces"))
     common.add_header(add, default=True)
     common.add_encoding(add)
-    add("--validation SHARE", "how much to hold out", default=0.0)
+    add("--validation SHARE", "the share to hold out", default=0.0)
     add = flags(strings, "or random strings of a built-in language")
     add("--language NAME", "parity, tomita1 to tomita7, or flip-flop")
     add("--strings N", "how many", dest="count", default=3000)
@@ -121,18 +121,19 @@ def add_forecast(tasks: Any) -> None:
     )
     flags(parser)("file", TABLE_FILES)
     add = flags(parser, "reading the table")
-    add("--columns COLUMN...", "those to predict (default: all that hold measured numbers)")
+    add("--columns COLUMN...", "the columns to predict (default: all that hold measured numbers)")
     add("--time COLUMN", "the clock, or none (default: dates, or a column that counts evenly)")
     _add_reading(add)
-    add = flags(parser, "the net and the rule")
-    add("--ahead N", "the horizon to choose and score for")
-    add("--rule RULE", "train by this rule alone; `tramjax rules` lists them. Or module:Name")
+    add = flags(parser, "the net")
+    add("--ahead N", "the number of rows ahead for which the model is chosen and scored")
     add("--hidden N", "the echo state net's neurons (300), or the rule's")
-    common.add_settings(add, "RULE")
-    add("--seed S", "of the random weights", default=0)
+    add("--seed S", "the seed of the random weights", default=0)
     add = flags(parser, "output")
     add("--out NET.npz", "save the net, which has learnt all the rows")
     common.add_report(add)
+    add = flags(parser, "for research")
+    add("--rule RULE", "train by this rule alone; `tramjax rules` lists them. Or module:Name")
+    common.add_settings(add, "RULE")
 
 
 def add_delay(add: Add) -> None:
@@ -142,7 +143,7 @@ def add_delay(add: Add) -> None:
 def _add_recordings(add: Add) -> None:
     meaning = 'columns that the end of each path gives, such as "{label}/*" or "{label}_{person}_*"'
     add("--names PATTERN", meaning)
-    add("--sample-rate HZ", "where the files don't show it", type=float)
+    add("--sample-rate HZ", "the samples a second, if the files don't show it", type=float)
 
 
 def _add_columns(parser: Parser, required: bool) -> None:
@@ -155,7 +156,7 @@ def _add_columns(parser: Parser, required: bool) -> None:
 
 
 def _add_holdout(add: Add) -> None:
-    add("--validation SHARE", "to hold out (default: 0.15, or of few cases each fifth in turn)")
+    add("--validation SHARE", "the share to hold out (default: 0.15, or 5 folds of small data)")
     add("--group COLUMN", "hold out whole people, machines or days; or none")
     add("--keep-case", "tell categories apart by letter case")
 
@@ -183,7 +184,11 @@ def add_predict(commands: Any) -> None:
     )
     add = flags(parser)
     add("net", "a net saved by train --out")
-    add("file", "of the kind trained on; recordings may be several, or folders", nargs="+")
+    add(
+        "file",
+        "data in the form that was trained on; recordings may be several, or folders",
+        nargs="+",
+    )
     add("--ahead N", "for a forecast, print the N rows that would follow")
     add("--probabilities", "add a column p_CLASS for each class")
     add("--keep COLUMN...", "columns to pass through, such as an ID")

@@ -21,19 +21,19 @@ def add_export(commands: Any) -> None:
     add = flags(parser)
     add("net", "a net saved by train --out")
     add("--to", "the language", required=True, choices=("c", "verilog"), type=str.lower)
-    add("--out FOLDER", "made if need be; its other files are kept", required=True)
-    add("--bits N", "the most for a weight, from 2 to 16 (default 8, or what the answers need)")
+    add("--out FOLDER", "the folder to write; other files in it are kept", required=True)
+    add("--bits N", "the bits of a weight, from 2 to 16 (default 8, or what the answers need)")
     add("--prefix NAME", "begins the names in the code, so nets can share a folder", default="net")
     add(
         "--range X",
         "the largest size of a coded input (default: what the coding gives); for a net that was "
         "saved with no encoding, it says that inputs are numbers, and not -1 and 1",
     )
-    add("--sample-rate HZ", "in place of what the recordings showed", type=float)
+    add("--sample-rate HZ", "the samples a second, in place of the recordings' rate", type=float)
     add("--json", "print the summary as one JSON object")
     add = flags(parser, "learning on the device")
     add("--learn", "add the code by which a device is taught, by the means of its classes")
-    add("--spare N", "room for so many classes that are new (default 1)")
+    add("--spare N", "the number of new classes that can be taught (default 1)")
     add = flags(parser, "comparing the answers before and after")
     add("--test PATH", "files such as predict takes", nargs="+")
     add_new_file(add)

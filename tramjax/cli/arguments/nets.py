@@ -29,7 +29,7 @@ TASKS = {
     "trace": ("draw a stroke over and over", "`trace fit` has more options.", "--shape eight"),
     "motion": ("follow a path to its goal", "`trace fit --motion` has more options.", "reach.csv"),
 }
-"""Those that read no table: each with its summary, a detail, and the flags of an example."""
+"""The tasks that read no table, each with its summary, a detail, and the flags of an example."""
 
 
 def add_train(tasks: Any) -> None:
@@ -39,25 +39,27 @@ def add_train(tasks: Any) -> None:
             flags(parser)("--test PATH", "score the net on these files or folders", nargs="+")
         elif own & {"header", "labels"}:
             flags(parser)("--test FILE", "score the net on this file")
-        add = flags(parser, "the net and the rule")
+        add = flags(parser, "the net")
+        _add_hidden(add)
         if "names" in own:
             meaning = "the samples in a frame of the spectral front end, or 1 for raw samples"
             add("--frame N", f"{meaning} (default: chosen by cross-validation)")
-        add("--rule RULE", "one that `tramjax rules` lists, or module:Name", default="tram")
-        _add_size(add)
-        kinds = ("recurrent", "cascade", "layered")
-        add("--connectivity", "hold other weights at zero", choices=kinds)
-        add("--horizon STEPS", "the most steps that a pattern may take to settle")
-        common.add_settings(add, "RULE")
+        _add_preset(add)
         add("--init NET.npz", "start from this net")
-        add = flags(parser, "the run (Ctrl-C ends it, and keeps the best net)")
-        common.add_seeds(add, 1)
-        common.add_budget(add)
-        common.add_execution(add)
-        common.add_long_run(add)
         add = flags(parser, "output")
         add("--out NET.npz", "save the best net")
         common.add_report(add)
+        add = flags(parser, "the run (Ctrl-C ends it, and keeps the best net)")
+        common.add_seeds(add, 1)
+        common.add_budget(add)
+        add = flags(parser, "for research")
+        add("--rule RULE", "one that `tramjax rules` lists, or module:Name", default="tram")
+        common.add_settings(add, "RULE")
+        kinds = ("recurrent", "cascade", "layered")
+        add("--connectivity", "the architecture; other weights are held at zero", choices=kinds)
+        add("--horizon STEPS", "the most steps that a pattern may take to settle")
+        common.add_execution(add)
+        common.add_long_run(add)
     add_forecast(tasks)
 
 
@@ -72,7 +74,8 @@ def add_compare(tasks: Any) -> None:
         add = flags(parser, "the comparison")
         meaning = "from `tramjax rules`, with any settings as RULE:NAME=VALUE,NAME=VALUE"
         add("--rules RULE", meaning, nargs="+", default=["tram", "bptt", "straight-through"])
-        _add_size(add)
+        _add_hidden(add)
+        _add_preset(add)
         add("--init NET.npz", "start every run from this net")
         common.add_seeds(add, 20)
         common.add_budget(add)
@@ -88,12 +91,15 @@ def _end_of_task(parser: Parser) -> dict[str, Any]:
     return defaults
 
 
-def _add_size(add: Add) -> None:
-    add("--hidden N", "hidden neurons (default: by the task's size)")
+def _add_hidden(add: Add) -> None:
+    add("--hidden N", "the number of hidden neurons (default: by the task's size)")
+
+
+def _add_preset(add: Add) -> None:
     add(
         "--preset",
-        "TRAM at its best (default); as near to the paper as its text allows; or with the leaky "
-        "recurrent net, on series and bits too",
+        "tuned is the default; paper follows TRAM's paper; recurrent gives the leaky recurrent "
+        "net, on series and bits too",
         choices=("tuned", "paper", "recurrent"),
     )
 

@@ -63,10 +63,10 @@ def _add_fit(steps: Any) -> None:
     _add_reading(parser)("--line N", which, nargs="+", action="extend")
     add = flags(parser, "a path that ends")
     add("--motion", "keep the timing, and stop at the end")
-    add("--id COLUMN", "what parts the demonstrations, or none (default: inferred)")
+    add("--id COLUMN", "the column that names the demonstrations, or none (default: inferred)")
     add("--time COLUMN", "the clock, or none (default: inferred)")
     common.add_missing(add)
-    add("--test FILE", "unseen demonstrations (default: a twin net leaves one out)")
+    add("--test FILE", "unseen demonstrations (default: a second net leaves one out)")
     add = flags(parser, "the model and the run")
     add("--model", "default elman; mlp has no memory; tram is binary", choices=MODELS)
     add("--rule NAME", "by default bptt, and tram for --model tram; see `tramjax rules`")
@@ -83,16 +83,16 @@ def _add_fit(steps: Any) -> None:
 
 
 def _add_reading(parser: Parser) -> Add:
-    """Returns what adds another flag to those for reading a file."""
+    """Add the flags for reading a file, and return a function that adds more of them."""
     reading, add = flags(parser, "reading a file"), flags(parser, "generating a shape")
     which = "which one, from 0 (default: the longest); or all, with the pen up between them"
     reading("--stroke N|all", which, type=_stroke)
     reading("--filled", "take filled shapes' outlines, not stroked lines")
     reading("--columns NAME...", "a table's coordinates")
     common.add_text(reading)
-    add("--turns X", "of switch, on each side", default=2.5)
-    add("--wobble SHARE", "as a share of the radius", default=0.03)
-    add("--shape-seed S", "of the wobble", default=0)
+    add("--turns X", "the turns on each side of the shape switch", default=2.5)
+    add("--wobble SHARE", "the wobble, as a share of the radius", default=0.03)
+    add("--shape-seed S", "the seed of the wobble", default=0)
     return reading
 
 

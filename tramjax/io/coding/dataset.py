@@ -215,7 +215,7 @@ class Dataset:
         """Return `whole` masked to the flagged cases, so that folds share their compiled code."""
         return self.whole.only(jax.device_put(np.pad(chosen, (0, self.whole.count - len(chosen)))))
 
-    def parted(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
+    def split(self, is_tested: bool = False) -> tuple[Examples, Examples | None, Examples | None]:
         """Return the training, validation and test sets, with no test set if `is_tested`."""
         splits = self.holdout.splits(True, is_tested)
         train, *masks = next((s for s in splits if s.test.any() and not is_tested), splits[0])
@@ -392,4 +392,4 @@ def check_classes(column: Column, cells: Cells) -> None:
     if len(column.levels) > 2 and len(cells.values) >= ROWS_PER_CLASS * len(column.levels):
         places = column.places(cells)
         if (lone := np.bincount(places)[places] == 1).any():
-            warn(f"{cells.first(lone)} is a class of one row; if it is a slip, correct it")
+            warn(f"{cells.first(lone)} is a class of one row; if it is a typo, correct it")

@@ -110,7 +110,7 @@ def _runs(values: np.ndarray, starts: np.ndarray | int) -> np.ndarray:
     return 1 + steps - np.maximum.accumulate(np.where(is_new, steps, 0), axis=0)
 
 
-def doubted(probabilities: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
+def flattened_if_unfamiliar(probabilities: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
     """Make the unfamiliar rows' probabilities nearly uniform, keeping the classes' order."""
     flat = UNIFORM_SHARE / probabilities.shape[1] + (1 - UNIFORM_SHARE) * probabilities
     return np.where(unfamiliar[:, None], flat, probabilities)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range, warn
-from tramjax.io.clock import Beat
+from tramjax.io.clock import SamplingGrid
 from tramjax.io.coding.encoding import Encoding, Reading, forward_fill
 from tramjax.io.coding.measurements import Measurements, read_measurements
 from tramjax.io.reading.sheet import Source
@@ -28,7 +28,7 @@ class Steps(NamedTuple):
     table: Measurements
     values: np.ndarray
     """The numbers, with NaN for a gap and for a row that the table lacks."""
-    beat: Beat | None
+    grid: SamplingGrid | None
 
     @classmethod
     def of(cls, table: Measurements) -> Self:
@@ -36,11 +36,11 @@ class Steps(NamedTuple):
         if table.clock is None or table.order.times is None:
             return cls(table, table.values, None)
         table.clock.cells.date_order()  # dates that are continued must be beyond doubt
-        if (beat := table.clock.beat(table.order.times)) is None:
+        if (grid := table.clock.grid(table.order.times)) is None:
             return cls(table, table.values, None)
-        values = np.full((beat.places[-1] + 1, len(table.columns)), np.nan)
-        values[beat.places] = table.values
-        return cls(table, values, beat)
+        values = np.full((grid.places[-1] + 1, len(table.columns)), np.nan)
+        values[grid.places] = table.values
+        return cls(table, values, grid)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class ForecastEncoding(Encoding):
                 f"{table.sheet.source} has {len(steps.values):,} rows, and the net looks back "
                 f"over {self.memory:,}: give it more of the past"
             )
-        ratio = steps.beat.length / self.beat if self.beat and steps.beat else 1
+        ratio = steps.grid.interval / self.beat if self.beat and steps.grid else 1
         if abs(ratio - 1) >= INTERVAL_TOLERANCE:
             raise InputError(
                 f"the rows of {table.sheet.source} are {ratio:.3g} times as far apart in time as "
@@ -110,7 +110,7 @@ class ForecastEncoding(Encoding):
             warn(f"from row {far.argmax() + 1:,} the forecast is far from any number so far")
         rows = self.decode(np.where(np.isfinite(future), future, np.nan))
         rows = rows.clip(lower=self.floors(steps.values), axis=1)
-        times = clock.following(steps.beat, ahead) if clock and steps.beat else {}
+        times = clock.following(steps.grid, ahead) if clock and steps.grid else {}
         return pd.DataFrame(times | dict(rows.items()))
 
     def floors(self, values: np.ndarray) -> np.ndarray:

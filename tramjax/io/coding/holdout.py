@@ -38,7 +38,7 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Holdout:
-    turns: np.ndarray
+    group_ranks: np.ndarray
     """The place of each case's group in the queue. The first are held out first."""
     sizes: np.ndarray
     """Each case's number of known answers."""
@@ -87,7 +87,7 @@ class Holdout:
         if share is None:
             share = max(SHARE, least) if total >= FEWEST_TO_VALIDATE else 0
         return cls(
-            turns=np.argsort(np.argsort(depth, kind="stable"))[groups],
+            group_ranks=np.argsort(np.argsort(depth, kind="stable"))[groups],
             sizes=sizes,
             basis=basis,
             in_time=times is not None,
@@ -98,14 +98,14 @@ class Holdout:
     @property
     def mask(self) -> np.ndarray:
         """Flags on the one part that is held out where there are no folds."""
-        return self.turns < self._edge(self.share) if self.share else self.turns < 0
+        return self.group_ranks < self._edge(self.share) if self.share else self.group_ranks < 0
 
     @property
     def task_groups(self) -> np.ndarray | None:
         """Each case's group or block of time for a task, or None if the cases are independent."""
         if self.in_time:
-            return (self.turns * TIME_BLOCKS // (self.turns.max() + 1)).astype(np.int32)
-        return self.turns.astype(np.int32) if self.in_groups else None
+            return (self.group_ranks * TIME_BLOCKS // (self.group_ranks.max() + 1)).astype(np.int32)
+        return self.group_ranks.astype(np.int32) if self.in_groups else None
 
     def keeping(self, levels: Sequence[tuple[np.ndarray, np.ndarray]]) -> Self:
         """Return the queue reordered so that each level has a case in the training set.
@@ -115,15 +115,17 @@ class Holdout:
         holdout = self
         # Groups that move up into the holdout may have the last cases of other levels.
         for _ in range(KEEPING_ROUNDS if self.share else 0):
-            holdout_mask, turns = holdout.mask, holdout.turns.copy()
+            holdout_mask, group_ranks = holdout.mask, holdout.group_ranks.copy()
             for places, owners in levels:
                 codes = places + 1  # a level that is unseen has the place -1
                 if (lost := np.bincount(codes, ~holdout_mask[owners])[codes] == 0).any():
                     needed = owners[lost][np.unique(places[lost], return_index=True)[1]]
-                    turns[np.isin(turns, turns[needed])] += len(turns)
-            if (turns == holdout.turns).all():
+                    group_ranks[np.isin(group_ranks, group_ranks[needed])] += len(group_ranks)
+            if (group_ranks == holdout.group_ranks).all():
                 break
-            holdout = dataclasses.replace(holdout, turns=np.unique(turns, return_inverse=True)[1])
+            holdout = dataclasses.replace(
+                holdout, group_ranks=np.unique(group_ranks, return_inverse=True)[1]
+            )
         return holdout
 
     def splits(self, validates: bool, is_tested: bool) -> list[Split]:
@@ -133,21 +135,21 @@ class Holdout:
             validates: whether training needs held-out cases, to choose its iteration or its seed.
             is_tested: whether a file of the user's gives the score.
         """
-        mask, nothing = self.mask, self.turns < 0
+        mask, nothing = self.mask, self.group_ranks < 0
         if not self.by_folds:
             if not validates:
                 return [Split(~mask, nothing, mask)]
-            test = nothing if is_tested else mask & (self.turns < self._edge(self.share / 2))
+            test = nothing if is_tested else mask & (self.group_ranks < self._edge(self.share / 2))
             return [Split(~mask, mask & ~test, test)]
         validates = validates and self.share > 0
         splits = [Split(~mask, mask, nothing) if validates else Split(~nothing, nothing, nothing)]
         # In time, the folds share the later half, and each learns only from what came before it.
-        span, groups = 0.5 if self.in_time else 1, self.turns.max() + 1
+        span, groups = 0.5 if self.in_time else 1, self.group_ranks.max() + 1
         edges = {self._edge(span * k / FOLDS) for k in range(1, FOLDS + 1)}
         for first, end in itertools.pairwise(sorted({0, *edges, *[groups] * (not self.in_time)})):
-            test = (first <= self.turns) & (self.turns < end)
-            rest = self.turns >= end if self.in_time else ~test
-            after, left = (self.turns - end) % groups, len(np.unique(self.turns[rest]))
+            test = (first <= self.group_ranks) & (self.group_ranks < end)
+            rest = self.group_ranks >= end if self.in_time else ~test
+            after, left = (self.group_ranks - end) % groups, len(np.unique(self.group_ranks[rest]))
             validation = (
                 rest & (after < min(math.ceil(SHARE * left), left - 1)) if validates else nothing
             )
@@ -159,7 +161,7 @@ class Holdout:
 
         That is at least one, and all of them only if the share is 1.
         """
-        ends = np.cumsum(np.bincount(self.turns, self.sizes))
+        ends = np.cumsum(np.bincount(self.group_ranks, self.sizes))
         if share >= 1:
             return len(ends)
         return min(1 + int(np.abs(ends - share * ends[-1]).argmin()), len(ends) - 1)

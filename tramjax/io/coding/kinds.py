@@ -9,7 +9,7 @@ import pandas as pd
 
 from tramjax.errors import InputError, listing, warn
 from tramjax.io.coding.columns import TRUTH, Column, Key, Kind
-from tramjax.io.reading.cells import FEW_LEVELS, Cells, fold, is_gap, marks_of, split_unit
+from tramjax.io.reading.cells import FEW_LEVELS, Cells, decimal_marks_of, fold, is_gap, split_unit
 from tramjax.io.reading.dates import PERIODS
 from tramjax.io.roles import is_named
 
@@ -91,7 +91,7 @@ def kind_of(cells: Cells, is_declared_category: bool = False) -> Kind:
 def _units(cells: Cells) -> list[str]:
     """Return the units of a column of quantities. A few codes such as 1A and 2A have none."""
     texts = [text for text in cells.distinct[1] if not is_gap(text)]
-    if not all(split_unit(text)[1] or marks_of(text) for text in texts):
+    if not all(split_unit(text)[1] or decimal_marks_of(text) for text in texts):
         return []
     units = {text: unit for text in texts if (unit := split_unit(text)[1])}
     is_spaced = all(text.removesuffix(unit)[-1].isspace() for text, unit in units.items())
@@ -207,7 +207,7 @@ def _spellings(cells: Cells, column: Column) -> dict[Key, str]:
         warn(f"column {cells.name!r}: {merged} are read as one (see --keep-case)")
     if twin := next((key for key in spellings if f"{key}." in spellings and key != "."), None):
         pair = f"{spellings[twin]!r} and {spellings[f'{twin}.']!r}"
-        warn(f"column {cells.name!r}: {pair} are two levels; if that is a slip, correct it")
+        warn(f"column {cells.name!r}: {pair} are two levels; if that is a typo, correct it")
     return spellings
 
 

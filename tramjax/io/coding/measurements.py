@@ -10,7 +10,7 @@ from tramjax.errors import InputError, check_range, listing
 from tramjax.io.clock import Arrangement, Clock, arrange
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.kinds import column_of
-from tramjax.io.reading.cells import Decimal, is_gap, is_quantity, marks_of
+from tramjax.io.reading.cells import Decimal, decimal_marks_of, is_gap, is_quantity
 from tramjax.io.reading.sheet import Sheet, Source, read_sheet, refuse_totals
 from tramjax.io.roles import Flags, Form, Roles, infer_roles, listed
 from tramjax.traces.curves import MAX_COORDINATES
@@ -105,14 +105,16 @@ def _opened(
     if isinstance(source, pd.DataFrame) and isinstance(source.index, DATED_INDEX):
         source = source.rename_axis(source.index.name or "time").reset_index()
 
-    read = functools.partial(read_sheet, source, wanted, text=(), decimal=decimal, usual=default)
+    read = functools.partial(
+        read_sheet, source, wanted, text=(), decimal=decimal, default_decimal=default
+    )
     sheet = read(header=header is not False)
     if sheet.cells.empty:
         raise InputError(f"{sheet.source} has no rows")
     if header is None and not sheet.is_named:
         names = list(sheet.cells.columns)
         is_counted = names == [str(n) for n in range(len(names))] and len(names) > 1  # by pandas
-        if is_bare := all(map(marks_of, names[len(names) > 1 :])) and not is_counted:
+        if is_bare := all(map(decimal_marks_of, names[len(names) > 1 :])) and not is_counted:
             sheet = read(header=False)
         # A header with one name is taken for a title, and the title of one column for its header.
         top = [cells.distinct[1][0] for cells in sheet.rows(np.array([0])).columns()]

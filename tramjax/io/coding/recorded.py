@@ -69,10 +69,10 @@ class RecordedEncoding(Encoding):
     def sheet_of(self, sources: Sources, reading: Reading) -> Sheet:
         """Read new files as one sheet."""
         given = sources if isinstance(sources, list) else [sources]
-        sheets = [self.parted(read_new(self, source, reading)) for source in given]
+        sheets = [self.in_recordings(read_new(self, source, reading)) for source in given]
         return Sheet.joined(sheets, [column.name for column in self.inputs])
 
-    def parted(self, sheet: Sheet) -> Sheet:
+    def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes else sheet
 
     def naming(self, sheet: Sheet) -> list[str]:

@@ -72,7 +72,7 @@ class SeriesEncoding(RecordedEncoding):
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
 
-    def parted(self, sheet: Sheet) -> Sheet:
+    def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes or (self.by_file and sheet.has_takes()) else sheet
 
     def checked(self, cases: Cases) -> Cases:
@@ -107,7 +107,7 @@ class SeriesEncoding(RecordedEncoding):
         ):
             ratio = amplitude / np.clip(amplitude, self.swings[0], self.swings[1])
             raise InputError(
-                f"the series of {source} swing {ratio:.2g} times as far as the nearest of those "
+                f"the series of {source} have {ratio:.2g} times the amplitude of the nearest "
                 "trained on: give them in the same units"
             )
         return cases
@@ -200,7 +200,7 @@ def read_series(
         clock = Clock.of(sheet, roles.time)
         order = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file)
         check_one_rate(sheet, order, clock)
-        interval = order.beat
+        interval = order.interval
     sample_rate, rate_notes = sample_rate_of(sheet, clock, interval, sample_rate)
     form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")

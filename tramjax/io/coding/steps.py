@@ -159,7 +159,7 @@ class StepEncoding(RecordedEncoding):
         for block in blocks(source, [column.name for column in self.inputs], header):
             sheet = read_new(self, block, reading)
             both = dataclasses.replace(Sheet.joined([*last, sheet]), file_numbers=None)
-            both = self.parted(both)
+            both = self.in_recordings(both)
             order, earlier = self._arranged(both), len(both.cells) - len(sheet.cells)
             times = None if order.times is None else order.times[earlier:]
             yield sheet, Arrangement(order.rows[earlier:] - earlier, order.starts[earlier:], times)
@@ -183,7 +183,7 @@ class StepEncoding(RecordedEncoding):
         naming = self.naming(sheet) + [name for names in self._placing(sheet) for name in names]
         if (
             self.beat
-            and (interval := order.beat)
+            and (interval := order.interval)
             and abs(np.log(interval / self.beat)) > np.log(TWO_RATES)
         ):
             warn(f"the rows are about {interval / self.beat:.2g} times as far apart as in training")
@@ -286,7 +286,7 @@ def read_sequences(
         plain = tuple(dataclasses.replace(column, gap_flag=False) for column in coding.inputs)
         coding = dataclasses.replace(coding, inputs=plain, holds=True)
     notes = [*order.notes, f"{len(scored):,} steps, of which {scored.sum():,} have a target"]
-    sample_rate, rate_notes = sample_rate_of(sheet, clock, order.beat, sample_rate)
+    sample_rate, rate_notes = sample_rate_of(sheet, clock, order.interval, sample_rate)
     notes += gap_notes(cells) + rate_notes
 
     cases = Cases(inputs=coding.filled(cells, lengths), lengths=lengths, sheet=sheet)
@@ -322,7 +322,7 @@ def read_sequences(
         dataclasses.replace(
             coding,
             placing=placing,
-            beat=order.beat,
+            beat=order.interval,
             may_reorder=roles.may_reorder,
             path_names=names,
             takes=roles.takes,

@@ -71,7 +71,9 @@ def read_with_roles(
         flags = dataclasses.replace(flags, missing=listed(flags.missing) or "none")
     roles = infer_roles(sheet, flags, form)
     if has_takes:
-        reason = f"{sheet.files[-1] + 1:,} takes, which empty lines part (--id none overrules that)"
+        reason = (
+            f"{sheet.files[-1] + 1:,} takes, separated by empty lines (--id none overrules that)"
+        )
         roles = dataclasses.replace(roles, takes=True, reasons=(reason, *roles.reasons))
     if saved:
         if {sheet.find(column.name) for column in saved.targets} != set(roles.targets):

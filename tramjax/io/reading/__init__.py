@@ -1,1 +1,1 @@
-"""From the bytes of users' files to cells, recordings, strings, strokes and automata."""
+"""Readers that turn users' files into cells, recordings, strings, strokes and automata."""

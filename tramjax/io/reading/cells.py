@@ -52,7 +52,7 @@ def parse_number(text: str, decimal: Decimal) -> float:
     return value / 100 if "%" in text else value
 
 
-def marks_of(text: str) -> list[Decimal]:
+def decimal_marks_of(text: str) -> list[Decimal]:
     """Return the decimal marks under which the text is a number."""
     marks: list[Decimal] = [".", ","]
     return [mark for mark in marks if not np.isnan(parse_number(text, mark))]
@@ -61,19 +61,19 @@ def marks_of(text: str) -> list[Decimal]:
 def split_unit(text: str) -> tuple[str, str]:
     """Split a cell such as `3 kg` into its number and its unit. Other cells get an empty unit."""
     match = _WITH_UNIT.fullmatch(text)
-    if match and marks_of(match[1]) and not marks_of(text):
+    if match and decimal_marks_of(match[1]) and not decimal_marks_of(text):
         return match[1], match[2]
     return text, ""
 
 
 def is_quantity(text: str) -> bool:
     """Return whether the text is a number, with or without a unit."""
-    return bool(marks_of(split_unit(text)[0]))
+    return bool(decimal_marks_of(split_unit(text)[0]))
 
 
 def marks_needed(texts: Iterable[str]) -> set[Decimal]:
     """Return the decimal marks without which one of these texts would not be a number."""
-    return {marks[0] for marks in map(marks_of, texts) if len(marks) == 1}
+    return {marks[0] for marks in map(decimal_marks_of, texts) if len(marks) == 1}
 
 
 def fold(text: str) -> str:
@@ -185,12 +185,12 @@ class Cells:
         others = {text.casefold() for text in self.distinct[1]} - GAPS
         signs = {text for text in others if len(text) == 1 and not text.isalnum()}
         gaps = set(GAPS)
-        if signs or (len(others) == 1 and not marks_of(*others)):
+        if signs or (len(others) == 1 and not decimal_marks_of(*others)):
             gaps.remove("-")
         if signs - {"+"}:
             gaps.remove("?")
         words = others & _GAPS_AMONG_NUMBERS
-        if words and words != others and all(map(marks_of, others - words)):
+        if words and words != others and all(map(decimal_marks_of, others - words)):
             gaps = GAPS | words
         return self.each(lambda text: text.casefold() in gaps and text not in self.declared)
 

@@ -1,4 +1,4 @@
-"""From delimited text to named columns. pandas splits it; we see that no row is lost or shifted."""
+"""Reading delimited text into columns. pandas splits it; we see that no row is lost or shifted."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, listing, warn
-from tramjax.io.reading.cells import Decimal, fold, marks_needed, marks_of
+from tramjax.io.reading.cells import Decimal, decimal_marks_of, fold, marks_needed
 from tramjax.io.reading.formats import check_cells
 
 SEPARATORS = "\t;|, "
@@ -97,7 +97,7 @@ def find_head(
     first, *others = (name.strip() for name in rows[0])
     if fold(first) not in names and fold(first.lstrip("#")) in names:  # as NumPy marks a header
         first = first.lstrip("# ")
-    if not others and any(marks_of(line) == [","] for line in lines):
+    if not others and any(decimal_marks_of(line) == [","] for line in lines):
         separator = ";"  # in one column, a comma is a decimal mark
     has_row_names = _are_named(rows[1:], len(rows[0]), lines[end - 1 : end + 1], separator)
     return Head(separator, [""] * has_row_names + [first, *others], rows[1:], end, has_row_names)
@@ -140,7 +140,7 @@ def _header_among(rows: list[list[str]], wanted: set[str], least_columns: int) -
 
 
 def _numbers(row: list[str]) -> int:
-    return sum(bool(marks_of(cell)) for cell in row[:SAMPLE])
+    return sum(bool(decimal_marks_of(cell)) for cell in row[:SAMPLE])
 
 
 def certain_mark(text: str, head: Head, default: Decimal | None) -> Decimal | None:
@@ -217,7 +217,9 @@ def _split(
 def _are_two_rows(first: list[str], second: list[str]) -> bool:
     """Return whether a quoted cell's second line is built like its first, as below a ditto mark."""
     has_loose_quote = any(cell.lstrip().startswith('"') for cell in second) or '"' in first
-    both_numbers = (marks_of(a) and marks_of(b) for a, b in zip(first, second, strict=False))
+    both_numbers = (
+        decimal_marks_of(a) and decimal_marks_of(b) for a, b in zip(first, second, strict=False)
+    )
     return len(first) == len(second) and (has_loose_quote or any(both_numbers))
 
 
@@ -258,7 +260,7 @@ def _repeats_of_header(source: str, cells: pd.DataFrame) -> np.ndarray:
     """Return a mask of the rows that repeat the header, as where two exports were joined."""
     names: Sequence[str] = cells.columns
     repeats = np.zeros(len(cells), bool)
-    place = next((n for n, name in enumerate(names) if name and not marks_of(name)), None)
+    place = next((n for n, name in enumerate(names) if name and not decimal_marks_of(name)), None)
     if place is None or cells.iloc[:, place].dtype != object:
         return repeats
     header, column = [fold(name) for name in names], cells.iloc[:, place]

@@ -12,7 +12,15 @@ import pandas as pd
 
 from tramjax.errors import InputError
 from tramjax.files import PathLike, decoded, read_bytes
-from tramjax.io.reading.cells import Cells, Decimal, fold, is_gap, marks_of, parse_number, typed
+from tramjax.io.reading.cells import (
+    Cells,
+    Decimal,
+    decimal_marks_of,
+    fold,
+    is_gap,
+    parse_number,
+    typed,
+)
 from tramjax.io.reading.formats import MAX_TABLE_BYTES, check_cells
 from tramjax.io.reading.sheet import Cases, Sheet
 
@@ -83,7 +91,7 @@ def _ucr(path: PathLike, lines: dict[int, str], length: int | None) -> list[_Lin
     def is_comment(row: list[str]) -> bool:
         """Tell a comment from a label with a #. A commented-out series has a known label."""
         rest = row[0].strip().lstrip("#% ")
-        is_series = 2 * sum(bool(marks_of(cell)) for cell in row[1:]) > max(len(row) - 1, 2)
+        is_series = 2 * sum(bool(decimal_marks_of(cell)) for cell in row[1:]) > max(len(row) - 1, 2)
         is_series &= 2 * len(row) > min(widths, default=0)
         return not is_series or rest in labels or not (rest or len(row) in widths)
 

@@ -20,10 +20,10 @@ from tramjax.files import UNICODE, PathLike, check_readable, decoded, opened
 from tramjax.io.reading.cells import (
     Cells,
     Decimal,
+    decimal_marks_of,
     fold,
     is_gap,
     marks_needed,
-    marks_of,
     split_unit,
 )
 from tramjax.io.reading.delimited import Lines, certain_mark, find_head, read_cells
@@ -80,7 +80,7 @@ class Sheet:
     separator: str = ","
     decimal: Decimal | None = None
     """The decimal mark, if it was given or is beyond doubt."""
-    usual: Decimal | None = None
+    default_decimal: Decimal | None = None
     """The default decimal mark, for when the numbers leave it open."""
     empty_lines: Sequence[int] = ()
     """The line numbers of the empty rows between the others."""
@@ -271,18 +271,22 @@ class Sheet:
             return self.decimal
         worded = [cells for cells in map(self.column, columns) if cells.is_text]
         marked = [t for cells in worded for t in cells.distinct[1] if "," in t or "." in t]
-        if self.separator != ";" and self.usual != "," and not any("," in text for text in marked):
+        if (
+            self.separator != ";"
+            and self.default_decimal != ","
+            and not any("," in text for text in marked)
+        ):
             return "."
         marked = [split_unit(text)[0] for text in marked]
         if len(needed := marks_needed(marked)) == 1:
             return needed.pop()
-        doubtful = [text for text in marked if "," in marks_of(text)]
-        if doubtful and (needed or not self.usual):
+        doubtful = [text for text in marked if "," in decimal_marks_of(text)]
+        if doubtful and (needed or not self.default_decimal):
             raise InputError(
                 f"can't tell whether the decimal mark of {self.source} is a point or a comma, as "
                 f"in {doubtful[0]!r}: say which with --decimal"
             )
-        return self.usual or "."
+        return self.default_decimal or "."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -309,7 +313,7 @@ def read_sheet(
     header: bool = True,
     text: Collection[str] | None = None,
     decimal: Decimal | None = None,
-    usual: Decimal | None = None,
+    default_decimal: Decimal | None = None,
     most_columns: float = np.inf,
 ) -> Sheet:
     """Read the table whose header is the row that names most of the `wanted` columns.
@@ -324,12 +328,12 @@ def read_sheet(
         text: the only columns that must come as they were typed. Others may then come as numbers,
             which is much quicker. By default every cell is text, with no spaces around it.
         decimal: the decimal mark, if it is known.
-        usual: the decimal mark where the numbers leave it open.
+        default_decimal: the decimal mark where the numbers leave it open.
         most_columns: a file with more is refused before it is split.
     """
     check_choice("decimal", decimal, (".", ","))
     if isinstance(source, NamedFile):
-        how: Any = wanted, 1, header, text, decimal, usual, most_columns
+        how: Any = wanted, 1, header, text, decimal, default_decimal, most_columns
         return read_sheet(source.file, *how).with_columns(source.columns)
     content: str | pd.DataFrame
     name, shift, encoding = "the table", 0, "utf_8"
@@ -349,7 +353,7 @@ def read_sheet(
         head = find_head(name, filled.texts, wanted, least_columns, header)
         if (width := sum(map(bool, head.names))) > most_columns:
             raise InputError(f"{name} has {width:,} columns, and the limit is {most_columns:,}")
-        decimal = decimal or certain_mark(content, head, usual)
+        decimal = decimal or certain_mark(content, head, default_decimal)
         del content
         numeric = head.numeric(text) if decimal and text is not None else set()
         body = Lines(filled.texts[head.end :], filled.numbers[head.end :] + shift)
@@ -366,7 +370,7 @@ def read_sheet(
             sample_rate=rate,
             empty_lines=[n + shift for n in empty if not lines[n - 1].startswith("#")],
         )
-    sheet = dataclasses.replace(sheet, usual=usual, text_encoding=encoding)
+    sheet = dataclasses.replace(sheet, default_decimal=default_decimal, text_encoding=encoding)
     return sheet.as_text() if text is None else sheet
 
 
@@ -383,7 +387,7 @@ def _without_stamps(text: str) -> tuple[str, float | None]:
         [parts[0::4], parts[1::4], [s.replace(":", ".") for s in parts[2::4]]], float
     )
     is_row = np.array(
-        [bool(marks_of(re.split(r"[\s,;]", rest.strip())[0])) for rest in parts[3::4]]
+        [bool(decimal_marks_of(re.split(r"[\s,;]", rest.strip())[0])) for rest in parts[3::4]]
     )
     waits = np.diff(np.array([3600, 60, 1]) @ seconds)[is_row[1:] & is_row[:-1]]
     waits = waits[(waits >= 0) & (waits <= max(1, 10 * np.median(waits)))] if len(waits) else waits
@@ -466,14 +470,14 @@ def check_header(source: str, columns: Iterable[Cells], wanted: Sequence[str]) -
     """Refuse a table whose columns' names look like the cells below them."""
     numbers, like, unlike = [], 0, 0
     for cells in columns:
-        if marks_of(cells.name):
+        if decimal_marks_of(cells.name):
             numbers.append(cells.name)
         elif not (is_gap(cells.name) or cells.name.startswith("column ")):
             words = set(map(fold, cells.distinct[1])) if cells.is_text else set()
             if fold(cells.name) in words:
                 like += 1
             elif fold(cells.name) in map(fold, wanted) or all(
-                is_gap(word) or marks_of(word) for word in words
+                is_gap(word) or decimal_marks_of(word) for word in words
             ):
                 return
             else:

@@ -240,7 +240,9 @@ def _checked(optimiser: str | Factory, rate: float | None) -> str | Factory:
         jax.eval_shape(lambda rate: factory(rate) and None, 0.0)
     except jax.errors.ConcretizationTypeError:
         if isinstance(rate, jax.core.Tracer):
-            raise InputError("this optimiser looks at its rate, so vmap can't vary that") from None
+            raise InputError(
+                "this optimiser needs a concrete rate, so vmap can't vary that"
+            ) from None
         return _AtRate(factory, float(rate))
     return optimiser
 

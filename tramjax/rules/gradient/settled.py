@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from tramjax import draws
 from tramjax.errors import InputError
-from tramjax.nets.base import Net, come_to_rest
+from tramjax.nets.base import Net, settle_state
 from tramjax.nets.binary import BoltzmannNet
 from tramjax.nets.solvers import Backward, Method, Settled, check_dense, invert, iterate
 from tramjax.nets.weights import ContinuousNet, Weights
@@ -55,7 +55,7 @@ class _Settled(GradientRule):
             return flattened(following)[0], loss(scores, y)
 
         def one(start: PyTree, x: Array, y: Array) -> PyTree:
-            settled = come_to_rest(net, start, x)
+            settled = settle_state(net, start, x)
             state = flattened(settled.state)[0]
             (_, value), pull_back = jax.vjp(lambda state: step(net, state, x, y), state)
             error, failed, products = invert(  # Eq. 18

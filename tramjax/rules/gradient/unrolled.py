@@ -29,7 +29,7 @@ class Bptt(GradientRule):
     """Backprop through time: autodiff through all the steps."""
 
     steps: int = static(default=12)
-    """For how many steps a pattern is run."""
+    """The number of steps for which a pattern is run."""
     scored: int = static(default=4)
     """The loss is the mean over this many last steps, which teaches the net to rest."""
     loss: LossName | Loss | None = static(default=None)
@@ -108,7 +108,7 @@ def at_each(tree: PyTree, steps: int) -> PyTree:
 
 
 class StraightThrough(GradientRule):
-    """Today's way to train TRAM's binary net: backprop with a surrogate slope.
+    """Today's way to train TRAM's binary net: backprop with a surrogate gradient.
 
     For a net that settles, the loss is taken at the last two steps. A softplus of every neuron's
     last field against its previous value is added, which asks for a stable state.
@@ -118,7 +118,7 @@ class StraightThrough(GradientRule):
     lacks: ClassVar[tuple[str, ...]] = SMOOTH_ONLY
 
     steps: int = static(default=6)
-    """For how many steps a pattern is run."""
+    """The number of steps for which a pattern is run."""
     stability: float = TUNED
     """The weight of the loss on the last step's changes."""
     horizon: int = static(default=HORIZON)

@@ -54,6 +54,11 @@ class ForceState(Record):
 class Force(NetRule):
     """FORCE: recursive least squares on the readout of a random net, or an echo state net.
 
+    With r the readout's inputs and P the inverse of their correlations, a step is (Sussillo and
+    Abbott 2009):
+
+        k = P r / (1 + r P r),    readout -= (readout r - target) k,    P -= k (P r)
+
     Unless the outputs are fed back, `every` sets when the weights move, and not where they end. If
     they are, the trained net starts from a state late in its training, where the targets were in
     the same phase as at their beginning.

@@ -105,7 +105,7 @@ class Snap(OnlineRule):
 
 
 class Rflo(Snap):
-    """RFLO: local traces that fade by each unit's leak, and errors sent back by random weights.
+    """RFLO: eligibility traces that decay by each unit's leak, and random feedback weights.
 
     After Murray (2019).
 

@@ -150,7 +150,7 @@ class OnlineRule(GradientRule):
     loss: LossName | Loss | None = static(default=None)
     """squared, cross-entropy, or a function of one step's scores and targets."""
     steps: int = static(default=12)
-    """For how many steps a pattern is run."""
+    """The number of steps for which a pattern is run."""
     scored: int = static(default=4)
     """The loss is the mean over this many last steps of a pattern."""
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences")

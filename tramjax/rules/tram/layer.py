@@ -92,7 +92,9 @@ def strongly_pulled(pull: Array, threshold: Array) -> Array:
     return jnp.where(jnp.abs(pull) > threshold, jnp.sign(pull), 0)
 
 
-def shortfall(scores: Array, targets: Array, groups: tuple[int, ...], margin: ArrayLike) -> Array:
+def margin_error(
+    scores: Array, targets: Array, groups: tuple[int, ...], margin: ArrayLike
+) -> Array:
     """Return tau - v of a batch's outputs, which is 0 where the answer is right by the margin.
 
     The true class gets +1 if any rival is within `margin` of it, and those rivals share -1. A bit
@@ -194,12 +196,12 @@ def main_directions(key: PRNGKeyArray, sample: Array, wanted: Array, count: int)
     return repeat(POWER_STEPS, widen, draws.uniform(key, (sample.shape[1], count)))
 
 
-def at_random(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
+def sample_independently(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
     """Draw examples independently, by weight. An example of weight 0 is never drawn."""
     return _ticket_owners(draws.bits(key, math.prod(shape)), weights).reshape(shape)
 
 
-def in_turn(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
+def sample_evenly(key: PRNGKeyArray, weights: Array, *shape: int) -> Int[Array, "..."]:
     """Draw examples evenly, so that each gets its weight's share and a batch spans them all."""
     turns = jnp.arange(math.prod(shape), dtype=jnp.uint32) * jnp.uint32(GOLDEN)
     return _ticket_owners(turns + draws.bits(key, 1), weights).reshape(shape)
@@ -230,7 +232,7 @@ class Jitter(Record):
         return lax.dynamic_slice(self.pool, (start,), (math.prod(self.shape),)).reshape(self.shape)
 
 
-class Log(Record):
+class PackedSequences(Record):
     """A task's sequences end to end, so that a batch can mix those of any lengths."""
 
     samples: Float[Array, "steps channels"]
@@ -382,16 +384,16 @@ class BlendState(TramState[NetT]):
         return jnp.float32(counts) * ~is_held_out, jnp.float32(counts) * is_held_out
 
 
-def held_out(key: PRNGKeyArray, task: Examples, share: float) -> Bool[Array, " examples"]:
+def draw_hold_out(key: PRNGKeyArray, task: Examples, share: float) -> Bool[Array, " examples"]:
     """Return a mask that holds out about this share of the examples.
 
-    The task's groups (`units`) stay together. If it has none, the copies of an input do, unless
+    The task's groups (`group_ids`) stay together. If it has none, the copies of an input do, unless
     there are `MANY_COPIES` of it.
     """
     kept = jnp.concatenate([part.mask for part in task.parts])
     threshold = jnp.uint32(jnp.minimum(share, MAX_HELD_OUT / task.count) * 2.0**32)
-    if units := [part.units for part in task.parts if part.units is not None]:
-        hashes = jnp.concatenate([_hashed(key, numbers) for numbers in units])
+    if group_ids := [part.group_ids for part in task.parts if part.group_ids is not None]:
+        hashes = jnp.concatenate([_hashed(key, numbers) for numbers in group_ids])
         # However few the groups, at least one is held out, and never all.
         first = jnp.min(hashes, where=kept, initial=np.uint32(2**32 - 1))
         last = jnp.max(hashes, where=kept, initial=np.uint32(0))

@@ -1,7 +1,16 @@
-"""The procedure for measured sequences: the trajectory pass on leaky neurons, a batch at a time.
+"""TRAM for measured sequences: the trajectory pass on leaky sign neurons, in mini-batches.
 
-It takes no derivative, and its targets are -1, 0 or +1. It is still near kin to straight-through
-with ternary errors. Arrays along time have the steps first, and then the batch.
+`TramSignals.update` is the algorithm. On a batch of windows, cut at random from the sequences, it
+
+1. runs the net forwards (`run`);
+2. finds the outputs' errors (`_error`);
+3. walks back in time, and gives each neuron a target of -1, 0 or +1 at each step (`_targets`);
+4. moves the weights towards those targets by the perceptron rule, with RMSProp and momentum.
+
+A neuron's field is its pre-activation, and its pull is the error that reaches it through the
+transposed weights. The equations' numbers are those of Saad (1992), as docs/guide/tram.md has them.
+No derivative is taken, but this is close to the straight-through estimator with ternary errors.
+Arrays along time have the shape [steps, batch, ...].
 """
 
 import math
@@ -23,65 +32,76 @@ from tramjax.records import Record, static
 from tramjax.rules.base import TUNED, Budget, Cost, Settings, check_fits, check_stored
 from tramjax.rules.tram.layer import (
     Jitter,
-    Log,
+    PackedSequences,
     Whitening,
-    at_random,
+    margin_error,
     ridge_regression,
-    shortfall,
+    sample_independently,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import Procedure, Ranges, state_change, weight_change
 from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
 HIDDEN = 32
-"""The default for a log of classes. On held-out data, twice as many gained little or lost."""
+"""The default width for a log of classes. On validation sets, twice as many gained little."""
 FEW_CHANNELS = 12
-"""Up to this many, the neurons also see two earlier samples."""
+"""With up to this many channels, the neurons also see two earlier samples."""
 SHORT = 256
 """Sequences of at most this many steps are learnt whole."""
+SHORTEST_WINDOW = 128
 SPANNED_TIME_CONSTANTS = 4
-"""A stretch is long enough for so many of the slowest neurons' time constants."""
+"""A window is long enough for this many of the slowest neurons' time constants."""
+SLOW_POOLING = 5
+"""From this pooling up, labels change slowly, and the defaults suit that."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
-"""A run shows the data so many times, within these limits."""
+"""A run makes `PASSES` over the data, but shows `FEWEST_SHOWN` windows and at most `MOST_STEPS`."""
+CYCLE = 10
+OUTPUT_STEPS_PER_POOL = 8
+"""Pooled outputs change slowly, so their error is taken only this often in one pooling time."""
 SOLVES, SOLVED_BATCHES = 10, 32
-"""Real outputs are solved for so many times in a fall of the rates, each on so many batches."""
+"""Real outputs are fitted by ridge regression `SOLVES` times a cycle, on `SOLVED_BATCHES` each."""
 MOMENT_RATE, TINY_MOMENT = 0.02, 1e-3
-"""RMSProp's: how fast its second moment follows the changes, and what is added under its root."""
+"""RMSProp's rate for its second moment, and the epsilon under its square root."""
+FEEDBACK_SCALE = 0.35
+"""The bound of the first recurrent weights, times the square root of the number of neurons."""
+WHITENING_SAMPLES, WHITENING_FLOOR = 4096, 0.05
 
 
 class Windows(Record):
-    """A batch of stretches of sequences. Each is run from the net's first state."""
+    """A batch of windows of sequences. Each is run from the net's first state."""
 
     inputs: Float[Array, "steps batch taps*channels"]
-    """Whitened."""
+    """The whitened taps: each channel's latest sample, and some before it."""
     live: Bool[Array, "steps batch"]
-    """False before a sequence begins."""
-    targets: Float[Array, "marks batch outputs"]
-    """At the marks: every `stride`-th step, back from the last."""
-    scored: Bool[Array, "marks batch"]
+    """False at the steps before a sequence begins, which are padding."""
+    targets: Float[Array, "output_steps batch outputs"]
+    """The outputs' targets at the `output_steps`."""
+    scored: Bool[Array, "output_steps batch"]
     stride: int = static(default=1)
 
     @property
-    def marks(self) -> np.ndarray:
+    def output_steps(self) -> np.ndarray:
+        """The steps at which the outputs are read: every `stride`-th, back from the last."""
         return len(self.inputs) - 1 - self.stride * np.arange(len(self.targets))[::-1]
 
 
 class LeakyState(Record):
-    """The procedure's state. Its matrices have the form of `packed(net)`."""
+    """The procedure's state. `momentum` has the shape of `packed(net)`."""
 
     net: LeakyNet
     momentum: Float[Array, "sources hidden"]
     second_moment: Float[Array, "2 hidden"]
-    """The mean square of each neuron's changes: of its input weights, and of its feedback."""
+    """RMSProp's mean squared change, for each neuron's input and recurrent weights."""
     mistakes: Int[Array, " 3"]
-    """In this iteration's batches: with the net's pooling, and with the next above and below."""
+    """This iteration's wrong answers with each of `_poolings`. The next one takes the best."""
     age: Int[Array, ""]
+    """The number of iterations so far."""
 
 
 class TramSignals(Procedure[Sequences]):
-    """Targets are walked back through random stretches of the sequences, and Eq. 22 fits them.
+    """Targets are walked back through random windows of the sequences, and Eq. 22 fits them.
 
-    The rates fall to zero in `cycle` iterations. A longer run begins another such fall.
+    The learning rates fall linearly to zero in `cycle` iterations. A longer run repeats that.
     """
 
     name: ClassVar[str] = "tram-signals"
@@ -97,23 +117,23 @@ class TramSignals(Procedure[Sequences]):
     pooling: int = static(default=TUNED)
     """Outputs read the mean state of 2^pooling steps, or of fewer if that makes fewer mistakes."""
     stretch: int = static(default=TUNED)
-    """The steps of a stretch. Unless it holds a whole sequence, its later half is scored."""
+    """The steps of a window. Unless it holds a whole sequence, its later half is scored."""
     shown: int = static(default=TUNED)
-    """How many stretches one iteration shows."""
+    """The number of windows in one iteration."""
     batch: int = static(default=TUNED)
-    """Stretches in each update; 0 for all the sequences as they are, or a new draw of them."""
-    cycle: int = static(default=10)
-    """The iterations in which the rates fall to zero."""
+    """The windows in each update; 0 for all the sequences as they are, or a new draw of them."""
+    cycle: int = static(default=CYCLE)
+    """The iterations in which the learning rates fall to zero."""
     rate: float = 0.05
-    """Eta of Eq. 22 for the hidden neurons, over the size of a neuron's usual change."""
+    """Eta of Eq. 22: the hidden neurons' learning rate, which RMSProp scales."""
     feedback_rate: float = 1.0
     """The recurrent weights' share of that rate; 0 for a net with no feedback."""
     output_rate: float = TUNED
-    """Eta of Eq. 22 for the outputs."""
+    """Eta of Eq. 22: the outputs' learning rate."""
     momentum: float = 0.6
     """The share of a hidden weight's change that is carried over to the next."""
     margin: float = 4.0
-    """By how much the true class should lead."""
+    """The margin by which the true class's score should lead the others."""
     reach: float = TUNED
     """The largest `|field|` at which a hidden neuron gets a target."""
     bar: float = 0.6
@@ -121,11 +141,11 @@ class TramSignals(Procedure[Sequences]):
     carry: float = TUNED
     """The weight of the next step's targets in a neuron's pull; 0 for no trajectory pass."""
     jitter: float = TUNED
-    """The deviation of the noise on the whitened inputs."""
+    """The standard deviation of the noise on the whitened inputs."""
     drift: float = TUNED
-    """The deviation of each stretch's random gain, and of its offsets in a channel's deviations."""
+    """The standard deviation of each window's random gain and offsets, which augment the data."""
     ridge: float = 1e-4
-    """The penalty on the weights of real outputs."""
+    """The L2 penalty on the weights of real outputs."""
 
     ranges: ClassVar[Ranges] = {
         **dict.fromkeys(("rate", "feedback_rate", "output_rate", "margin", "reach"), (0, 1e6)),
@@ -143,24 +163,30 @@ class TramSignals(Procedure[Sequences]):
         return Procedure.options(self.sized(HIDDEN) if is_labelled_log else self, task)
 
     def defaults(self, task: Sequences) -> Settings:
-        """The time scales follow from how long a label lasts, or from a series' length."""
-        room = padded_lengths(task)
+        """Set the time scales by how long a label lasts, or by the length of a series."""
+        lengths = padded_lengths(task)
         memory = SPANNED_TIME_CONSTANTS << (self.slowest or 0)
         if task.head.when == "last step":
-            pooling = min(max(math.ceil(math.log2(np.median(room))) - 1, 0), 10)
-            stretch, examples = min(room.max(), max(4 << pooling, SHORT)), len(room)
+            # The outputs pool over about half of a series.
+            pooling = min(max(math.ceil(math.log2(np.median(lengths))) - 1, 0), 10)
+            stretch, examples = min(lengths.max(), max(4 << pooling, SHORT)), len(lengths)
         else:
+            # The outputs pool over about a sixteenth of the steps for which a label lasts.
             pooling = min(max(task.duration.bit_length() - 5, 0), 8)
-            stretch = room.max() if room.max() <= SHORT else max(3 << pooling, memory, 128)
-            examples = max(len(room), 2 * room.sum() // stretch)
+            stretch = (
+                lengths.max()
+                if lengths.max() <= SHORT
+                else max(3 << pooling, memory, SHORTEST_WINDOW)
+            )
+            examples = max(len(lengths), 2 * lengths.sum() // stretch)
         shown = min(max(PASSES * examples, FEWEST_SHOWN), MOST_STEPS // stretch)
         taps = 3 if task.widths[0] <= FEW_CHANNELS else 1
         found: Settings = {"taps": taps, "spacing": 1}
         found |= {"slowest": max(4, pooling - 3), "pooling": pooling}
-        found |= {"stretch": int(stretch), "shown": int(shown) // 10, "batch": 32}
+        found |= {"stretch": int(stretch), "shown": int(shown) // CYCLE, "batch": 32}
         found |= {"reach": 0.4, "carry": 3.0, "drift": 0.0, "jitter": 0.02 if taps > 1 else 0.25}
         found["output_rate"] = 1 / math.sqrt(self.hidden or 1)
-        if pooling >= 5:
+        if pooling >= SLOW_POOLING:
             found |= {"spacing": 2, "reach": 0.25, "carry": 6.0, "drift": 0.1}
         if task.head.real:
             sources = self.hidden + taps * task.widths[0] + 1
@@ -185,7 +211,7 @@ class TramSignals(Procedure[Sequences]):
             new = jax.tree.map(jnp.float32, net.replace(head=task.head))
             new = new.replace(pooling=jnp.minimum(new.pooling, self.pooling))
         sources, steps = sum(packed(new).shape), math.prod(self._batch_shape(task))
-        check_stored(3 * steps * sources, "a batch of stretches")
+        check_stored(3 * steps * sources, "a batch of windows")
         return LeakyState(
             net=new,
             momentum=jnp.zeros_like(packed(new)),
@@ -195,8 +221,8 @@ class TramSignals(Procedure[Sequences]):
         )
 
     def new_net(self, key: PRNGKeyArray, task: Sequences) -> LeakyNet:
-        """Random weights behind the task's whitening."""
-        (channels, outputs), log = task.widths, Log.of(task)
+        """Return a net with random weights, and a whitening fitted to a sample of the inputs."""
+        (channels, outputs), data = task.widths, PackedSequences.of(task)
         net = LeakyNet.random(
             draws.subkey(key, 0),
             inputs=channels,
@@ -206,21 +232,23 @@ class TramSignals(Procedure[Sequences]):
             spacing=self.spacing,
             slowest=self.slowest,
             pooling=self.pooling,
-            recurrent_scale=(self.feedback_rate > 0) * 0.35 / math.sqrt(self.hidden or 1),
+            recurrent_scale=(self.feedback_rate > 0) * FEEDBACK_SCALE / math.sqrt(self.hidden or 1),
             head=task.head,
         )
-        rows = at_random(draws.subkey(key, 1), log.lengths, 4096)
-        first = log.starts[rows]
-        places = first + draws.below(draws.bits(draws.subkey(key, 2), len(rows)), log.lengths[rows])
-        samples = log.samples[places]
+        rows = sample_independently(draws.subkey(key, 1), data.lengths, WHITENING_SAMPLES)
+        first = data.starts[rows]
+        places = first + draws.below(
+            draws.bits(draws.subkey(key, 2), len(rows)), data.lengths[rows]
+        )
+        samples = data.samples[places]
         net = net.replace(centre=samples.mean(axis=0))
         # Many channels are more likely of one kind, as pixels are, and then keep their proportions.
         is_few, spread = channels <= FEW_CHANNELS, samples.std(axis=0)
         scales = jnp.tile(
             1 / jnp.where(is_few & (spread > 1e-5 * abs(net.centre)), spread, 1), self.taps
         )
-        seen = _tapped(net, _line(log, net, places, first, 1)) * scales[None]
-        white = Whitening.of(seen, power=0.5 * is_few, floor=0.05)
+        seen = _tapped(net, _line(data, net, places, first, 1)) * scales[None]
+        white = Whitening.of(seen, power=0.5 * is_few, floor=WHITENING_FLOOR)
         return net.replace(
             whitening=matmul(white.axes * white.gains[None], white.axes.T) * scales[None]
         )
@@ -228,6 +256,7 @@ class TramSignals(Procedure[Sequences]):
     def step(
         self, key: PRNGKeyArray, state: LeakyState, task: Sequences
     ) -> tuple[LeakyState, Cost]:
+        """Run one iteration, which is an `update` on each of its batches."""
         self = self.options(task)
         size, length = self._batch_shape(task)
         count = -(-self.shown // size)
@@ -260,17 +289,22 @@ class TramSignals(Procedure[Sequences]):
     def batches(
         self, key: PRNGKeyArray, net: LeakyNet, task: Sequences, count: int, noisy: bool = True
     ) -> Callable[[Array], Windows]:
-        """Batches by their number, up to `count`. Each stretch holds a random scored step."""
+        """Return a function from a number below `count` to that batch.
+
+        Each window holds a random step that has a target.
+        """
         if not self.batch:
             return lambda number: _whole(net, task.training_set(draws.subkey(key, number), net))
-        log, at_end = Log.of(task), task.head.when == "last step"
+        data, at_end = PackedSequences.of(task), task.head.when == "last step"
         steps, is_whole = min(self.stretch, longest(task)), self.stretch >= longest(task)
-        stride = 1 if is_whole else max(min(1 << self.pooling, steps) // 8, 1)
-        marks = 1 if at_end else steps if is_whole else max(steps // 2 // stride, 1)
-        drawn = at_random(draws.subkey(key, 0), log.scored, count, self.batch)
-        owners = jnp.searchsorted(log.starts, drawn, side="right") - 1
-        firsts, lasts = log.starts[owners], (log.starts + log.lengths - 1)[owners]
-        later = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(marks))
+        stride = 1 if is_whole else max(min(1 << self.pooling, steps) // OUTPUT_STEPS_PER_POOL, 1)
+        outputs = steps if is_whole else max(steps // 2 // stride, 1)
+        if at_end:
+            outputs = 1
+        drawn = sample_independently(draws.subkey(key, 0), data.scored, count, self.batch)
+        owners = jnp.searchsorted(data.starts, drawn, side="right") - 1
+        firsts, lasts = data.starts[owners], (data.starts + data.lengths - 1)[owners]
+        later = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(outputs))
         ends = lasts if is_whole else drawn + stride * later.reshape(drawn.shape)
         jitter = Jitter.of(draws.subkey(key, 2), self.jitter, steps, self.batch, len(net.whitening))
         shape = count, 1, self.batch, 1 + net.sizes.inputs
@@ -279,38 +313,39 @@ class TramSignals(Procedure[Sequences]):
 
         def batch(number: Array) -> Windows:
             end, first, last = ends[number], firsts[number], lasts[number]
-            line = _line(log, net, end, first, steps)
+            line = _line(data, net, end, first, steps)
             if noisy:
                 spread = jnp.sqrt((line[::-16] ** 2).mean(axis=(0, 1), keepdims=True))
                 line = line * gains[number] + spread * offsets[number]
             x = matmul(_tapped(net, line), net.whitening.T).reshape(jitter.shape)
             places = end[None] + np.arange(1 - steps, 1, dtype=np.int32)[:, None]
-            marked = places[::-stride][:marks][::-1]
-            within = marked.clip(first[None], last[None])
+            output_places = places[::-stride][:outputs][::-1]
+            within = output_places.clip(first[None], last[None])
             return Windows(
                 inputs=x + jitter[number] if noisy else x,
                 live=places >= first[None],
-                targets=log.targets[owners[number][None] if at_end else within],
-                scored=log.scored[within] & (marked == within),
+                targets=data.targets[owners[number][None] if at_end else within],
+                scored=data.scored[within] & (output_places == within),
                 stride=stride,
             )
 
         return batch
 
     def update(self, state: LeakyState, batch: Windows, rate_scale: ArrayLike) -> LeakyState:
-        """Learn from one batch, at this share of the rates."""
+        """Learn from one batch, with the learning rates multiplied by `rate_scale`."""
         net = state.net
         sources, fields = run(net, batch)
-        state, read = self.watched(state, batch, sign(fields))
+        state, read = self.read_out(state, batch, sign(fields))
         error = self._error(net, batch, read)
         targets = self._targets(net, batch, fields, error)
         change = weight_change(_rows(sources), _rows(targets))  # Eq. 22
 
         inputs = len(net.whitening)
-        size = jnp.stack([(part**2).mean(axis=0) for part in jnp.split(change[:-1], [inputs])])
+        square = jnp.stack([(part**2).mean(axis=0) for part in jnp.split(change[:-1], [inputs])])
         # RMSProp, with a second moment for each neuron. The floor bounds a sudden change.
-        moment = state.second_moment + MOMENT_RATE * (size - state.second_moment)
-        rates = rate_scale * self.rate * lax.rsqrt(jnp.maximum(moment, size / 4) + TINY_MOMENT)
+        moment = state.second_moment + MOMENT_RATE * (square - state.second_moment)
+        rates = rate_scale * self.rate * lax.rsqrt(jnp.maximum(moment, square / 4) + TINY_MOMENT)
+        # These are the rates of the input weights, the recurrent weights and the bias.
         to_input, to_feedback = rates[0] / inputs**0.5, rates[1] / net.hidden**0.5
         rates = jnp.stack([to_input, self.feedback_rate * to_feedback, rates[1] / inputs**0.5])
         momentum = change + self.momentum * (state.momentum - change)
@@ -328,8 +363,10 @@ class TramSignals(Procedure[Sequences]):
         net = _with_outputs(net, outputs, net.offset + error.sum(axis=0))
         return state.replace(net=net, momentum=momentum, second_moment=moment)
 
-    def watched(self, state: LeakyState, batch: Windows, states: Array) -> tuple[LeakyState, Array]:
-        """What the outputs read of these states; and the state, with the poolings' mistakes."""
+    def read_out(
+        self, state: LeakyState, batch: Windows, states: Array
+    ) -> tuple[LeakyState, Array]:
+        """Add each pooling's mistakes to the state. Return it, and what the outputs read."""
         net = state.net
         if net.head.real or not self.pooling:
             return state, self._read(net, batch, states)
@@ -340,12 +377,12 @@ class TramSignals(Procedure[Sequences]):
         return state.replace(mistakes=state.mistakes + mistakes), reads[0]
 
     def solved(self, net: LeakyNet, batch: Callable[[Array], Windows], count: int) -> LeakyNet:
-        """The net with real outputs that are found by ridge regression, on so many batches."""
+        """Return the net with its real outputs fitted by ridge regression, on `count` batches."""
 
         def pairs(number: Array) -> tuple[Array, Array]:
             found = batch(number)
             read, scored = self._read(net, found, sign(run(net, found)[1])), found.scored.ravel()
-            # The scored marks are taken in turn, until they fill the places of all.
+            # Shapes must be fixed, so the rows that have a target are repeated to fill the batch.
             turns = jnp.arange(scored.size, dtype=jnp.int32) % jnp.maximum(tally(scored), 1)
             kept = jnp.flatnonzero(scored, size=scored.size)[turns]
             return _rows(read)[kept], _rows(found.targets)[kept]
@@ -354,20 +391,24 @@ class TramSignals(Procedure[Sequences]):
         return _with_outputs(net, fit.weights, fit.bias)
 
     def _targets(self, net: LeakyNet, batch: Windows, fields: Array, error: Array) -> Array:
-        """The trajectory pass: targets of -1, 0 or +1, spread over each neuron's memory."""
+        """Run the trajectory pass, and return each neuron's target at each step.
+
+        A target is -1, 0 or +1. A leaky field sums earlier steps too, so each target is spread back
+        over them with the neuron's own leak.
+        """
         pulls = state_change(net.readout, _rows(error)).reshape(*error.shape[:2], -1)  # Eq. 23
-        # Every stretch with an error pulls as hard at its peak, however large the readout grows.
-        at_marks = self._pooled(net, batch, pulls, batch.marks, backwards=True)
-        pulls /= jnp.abs(at_marks).mean(axis=2, keepdims=True).max(axis=0, keepdims=True) + 1e-20
+        # Every window with an error pulls as hard at its peak, however large the readout grows.
+        at_outputs = self._pooled(net, batch, pulls, batch.output_steps, backwards=True)
+        pulls /= jnp.abs(at_outputs).mean(axis=2, keepdims=True).max(axis=0, keepdims=True) + 1e-20
         pulls = self._pooled(net, batch, pulls, np.arange(len(fields)), backwards=True)
         feedback = self.carry * net.recurrent
 
         def back(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
             field, pull, live = step
             pull += state_change(feedback, later)  # Eq. 23
-            # A bar that follows the step's pulls keeps the pass from dying out or saturating.
+            # A threshold that follows the step's pulls keeps the pass from dying out or saturating.
             wanted = strongly_pulled(pull, self.bar * jnp.abs(pull).mean(axis=1, keepdims=True))
-            target = jnp.where(jnp.abs(field) < self.reach, wanted, 0)
+            target = jnp.where(jnp.abs(field) < self.reach, wanted, 0)  # only cheap flips
             spread = jnp.where(live[:, None], later + net.leaks[None] * (target - later), 0)
             return spread, spread
 
@@ -377,8 +418,11 @@ class TramSignals(Procedure[Sequences]):
     def _pooled(
         self, net: LeakyNet, batch: Windows, values: Array, steps: np.ndarray, backwards: bool
     ) -> Array:
-        """Running means at the marks, of values at the `steps`; or the same shares, `backwards`."""
-        lags = (batch.marks[:, None] - steps[None]).astype(np.float32)
+        """Return the running means, at the output steps, of values at the `steps`.
+
+        With `backwards`, apply the transpose, which spreads values from the output steps back.
+        """
+        lags = (batch.output_steps[:, None] - steps[None]).astype(np.float32)
         if self.pooling == 0:
             lead = [(len(steps) - len(lags), 0), (0, 0), (0, 0)]
             return jnp.pad(values, lead) if backwards else values[-len(lags) :]
@@ -387,24 +431,24 @@ class TramSignals(Procedure[Sequences]):
         return found.reshape(-1, *values.shape[1:])
 
     def _read(self, net: LeakyNet, batch: Windows, states: Array) -> Array:
-        """What the outputs read at the marks."""
+        """Return what the outputs read: the pooled states and, if they are real, the inputs."""
         states = jnp.where(batch.live[..., None], states, 0)
         means = self._pooled(net, batch, states, np.arange(len(states)), backwards=False)
         if net.direct is None:
             return means
-        return jnp.concatenate([means, batch.inputs[batch.marks]], axis=2)
+        return jnp.concatenate([means, batch.inputs[batch.output_steps]], axis=2)
 
     def _error(self, net: LeakyNet, batch: Windows, read: Array) -> Array:
-        """The outputs' tau - v at the marks, as a mean over each stretch's scored ones."""
+        """Return the outputs' errors, tau - v, divided by the number of targets in each window."""
         scores, targets = _scores(net, read), _rows(batch.targets)
         error = targets - scores
         if not net.head.real:
-            error = shortfall(scores, targets, net.head.groups, self.margin)
+            error = margin_error(scores, targets, net.head.groups, self.margin)
         shares = batch.scored / jnp.maximum(batch.scored.sum(axis=0, keepdims=True), 1)
         return error.reshape(batch.targets.shape) * jnp.float32(shares[..., None])
 
     def _batch_shape(self, task: Sequences) -> tuple[int, int]:
-        """The stretches in a batch, and the steps of each."""
+        """Return the number of windows in a batch, and the steps of each."""
         if self.batch:
             return self.batch, self.stretch
         if len(task.parts) > 1 or task.head.when != "each step":
@@ -412,12 +456,12 @@ class TramSignals(Procedure[Sequences]):
         return task.count, longest(task)
 
     def _poolings(self, net: LeakyNet) -> Array:
-        """The net's own, and the two that the next iteration may take instead."""
+        """Return the net's pooling, and the two beside it that the next iteration may take."""
         return (net.pooling + jnp.float32([0, 1, -1])).clip(0, self.pooling)
 
 
 def run(net: LeakyNet, batch: Windows) -> tuple[Array, Array]:
-    """Each step's sources, in the order of `packed`, and the fields that they lead to."""
+    """Run the net. Return each step's sources (inputs, states and a 1), and the new fields."""
     weights = packed(net)
 
     def forward(fields: Array, step: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
@@ -432,7 +476,7 @@ def run(net: LeakyNet, batch: Windows) -> tuple[Array, Array]:
 
 
 def _whole(net: LeakyNet, task: Sequences) -> Windows:
-    """All the task's sequences as one batch."""
+    """Return all the task's sequences as one batch."""
     line = task.inputs.swapaxes(0, 1) - net.centre[None, None]
     line = jnp.pad(line, ((net.delay, 0), (0, 0), (0, 0)))
     inputs = matmul(_tapped(net, line), net.whitening.T).reshape(*task.scored.T.shape, -1)
@@ -440,20 +484,21 @@ def _whole(net: LeakyNet, task: Sequences) -> Windows:
     return Windows(inputs=inputs, live=live, targets=targets, scored=task.scored.T)
 
 
-def _line(log: Log, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
-    """What the taps see in so many steps: samples less the centre, and 0 before the `first`."""
+def _line(data: PackedSequences, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
+    """Return the centred samples of windows that stop at `ends`, with 0 before `first`."""
     places = ends[None] + np.arange(1 - steps - net.delay, 1, dtype=np.int32)[:, None]
-    line = log.samples[places.clip(0, len(log.samples) - 1)] - net.centre[None, None]
+    line = data.samples[places.clip(0, len(data.samples) - 1)] - net.centre[None, None]
     return jnp.where((places >= first[None])[..., None], line, 0)
 
 
 def _tapped(net: LeakyNet, line: Array) -> Float[Array, "steps*batch taps*channels"]:
+    """Return each step's taps: its own samples beside those of the steps that the net recalls."""
     taps = [line[net.delay - age : len(line) - age] for age in range(0, net.delay + 1, net.spacing)]
     return _rows(jnp.concatenate(taps, axis=2))
 
 
 def packed(net: LeakyNet) -> Float[Array, "sources hidden"]:
-    """Input weights, feedback and bias in one matrix, so that a step is one product."""
+    """Stack the input weights, recurrent weights and bias, so that a step is one product."""
     return jnp.column_stack([net.input.reshape(net.hidden, -1), net.recurrent, net.bias]).T
 
 
@@ -473,7 +518,7 @@ def _scores(net: LeakyNet, read: Array) -> Array:
 
 
 def _mistakes(net: LeakyNet, batch: Windows, read: Array) -> Array:
-    error = shortfall(_scores(net, read), _rows(batch.targets), net.head.groups, 1e-6)
+    error = margin_error(_scores(net, read), _rows(batch.targets), net.head.groups, 1e-6)
     return tally(error.any(axis=1) & batch.scored.ravel())
 
 

@@ -20,16 +20,16 @@ from tramjax.rules.tram.layer import (
     BlendState,
     Jitter,
     Layered,
-    Log,
+    PackedSequences,
     Planes,
     Whitening,
-    at_random,
+    draw_hold_out,
     gaussian_nll,
-    held_out,
-    in_turn,
     main_directions,
+    margin_error,
     ridge_regression,
-    shortfall,
+    sample_evenly,
+    sample_independently,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
@@ -54,7 +54,7 @@ Windows = Float[Array, "spacings series*segments*steps taps*channels"]
 Shares = Float[Array, "series segments steps"]
 
 
-class Pool(Log):
+class Pool(PackedSequences):
     """The series, from which windows are cut."""
 
     def main_channels(self, count: int) -> Float[Array, "channels directions"] | None:
@@ -65,7 +65,7 @@ class Pool(Log):
         if self.samples.shape[1] <= count:
             return None
         key = jax.random.key(0)
-        rows = in_turn(key, self.mask, SAMPLED_STEPS)
+        rows = sample_evenly(key, self.mask, SAMPLED_STEPS)
         steps = self.starts[rows] + draws.below(draws.bits(key, SAMPLED_STEPS), self.lengths[rows])
         # Neighbouring steps are summed, so that a smooth channel counts for more than white noise.
         sample = self.samples[steps] + self.samples[jnp.maximum(steps - 1, self.starts[rows])]
@@ -150,16 +150,18 @@ class TramSeries(Layered[Sequences]):
         if net is not None:
             check_fits(net, new)
         form = new if net is None else cast(SeriesNet, net).replace(head=task.head)
-        rows = in_turn(keys[0], pool.mask, WHITENING_SERIES)
+        rows = sample_evenly(keys[0], pool.mask, WHITENING_SERIES)
         windows, shares = pool.windows(keys[1], rows, form, _steps(task, form, SOLVED_STEPS))
         whitening = jax.vmap(lambda seen: Whitening.of(seen, power=0.5, floor=0.01))(windows)
-        mask, blend = held_out(keys[4], task, self.held_out), Blend.of(0, means)
+        mask, blend = draw_hold_out(keys[4], task, self.held_out), Blend.of(0, means)
         more = {"whitening": whitening, "blend": blend, "hold_out_mask": mask, "span": span}
         if net is not None:  # it keeps its taps and segments
             return SeriesState.begin(form, net, **more)
 
         def first_planes(index: Array, whitening: Whitening, windows: Array) -> Planes:
-            pairs = at_random(draws.subkey(keys[2], index), shares.ravel(), 2, _group_size(new))
+            pairs = sample_independently(
+                draws.subkey(keys[2], index), shares.ravel(), 2, _group_size(new)
+            )
             here, there = jax.vmap(whitening)(windows[pairs])
             return Planes.between(draws.subkey(keys[3], index), here, there)
 
@@ -172,7 +174,7 @@ class TramSeries(Layered[Sequences]):
         self = self.options(task)
         net, whitening, pool = state.net, state.whitening, Pool.of(task).within(state.span)
         train, validation = state.split_weights(pool.mask, iterations=1)
-        rows = in_turn(draws.subkey(key, 0), train, self.batches, self.batch)
+        rows = sample_evenly(draws.subkey(key, 0), train, self.batches, self.batch)
         planes = planes_of(net, whitening, state.span)
         outputs = Planes(weights=net.readout.reshape(net.outputs, -1), bias=net.offset)
         outputs = state.blend.unmixed(outputs)
@@ -195,7 +197,7 @@ class TramSeries(Layered[Sequences]):
         def learn(planes: Planes, batch: Array) -> tuple[Planes, None]:
             x, fields, shares, means = run(planes, batch, learnt_steps, rows[batch])
             scores = outputs.fields(means)
-            error = shortfall(scores, pool.targets[rows[batch]], task.head.groups, self.margin)
+            error = margin_error(scores, pool.targets[rows[batch]], task.head.groups, self.margin)
             pull = state_change(outputs.weights, error)  # Eq. 23
             targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True) / 2)
             targets = _by_spacing(targets.reshape(self.batch, net.segments, 1, -1), net)
@@ -218,7 +220,7 @@ class TramSeries(Layered[Sequences]):
 
         def validated(blend: Blend) -> Blend:
             batches = min(task.count // 2, VALIDATION_SERIES) // self.batch + 1
-            held_out_rows = in_turn(draws.subkey(key, 0), validation, batches, self.batch)
+            held_out_rows = sample_evenly(draws.subkey(key, 0), validation, batches, self.batch)
             scores = lax.map(
                 lambda some: solved.fields(run(planes, jnp.int32(0), solved_steps, some)[-1]),
                 held_out_rows,

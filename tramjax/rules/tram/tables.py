@@ -25,13 +25,13 @@ from tramjax.rules.tram.layer import (
     Planes,
     Scores,
     Whitening,
-    at_random,
+    draw_hold_out,
     gaussian_nll,
-    held_out,
-    in_turn,
     main_directions,
+    margin_error,
     ridge_regression,
-    shortfall,
+    sample_evenly,
+    sample_independently,
     strongly_pulled,
 )
 from tramjax.rules.tram.procedure import state_change
@@ -101,8 +101,8 @@ class Tabular(Layered[Patterns]):
         check_size(inputs, self.hidden, outputs)
         check_stored(self.batch * (inputs + self.hidden + outputs), "a batch")
         whitening, neurons = _whitening(task, self.directions), self.hidden + outputs
-        hold_out_mask = held_out(draws.subkey(key, 3), task, self.held_out)
-        rows = at_random(
+        hold_out_mask = draw_hold_out(draws.subkey(key, 3), task, self.held_out)
+        rows = sample_independently(
             draws.subkey(key, 0), task.counts * ~hold_out_mask, self.hidden, 1 + self.neighbours
         )
         points = whitening(task.inputs[rows.ravel()]).reshape(*rows.shape, whitening.gains.size)
@@ -145,7 +145,7 @@ class Tabular(Layered[Patterns]):
         hidden, outputs, linear = self.fit(
             key, state.age, (hidden, outputs, state.blend.linear), task
         )
-        rows = in_turn(draws.subkey(key, 2), validation, min(task.count, MAX_HELD_OUT))
+        rows = sample_evenly(draws.subkey(key, 2), validation, min(task.count, MAX_HELD_OUT))
         x, y = task.inputs[rows], task.targets[rows]
         scores = linear.fields(x), outputs.fields(jnp.hstack([sign(hidden.fields(x)), x]))
         blend = state.blend.replace(linear=linear).validated(
@@ -212,7 +212,7 @@ class TramClassification(Tabular):
         return BRIER_SCALE * (twice * squared_errors).sum(axis=1).mean()
 
     def fit(self, key: PRNGKeyArray, age: Array, layers: Layers, task: Patterns) -> Layers:
-        rows = in_turn(draws.subkey(key, 0), task.counts, self.batches, self.batch)
+        rows = sample_evenly(draws.subkey(key, 0), task.counts, self.batches, self.batch)
         jitter = Jitter.of(draws.subkey(key, 1), self.jitter, self.batch, task.widths[0])
 
         def learn(layers: Layers, batch: Array) -> tuple[Layers, None]:
@@ -222,7 +222,7 @@ class TramClassification(Tabular):
             fields = hidden.fields(x)
             sources = jnp.hstack([sign(fields), x])
             scores = outputs.fields(sources)
-            error = shortfall(scores, y, task.groups, self.margin)
+            error = margin_error(scores, y, task.groups, self.margin)
             if self.train_hidden:
                 pull = state_change(outputs.weights[:, : self.hidden], error)  # Eq. 23
                 targets = strongly_pulled(pull, jnp.abs(pull).mean(axis=1, keepdims=True))
@@ -269,7 +269,7 @@ class TramRegression(Tabular):
 
     def fit(self, key: PRNGKeyArray, age: Array, layers: Layers, task: Patterns) -> Layers:
         hidden, outputs, _ = layers
-        rows = in_turn(draws.subkey(key, 0), task.counts, self.batches, self.batch)
+        rows = sample_evenly(draws.subkey(key, 0), task.counts, self.batches, self.batch)
         jitter = Jitter.of(draws.subkey(key, 1), self.jitter, self.batch, task.widths[0])
 
         def run(hidden: Planes, batch: Array) -> tuple[Array, Array, Array]:
@@ -334,7 +334,7 @@ def _whitening(task: Patterns, directions: int) -> Whitening:
     The result is the same for every seed, so a net that is trained further loses nothing by it.
     """
     key = jax.random.key(0)
-    sample, span = task.inputs[in_turn(key, task.counts, WHITENING_ROWS)], None
+    sample, span = task.inputs[sample_evenly(key, task.counts, WHITENING_ROWS)], None
     if task.widths[0] > directions:
         # The targets may change along a direction that is narrow, so those are always kept.
         shares = jnp.float32(task.counts)[:, None] / jnp.maximum(task.counts.sum(), 1e-30)

@@ -1,1 +1,1 @@
-"""From an SVG file to the strokes that a browser would show."""
+"""Reading an SVG file into the strokes that a browser would show."""

@@ -1,4 +1,4 @@
-"""Walking an SVG tree as a browser does, to find what is drawn, and joining that into strokes."""
+"""Reading an SVG tree as a browser does, to find what is drawn, and joining that into strokes."""
 
 import itertools
 import math
