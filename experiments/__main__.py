@@ -33,13 +33,16 @@ def main() -> None:
     for name in args.names:
         script, csv = experiments.script(name), data_file(folder, name)
         if not args.redraw:
-            wanted = inspect.signature(script.run).parameters.get("folder")
-            inputs = [args.folder] if wanted else []
+            parameters = inspect.signature(script.run).parameters
+            wanted = parameters.get("folder")
+            inputs = {
+                k: v for k, v in {"folder": args.folder, "out": folder}.items() if k in parameters
+            }
             if wanted and not args.folder and not _can_do_without(wanted, args.quick):
                 print(f"left out {name}: name the folder of its data with --folder", flush=True)
                 continue
             commit, began = current_commit(), time.process_time() + _children_seconds()
-            script.run(args.quick, *inputs).to_csv(csv, index=False, float_format="%.5g")
+            script.run(args.quick, **inputs).to_csv(csv, index=False, float_format="%.5g")
             stamp(csv, time.process_time() + _children_seconds() - began, commit)
         table = pd.read_csv(csv)
         if hasattr(script, "plot"):

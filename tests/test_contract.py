@@ -29,15 +29,15 @@ FORMS = {
 GRU, SLOW = "flax.linen:GRUCell", pytest.mark.slow
 CASES = [
     ("classes", "tram", None, "binary"),
-    pytest.param("numbers", "tram", None, "binary", marks=SLOW),
+    ("numbers", "tram", None, "binary"),
     pytest.param("classes", "rbp", None, "continuous", marks=SLOW),
     pytest.param("classes", "boltzmann", None, "boltzmann", marks=SLOW),
-    pytest.param("bit steps", "tram", None, "sequence", marks=SLOW),
-    pytest.param("measured steps", "tram", None, "leaky", marks=SLOW),
+    ("bit steps", "tram", None, "sequence"),
+    ("measured steps", "tram", None, "leaky"),
     pytest.param("measured steps", "bptt", "tramjax.nets:Lstm", "lstm", marks=SLOW),
-    ("series", "bptt", GRU, "cell"),
-    pytest.param("series", "tram", None, "series", marks=SLOW),
-    pytest.param("strings", "tram", None, "sequence", marks=SLOW),
+    pytest.param("series", "bptt", GRU, "cell", marks=SLOW),
+    ("series", "tram", None, "series"),
+    ("strings", "tram", None, "sequence"),
 ]
 
 

@@ -7,6 +7,8 @@ up other tables, and its function is given the folder figures.
 The command, the commit and the machine follow each table, unless the page has a place that is
 marked `<!-- sources NAME ... -->`. They then stand there once, for the page's tables and for any
 further experiments that the mark names.
+
+A block of code that is followed by `<!-- output -->` gets what it printed in the run of `tutorials`.
 """
 
 import json
@@ -24,6 +26,7 @@ import experiments
 
 MANIFEST = "manifest.json"
 _BLOCK = re.compile(r"<!-- (\w+)\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
+_OUTPUT = re.compile(r"(```sh\n((?:(?!```).)*)```\n\n<!-- output -->)\n.*?<!-- end -->", re.DOTALL)
 _SOURCES = re.compile(r"(<!-- sources([\w ]*) -->)\n.*?<!-- end -->", re.DOTALL)
 
 
@@ -102,7 +105,12 @@ def filled(page: str, figures: Path) -> str:
     def sources(match: re.Match[str]) -> str:
         return f"{match[1]}\n{_sources(shown | set(match[2].split()), figures)}\n<!-- end -->"
 
-    return _SOURCES.sub(sources, _BLOCK.sub(block, page))
+    def output(match: re.Match[str]) -> str:
+        runs = pd.read_csv(data_file(figures, "tutorials"))
+        printed = dict(zip(runs.code, runs.output, strict=True))[match[2]]
+        return f"{match[1]}\n```text\n{printed}```\n<!-- end -->"
+
+    return _SOURCES.sub(sources, _BLOCK.sub(block, _OUTPUT.sub(output, page)))
 
 
 def publish(docs: Path, figures: Path) -> None:

@@ -17,6 +17,7 @@ for most_bytes in map(int, sys.argv[1:]):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
+@pytest.mark.slow
 def test_the_compile_cache_mends_itself(tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION")}
 

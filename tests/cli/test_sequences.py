@@ -67,6 +67,7 @@ def test_a_sensor_log_is_learnt_scored_and_drawn(cli):
     assert Path("a.png").exists() and Path("b.png").exists()
 
 
+@pytest.mark.slow
 def test_a_recording_of_each_class_gives_a_net(cli):
     for name, size in (("quiet", 1), ("loud", 9)):
         shake = np.random.default_rng(size).normal(0, size, 400)

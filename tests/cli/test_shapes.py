@@ -39,6 +39,7 @@ def test_reading_ends_in_training_or_in_a_message(cli, monkeypatch, form):
 
     monkeypatch.setattr("tramjax.models.fitting.train_seeds", stop)
     monkeypatch.setattr("tramjax.models.forecasting._solve", stop)
+    monkeypatch.setattr("tramjax.models.selection._trained", stop)
     monkeypatch.setattr(tj, "train_seeds", stop)
     reached = 0
     for seed in range(40):

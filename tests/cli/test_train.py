@@ -126,6 +126,7 @@ def test_help_needs_no_jax():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
+@pytest.mark.slow
 def test_a_kill_saves_the_best_net_so_far_beside_the_one_that_was_there(tmp_path):
     line = "train parity --inputs 4 --hidden 1 --json --out net.npz"
     line += " --iterations 99999999"
@@ -148,6 +149,7 @@ def test_a_kill_saves_the_best_net_so_far_beside_the_one_that_was_there(tmp_path
     assert tj.tasks.parity(4).error(beside) == summary["error"]
 
 
+@pytest.mark.slow
 def test_ones_own_rule_and_callback_in_every_command(cli):
     Path("own_code.py").write_text(
         "import tramjax as tj\n"

@@ -185,6 +185,7 @@ def test_a_group_of_any_name_gets_a_second_score(by_heart, spell):
     assert not by_heart(table.assign(k=np.random.default_rng(0).integers(0, 41, 600))).second_scores
 
 
+@pytest.mark.slow
 def test_the_summary_gives_both_scores_and_names_the_flag(cli):
     visits(40, 6, "ward").to_csv("a.csv", index=False)
     out = cli("train table a.csv --target y --hidden 8")[1]

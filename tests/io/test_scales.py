@@ -129,6 +129,7 @@ def skewed(name, seed):
 
 
 @pytest.mark.parametrize("name", ["twice", "tail", "peaks"])
+@pytest.mark.slow
 def test_a_net_learns_from_rare_large_values(name):
     table, new = tj.io.read_table(skewed(name, 0), "y"), skewed(name, 1)
     answers = tj.fit(table, scored=False).model.predict(new).y

@@ -140,6 +140,7 @@ def detectors(seed):
     return pd.DataFrame(fires * 1, columns=["pir", "door"]).assign(y=used)
 
 
+@pytest.mark.slow
 def test_a_log_of_switches_is_learnt_as_measurements_and_scored():
     fitted = tj.fit(tj.io.read_sequences(detectors(0), "y"), test=detectors(1))
     assert fitted.scores["y"]["accuracy"] > 0.9 and "unseen" in fitted.how

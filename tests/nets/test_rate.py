@@ -144,3 +144,9 @@ def test_an_nnx_cell_runs_as_in_flax_and_is_trained_and_saved(name, tmp_path):
 def test_a_linen_cell_does_not_import_nnx():
     code = "import sys, flax.linen as nn, tramjax as tj; tj.rules.Bptt(cell=nn.GRUCell(2)); "
     subprocess.run([sys.executable, "-c", code + "sys.exit('flax.nnx' in sys.modules)"], check=True)
+
+
+def test_calibration_leaves_alone_a_net_whose_outputs_feed_back():
+    net = tj.nets.RateNet.random(jax.random.key(0), inputs=1, hidden=3, outputs=1)
+    assert net.shifted(jnp.ones(1)).offset == net.offset + 1
+    assert net.replace(feedback=jnp.ones((3, 1))).shifted(jnp.ones(1)) is None

@@ -38,6 +38,7 @@ def first_net(task, **settings):
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.slow
 def test_every_rule_takes_every_cell_and_task_or_says_why_not(name):
     for cell in CELLS.values():
         if cell is not None and name not in ON_ANY_CELL:
@@ -73,6 +74,7 @@ def test_a_cell_with_a_dict_for_a_state_solves_xor_and_is_saved(name, tmp_path):
             tj.io.load(tmp_path / "net.npz", cell=cell)
 
 
+@pytest.mark.slow
 def test_a_gru_solves_tomita_4_from_the_command_line(cli):
     cell = "--cell flax.linen:GRUCell"
     line = f"train sequence --language tomita4 --rule bptt {cell} --hidden 8 --out n.npz --json"

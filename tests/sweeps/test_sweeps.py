@@ -78,6 +78,7 @@ def test_every_change_gives_a_new_fingerprint(tmp_path, monkeypatch):
     assert len(set(names)) == len(names)
 
 
+@pytest.mark.slow
 def test_a_failing_cell_is_recorded_and_the_others_go_on(tmp_path):
     grid = cells(rules=[Broken, "fit", Jolt], seeds=2, budget={"iterations": 3})
     table = tj.sweeps.run(grid, tmp_path)

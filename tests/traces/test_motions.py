@@ -83,7 +83,7 @@ def test_distances_and_rows_are_in_the_files_own_units_and_time():
     np.testing.assert_allclose(tj.traces.distances(net, motion, [slow, beside]), [0, 40], atol=0.1)
 
 
-def test_a_held_out_demonstration_is_in_no_lesson():
+def test_a_held_out_demonstration_is_in_no_batch():
     motion = tj.traces.prepare_motion([reach(0), reach(1), reach(2)]).without_last()
     spoilt = motion.replace(paths=motion.paths.at[-1].set(np.nan))
     assert np.isfinite(spoilt.examples(key(), (4,), 0.5).targets).all()

@@ -56,6 +56,33 @@ def test_nested_vmap_over_rates_and_keys_equals_single_runs(execution):
             assert_same(tj.take(grid, (i, seed)), run(seed, RULE.replace(rate=rate)))
 
 
+def test_xla_still_compiles_a_run_as_one_kernel(tmp_path):
+    """If this fails on a new JAX, training is still right, but several times slower."""
+    task, rule = tj.tasks.parity(4), tj.rules.Tram(hidden=3, preset="paper")
+
+    def native_objects(execution):
+        batch = jax.vmap(lambda key: tj.train(key, task, rule, execution=execution).error)
+        jax.jit(batch).lower(keys(2)).compile({"xla_dump_to": str(tmp_path / execution)})
+        return len(list((tmp_path / execution).glob("*.o")))
+
+    if jax.default_backend() != "cpu":
+        pytest.skip("one-kernel is a form for CPUs")
+    assert 0 < 4 * native_objects("one-kernel") < native_objects("per-seed")
+
+
+def test_training_is_right_if_xla_ignores_the_request_for_one_kernel(monkeypatch):
+    tagged = []
+    monkeypatch.setattr("tramjax.execution.set_xla_metadata", lambda x, **_: tagged.append(x) or x)
+    rule = RULE.replace(selected=2)  # which no other test has compiled
+    budget = tj.Budget(iterations=12)
+    ignored, plain = (
+        jax.vmap(lambda key, e=e: tj.train(key, TASK, rule, budget=budget, execution=e))(keys(3))
+        for e in ("one-kernel", "lock-step")
+    )
+    assert tagged
+    assert_same(ignored, plain)
+
+
 def test_only_the_cpu_form_is_tagged():
     traced = jax.jit(jax.vmap(lambda k: tj.train(k, TASK, RULE))).trace(keys(2))
     for platform in ("cpu", "cuda", "tpu"):
