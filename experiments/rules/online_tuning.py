@@ -3,7 +3,7 @@
 The tasks are Add with lags of 5 and 9, and a product of two earlier inputs, at 32 units and two
 seeds. The search is that of `tuning`. It first finds the one net that suits the rules best on the
 mean, with truncated BPTT standing in for the far slower RTRL. Each gradient rule then gets one
-search with Adam and one with SGD. Truncated BPTT updates after each `depth` steps.
+search with Adam and one with SGD. Truncated BPTT has a depth of 6, and updates that often.
 """
 
 import functools
@@ -30,6 +30,7 @@ __all__ = ["run", "summary"]
 
 HIDDEN, SEEDS, LAGS, STEPS = 32, 2, (5, 9), 300_000
 LEAST_GAIN = 0.03
+DEPTH = 6
 RADII = [0.12, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5]
 """FORCE can't mend its recurrent weights, so their scale has a finer ladder."""
 NET: Settings = {"input_scale": 0.25, "recurrent_scale": 0.7}
@@ -75,6 +76,8 @@ def problems(steps: int) -> list[Problem]:
 def loss(name: str, steps: int, settings: Settings) -> float:
     """The mean log10 of the share that is left to learn. Under 1% counts for little."""
     shares = []
+    if name == "truncated-bptt":
+        settings = settings | {"depth": DEPTH}
     for case in problems(steps):
         runs = tj.train_seeds(
             case.task,
@@ -94,7 +97,7 @@ def loss(name: str, steps: int, settings: Settings) -> float:
 def start(name: str, optimiser: str) -> Settings:
     if name == "force":
         return {"ridge": RIDGE}
-    every = tj.rules.TruncatedBptt.depth if name == "truncated-bptt" else 10
+    every = DEPTH if name == "truncated-bptt" else 10
     return {"optimiser": optimiser, "rate": RATES[name][optimiser], "every": every}
 
 

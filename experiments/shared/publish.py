@@ -8,7 +8,7 @@ The command, the commit and the machine follow each table, unless the page has a
 marked `<!-- sources NAME ... -->`. They then stand there once, for the page's tables and for any
 further experiments that the mark names.
 
-A block of code that is followed by `<!-- output -->` gets what it printed in the run of `tutorials`.
+A block of code that `<!-- output -->` follows gets what it printed in the run of `tutorials`.
 """
 
 import json

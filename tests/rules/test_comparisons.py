@@ -307,3 +307,9 @@ def test_a_sweep_on_add_shows_its_loss(cli, tmp_path):
     status, out, _ = cli("sweep grid.toml --out study")
     error = pd.read_csv(tmp_path / "study" / "results.csv").last_error[0]
     assert status == 0 and "cross-entropy" in out and f"{error:.3g}" in out
+
+
+def test_truncated_bptt_reaches_past_both_lags_of_the_add_task_by_default():
+    rule = tj.rules.TruncatedBptt(hidden=16)
+    result = tj.train(jax.random.key(0), tj.tasks.add(), rule)
+    assert result.last_error < 0.5  # chance is 0.66, and one lag gives 0.52

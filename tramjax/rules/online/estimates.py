@@ -14,13 +14,15 @@ from tramjax.errors import InputError
 from tramjax.nets.base import Net, drives, run, sign
 from tramjax.nets.rate import RateNet
 from tramjax.records import as_floats, select, static, take
-from tramjax.rules.base import Cost, Settings, check_stored
+from tramjax.rules.base import TUNED, Cost, Settings, check_stored
 from tramjax.rules.gradient.base import Gradient, cost_of, episodes_of
 from tramjax.rules.gradient.unrolled import ANY_EXAMPLES, backprop, each_example, mean_gradient
 from tramjax.rules.online.loop import Carry, OnlineRule, State, Step, Window
 from tramjax.tasks.base import Episodes, Examples, Loss
 
 TINY = 1e-7
+DEPTH, STREAM_DEPTH = 6, 16
+"""Truncated BPTT's default depths. On a stream, one that is shorter than a lag can diverge."""
 Factors = tuple[State, Net]
 
 
@@ -169,8 +171,8 @@ class TruncatedBptt(OnlineRule):
 
     takes: ClassVar[tuple[str, ...]] = ANY_EXAMPLES
 
-    depth: int = static(default=6)
-    """How many steps back the gradient flows."""
+    depth: int = static(default=TUNED)
+    """How many steps back the gradient flows. It should cover the longest lag that matters."""
     tuned_as: ClassVar[str] = "truncated-bptt"
 
     def gradient(self, net: Net, task: Examples, key: PRNGKeyArray | None = None) -> Gradient:
@@ -178,7 +180,7 @@ class TruncatedBptt(OnlineRule):
         if rule.is_online(task):
             return super().gradient(net, task, key)
         parts = episodes_of(net, task, self.steps, self.scored, key)
-        route = functools.partial(backprop, depth=self.depth)
+        route = functools.partial(backprop, depth=rule.depth)
         return mean_gradient(route, net, task, parts, self.loss)
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
@@ -227,6 +229,7 @@ class TruncatedBptt(OnlineRule):
 
     def defaults(self, task: Examples) -> Settings:
         """Return the defaults, with an update after each `depth` steps on a stream."""
+        depth = self.depth or (STREAM_DEPTH if self.is_endless(task) else DEPTH)
         if self.every is None and self.is_endless(task):
-            return self.replace(every=self.depth).defaults(task) | {"every": self.depth}
-        return super().defaults(task)
+            return self.replace(every=depth).defaults(task) | {"every": depth}
+        return super().defaults(task) | {"depth": depth}
