@@ -92,7 +92,7 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
     shown = pd.DataFrame(rows).T
     if not any(s["solved"] for s in summaries.values()) and first["measure"] != "share wrong":
         shown = shown.drop(columns=["solved", "iterations", "neuron updates"])
-    where = "a test set that chose nothing" if is_tested else "the examples that chose the best net"
+    where = "a test set" if is_tested else "the validation set, which chose the best net"
     notes = [
         f"The nets' error is their {first['measure']} on {where}. Errors and costs are medians "
         "of all the seeds, with 95% intervals from 6 seeds on. An iteration is different work for "
