@@ -137,3 +137,17 @@ def test_a_net_learns_from_rare_large_values(name):
         assert ((answers - new.y) ** 2).mean() < 0.01 * new.y.var()
     else:
         assert (answers == new.y).groupby(new.y).mean().mean() > 0.9
+
+
+def test_a_signals_long_tails_are_coded_on_a_straight_line_and_a_tables_are_bent():
+    step = np.arange(4000)
+    x = np.random.default_rng(0).laplace(size=len(step)) * (1 + step // 500 % 2)
+    frame = pd.DataFrame({"x": x, "loud": step // 500 % 2})
+
+    def ratio(data):
+        (column,) = data.encoding.inputs
+        zero, one, eight = column.coded(np.array([0.0, 1.0, 8.0]))
+        return (eight - zero) / (one - zero)
+
+    assert ratio(tj.io.read_sequences(frame, "loud")) == pytest.approx(8, rel=1e-3)
+    assert ratio(tj.io.read_table(frame, "loud")) < 7

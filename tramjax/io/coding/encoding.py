@@ -129,7 +129,8 @@ class Encoding:
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """Return a copy whose numbers' scales are fitted to the `trained` cases alone."""
         rows, (scored, known) = np.repeat(trained, cases.lengths), answered(truths)
-        inputs, targets = scale_table(self.inputs, cases.inputs, self.targets, known, rows, scored)
+        columns = self.inputs, cases.inputs, self.targets, known
+        inputs, targets = scale_table(*columns, rows, scored, are_signals=self.when == "each step")
         return dataclasses.replace(self, inputs=inputs, targets=targets)
 
     def encode(self, cases: Cases) -> Coded:

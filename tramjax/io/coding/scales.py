@@ -51,6 +51,7 @@ def scale_table(
     target_cells: Sequence[Cells],
     trained: np.ndarray,
     scored: np.ndarray,
+    are_signals: bool = False,
 ) -> Sides:
     """Return the inputs and the targets, with their numbers' coding fitted to the `trained` rows.
 
@@ -73,6 +74,9 @@ def scale_table(
     # A sum of amounts needs straight inputs, and a growth rate bent ones, so a linear fit decides.
     is_real = targets[0].kind == "number"
     shapes: tuple[Shape, ...] = ("robust", "bent", "straight") if is_real else ("bent", "robust")
+    if are_signals and not is_real:
+        # Bending a signal distorts its spectrum, and brings an unfamiliar input near the others.
+        shapes = ("robust", "bent")
     default, *others = dict.fromkeys(map(coding, shapes))
     used = {n: numbers for n, numbers in enumerate(x) if numbers is not None}
     rows = _sample(np.flatnonzero(trained & scored), 2 * SAMPLE)
