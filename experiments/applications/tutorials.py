@@ -15,8 +15,8 @@ from pathlib import Path
 import pandas as pd
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*sorted(ROOT.glob("docs/tutorials/*.md")), ROOT / "README.md"]
-_CODE = re.compile(r"```(sh|python)\n(?!make )(.*?)```", re.DOTALL)
+PAGES = sorted(ROOT.glob("docs/tutorials/*.md"))
+_CODE = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
 _PROGRESS = re.compile(r"^ *\d+% .*\n", re.MULTILINE)
 
 
@@ -27,7 +27,7 @@ def run(quick: bool, out: Path) -> pd.DataFrame:
 
 
 def _followed(page: Path, pictures: Path) -> Iterator[dict[str, str]]:
-    text, name = page.read_text(), page.stem.lower()
+    text, name = page.read_text(), page.stem
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     with tempfile.TemporaryDirectory() as folder:

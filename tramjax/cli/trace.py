@@ -217,9 +217,9 @@ def _on_motion(
         distance = float(tj.traces.distances(runs.best.net, motion, unseen).mean())
         how = f"as a mean over the {len(unseen):,} in --test"
     elif len(motion.paths) > 1 and not runs.interrupted:
-        say("training a twin net, without the last demonstration")
+        say("training a second net, without the last demonstration")
         distance = tj.traces.held_out_distance(motion, rule, int(runs.seeds[runs.best_index]))
-        how = "from the last demonstration, for a twin net that never saw it"
+        how = "from the last demonstration, for a second net that never saw it"
     if distance is not None:
         share = distance / motion.deviation
         how = f"a Frechet distance of {distance:.3g} ({share:.2f} deviations) {how}"

@@ -243,7 +243,7 @@ def examples(
         states = np.asarray(net.states(chosen[0]))[:, order]
         below.imshow(states.T, cmap="Greys", vmin=-1, vmax=1.5, aspect="auto", interpolation="none")
         below.set(xlabel="step", xlim=(-0.5, max(map(len, chosen)) - 0.5))
-    axes[0, 0].set_ylabel("coded value, a colour for each channel")
+    axes[0, 0].set_ylabel("coded value")
     axes[1, 0].set_ylabel("neurons, by spacing (dark is +1)")
     values, firsts = np.unique(spacings[order], return_index=True)
     axes[1, 0].set_yticks(firsts, map(str, values))

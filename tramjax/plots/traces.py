@@ -100,7 +100,7 @@ def starts(ax: Axes, trace: Trace, net: Net) -> None:
 
 def overview(trace: Trace, net: Net, title: str) -> Figure:
     """Plot the drawing, the net's rollout, and the rollouts from the grid of starts."""
-    figure = new_figure(12, 4.2, title)
+    figure = new_figure(12, 4.8, title)
     axes = figure.subplots(1, 3, sharey=True)
     rollout(axes[0], trace)
     rollout(axes[1], trace, trace.rollout(net, trace.points[0]))
