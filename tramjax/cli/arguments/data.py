@@ -141,7 +141,7 @@ def add_delay(add: Add) -> None:
 
 
 def _add_recordings(add: Add) -> None:
-    meaning = 'columns that the end of each path gives, such as "{label}/*" or "{label}_{person}_*"'
+    meaning = 'take labels and groups from the paths, as in "{label}/*" or "{label}_{person}_*"'
     add("--names PATTERN", meaning)
     add("--sample-rate HZ", "the samples a second, if the files don't show it", type=float)
 

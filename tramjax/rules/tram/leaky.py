@@ -54,7 +54,7 @@ SPANNED_TIME_CONSTANTS = 4
 SLOW_POOLING = 5
 """From this pooling up, labels change slowly, and the defaults suit that."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
-"""A run makes `PASSES` over the data, but shows `FEWEST_SHOWN` windows and at most `MOST_STEPS`."""
+"""A run makes `PASSES` passes, with at least `FEWEST_SHOWN` windows and at most `MOST_STEPS`."""
 CYCLE = 10
 OUTPUT_STEPS_PER_POOL = 8
 """Pooled outputs change slowly, so their error is taken only this often in one pooling time."""
@@ -391,10 +391,10 @@ class TramSignals(Procedure[Sequences]):
         return _with_outputs(net, fit.weights, fit.bias)
 
     def _targets(self, net: LeakyNet, batch: Windows, fields: Array, error: Array) -> Array:
-        """Run the trajectory pass, and return each neuron's target at each step.
+        """Run the trajectory pass, and return what stands for tau - v of each neuron at each step.
 
-        A target is -1, 0 or +1. A leaky field sums earlier steps too, so each target is spread back
-        over them with the neuron's own leak.
+        A neuron's target is a direction: -1, 0 or +1. A leaky field sums earlier steps too, so each
+        target is spread back over them with the neuron's own leak, which gives fractions.
         """
         pulls = state_change(net.readout, _rows(error)).reshape(*error.shape[:2], -1)  # Eq. 23
         # Every window with an error pulls as hard at its peak, however large the readout grows.
