@@ -49,6 +49,8 @@ SHORT_SERIES = 0.02
 SERIES_WINDOWS, MOST_SERIES_ROWS = 4, 512
 NEARLY_AS_GOOD, NO_DIFFERENCE = 1.05, 0.002
 """A ratio of two errors, and a difference of two, too small to tell candidates apart."""
+LOSS_RATIO = 1.25
+"""A log's frame may have this many times the least log loss."""
 RAW_TRIAL, FRAMES_TRIAL = 8, 3
 """How many times shorter a trial is than the training itself: on samples, and on frames."""
 FRAMES_SHARE = 4
@@ -58,7 +60,7 @@ SERIES_TRIAL = (256, 2048)
 CLEAR_LEAD = 3
 """A lead of this many standard errors skips the series net's remaining folds."""
 FRAMES_LEAD = 0.85
-"""A short trial flatters frames, so their error must be under this share of the samples'."""
+"""A short trial favours frames, so their error must be under this share of the samples'."""
 NEARLY_PERFECT = 0.01
 """Below this error on frames, a longer training on the samples has nothing left to win."""
 MUCH_ERROR, NETS_LEAD = 0.1, 0.75
@@ -309,19 +311,29 @@ class _Search:
             )
         return min(found, key=lambda baseline: baseline.error)
 
-    def _best_frame(self, best: Baseline) -> int:
+    def _best_frame(self) -> int:
         """Return a frame that is nearly the best: for a log the shortest, which answers soonest.
 
         A series takes the longest, which leaves the fewest steps to learn from.
         """
-        bound = NEARLY_AS_GOOD * best.error + NO_DIFFERENCE
-        frames = [frame for frame in self.frames if self.baseline(frame).error <= bound]
+        frames = self.frames
+        if not self.is_series:
+            # Errors near 0 can't tell frames apart, but the log loss still shows a thin margin.
+            losses = [self._log_loss(self.baseline(frame).scores) for frame in frames]
+            frames = [
+                f for f, x in zip(frames, losses, strict=True) if x <= LOSS_RATIO * min(losses)
+            ]
+        bound = NEARLY_AS_GOOD * min(self.baseline(f).error for f in frames) + NO_DIFFERENCE
+        frames = [frame for frame in frames if self.baseline(frame).error <= bound]
         return frames[-1] if self.is_series else frames[0]
+
+    def _log_loss(self, scores: np.ndarray) -> float:
+        return self.folds.log_loss(self.folds.temperature(scores) * scores)
 
     def candidates(self, baseline: Baseline) -> list[Candidate]:
         """Try the candidates, and return them with the simplest first."""
         selector, rule, found = self.selector, self.selector.rule, []
-        frames = [selector.frame] if selector.frame else sorted({1, self._best_frame(baseline)})
+        frames = [selector.frame] if selector.frame else sorted({1, self._best_frame()})
         if not selector.is_leaky:
             candidate, is_beaten = self._series_net(baseline)
             if not is_beaten:

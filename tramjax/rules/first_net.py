@@ -35,7 +35,7 @@ class NetRule(Rule[Examples]):
     cell: PyTree = static(default=None)
     """What to train: a Flax RNNCellBase, which gets a linear readout, or a subclass of nets.Net."""
     activation: Activation | Callable[[Array], Array] = static(default="tanh")
-    """The activation: tanh, softsign, sigmoid, relu, softplus or linear; on sequences, any function."""
+    """One of tanh, softsign, sigmoid, relu, softplus and linear; on sequences, any function."""
     tau: Tau = static(default=TUNED)
     """The time constant in steps, or one for each neuron: a step moves a state 1/tau of the way."""
     excitatory: float | None = static(default=None)

@@ -167,7 +167,7 @@ def read_series(
     Args:
         source: a file, a folder, a list of them, or a DataFrame.
         target: the column of labels. In one table with no `id`, every other column is a step.
-        names: a pattern, such as "{label}/*", by which the end of each path gives columns.
+        names: a pattern, such as `{label}/*`, by which the end of each path gives columns.
         sample_rate: in Hz, for files that don't show it.
         validation: the share of series to hold out, as for `read_table`.
         encoding: a saved net's encoding, to use in place of a new one.

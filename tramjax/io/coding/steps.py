@@ -249,7 +249,7 @@ def read_sequences(
     """Read recordings, from a file, a folder or a list of them. A step may have no target.
 
     A recording ends with its file or its take, where its clock starts again or jumps, and where a
-    column that names the recordings changes. `names` is a pattern, such as "{label}/*", by which
+    column that names the recordings changes. `names` is a pattern, such as `{label}/*`, by which
     the end of each path gives columns. `sample_rate` is in Hz, for files that don't show it. The
     other arguments are as for `read_table`, and `flags` may have `id`.
     """
