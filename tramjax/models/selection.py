@@ -53,6 +53,8 @@ LOSS_RATIO = 1.25
 """A log's frame may have this many times the least log loss."""
 RAW_TRIAL, FRAMES_TRIAL = 8, 3
 """How many times shorter a trial is than the training itself: on samples, and on frames."""
+FEWEST_IN_TRIAL = 800
+"""Where the user shortens the training, a trial's iteration still shows this many windows."""
 FRAMES_SHARE = 4
 """A net overfits a short log's frames sooner, so it is shown up to this many times fewer."""
 SERIES_TRIAL = (256, 2048)
@@ -385,7 +387,8 @@ class _Search:
             shown = int(np.clip(passes, options.shown // FRAMES_SHARE, options.shown))
             rule, options = rule.replace(shown=shown), options.replace(shown=shown)
         shorter = RAW_TRIAL if frame == 1 else FRAMES_TRIAL
-        trial = options.replace(shown=-(-options.shown // shorter))
+        fewest = min(self.selector.given.get("shown") or 0, FEWEST_IN_TRIAL)
+        trial = options.replace(shown=max(-(-options.shown // shorter), fewest))
         folds = self._row_folds(frame)
         nets = self._trials(trial, data, self.folds.of_all if self.is_series else folds)
         row_scores = np.zeros((len(folds), self.folds.truth.shape[1]), np.float32)
