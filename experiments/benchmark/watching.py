@@ -25,6 +25,7 @@ x = np.random.default_rng(0).choice([-1.0, 1.0], (1, steps, 1))
 task = tj.tasks.sequences(x, np.roll(x, 2, axis=1) / 2, real=True)
 for name in ("truncated-bptt", "uoro", "snap", "rflo", "force"):
     own = {} if name == "force" else {"optimiser": "adam", "rate": 0.001, "every": 6}
+    own |= {"depth": 6} if name == "truncated-bptt" else {}
     own |= {"skip": False} if hasattr(tj.rules.Bptt, "skip") else {}
     rule, seconds = tj.rules.make_rule(name, hidden=32, tau=1.0, **own), []
     for _ in range(4):

@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.steps import run_steps
-from tramjax.models.folds import folds_of, sampled
+from tramjax.models.folds import folds_of, groups_of, sampled
 from tramjax.models.linear import covariance_within, means_of
 from tramjax.nets.leaky import ClassMeans, Kept, LeakyNet, LeakyNetState
 
@@ -52,8 +52,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
         return net
     both = net.replace(frame=1, kept="both")
     values = run_steps(both, recordings, _pooled, only=rows)[1].astype(float)
-    column, groups = data.encoding.targets[0], data.holdout.group_ranks * data.holdout.in_groups
-    groups = groups if is_series else np.repeat(groups, data.coded.lengths)
+    column, groups = data.encoding.targets[0], groups_of(data)
     labels = column.chosen(data.targets[answers])
     choices: dict[Kept, np.ndarray] = {"inputs": values[:, :inputs], "both": values}
     choices = {kept: x for kept, x in choices.items() if x.shape[1] <= MOST_VALUES}

@@ -39,6 +39,12 @@ def folds_of(data: Dataset, cases: np.ndarray) -> np.ndarray:
     return folds
 
 
+def groups_of(data: Dataset) -> np.ndarray:
+    """Return the number of each answer's group, which is 0 for all if the data have no groups."""
+    groups = data.holdout.group_ranks * data.holdout.in_groups
+    return groups if data.encoding.when == "last step" else np.repeat(groups, data.coded.lengths)
+
+
 def runs_in(coded: Coded, folds: np.ndarray) -> Coded:
     """Return the recordings, cut wherever the fold of their rows changes."""
     begins = (np.diff(folds, prepend=-2) != 0) | (coded.ages == 0)
@@ -54,9 +60,7 @@ class Folds:
         self.answers = answers[self.is_kept]
         self.truth, self.of_each = data.targets[self.answers], self.of_all[self.answers]
         self.numbers = np.unique(self.of_each)
-        groups = data.holdout.group_ranks * data.holdout.in_groups
-        is_series = data.encoding.when == "last step"
-        self.groups = (groups if is_series else np.repeat(groups, data.coded.lengths))[self.answers]
+        self.groups = groups_of(data)[self.answers]
 
     def held_out(self, each: list[Any], folds: np.ndarray) -> np.ndarray:
         """Merge the folds' arrays, taking each row from the array of its own fold."""

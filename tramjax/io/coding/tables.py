@@ -89,7 +89,7 @@ def read_with_roles(
 
 def _joined(sheets: Sequence[Sheet], flags: Flags) -> tuple[Sheet, Flags]:
     """Join sheets, which must all have the first one's columns, except for ignored ones."""
-    ignored = {fold(name): name for name in listed(flags.ignore)}
+    ignored = set(map(fold, listed(flags.ignore)))
     used = [name for name in sheets[0].cells.columns if fold(name) not in ignored]
     sheet = Sheet.joined(sheets, used)
     unshared = {name: own for own in sheets for name in own.cells.columns if not sheet.has(name)}
