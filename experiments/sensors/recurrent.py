@@ -87,18 +87,18 @@ class Backprop(TramSignals):
 
     def update(self, state: Any, batch: Windows, rate_scale: Any) -> LeakyState:
         def loss(net: Any) -> tuple[Array, LeakyState]:
-            watched, means = self.read_out(state, batch, self.states(net, batch))
+            counted, means = self.read_out(state, batch, self.states(net, batch))
             entropy = functools.partial(cross_entropy, groups=net.head.groups)
             each = jax.vmap(jax.vmap(entropy))(means @ net.readout.T + net.offset, batch.targets)
-            return (each * batch.scored).sum() / batch.scored.sum(), watched
+            return (each * batch.scored).sum() / batch.scored.sum(), counted
 
-        gradient, watched = jax.grad(loss, has_aux=True)(state.net)
-        # A steep surrogate can overflow on a long stretch, and clipping can't mend that.
+        gradient, counted = jax.grad(loss, has_aux=True)(state.net)
+        # A steep surrogate can overflow on a long window, and clipping can't mend that.
         is_finite = jnp.isfinite(optax.tree.norm(gradient))
         gradient = jax.tree.map(lambda part: jnp.where(is_finite, part, 0), gradient)
         steps, moments = _ADAM.update(gradient, state.moments)
         net = state.net.map_weights(lambda w, step: w - rate_scale * self.rate * step, steps)
-        return watched.replace(net=net, moments=moments)
+        return counted.replace(net=net, moments=moments)
 
     def states(self, net: Any, batch: Windows) -> Array:
         weights = packed(net)

@@ -223,7 +223,7 @@ def test_a_table_keeps_the_labels_of_a_nested_vmap():
 
 def test_lanes_are_as_many_as_the_memory_allows(monkeypatch):
     def finished_first(room):
-        monkeypatch.setattr("tramjax.training.seeds._room", lambda device: room)
+        monkeypatch.setattr("tramjax.training.seeds._bytes_to_use", lambda device: room)
         counts = []
         task = Scripted(errors=jnp.zeros(1))
         tj.train_seeds(

@@ -146,7 +146,7 @@ class Program:
         return firmware.Coder.of(self.encoding, self.net.unit) if reads_numbers else None
 
     @property
-    def holds(self) -> bool:
+    def fills_gaps(self) -> bool:
         """Whether a missing number is forward filled."""
         return vars(self.encoding).get("holds", self.layout == "series")
 
@@ -196,7 +196,7 @@ class Program:
         return isinstance(self.net, IntegerLeakyNet) and self.net.frame > 1
 
     @property
-    def doubts(self) -> bool:
+    def flags_unfamiliar(self) -> bool:
         """Whether an answer says if its input is unfamiliar."""
         return bool(self.limits) or "class_means" in self.tables
 

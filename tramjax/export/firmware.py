@@ -51,17 +51,17 @@ def raw_scales(encoding: Encoding) -> dict[str, float]:
     values whole still resolves them finely.
     """
     numbers = [c for c in encoding.inputs if c.kind == "number" and not c.dates]
-    room, places = min(map(_room, numbers), default=0), {}
+    most, places = min(map(_most_places, numbers), default=0), {}
     for column in numbers:
         fine = 3 - math.floor(math.log10(column.scale))
         is_known = column.decimals is not None and column.decimals < MOST_DECIMALS
-        places[column.name] = min(column.decimals or 0, max(room, fine)) if is_known else fine
-    if (shared := min(max([0, *places.values()]), 18)) <= room:
+        places[column.name] = min(column.decimals or 0, max(most, fine)) if is_known else fine
+    if (shared := min(max([0, *places.values()]), 18)) <= most:
         return dict.fromkeys(places, 10**shared)
-    return {c.name: 10 ** min(max(places[c.name], 0), _room(c), 18) for c in numbers}
+    return {c.name: 10 ** min(max(places[c.name], 0), _most_places(c), 18) for c in numbers}
 
 
-def _room(column: Column) -> int:
+def _most_places(column: Column) -> int:
     """Return the most decimal places with which the column's values fit in 32 bits."""
     size = max(abs(column.mean) + 8 * column.scale, abs(column.low or 0), abs(column.high or 0))
     return math.floor(math.log10(LARGEST_RAW / size))

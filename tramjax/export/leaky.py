@@ -103,7 +103,7 @@ class IntegerLeakyNet(IntegerNet):
     hold: int = static()
     margin: int = static()
     kept: Kept = static()
-    watched: int = static()
+    novelty_size: int = static()
     warm_up: int = static()
     template: ClassVar[str] = "leaky"
 
@@ -146,7 +146,7 @@ class IntegerLeakyNet(IntegerNet):
         inputs = 0 if net.kept == "neurons" else averaged.shape[1]
         units = np.repeat([unit, 2**STATE_BITS], [inputs, net.hidden * (net.kept != "inputs")])
         shared: tuple[str, ...] = ("spacing", "taps", "frame", "windows", "hold", "kept", "shifts")
-        shared += ("watched", "warm_up")
+        shared += ("novelty_size", "warm_up")
         return cls(
             **{name: getattr(net, name) for name in shared},
             input=hidden.weights[:, : len(centre)],
@@ -255,7 +255,7 @@ class IntegerLeakyNet(IntegerNet):
         """Drop the values that only a learner reads, which the triangular whitening allows."""
         if self.kept != "both" or (known := self.class_means) is None:
             return self
-        own = slice(self.watched)
+        own = slice(self.novelty_size)
         known = known._replace(whitening=known.whitening[own, own], bias=known.bias[own])
         return self.replace(kept="inputs", class_means=known._replace(means=known.means[:, own]))
 
@@ -338,8 +338,8 @@ class IntegerLeakyNet(IntegerNet):
         for state in self.states(x):
             scores.append(state.scores)
             if known := self.class_means:
-                white, means = self.whitened(state), known.means[:, : self.watched]
-                nearest = distances(white[..., : self.watched], means).min(axis=-1)
+                white, means = self.whitened(state), known.means[:, : self.novelty_size]
+                nearest = distances(white[..., : self.novelty_size], means).min(axis=-1)
                 flags.append((nearest > known.limit) & (state.age >= self.warm_up))
         steps, before = np.arange(1, x.shape[-2] + 1) // self.hop, np.zeros(x.shape[:-2], bool)
         is_far = np.stack([before, *flags], axis=-1)[..., steps] if self.class_means else None

@@ -81,6 +81,6 @@ def _leaky_operations(net: IntegerLeakyNet) -> Counter[str]:
         step["turned butterfly"] = net.channels * (butterflies - unturned)
         step["framed sample"], step["band"] = net.channels * net.frame, net.features
     if net.class_means:
-        step["byte by input"] = net.watched * (net.watched + 1) // 2
-        step["distance"] = net.watched * len(net.class_means.means)
+        step["byte by input"] = net.novelty_size * (net.novelty_size + 1) // 2
+        step["distance"] = net.novelty_size * len(net.class_means.means)
     return step

@@ -60,7 +60,7 @@ def with_class_means(net: LeakyNet, data: Dataset, cases: np.ndarray) -> LeakyNe
         _candidate(
             kept,
             x,
-            net.replace(kept=kept).watched,
+            net.replace(kept=kept).novelty_size,
             labels,
             len(column.levels),
             groups[answers],
@@ -79,7 +79,7 @@ def _pooled(net: LeakyNet, state: LeakyNetState, scores: Array, number: Array) -
 def _candidate(
     kept: Kept,
     x: np.ndarray,
-    watched: int,
+    novelty_size: int,
     labels: np.ndarray,
     classes: int,
     groups: np.ndarray,
@@ -93,7 +93,7 @@ def _candidate(
         whitened = x @ _whitening(x[~held_out], group_classes[~held_out]).T
         is_known = held_out & np.isin(labels, labels[~held_out])
         nearest[is_known] = _distances(
-            whitened[:, :watched], labels, classes, ~held_out, is_known
+            whitened[:, :novelty_size], labels, classes, ~held_out, is_known
         ).min(axis=1)
         for own in (held_out & (groups == group) for group in np.unique(groups[held_out])):
             queries = own & ~is_lesson & np.isin(labels, labels[own & is_lesson])
@@ -103,7 +103,9 @@ def _candidate(
     if not queries.any() or np.isnan(nearest).all():  # the classes are too scarce to hold any out
         whitened, queries = x @ whitening.T, np.ones(len(x), bool)
         taught = _distances(whitened, labels, classes, queries, queries)
-        nearest = _distances(whitened[:, :watched], labels, classes, queries, queries).min(axis=1)
+        nearest = _distances(whitened[:, :novelty_size], labels, classes, queries, queries).min(
+            axis=1
+        )
     taught, truth = taught[queries], labels[queries]
 
     def log_loss(sharpness: float) -> float:
@@ -113,7 +115,7 @@ def _candidate(
     known = {
         "whitening": whitening,
         "means": means_of(x, labels, classes) @ whitening.T,
-        "limit": max(_limit(nearest, folds), LEAST_LIMIT * watched),
+        "limit": max(_limit(nearest, folds), LEAST_LIMIT * novelty_size),
         "taught_limit": _limit(taught.min(axis=1), folds[queries]),
         "sharpness": min(SHARPNESSES, key=log_loss),
     }

@@ -54,7 +54,8 @@ def log_offsets(frame: int, channels: int) -> np.ndarray:
     return np.round(OCTAVE * np.log2(power)).astype(np.int32)
 
 
-def whole(samples: Values) -> Values:
+def quantise(samples: Values) -> Values:
+    """Round samples to 16-bit integers, in which `UNIT` stands for 1."""
     xp: Any = samples.__array_namespace__()
     return xp.floor(samples * UNIT + 0.5).clip(-LARGEST, LARGEST).astype(np.int32)
 
@@ -92,7 +93,7 @@ def frame_rows(samples: np.ndarray, lengths: np.ndarray, frame: int) -> np.ndarr
     rows = np.empty((len(ends), feature_count(frame, channels)), np.float32)
     size, ages = max(VALUES_AT_ONCE // (frame * channels), 1), np.arange(1 - frame, 1)[:, None]
     for part in (slice(start, start + size) for start in range(0, len(ends), size)):
-        frames = whole(samples[np.maximum(ends[part] + ages, firsts[part])])
+        frames = quantise(samples[np.maximum(ends[part] + ages, firsts[part])])
         rows[part] = features(frames.swapaxes(1, 2)).T / UNIT
     return rows
 

@@ -34,7 +34,7 @@ class ClassMeans(TypedDict):
     """The whitening matrix, which is lower triangular."""
     means: Float[Array, "classes values"]
     limit: Float[Array, ""]
-    """An input is unfamiliar past this squared distance from every class, in `watched` values."""
+    """An input is unfamiliar past this squared distance from every class; see `novelty_size`."""
     taught_limit: Float[Array, ""]
     """The same threshold over all the values, once a device has been taught means of its own."""
     sharpness: Float[Array, ""]
@@ -289,8 +289,11 @@ class LeakyNet(Net):
         )
 
     @property
-    def watched(self) -> int:
-        """How many pooled values serve to detect unfamiliar inputs. Signs hide large distances."""
+    def novelty_size(self) -> int:
+        """How many of the `pooled` values, from the first, serve to detect unfamiliar inputs.
+
+        The neurons' means are left out if the inputs' are kept, since signs hide large distances.
+        """
         return self.hidden if self.kept == "neurons" else len(self.windows) * self.features
 
     @property
@@ -302,7 +305,7 @@ class LeakyNet(Net):
         if (known := self.class_means) is None:
             return None
         gaps = known["means"] - matvec(known["whitening"], self.pooled(state))[None]
-        nearest = (gaps[:, : self.watched] ** 2).sum(axis=1).min()
+        nearest = (gaps[:, : self.novelty_size] ** 2).sum(axis=1).min()
         return (nearest > known["limit"]) & (state.age >= self.warm_up)
 
     @jax.jit
@@ -340,5 +343,5 @@ def apply_hold(
 
 
 def _features(frames: Array) -> Array:
-    features = jnp.float32(front_end.features(front_end.whole(frames))) / front_end.UNIT
+    features = jnp.float32(front_end.features(front_end.quantise(frames))) / front_end.UNIT
     return jnp.where(jnp.isnan(frames).any(axis=(0, 1))[None], jnp.nan, features)

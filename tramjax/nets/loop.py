@@ -22,13 +22,15 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 10**6
 
-Place = tuple[PyTree, Float[Array, " coordinates"]]
+LoopState = tuple[PyTree, Float[Array, " coordinates"]]
 """The whole state of the loop: the net's, and the point that it will be given next."""
 
 
-def turn(net: "Net", place: Place, cue: ArrayLike) -> tuple[Place, Float[Array, " outputs"]]:
+def turn(
+    net: "Net", current: LoopState, cue: ArrayLike
+) -> tuple[LoopState, Float[Array, " outputs"]]:
     """Take one step of the loop, and return its new state and the net's outputs."""
-    state, point = place
+    state, point = current
     cues = jax.nn.one_hot(cue, net.sizes.inputs - len(point), dtype=point.dtype)
     state, outputs = net.advance(state, net.drive(jnp.append(point, cues)))
     return (state, outputs[: len(point)].astype(point.dtype)), outputs
@@ -67,7 +69,7 @@ def rollout(net: "Net", x: Any, steps: int, cue: ArrayLike = 0) -> Float[Array, 
 
 
 @jax.jit
-def after(net: "Net", start: Array, steps: ArrayLike) -> Place:
+def after(net: "Net", start: Array, steps: ArrayLike) -> LoopState:
     """Return the loop's state after `steps` steps from `start`."""
     return lax.fori_loop(0, steps, lambda _, at: turn(net, at, 0)[0], (net.first_state(), start))
 
@@ -104,11 +106,11 @@ def as_kernel(loop: Callable[..., Tree], *args: Any) -> Tree:
 
 
 @jax.jit
-def _feed_back(net: "Net", start: Place, cues: Array) -> Array:
-    def loop(net: "Net", start: Place, cues: Array) -> Array:
-        def advance(place: Place, cue: Array) -> tuple[Place, Array]:
-            place, outputs = turn(net, place, cue)
-            return place, jnp.append(place[1], outputs[-1])
+def _feed_back(net: "Net", start: LoopState, cues: Array) -> Array:
+    def loop(net: "Net", start: LoopState, cues: Array) -> Array:
+        def advance(current: LoopState, cue: Array) -> tuple[LoopState, Array]:
+            current, outputs = turn(net, current, cue)
+            return current, jnp.append(current[1], outputs[-1])
 
         return lax.scan(advance, start, cues)[1]
 

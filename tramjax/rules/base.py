@@ -143,7 +143,7 @@ class Rule(Record, Generic[TaskT]):
         return task.error(net, key)
 
     def pauses(self, task: TaskT) -> int:
-        """Return into how many parts a task's `span` may cut a pass, with no other effect."""
+        """Return into how many windows a pass may be cut, with no effect on what is learnt."""
         return 1
 
     def recorded(self, state: PyTree) -> dict[str, Array]:

@@ -20,7 +20,7 @@ Family = Literal["logic", "samples", "sequences", "streams", "memories", "traces
 MOST_HIDDEN = 128
 
 LossName = Literal["squared", "cross-entropy"]
-Span = tuple[Array, Array]
+Bounds = tuple[Array, Array]
 Loss = Callable[[Array, PyTree], Array]
 
 
@@ -75,7 +75,7 @@ class Episodes(Record):
     steps: int = static()
     starts: PyTree = None
     """A first state for each example, in place of the net's own."""
-    span: Span | None = None
+    window_bounds: Bounds | None = None
 
     @property
     def mask(self) -> Bool[Array, " examples"]:
@@ -99,8 +99,8 @@ class Examples(Task):
     group_ids: Int[Array, " examples"] | None = None
     """Each example's group, such as the person whose row it is. A rule that holds examples out must
     keep a group together."""
-    span: Span | None = None
-    """The first steps of this window and of the next, if a pass is cut into windows."""
+    window_bounds: Bounds | None = None
+    """The start and the stop of the steps to learn from now, if a pass is cut into windows."""
     when: ClassVar[When] = "each step"
 
     if TYPE_CHECKING:  # a subclass has these as fields

@@ -79,7 +79,7 @@ class Sequences(Examples):
             weights=jnp.asarray(self.scored, jnp.float32),
             lengths=self.lengths,
             steps=self.inputs.shape[1],
-            span=self.span,
+            window_bounds=self.window_bounds,
         )
 
     def cut(self, first: Array, steps: int) -> Self:

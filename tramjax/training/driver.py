@@ -183,7 +183,7 @@ def begin(
 ) -> Result:
     """Return a run at iteration -1, whose first turn will only evaluate the starting net."""
     if plan.points > 1:  # the rule then keeps its place in the stream
-        task = task.replace(span=(jnp.int32(0), jnp.int32(0)))
+        task = task.replace(window_bounds=(jnp.int32(0), jnp.int32(0)))
     try:
         state = strong(rule.init(stream_of(key, "init"), task, init))
     except jax.errors.ConcretizationTypeError as error:
@@ -345,15 +345,15 @@ def _in_windows(
     length = min(max(steps // points, FEWEST_MEASURED), steps)
 
     def window(index: Array, now: PyTree) -> PyTree:
-        span, share = (row(edges, index), row(edges, index + 1)), jnp.float32(index + 1) / points
-        state, work = checked_step(rule, key, now.state, task.replace(span=span))
+        bounds, share = (row(edges, index), row(edges, index + 1)), jnp.float32(index + 1) / points
+        state, work = checked_step(rule, key, now.state, task.replace(window_bounds=bounds))
         # The rule counts the work of the whole pass, but only this window's updates and restarts.
         done, cost = now.cost + work, run.cost + jax.tree.map(lambda a: share * a, work)
         cost = cost.replace(updates=done.updates, restarts=done.restarts)
         now = now.replace(state=state, cost=cost)
 
         def measure() -> dict[str, PyTree]:
-            latest = task.cut(jnp.maximum(span[1] - length, 0), length)
+            latest = task.cut(jnp.maximum(bounds[1] - length, 0), length)
             found = _history_row(
                 key, latest, rule, now, _measured(key, latest, rule, validation, now)
             )

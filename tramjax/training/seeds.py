@@ -247,7 +247,7 @@ def _compiled_advance(job: _Job, run: Result, seeds: int, shared: _Shared) -> tu
         return compiled(lanes), lanes
     wanted, lanes = min(each, FIRST_LANES if on_cpu else MOST_LANES), min(each, FIRST_LANES)
     trial = compiled(lanes)
-    fitting = int(np.clip(lanes * _room(job.devices[0]) // _bytes_needed(trial), 1, wanted))
+    fitting = int(np.clip(lanes * _bytes_to_use(job.devices[0]) // _bytes_needed(trial), 1, wanted))
     return trial if fitting == lanes else compiled(fitting), fitting
 
 
@@ -261,7 +261,8 @@ def _bytes_needed(program: PyTree) -> int:
     return use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
 
 
-def _room(device: jax.Device) -> int:
+def _bytes_to_use(device: jax.Device) -> int:
+    """Return half of the device's free memory, or a fixed amount if it doesn't report any."""
     memory = device.memory_stats()
     return (memory["bytes_limit"] - memory["bytes_in_use"]) // 2 if memory else HOST_BYTES
 

@@ -15,7 +15,15 @@ from tramjax.io.roles import is_named
 
 MAX_LEVELS = 256
 FEWEST_ID_ROWS = 8
+ID_WORD_SHARE = 0.1
+"""A column with a smaller share of words is numbers with typos, and is not an ID."""
+EXPECTED_REPEATS = 7
+"""Distinct whole numbers are row numbers if measurements in their range would repeat this often."""
 MAX_INTEGER_CLASSES = 20
+ROWS_PER_CLASS = 3
+"""Scattered whole numbers are classes if each comes this many times, in the mean."""
+MOST_ERRORS, MOST_NAMES = 8, 50
+"""A message explains this many ambiguous columns, and its --ignore flag lists this many."""
 CYCLE_COVER, CYCLE_CONCENTRATION = 0.8, 0.95
 """Dates get a cycle if they span this share of it, with a mean resultant length under this."""
 
@@ -23,20 +31,20 @@ CYCLE_COVER, CYCLE_CONCENTRATION = 0.8, 0.95
 def infer_kinds(
     columns: Sequence[Cells], targets: Collection[str], given: Mapping[str, Kind]
 ) -> dict[str, Kind]:
-    """Return each column's kind. All doubts are raised at once, so that one edit settles them."""
-    kinds, doubts = {}, {}
+    """Return each column's kind. All ambiguities are raised together, to be mended at once."""
+    kinds, errors = {}, {}
     for cells in columns:
         if cells.name not in given:
             cells.check_finite()
         try:
             kinds[cells.name] = given.get(cells.name) or _kind(cells, cells.name in targets)
-        except InputError as doubt:
-            doubts[cells.name] = str(doubt)
-    if not doubts:
+        except InputError as error:
+            errors[cells.name] = str(error)
+    if not errors:
         return kinds
-    message = "; ".join(list(doubts.values())[:8])
-    if names := [name for name in doubts if name not in targets]:
-        quoted = " ".join(f"'{n}'" if "'" not in n else shlex.quote(n) for n in names[:50])
+    message = "; ".join(list(errors.values())[:MOST_ERRORS])
+    if names := [name for name in errors if name not in targets]:
+        quoted = " ".join(f"'{n}'" if "'" not in n else shlex.quote(n) for n in names[:MOST_NAMES])
         message += f". To leave {'them' if len(names) > 1 else 'it'} out, pass --ignore {quoted}"
     raise InputError(message)
 
@@ -121,7 +129,7 @@ def _is_class(numbers: np.ndarray) -> bool:
         return len(distinct) == 2
     # Classes are numbered closely, or else come again and again, as prices in a short list don't.
     is_close = float(distinct.max()) - float(distinct.min()) < 2 * len(distinct)
-    return len(distinct) == 2 or is_close or len(numbers) >= 3 * len(distinct)
+    return len(distinct) == 2 or is_close or len(numbers) >= ROWS_PER_CLASS * len(distinct)
 
 
 def _count_if_id(cells: Cells) -> int:
@@ -130,7 +138,7 @@ def _count_if_id(cells: Cells) -> int:
     if not cells.has_words:
         may_be = has_name or _may_count(cells.numbers)
         return rows if may_be and len(pd.unique(cells.numbers)) == rows else 0
-    if np.isnan(cells.numbers).mean() < 0.1:
+    if np.isnan(cells.numbers).mean() < ID_WORD_SHARE:
         return 0  # a few typos among numbers have a message of their own
     distinct = len(set(map(fold, cells.distinct[1])))
     is_id = distinct > max(rows / 2, FEW_LEVELS) or (
@@ -142,8 +150,9 @@ def _count_if_id(cells: Cells) -> int:
 def _may_count(numbers: np.ndarray) -> bool:
     """Return whether these numbers, if distinct, look like row numbers with some deleted."""
     rows, span = len(numbers), float(numbers.max()) - float(numbers.min()) + 1
-    # Measurements drawn from so few whole numbers would be expected to repeat 7 times.
-    is_dense = (rows >= FEWEST_ID_ROWS and span == rows) or rows <= span <= rows**2 / 14
+    repeats = rows**2 / (2 * span)  # the equal pairs expected of random draws from that range
+    is_unbroken = rows >= FEWEST_ID_ROWS and span == rows
+    is_dense = is_unbroken or (rows <= span and repeats >= EXPECTED_REPEATS)
     if not (is_dense and (numbers == np.round(numbers)).all()):
         return False
     return bool(np.diff(np.sort(numbers)).min() == 1)

@@ -30,18 +30,32 @@ ROUNDING = 1e-13
 OUTLYING = 10
 """Outliers lie this many times as far from the median as any of the rest."""
 FEWEST_INLIERS = 16
+OUTLIER_SHARE, MOST_OUTLIER_VALUES = 0.01, 2
+"""Far values are outliers if they are at most this share of a column, or have this few values."""
+TYPO_SHARE, MOST_TYPOS = 0.001, 2
+"""A target's outliers are clipped only if there are at most this share of them, or this many."""
+MOST_NOTES = 8
 BEND = 2.0
 """A long tail bends at this many spreads from the median."""
+LONG_TAIL = 3
+"""A tail is long if it goes this many times as far as the bend."""
 KNOTS_PER_TAIL = 4
 LARGEST = 8.0
 """A bent column is scaled so that its coded values are at most this far from 0."""
-MOST_COMPARED = 512
+MOST_COMPARED, ROWS_PER_COMPARED = 512, 4
+"""Shapes are compared on at most this many columns, and with this many rows for each."""
 DEFAULT_DISCOUNT = 0.9
 """The factor on the default shape's residual, so that another must be clearly better."""
 NORMAL_MAD = 0.6745
 """The median absolute deviation of a standard normal distribution."""
 FEWEST_ALIKE = 32
 """In a table with this many numeric columns, those of one range may share a scale, as pixels do."""
+NARROW = 0.25
+"""A column is narrow if it covers less than this share of the shared range."""
+SPARSE_BIT, SPARSE_NUMBER = 0.01, 0.25
+"""A narrow column is sparse, as an image's edge is, if under this share of its cells are inked."""
+SCALES_PER_RANGE = 3
+"""The shared range is this many times the shared scale."""
 
 
 def scale_table(
@@ -80,7 +94,7 @@ def scale_table(
     default, *others = dict.fromkeys(map(coding, shapes))
     used = {n: numbers for n, numbers in enumerate(x) if numbers is not None}
     rows = _sample(np.flatnonzero(trained & scored), 2 * SAMPLE)
-    if not (others and 0 < len(used) <= min(MOST_COMPARED, len(rows) // 4)):
+    if not (others and 0 < len(used) <= min(MOST_COMPARED, len(rows) // ROWS_PER_COMPARED)):
         return default
     truths = [cells.rows(_sample(np.arange(len(cells.values)), 2 * SAMPLE)) for cells in answers]
 
@@ -111,7 +125,7 @@ def outlier_notes(columns: Sequence[Column], cells: Sequence[Cells]) -> list[str
                 f"lies far outside the column's other values, {span}, and is learnt as just past"
             )
             notes.append(own_cells.remark(far, f"{words} them; --missing names a code for a gap"))
-    return notes[:8]
+    return notes[:MOST_NOTES]
 
 
 def _numbers(column: Column, cells: Cells) -> np.ndarray | None:
@@ -149,7 +163,8 @@ def _target(column: Column, cells: Cells, shape: Shape) -> Column:
         return column
     numbers, every = column.numbers(cells), np.ones(len(cells.values), bool)
     fitted = _fitted(column, numbers, every, "robust" if shape == "bent" else shape)
-    if ((numbers < fitted.low) | (numbers > fitted.high)).sum() > max(len(numbers) / 1000, 2):
+    outliers = ((numbers < fitted.low) | (numbers > fitted.high)).sum()
+    if outliers > max(TYPO_SHARE * len(numbers), MOST_TYPOS):
         fitted = _fitted(column, numbers, every, "straight")  # too many to be typos
     knots = fitted.knots if len(fitted.knots) > 2 else ()
     return dataclasses.replace(fitted, clip=None, cycles=(), knots=knots)
@@ -165,6 +180,7 @@ def _unexplained(sources: np.ndarray, targets: np.ndarray) -> float:
 def _fitted(
     column: Column, numbers: np.ndarray | None, trained: np.ndarray, shape: Shape
 ) -> Column:
+    """Return the column with its mean, scale, range and knots fitted to the `trained` rows."""
     if numbers is None or column.kind == "bit":
         return column
     fitted = functools.partial(dataclasses.replace, column, decimals=_decimals(numbers))
@@ -183,18 +199,19 @@ def _fitted(
     # The knots, in the numbers' own units, from the median outwards on each side.
     bend, bends = BEND * spread, [(median, median)]
     for sign, end in ((-1, median - low), (1, high - median)):
-        if shape == "bent" and end > 3 * bend:
+        if shape == "bent" and end > LONG_TAIL * bend:
             far = np.geomspace(bend, end, min(math.ceil(math.log2(end / bend)), KNOTS_PER_TAIL) + 1)
             near = bend * (1 + np.log(far / bend))
             bends += zip(median + sign * far, median + sign * near, strict=True)
         elif end > ROUNDING * max(abs(median), high - low) / 2:
             bends.append((median + sign * end, median + sign * end))
     line = sorted(bends)
-    values = np.interp(_sample(known), *np.array(line).T) if len(line) > 3 else known
+    is_bent = len(line) > 3  # a straight line has only the median and the two ends
+    values = np.interp(_sample(known), *np.array(line).T) if is_bent else known
     mean = float(values.sum() / len(values))
     values -= mean
     scale = math.sqrt(values @ values / len(values)) or 1.0
-    if len(line) > 3:
+    if is_bent:
         scale = max(scale, (line[-1][1] - mean) / LARGEST, (mean - line[0][1]) / LARGEST)
     below, above = _tail(line[::-1], under, mean, scale), _tail(line, over, mean, scale)
     corners = _corners([*below[::-1], *line, *above])
@@ -221,7 +238,7 @@ def _outliers(known: np.ndarray, median: float, spread: float) -> np.ndarray:
     for last in np.flatnonzero(far[1:] > OUTLYING * far[:-1]):
         is_outlier = distances > far[last]
         count, kinds = is_outlier.sum(), len(np.unique(known[is_outlier]))
-        is_rare = count <= len(known) / 100 or kinds <= 2
+        is_rare = count <= OUTLIER_SHARE * len(known) or kinds <= MOST_OUTLIER_VALUES
         if is_rare and len(known) - count >= FEWEST_INLIERS:
             return is_outlier
     return np.zeros(len(known), bool)
@@ -278,14 +295,15 @@ def _on_one_scale(
         column, values = columns[n], np.asarray(numbers[n])
         if not low <= least <= greatest <= high:
             continue
-        if column.kind == "bit" or 4 * (greatest - least) < high - low:
+        if column.kind == "bit" or greatest - least < NARROW * (high - low):
             # A narrow column is of their kind only if it is named alike, and is seldom inked.
             inked = np.count_nonzero((values > low) & (values < high) | (values == 1)) / len(values)
-            if stems[n] not in common_stems or inked >= (0.01 if column.kind == "bit" else 0.25):
+            is_sparse = inked < (SPARSE_BIT if column.kind == "bit" else SPARSE_NUMBER)
+            if not (is_sparse and stems[n] in common_stems):
                 continue
         known = _known(values[trained])
         number = column if column.kind == "number" else Column(name=column.name, kind="number")
         mean = float(known.mean()) if len(known) else low
         bounded = dataclasses.replace(number, decimals=_decimals(values), low=low, high=high)
-        shared[n] = dataclasses.replace(bounded, mean=mean, scale=(high - low) / 3)
+        shared[n] = dataclasses.replace(bounded, mean=mean, scale=(high - low) / SCALES_PER_RANGE)
     return shared

@@ -116,8 +116,8 @@ class StepEncoding(RecordedEncoding):
             longer = Coded(np.vstack([tail, coded.values]), lengths)
             flags = self.unfamiliar(longer)
             yield cases, prediction, None if flags is None else flags[len(tail) :]
-            watched = max(self.familiar.still) + 1 if self.familiar else 1
-            tail = longer.values[-min(watched, lengths[-1]) :]
+            longest_still = max(self.familiar.still) + 1 if self.familiar else 1
+            tail = longer.values[-min(longest_still, lengths[-1]) :]
             done = int(prediction.steps[-1])
             before = [cells.rows(np.array([-1])) for cells in cases.inputs]
 

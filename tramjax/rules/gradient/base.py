@@ -46,7 +46,7 @@ class OptimiserState(Record):
     """The state that optax keeps."""
     memory: PyTree
     """What else the rule keeps from one update to the next."""
-    place: PyTree = None
+    position: PyTree = None
     """An online rule's position in a continuing stream."""
 
 
@@ -107,7 +107,7 @@ class GradientRule(NetRule):
             new = old.map_weights(lambda w, drawn: drawn if drawn.shape == w.shape else w, new)
             return rule.init(key, task, new).inner
 
-        begins: Any = True if task.span is None else task.span[0] == 0
+        begins: Any = True if task.window_bounds is None else task.window_bounds[0] == 0
         state, restarts = state.renewed(key, begins * rule.restart_after, redrawn)
         inner = state.inner.replace(net=shrunk(state.net, begins * rule.decay))
         examples = with_noise(key, task, rule.noise)

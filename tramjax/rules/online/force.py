@@ -30,7 +30,7 @@ from tramjax.rules.defaults import ONLINE, stream_passes
 from tramjax.rules.first_net import NetRule
 from tramjax.rules.gradient.base import MEMORY_STREAM, cost_of, episodes_of
 from tramjax.rules.gradient.unrolled import each_example
-from tramjax.rules.online.loop import Place, Window, over_windows, windows_of
+from tramjax.rules.online.loop import StreamPosition, Window, over_windows, windows_of
 from tramjax.tasks.base import Examples, Task
 
 BLOCK = 256
@@ -48,7 +48,7 @@ class ForceState(Record):
     """The readout, with its bias last."""
     root: Array
     """Online, P is `root @ root.T`. Otherwise this is R of the QR of all features and targets."""
-    place: Place | None
+    position: StreamPosition | None
 
 
 class Force(NetRule):
@@ -121,11 +121,14 @@ class Force(NetRule):
         scale = jnp.asarray(rule.ridge, read.dtype) ** (-0.5 if self.every else 0.5)
         root = scale * jnp.eye(size, size if self.every else size + outputs, dtype=read.dtype)
         states = task.parts[0].episodes(1, 1).start(new.first_state())
-        place, weights = Place.first(states, task, self.carry_over), jnp.zeros((outputs, size))
-        return ForceState(net=new, weights=weights.astype(read.dtype), root=root, place=place)
+        position, weights = (
+            StreamPosition.first(states, task, self.carry_over),
+            jnp.zeros((outputs, size)),
+        )
+        return ForceState(net=new, weights=weights.astype(read.dtype), root=root, position=position)
 
     def step(self, key: PRNGKeyArray, state: ForceState, task: Examples) -> tuple[ForceState, Cost]:
-        net, cost, place = cast(Any, state.net), Cost(), state.place
+        net, cost, position = cast(Any, state.net), Cost(), state.position
 
         def learn(learnt: PyTree, states: PyTree, window: Window) -> PyTree:
             fit, updates, start = learnt
@@ -152,9 +155,9 @@ class Force(NetRule):
         for episodes in episodes_of(net, task, 1, 1, key if net.is_noisy else None):
             if _feeds_back(net):
                 in_phase = _return_time(episodes.targets[0], self.every)
-                in_phase += place.time if place else 0
-            where = episodes.start(net.first_state()), place, self.carry_over
-            learnt, place = over_windows(episodes, self.every or BLOCK, learn, learnt, *where)
+                in_phase += position.time if position else 0
+            where = episodes.start(net.first_state()), position, self.carry_over
+            learnt, position = over_windows(episodes, self.every or BLOCK, learn, learnt, *where)
             passes = 3.0 * episodes.lengths  # the net, P r, and the change of P
             cost += cost_of(net, episodes.mask, passes, episodes.lengths)
         fit, updates, start = learnt
@@ -163,7 +166,7 @@ class Force(NetRule):
         if not self.every:
             weights = solve_triangular(root[:, : len(root)], root[:, len(root) :]).T
         net = net.with_readout(weights[:, :-1], weights[:, -1])
-        state = ForceState(net=net, weights=weights, root=root, place=place)
+        state = ForceState(net=net, weights=weights, root=root, position=position)
         return state, cost.replace(updates=updates)
 
     def refusal(self, task: Task) -> str | None:

@@ -52,7 +52,7 @@ class Window(Record):
     times: Int[Array, " steps"]
 
 
-class Place(Record):
+class StreamPosition(Record):
     """A rule's position in a stream that continues from one step of the rule to the next."""
 
     carry: PyTree
@@ -64,7 +64,7 @@ class Place(Record):
         """Return the starting position, or None if each step of the rule sees whole sequences."""
         if carry_over and (len(task.parts) > 1 or task.head.when != "each step"):
             raise InputError("carry_over needs sequences of one length, with a target at each step")
-        return cls(carry=carry, time=jnp.int32(0)) if carry_over or task.span else None
+        return cls(carry=carry, time=jnp.int32(0)) if carry_over or task.window_bounds else None
 
 
 def over_windows(
@@ -73,17 +73,17 @@ def over_windows(
     learn: Callable[[Tree, PyTree, Window], tuple[Tree, PyTree]],
     learnt: Tree,
     first: PyTree,
-    place: Place | None = None,
+    position: StreamPosition | None = None,
     carry_over: bool = False,
-) -> tuple[Tree, Place | None]:
+) -> tuple[Tree, StreamPosition | None]:
     """Hand the steps to `learn`, `every` at a time; or all at once if that is 0.
 
     Each call gets and returns `learnt` and the sequences' carry, which begins as `first`.
     """
     steps = episodes.steps
     size = min(every or steps, steps)
-    start, stop = episodes.span or (0, steps)
-    carry = first if place is None else select(carry_over | (start > 0), place.carry, first)
+    start, stop = episodes.window_bounds or (0, steps)
+    carry = first if position is None else select(carry_over | (start > 0), position.carry, first)
     weights = jnp.pad(episodes.weights, ((0, 0), (steps - episodes.weights.shape[1], 0)))
     arrays = jax.tree.map(
         lambda a: jnp.pad(a, [(0, 0), (0, -steps % size)] + [(0, 0)] * (a.ndim - 2)),
@@ -93,7 +93,7 @@ def over_windows(
     def turn(number: ArrayLike, both: PyTree, length: int = size) -> PyTree:
         begin = jnp.int32(number) * size
         x, y, w = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, begin, length, 1), arrays)
-        times = begin + jnp.arange(length, dtype=jnp.int32) + (place.time if place else 0)
+        times = begin + jnp.arange(length, dtype=jnp.int32) + (position.time if position else 0)
         return learn(both[0], both[1], Window(inputs=x, targets=y, weights=w, times=times))
 
     # Padding would move a state that is carried over, so there the last window is a short one.
@@ -102,10 +102,10 @@ def over_windows(
     both = lax.fori_loop(-(-start // size), end, turn, (learnt, carry))
     if rest:
         both = when(jnp.bool_(stop == steps), lambda both: turn(steps // size, both, rest), both)
-    if place is None:
+    if position is None:
         return both[0], None
-    time = jnp.minimum(place.time + carry_over * (stop == steps) * steps, MAX_TIME)
-    return both[0], Place(carry=both[1], time=time)
+    time = jnp.minimum(position.time + carry_over * (stop == steps) * steps, MAX_TIME)
+    return both[0], StreamPosition(carry=both[1], time=time)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,20 +202,20 @@ class OnlineRule(GradientRule):
 
     def init(self, key: PRNGKeyArray, task: Examples, net: Net | None = None) -> Attempt:
         state = super().init(key, task, net)
-        if not (self.carry_over or task.span):
+        if not (self.carry_over or task.window_bounds):
             return state
         rule = self.suited_to(state.net).options(task)
         if 0 < rule.batch < task.count:
             raise InputError("with carry_over, all the sequences run side by side: drop batch")
         episodes = episodes_of(state.net, task, self.steps, self.scored, key)[0]
-        place = Place.first(rule.begin(state.net, episodes), task, self.carry_over)
-        return state.replace(inner=state.inner.replace(place=place))
+        position = StreamPosition.first(rule.begin(state.net, episodes), task, self.carry_over)
+        return state.replace(inner=state.inner.replace(position=position))
 
     def learn(
         self, key: PRNGKeyArray, state: OptimiserState, batch: Examples
     ) -> tuple[OptimiserState, Cost, Array]:
         """Make one pass over the sequences, with an update after each window that has a target."""
-        if not self.is_online(batch) and state.memory is None and state.place is None:
+        if not self.is_online(batch) and state.memory is None and state.position is None:
             return super().learn(key, state, batch)
         key, cost, total = draws.subkey(key, 1), Cost(), jnp.float32(0)
         stream = functools.partial(type(self)._stream, loss=loss_for(batch, state.net, self.loss))
@@ -250,10 +250,12 @@ class OnlineRule(GradientRule):
             state = select(counted > 0, updated, state).replace(memory=memory)
             return (state, total + jnp.float32(counted * value), updates + (counted > 0)), following
 
-        learnt = state.replace(place=None), jnp.float32(0), jnp.int32(0)
-        where = self.begin(state.net, episodes), state.place, self.carry_over
-        (state, total, updates), place = over_windows(episodes, self.every, learn, learnt, *where)
-        return state.replace(place=place), total, updates
+        learnt = state.replace(position=None), jnp.float32(0), jnp.int32(0)
+        where = self.begin(state.net, episodes), state.position, self.carry_over
+        (state, total, updates), position = over_windows(
+            episodes, self.every, learn, learnt, *where
+        )
+        return state.replace(position=position), total, updates
 
     def begin(self, net: Net, episodes: Episodes) -> Carry:
         states = jax.vmap(lambda state: flattened(state)[0])(episodes.start(net.first_state()))

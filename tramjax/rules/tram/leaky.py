@@ -42,29 +42,45 @@ from tramjax.rules.tram.layer import (
 from tramjax.rules.tram.procedure import Procedure, Ranges, state_change, weight_change
 from tramjax.tasks.stepwise import Sequences, longest, padded_lengths
 
+# The default sizes. A pooling of k is a running mean over 2^k steps.
 HIDDEN = 32
-"""The default width for a log of classes. On validation sets, twice as many gained little."""
-FEW_CHANNELS = 12
-"""With up to this many channels, the neurons also see two earlier samples."""
-SHORT = 256
-"""Sequences of at most this many steps are learnt whole."""
-SHORTEST_WINDOW = 128
-SPANNED_TIME_CONSTANTS = 4
-"""A window is long enough for this many of the slowest neurons' time constants."""
+"""The number of neurons for a log of classes. On validation sets, twice as many gained little."""
+FEW_CHANNELS, TAPS = 12, 3
+"""With up to `FEW_CHANNELS` channels, a neuron sees `TAPS` samples of each, and not just one."""
+POOLS_PER_LABEL, MOST_LOG_POOLING, MOST_SERIES_POOLING = 16, 8, 10
+"""A log's outputs pool over about 1 / `POOLS_PER_LABEL` of the steps for which a label lasts."""
 SLOW_POOLING = 5
 """From this pooling up, labels change slowly, and the defaults suit that."""
+LEAST_SLOWEST, SLOWEST_BELOW_POOLING = 4, 3
+"""The slowest time constant is 2^4 steps, or an eighth of the pooling's span if that is more."""
+SHORT = 256
+"""Sequences of at most this many steps are learnt whole."""
+SHORTEST_WINDOW, TIME_CONSTANTS_PER_WINDOW = 128, 4
+POOLS_PER_LOG_WINDOW, POOLS_PER_SERIES_WINDOW = 3, 4
+"""A window spans several of the slowest time constants, and several spans of the pooling."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
 """A run makes `PASSES` passes, with at least `FEWEST_SHOWN` windows and at most `MOST_STEPS`."""
 CYCLE = 10
-OUTPUT_STEPS_PER_POOL = 8
-"""Pooled outputs change slowly, so their error is taken only this often in one pooling time."""
-SOLVES, SOLVED_BATCHES = 10, 32
-"""Real outputs are fitted by ridge regression `SOLVES` times a cycle, on `SOLVED_BATCHES` each."""
-MOMENT_RATE, TINY_MOMENT = 0.02, 1e-3
-"""RMSProp's rate for its second moment, and the epsilon under its square root."""
+
+# The first net.
 FEEDBACK_SCALE = 0.35
 """The bound of the first recurrent weights, times the square root of the number of neurons."""
 WHITENING_SAMPLES, WHITENING_FLOOR = 4096, 0.05
+"""The whitening is fitted to this many steps. The floor keeps it from amplifying faint axes."""
+FLAT_SPREAD = 1e-5
+"""A channel is constant if its standard deviation is under this share of its mean."""
+
+# The update.
+OUTPUT_STEPS_PER_POOL = 8
+"""Pooled outputs change slowly, so their error is taken only this often in a pooling's span."""
+SPREAD_STRIDE = 16
+"""A batch's spread, which scales its random offsets, is measured on one step in this many."""
+MOMENT_RATE, TINY_MOMENT = 0.02, 1e-3
+"""RMSProp's rate for its second moment, and the epsilon under its square root."""
+MOST_SURGE = 2
+"""A change is scaled to at most this many times the learning rate, however sudden it is."""
+RIDGE_FITS, RIDGE_BATCHES = 10, 32
+"""Real outputs are fitted by ridge regression this often in a cycle, on this many batches."""
 
 
 class Windows(Record):
@@ -163,35 +179,48 @@ class TramSignals(Procedure[Sequences]):
         return Procedure.options(self.sized(HIDDEN) if is_labelled_log else self, task)
 
     def defaults(self, task: Sequences) -> Settings:
-        """Set the time scales by how long a label lasts, or by the length of a series."""
-        lengths = padded_lengths(task)
-        memory = SPANNED_TIME_CONSTANTS << (self.slowest or 0)
-        if task.head.when == "last step":
-            # The outputs pool over about half of a series.
-            pooling = min(max(math.ceil(math.log2(np.median(lengths))) - 1, 0), 10)
-            stretch, examples = min(lengths.max(), max(4 << pooling, SHORT)), len(lengths)
-        else:
-            # The outputs pool over about a sixteenth of the steps for which a label lasts.
-            pooling = min(max(task.duration.bit_length() - 5, 0), 8)
-            stretch = (
-                lengths.max()
-                if lengths.max() <= SHORT
-                else max(3 << pooling, memory, SHORTEST_WINDOW)
-            )
-            examples = max(len(lengths), 2 * lengths.sum() // stretch)
-        shown = min(max(PASSES * examples, FEWEST_SHOWN), MOST_STEPS // stretch)
-        taps = 3 if task.widths[0] <= FEW_CHANNELS else 1
-        found: Settings = {"taps": taps, "spacing": 1}
-        found |= {"slowest": max(4, pooling - 3), "pooling": pooling}
-        found |= {"stretch": int(stretch), "shown": int(shown) // CYCLE, "batch": 32}
-        found |= {"reach": 0.4, "carry": 3.0, "drift": 0.0, "jitter": 0.02 if taps > 1 else 0.25}
-        found["output_rate"] = 1 / math.sqrt(self.hidden or 1)
+        """Return the settings for this task. The numbers were chosen on validation sets."""
+        pooling, stretch, windows = self._time_scales(task)
+        channels = task.widths[0]
+        taps = TAPS if channels <= FEW_CHANNELS else 1
+        shown = min(max(PASSES * windows, FEWEST_SHOWN), MOST_STEPS // stretch)
+        settings: Settings = {
+            "taps": taps,
+            "spacing": 1,
+            "slowest": max(LEAST_SLOWEST, pooling - SLOWEST_BELOW_POOLING),
+            "pooling": pooling,
+            "stretch": stretch,
+            "shown": shown // CYCLE,
+            "batch": 32,
+            "reach": 0.4,
+            "carry": 3.0,
+            "drift": 0.0,
+            "jitter": 0.02 if taps > 1 else 0.25,
+            "output_rate": 1 / math.sqrt(self.hidden or 1),
+        }
         if pooling >= SLOW_POOLING:
-            found |= {"spacing": 2, "reach": 0.25, "carry": 6.0, "drift": 0.1}
+            settings |= {"spacing": 2, "reach": 0.25, "carry": 6.0, "drift": 0.1}
         if task.head.real:
-            sources = self.hidden + taps * task.widths[0] + 1
-            found |= {"batch": 16, "carry": 4.0, "jitter": 0.02, "output_rate": 0.06 / sources}
-        return found
+            sources = self.hidden + taps * channels + 1
+            settings |= {"batch": 16, "carry": 4.0, "jitter": 0.02, "output_rate": 0.06 / sources}
+        return settings
+
+    def _time_scales(self, task: Sequences) -> tuple[int, int, int]:
+        """Return the default pooling, the steps of a window, and the windows in one pass."""
+        lengths = padded_lengths(task)
+        if task.head.when == "last step":  # the outputs pool over about half of a series
+            pooling = min(max(math.ceil(math.log2(np.median(lengths) / 2)), 0), MOST_SERIES_POOLING)
+            stretch = min(int(lengths.max()), max(POOLS_PER_SERIES_WINDOW * 2**pooling, SHORT))
+            return pooling, stretch, len(lengths)
+
+        pooled_steps = max(task.duration // POOLS_PER_LABEL, 1)
+        pooling = min(math.floor(math.log2(pooled_steps)), MOST_LOG_POOLING)
+        stretch = int(lengths.max())
+        if stretch > SHORT:
+            memory = TIME_CONSTANTS_PER_WINDOW * 2 ** (self.slowest or 0)
+            stretch = max(POOLS_PER_LOG_WINDOW * 2**pooling, memory, SHORTEST_WINDOW)
+        # Only the later half of a window is scored, so a pass takes twice as many.
+        return pooling, stretch, max(len(lengths), 2 * int(lengths.sum()) // stretch)
 
     def budget(self, task: Sequences) -> Budget:
         return Budget(iterations=self.cycle, check_every=self.cycle)
@@ -235,20 +264,22 @@ class TramSignals(Procedure[Sequences]):
             recurrent_scale=(self.feedback_rate > 0) * FEEDBACK_SCALE / math.sqrt(self.hidden or 1),
             head=task.head,
         )
-        rows = sample_independently(draws.subkey(key, 1), data.lengths, WHITENING_SAMPLES)
-        first = data.starts[rows]
-        places = first + draws.below(
-            draws.bits(draws.subkey(key, 2), len(rows)), data.lengths[rows]
+        sequences = sample_independently(draws.subkey(key, 1), data.lengths, WHITENING_SAMPLES)
+        firsts, random_bits = (
+            data.starts[sequences],
+            draws.bits(draws.subkey(key, 2), len(sequences)),
         )
-        samples = data.samples[places]
+        indices = firsts + draws.below(random_bits, data.lengths[sequences])
+        samples = data.samples[indices]
         net = net.replace(centre=samples.mean(axis=0))
-        # Many channels are more likely of one kind, as pixels are, and then keep their proportions.
+
+        # A few channels are standardised, and then whitened. Many are more likely of one kind, as
+        # pixels are, so they keep their proportions and are only scaled as a whole.
         is_few, spread = channels <= FEW_CHANNELS, samples.std(axis=0)
-        scales = jnp.tile(
-            1 / jnp.where(is_few & (spread > 1e-5 * abs(net.centre)), spread, 1), self.taps
-        )
-        seen = _tapped(net, _line(data, net, places, first, 1)) * scales[None]
-        white = Whitening.of(seen, power=0.5 * is_few, floor=WHITENING_FLOOR)
+        is_scaled = is_few & (spread > FLAT_SPREAD * abs(net.centre))
+        scales = jnp.tile(1 / jnp.where(is_scaled, spread, 1), self.taps)
+        taps = _taps(net, _window_samples(data, net, indices, firsts, 1)) * scales[None]
+        white = Whitening.of(taps, power=0.5 if is_few else 0.0, floor=WHITENING_FLOOR)
         return net.replace(
             whitening=matmul(white.axes * white.gains[None], white.axes.T) * scales[None]
         )
@@ -268,16 +299,17 @@ class TramSignals(Procedure[Sequences]):
             done = (state.age % self.cycle + jnp.float32(number) / count) / self.cycle
             return self.update(state, batch(number), 1 - done), None
 
-        def solved(net: LeakyNet) -> LeakyNet:
-            sample = self.batches(draws.subkey(key, 0), net, task, SOLVED_BATCHES, noisy=False)
-            return self.solved(net, sample, SOLVED_BATCHES)
+        def fit_outputs(net: LeakyNet) -> LeakyNet:
+            sample = self.batches(draws.subkey(key, 0), net, task, RIDGE_BATCHES, noisy=False)
+            return self._fit_real_outputs(net, sample, RIDGE_BATCHES)
 
         state = lax.scan(learn, state, jnp.arange(count, dtype=jnp.int32))[0]
         if task.head.real:
-            is_due = (self.cycle - 1 - state.age % self.cycle) % max(self.cycle // SOLVES, 1) == 0
-            state = state.replace(net=when(is_due, solved, state.net))
+            iterations_left = self.cycle - 1 - state.age % self.cycle
+            is_due = iterations_left % max(self.cycle // RIDGE_FITS, 1) == 0
+            state = state.replace(net=when(is_due, fit_outputs, state.net))
         shown = float(count * size)
-        steps = 2 * shown * length
+        steps = 2 * shown * length  # each window is walked forwards and back
         cost = Cost(
             learning_steps=steps,
             presentations=shown,
@@ -294,18 +326,28 @@ class TramSignals(Procedure[Sequences]):
         Each window holds a random step that has a target.
         """
         if not self.batch:
-            return lambda number: _whole(net, task.training_set(draws.subkey(key, number), net))
-        data, at_end = PackedSequences.of(task), task.head.when == "last step"
+            return lambda number: _all_sequences(
+                net, task.training_set(draws.subkey(key, number), net)
+            )
+        data, is_series = PackedSequences.of(task), task.head.when == "last step"
         steps, is_whole = min(self.stretch, longest(task)), self.stretch >= longest(task)
-        stride = 1 if is_whole else max(min(1 << self.pooling, steps) // OUTPUT_STEPS_PER_POOL, 1)
-        outputs = steps if is_whole else max(steps // 2 // stride, 1)
-        if at_end:
-            outputs = 1
+        # The outputs are read `reads` times, `stride` steps apart. The first half of a window that
+        # is cut from a longer sequence is a warm-up, and is not read.
+        stride, reads = 1, steps
+        if not is_whole:
+            stride = max(min(2**self.pooling, steps) // OUTPUT_STEPS_PER_POOL, 1)
+            reads = max(steps // 2 // stride, 1)
+        if is_series:
+            reads = 1
+
+        # Draw a step with a target for each window, and end the window so that it reads that step.
         drawn = sample_independently(draws.subkey(key, 0), data.scored, count, self.batch)
-        owners = jnp.searchsorted(data.starts, drawn, side="right") - 1
-        firsts, lasts = data.starts[owners], (data.starts + data.lengths - 1)[owners]
-        later = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(outputs))
+        sequences = jnp.searchsorted(data.starts, drawn, side="right") - 1
+        firsts, lasts = data.starts[sequences], (data.starts + data.lengths - 1)[sequences]
+        later = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(reads))
         ends = lasts if is_whole else drawn + stride * later.reshape(drawn.shape)
+
+        # Augment the data. Uniform noise within sqrt(3) has a standard deviation of 1.
         jitter = Jitter.of(draws.subkey(key, 2), self.jitter, steps, self.batch, len(net.whitening))
         shape = count, 1, self.batch, 1 + net.sizes.inputs
         drifts = self.drift * math.sqrt(3) * draws.uniform(draws.subkey(key, 3), shape)
@@ -313,19 +355,20 @@ class TramSignals(Procedure[Sequences]):
 
         def batch(number: Array) -> Windows:
             end, first, last = ends[number], firsts[number], lasts[number]
-            line = _line(data, net, end, first, steps)
+            samples = _window_samples(data, net, end, first, steps)
             if noisy:
-                spread = jnp.sqrt((line[::-16] ** 2).mean(axis=(0, 1), keepdims=True))
-                line = line * gains[number] + spread * offsets[number]
-            x = matmul(_tapped(net, line), net.whitening.T).reshape(jitter.shape)
-            places = end[None] + np.arange(1 - steps, 1, dtype=np.int32)[:, None]
-            output_places = places[::-stride][:outputs][::-1]
-            within = output_places.clip(first[None], last[None])
+                squares = samples[::-SPREAD_STRIDE] ** 2
+                spread = jnp.sqrt(squares.mean(axis=(0, 1), keepdims=True))
+                samples = samples * gains[number] + spread * offsets[number]
+            x = matmul(_taps(net, samples), net.whitening.T).reshape(jitter.shape)
+            indices = end[None] + np.arange(1 - steps, 1, dtype=np.int32)[:, None]
+            read_at = indices[::-stride][:reads][::-1]
+            within = read_at.clip(first[None], last[None])
             return Windows(
                 inputs=x + jitter[number] if noisy else x,
-                live=places >= first[None],
-                targets=data.targets[owners[number][None] if at_end else within],
-                scored=data.scored[within] & (output_places == within),
+                live=indices >= first[None],
+                targets=data.targets[sequences[number][None] if is_series else within],
+                scored=data.scored[within] & (read_at == within),
                 stride=stride,
             )
 
@@ -333,23 +376,40 @@ class TramSignals(Procedure[Sequences]):
 
     def update(self, state: LeakyState, batch: Windows, rate_scale: ArrayLike) -> LeakyState:
         """Learn from one batch, with the learning rates multiplied by `rate_scale`."""
-        net = state.net
-        sources, fields = run(net, batch)
+        sources, fields = run(state.net, batch)
         state, read = self.read_out(state, batch, sign(fields))
-        error = self._error(net, batch, read)
-        targets = self._targets(net, batch, fields, error)
-        change = weight_change(_rows(sources), _rows(targets))  # Eq. 22
+        error = self._error(state.net, batch, read)
+        targets = self._targets(state.net, batch, fields, error)
+        change = weight_change(_rows(sources), _rows(targets))  # Eq. 22, for the hidden neurons
+        state = self._move_hidden(state, change, rate_scale)
 
-        inputs = len(net.whitening)
-        square = jnp.stack([(part**2).mean(axis=0) for part in jnp.split(change[:-1], [inputs])])
-        # RMSProp, with a second moment for each neuron. The floor bounds a sudden change.
+        net, error = state.net, jnp.float32(rate_scale * self.output_rate) * _rows(error)
+        outputs = _output_weights(net) + weight_change(error, _rows(read))  # Eq. 22
+        return state.replace(net=_with_outputs(net, outputs, net.offset + error.sum(axis=0)))
+
+    def _move_hidden(
+        self, state: LeakyState, change: Float[Array, "sources hidden"], rate_scale: ArrayLike
+    ) -> LeakyState:
+        """Apply a change to the hidden weights, with RMSProp and momentum.
+
+        Each neuron has one second moment for its input weights, and one for its recurrent weights.
+        """
+        net, inputs = state.net, len(state.net.whitening)
+        input_and_recurrent = jnp.split(change[:-1], [inputs])
+        square = jnp.stack([(part**2).mean(axis=0) for part in input_and_recurrent])
         moment = state.second_moment + MOMENT_RATE * (square - state.second_moment)
-        rates = rate_scale * self.rate * lax.rsqrt(jnp.maximum(moment, square / 4) + TINY_MOMENT)
-        # These are the rates of the input weights, the recurrent weights and the bias.
-        to_input, to_feedback = rates[0] / inputs**0.5, rates[1] / net.hidden**0.5
-        rates = jnp.stack([to_input, self.feedback_rate * to_feedback, rates[1] / inputs**0.5])
+        bounded = jnp.maximum(moment, square / MOST_SURGE**2)
+        rates = rate_scale * self.rate * lax.rsqrt(bounded + TINY_MOMENT)
+
+        # Rates fall with the root of the fan-in. The bias borrows the recurrent weights' moment.
+        input_rate = rates[0] / inputs**0.5
+        recurrent_rate = self.feedback_rate * (rates[1] / net.hidden**0.5)
+        bias_rate = rates[1] / inputs**0.5
+        kind_of_source = np.repeat([0, 1, 2], [inputs, net.hidden, 1])
+        rates = jnp.stack([input_rate, recurrent_rate, bias_rate])[kind_of_source]
+
         momentum = change + self.momentum * (state.momentum - change)
-        weights = packed(net) + momentum * rates[np.repeat([0, 1, 2], [inputs, net.hidden, 1])]
+        weights = packed(net) + momentum * rates
         # With weights of length 1, a field is a distance, which `reach` can be compared with.
         weights /= jnp.sqrt((weights[:-1] ** 2).sum(axis=0, keepdims=True))
         net = net.replace(
@@ -357,10 +417,6 @@ class TramSignals(Procedure[Sequences]):
             recurrent=weights[inputs:-1].T,
             bias=weights[-1],
         )
-
-        error = jnp.float32(rate_scale * self.output_rate) * _rows(error)
-        outputs = _output_weights(net) + weight_change(error, _rows(read))  # Eq. 22
-        net = _with_outputs(net, outputs, net.offset + error.sum(axis=0))
         return state.replace(net=net, momentum=momentum, second_moment=moment)
 
     def read_out(
@@ -376,7 +432,9 @@ class TramSignals(Procedure[Sequences]):
         mistakes = jax.vmap(_mistakes, (None, None, 0))(net, batch, reads)
         return state.replace(mistakes=state.mistakes + mistakes), reads[0]
 
-    def solved(self, net: LeakyNet, batch: Callable[[Array], Windows], count: int) -> LeakyNet:
+    def _fit_real_outputs(
+        self, net: LeakyNet, batch: Callable[[Array], Windows], count: int
+    ) -> LeakyNet:
         """Return the net with its real outputs fitted by ridge regression, on `count` batches."""
 
         def pairs(number: Array) -> tuple[Array, Array]:
@@ -424,8 +482,9 @@ class TramSignals(Procedure[Sequences]):
         """
         lags = (batch.output_steps[:, None] - steps[None]).astype(np.float32)
         if self.pooling == 0:
-            lead = [(len(steps) - len(lags), 0), (0, 0), (0, 0)]
-            return jnp.pad(values, lead) if backwards else values[-len(lags) :]
+            padding = [(len(steps) - len(lags), 0), (0, 0), (0, 0)]
+            return jnp.pad(values, padding) if backwards else values[-len(lags) :]
+        # A running mean with the rate p gives a value that is `lag` steps old p (1 - p)^lag.
         shares = jnp.where(lags < 0, 0, net.pool * (1 - net.pool) ** np.maximum(lags, 0))
         found = matmul(shares.T if backwards else shares, values.reshape(len(values), -1))
         return found.reshape(-1, *values.shape[1:])
@@ -475,25 +534,30 @@ def run(net: LeakyNet, batch: Windows) -> tuple[Array, Array]:
     return lax.scan(forward, first, (batch.inputs, batch.live))[1]
 
 
-def _whole(net: LeakyNet, task: Sequences) -> Windows:
+def _all_sequences(net: LeakyNet, task: Sequences) -> Windows:
     """Return all the task's sequences as one batch."""
-    line = task.inputs.swapaxes(0, 1) - net.centre[None, None]
-    line = jnp.pad(line, ((net.delay, 0), (0, 0), (0, 0)))
-    inputs = matmul(_tapped(net, line), net.whitening.T).reshape(*task.scored.T.shape, -1)
+    samples = task.inputs.swapaxes(0, 1) - net.centre[None, None]
+    samples = jnp.pad(samples, ((net.delay, 0), (0, 0), (0, 0)))
+    inputs = matmul(_taps(net, samples), net.whitening.T).reshape(*task.scored.T.shape, -1)
     live, targets = jnp.ones(inputs.shape[:2], bool), task.targets.swapaxes(0, 1)
     return Windows(inputs=inputs, live=live, targets=targets, scored=task.scored.T)
 
 
-def _line(data: PackedSequences, net: LeakyNet, ends: Array, first: Array, steps: int) -> Array:
+def _window_samples(
+    data: PackedSequences, net: LeakyNet, ends: Array, first: Array, steps: int
+) -> Float[Array, "delay+steps batch channels"]:
     """Return the centred samples of windows that stop at `ends`, with 0 before `first`."""
-    places = ends[None] + np.arange(1 - steps - net.delay, 1, dtype=np.int32)[:, None]
-    line = data.samples[places.clip(0, len(data.samples) - 1)] - net.centre[None, None]
-    return jnp.where((places >= first[None])[..., None], line, 0)
+    indices = ends[None] + np.arange(1 - steps - net.delay, 1, dtype=np.int32)[:, None]
+    samples = data.samples[indices.clip(0, len(data.samples) - 1)] - net.centre[None, None]
+    return jnp.where((indices >= first[None])[..., None], samples, 0)
 
 
-def _tapped(net: LeakyNet, line: Array) -> Float[Array, "steps*batch taps*channels"]:
+def _taps(net: LeakyNet, samples: Array) -> Float[Array, "steps*batch taps*channels"]:
     """Return each step's taps: its own samples beside those of the steps that the net recalls."""
-    taps = [line[net.delay - age : len(line) - age] for age in range(0, net.delay + 1, net.spacing)]
+    taps = [
+        samples[net.delay - age : len(samples) - age]
+        for age in range(0, net.delay + 1, net.spacing)
+    ]
     return _rows(jnp.concatenate(taps, axis=2))
 
 
@@ -518,9 +582,11 @@ def _scores(net: LeakyNet, read: Array) -> Array:
 
 
 def _mistakes(net: LeakyNet, batch: Windows, read: Array) -> Array:
+    """Count the wrong answers. The tiny margin makes a tie wrong."""
     error = margin_error(_scores(net, read), _rows(batch.targets), net.head.groups, 1e-6)
     return tally(error.any(axis=1) & batch.scored.ravel())
 
 
 def _rows(values: Array) -> Array:
+    """Merge the leading axes, so that each step of each window is a row."""
     return values.reshape(-1, values.shape[-1])

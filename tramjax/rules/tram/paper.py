@@ -523,10 +523,10 @@ def guard(
     """
     if options.guards == "none":
         return net
-    watched = changed if options.guards == "changed" else ~is_hidden(net) | options.train_hidden
+    guarded = changed if options.guards == "changed" else ~is_hidden(net) | options.train_hidden
     total = jnp.abs(net.recurrent).sum(axis=1) + jnp.abs(net.input).sum(axis=1) + jnp.abs(net.bias)
     own, threshold = (
-        watched & (2 * jnp.abs(weight) > total) for weight in (diagonal(net.recurrent), net.bias)
+        guarded & (2 * jnp.abs(weight) > total) for weight in (diagonal(net.recurrent), net.bias)
     )
 
     def reset() -> BinaryNet:
