@@ -51,7 +51,7 @@ def ours(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> dict[str, list
     rules = {
         # A reach of 0 is train_hidden=False, and shares its compiled code with any other.
         "`tuned`": tj.rules.Tram(reach=tj.rules.Tram().options(table.task).reach),
-        "hidden weights as they start": tj.rules.Tram(reach=0.0),
+        "hidden weights untrained": tj.rules.Tram(reach=0.0),
         "no blend with a line (`held_out=0`)": tj.rules.Tram(held_out=0.0),
     }
     return {

@@ -82,7 +82,7 @@ def plot(table: pd.DataFrame) -> Figure:
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    """The last net and the best, on a test set that chose neither."""
+    """The last net and the best, on the test set."""
 
     def cell(errors: pd.Series) -> str:
         return "{:.3f} ({:.3f} to {:.3f})".format(errors.median(), *median_interval(errors, True))

@@ -36,7 +36,7 @@ CONTROLS: dict[str, dict[str, Any]] = {
     "no trajectory pass": {"carry": 0.0},
     "no feedback": {"feedback_rate": 0.0},
     "no leak": {"slowest": 0},
-    "hidden weights as they start": {"rate": 0.0},
+    "hidden weights untrained": {"rate": 0.0},
 }
 RATES, SLOPES, SEARCH_SHARE = (0.003, 0.01, 0.03, 0.1), (2.0, 6.0), 6
 

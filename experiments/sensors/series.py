@@ -1,4 +1,4 @@
-"""Real series: TRAM at two sizes, each beside the same net with its hidden weights as they start.
+"""Real series: TRAM at two sizes, each beside the same net with its hidden weights untrained.
 
 `minirocket` and `series_gru` run the rivals on the same sets, and `samples` puts them side by side.
 The preset was tuned on ten other sets, with seeds from 100.
@@ -26,7 +26,7 @@ def run(quick: bool, folder: Path | None) -> pd.DataFrame:
     for name, task, test in tasks(quick, folder):
         for hidden in (16,) if quick else (128, 16):
             # A reach of 0 is train_hidden=False, and shares its compiled code with any other.
-            reaches = {"": tj.rules.Tram().options(task).reach, ", left as they start": 0.0}
+            reaches = {"": tj.rules.Tram().options(task).reach, ", hidden weights untrained": 0.0}
             for note, reach in reaches.items():
                 rule = tj.rules.Tram(hidden=hidden, reach=reach)
                 labels = {"set": name, "method": f"{hidden} sign neurons{note}"}

@@ -280,7 +280,7 @@ class Layered(Procedure[TaskT]):
     directions: int = static(default=TUNED)
     """The most input directions to learn in. More columns or channels are projected onto these."""
     train_hidden: bool = static(default=True)
-    """False leaves the hidden weights as they start: the control for what width alone gives."""
+    """False leaves the hidden weights untrained: the control for what width alone gives."""
 
     cycle: ClassVar[int]
     """The iterations in which the learning rates fall to zero. A longer run repeats the fall."""
