@@ -12,9 +12,9 @@ from tramjax.tasks.base import is_right
 
 HIDDEN = 4
 STAGES = {
-    "placed": "1. Define a stable state with the right output, and place it",
-    "modified": "2. Walk back, and flip the selected neuron",
-    "after": "3. Fit the weights to the targets, and run again",
+    "placed": "Steps 2 and 3: define a stable state with the right output, and place it",
+    "modified": "Step 4: walk back, and flip the selected neuron",
+    "after": "Step 5: fit the weights to the targets, and run again",
 }
 
 

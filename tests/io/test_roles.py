@@ -13,6 +13,20 @@ SHAKE = np.random.default_rng(1).normal(512, 8, 3000).round()
 LOG = pd.DataFrame({"shake": SHAKE, "y": np.where(STEP // 370 % 2, "on", "off")})
 
 
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    {
+        **{"time": 2, "Elapsed time": 2, "time (s)": 2, "time_ms": 2000, "t/ns": 2e9},
+        **{"time (min)": 1 / 30, "time_h": 1 / 1800, "time [days]": 1 / 43200},
+        **{"year": None, "time (weeks)": None, "h": None},
+    }.items(),
+)
+def test_a_clock_gives_a_sample_rate_only_in_the_unit_that_it_names(name, rate):
+    data = tj.io.read_sequences(LOG.assign(**{name: STEP / 2}), target="y")
+    assert data.roles.time == (name,)
+    assert data.encoding.sample_rate == (rate and pytest.approx(rate))
+
+
 def roles_of(form, table, target):
     if form in ("forecast", "motion"):
         return read_measurements(table, tj.io.Flags(), form).roles

@@ -1,4 +1,4 @@
-"""A comparison changes one thing, says what else differs, and is scored on what chose nothing."""
+"""A comparison changes one thing, says what else differs, and is scored on a test set."""
 
 import json
 from typing import ClassVar

@@ -9,7 +9,7 @@ import pandas as pd
 
 import tramjax as tj
 from tramjax.analysis.tables import differing, owners_of
-from tramjax.cli.console import draw, progress_bar, say, summary_of, wrapped
+from tramjax.cli.console import counted, draw, progress_bar, say, summary_of, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
@@ -39,7 +39,7 @@ def compare(args: Namespace) -> None:
     summaries = {label: summary_of(runs) for label, runs in table.groupby("rule", sort=False)}
     for summary, differs in zip(summaries.values(), differing(summaries.values()), strict=True):
         summary["differs"] = differs
-    print(json.dumps(summaries) if args.json else _in_words(summaries))
+    print(json.dumps(summaries) if args.json else _in_words(summaries, problem.name, args.seeds))
     if args.out:
         write_text(args.out, to_csv(table.drop(columns="history", errors="ignore")), RUNS)
         say(f"saved {args.out}")
@@ -65,7 +65,7 @@ def _rules(args: Namespace) -> dict[str, dict[str, Any]]:
     return rules
 
 
-def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
+def _in_words(summaries: dict[str, dict[str, Any]], task: str, seeds: int) -> str:
     def number(value: float | None, form: str = ",.0f") -> str:
         return "-" if value is None else format(value, form)
 
@@ -93,10 +93,10 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
     if not any(s["solved"] for s in summaries.values()) and first["measure"] != "share wrong":
         shown = shown.drop(columns=["solved", "iterations", "neuron updates"])
     where = "a test set" if is_tested else "the validation set, which chose the best net"
+    title = f"Task {task}, {counted(seeds, 'seed')}: each net's {first['measure']} on {where}"
     notes = [
-        f"The nets' error is their {first['measure']} on {where}. Errors and costs are medians "
-        "of all the seeds, with 95% intervals from 6 seeds on. An iteration is different work for "
-        "each rule.",
+        "Errors and costs are medians of all the seeds, with 95% intervals from 6 seeds on. An "
+        "iteration is different work for each rule.",
         *dict.fromkeys(s["net"] for s in summaries.values()),
     ]
     by_owners = defaultdict(list)
@@ -106,4 +106,4 @@ def _in_words(summaries: dict[str, dict[str, Any]]) -> str:
     for owners in sorted(by_owners, key=len, reverse=True):
         who = "all" if len(owners) == len(summaries) else ", ".join(owners)
         settings.append(wrapped(f"{who}: {' '.join(by_owners[owners])}", "  "))
-    return "\n".join([shown.to_string(), *map(wrapped, notes), *settings])
+    return "\n".join([wrapped(title), shown.to_string(), *map(wrapped, notes), *settings])

@@ -56,13 +56,19 @@ def predict(args: Namespace) -> None:
         )
     if unfamiliar:
         say(
-            f"warning: {unfamiliar:,} of {rows:,} rows have unfamiliar=True: their inputs are far "
-            "from those of every class in training, or stand still, so their answers are guesses"
+            f"warning: {unfamiliar:,} of {rows:,} rows have unfamiliar=True, so their answers are "
+            f"guesses: {_why_unfamiliar(model)}"
         )
     scores = {name: Predictions.joined(parts).score() for name, parts in found.items()}
     within = f" in the first {scored:,} rows" if scored < rows else ""
     for line, score in zip(in_words(scores), scores.values(), strict=True):
         say(f"score on {score['count']:,} known answers{within}: {line}")
+
+
+def _why_unfamiliar(model: Model) -> str:
+    if model.encoding.when == "settled":
+        return "a number or a date lies far outside its range in training"
+    return "the input is unlike any in training, or a sensor is stuck"
 
 
 def _look_ahead(model: Model, args: Namespace) -> None:

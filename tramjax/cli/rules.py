@@ -33,11 +33,13 @@ def show(args: Namespace) -> None:
     print(f"\nOptions of {args.rule}, for --set NAME=VALUE:")
     if not issubclass(kind, Tram):
         of_net = field_types(NetRule).keys() if issubclass(kind, NetRule) else set()
-        _explain(kind, field_types(kind).keys() - of_net)
+        examples = _examples_for(kind)
+        useful = field_types(kind).keys() - _never_used(kind, examples)
+        _explain(kind, useful - of_net)
         if of_net:
             print("Options of the net that it starts from:")
-            _explain(kind, of_net)
-        _show_defaults(kind)
+            _explain(kind, useful & of_net)
+        _show_defaults({title: settings for title, (_, settings) in examples.items()})
         return
     print("The task and --preset choose a procedure, and each has options of its own.")
     for procedure in PROCEDURES:
@@ -57,13 +59,24 @@ def _introduce(name: str, kind: type) -> None:
     print(f"Code:   {kind.__name__}, in {kind.__module__}")
 
 
-def _show_defaults(kind: Any) -> None:
-    """Print the settings that the rule takes on an example of each kind of task that it learns."""
-    columns = {}
+def _examples_for(kind: Any) -> dict[str, Any]:
+    """Return an example of each kind of task that the rule learns, with its settings there."""
+    found = {}
     for title, task in _examples().items():
         with contextlib.suppress(InputError, TypeError):  # it can't learn this, or needs arguments
             if (rule := kind()).refusal(task) is None and _suits(kind, task):
-                columns[title] = rule.settings(task)
+                found[title] = task, rule.settings(task)
+    return found
+
+
+def _never_used(kind: Any, examples: dict[str, Any]) -> set[str]:
+    """Return the options that have no effect on any of the examples."""
+    if not (examples and issubclass(kind, NetRule)):
+        return set()
+    return set.intersection(*(set(kind().unused(task)) for task, _ in examples.values()))
+
+
+def _show_defaults(columns: dict[str, dict[str, Any]]) -> None:
     if not columns:
         return
     cells = {

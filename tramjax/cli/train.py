@@ -12,7 +12,7 @@ import jax
 import tramjax as tj
 from tramjax.analysis.statistics import columns_of
 from tramjax.catalogue import Problem
-from tramjax.cli.console import draw, in_words, listed, say, summary_of, timing, wrapped
+from tramjax.cli.console import counted, draw, in_words, listed, say, summary_of, timing, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
@@ -179,7 +179,7 @@ def _lines_on_runs(summary: dict[str, Any], problem: Problem) -> dict[str, str]:
     if seeds > 1 and is_exact:
         solved = round(summary["solved"] * seeds)
         lines["solved"] = f"{solved} of {seeds} seeds (95% interval {low:.0%} to {high:.0%})"
-    lines["ended"] = ", ".join(f"{count} {word}" for word, count in ended.items())
+    lines["ended"] = ", ".join(f"{counted(count, 'seed')} {word}" for word, count in ended.items())
     if summary.get("restarts"):
         lines["ended"] += f"; new weights were drawn {summary['restarts']:,.0f} times"
     if summary["limits"] and is_exact:
@@ -187,8 +187,7 @@ def _lines_on_runs(summary: dict[str, Any], problem: Problem) -> dict[str, str]:
         lines["limit"] = f"reached {' and '.join(limits)}"
     if summary["median_iterations"] is not None and is_exact:
         iterations, steps = summary["median_iterations"], summary["median_learning_steps"]
-        unit = "iteration" if round(iterations) == 1 else "iterations"
-        lines["median"] = f"{iterations:,.0f} {unit}" + (
+        lines["median"] = counted(iterations, "iteration") + (
             f", {steps:,.0f} learning steps" if steps is not None else ""
         )
     if summary["exact"] is not None:
@@ -251,17 +250,17 @@ def _choices_in_words(choices: dict[str, Any], is_real: bool) -> dict[str, str]:
         chosen = [f"the linear model alone, on {_frame_in_words(choices['frame'])}; no net beat it"]
     if choices["hold"]:
         odds = f", or until another is {math.exp(choices['margin']):.2g} times as likely"
-        hold = f"an answer is held for up to {choices['hold']:,} steps against it"
+        hold = f"an answer is held through {counted(choices['hold'], 'step')} of disagreement"
         chosen.append(hold + odds * bool(choices["margin"]))
     if choices["kept"]:
         kept = {"inputs": "inputs", "neurons": "neurons", "both": "inputs and the neurons"}
-        chosen.append(f"a device can be taught by class means of the {kept[choices['kept']]}")
+        chosen.append(f"for `export --learn`, it keeps class means of the {kept[choices['kept']]}")
     tried = ["errors of short runs, by cross-validation in the training set (--frame overrules):"]
     for facts in choices["candidates"]:
         parts = {"net": "net_error", "linear": "linear_error", "blend": "error"}
         shown = list(parts.items())[: 2 if facts["net"] == "series" else 3]
         errors = ", ".join(f"{word} {facts[name]:{form}}" for word, name in shown)
-        tried += [f"{net(facts)}:", f"- {errors}"]
+        tried += [f"{net(facts)}:", f"- error: {errors}"]
     return {"chosen": "\n".join(chosen), "tried": "\n".join(tried)}
 
 

@@ -45,14 +45,22 @@ NAMES = {
     "time": r"t|(.*[ ._-])?(date|time|timestamp|year)( ?[(\[_].*)?",
     "recording": r"(run|demo|stroke)([ ._-]?id)?",
     "group": r"patient|person|subject|.+[ ._-]id",
+    # Six letters before a joined "id" take customerid, and spare words such as valid and liquid.
     "id": r"(.*[ ._-])?(id|index)|[a-z]{6,}id|row[ ._]?names|(column|unnamed:) \d+",
     "coordinate": r"[xyz]",
-    "seconds": r"(.*[ ._(\[-])?(s|secs?|seconds)\W?",
-    "milliseconds": r"(.*[ ._(\[-])?(ms|millis|milliseconds)\W*",
-    "microseconds": r"(.*[ ._(\[-])?(us|μs|micros|microseconds)\W*",
+    "time with no unit": r"t|(.*[ ._-])?(time|timestamp)",
 }
-"""The patterns of the only column names that mean anything, in any letter case."""
-SECONDS_PER_UNIT = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6}
+"""The patterns of the only column names that suggest a role, in any letter case."""
+SECONDS_PER_UNIT = {
+    "ns|nanos|nanoseconds?": 1e-9,
+    "us|μs|micros|microseconds?": 1e-6,
+    "ms|millis|milliseconds?": 1e-3,
+    "s|secs?|seconds?": 1.0,
+    "mins?|minutes?": 60.0,
+    "(?<!^)h|hrs?|hours?": 3600.0,
+    "(?<!^)d|days?": 86400.0,
+}
+"""The units in which a clock's name may end, as `time (ms)` does. A lone h or d may be a length."""
 FLAGS = {"time": "--time", "recording": "--id", "group": "--group"}
 FEWEST_GROUPS, FEWEST_TIMES = 3, 10
 """FEWEST_GROUPS levels are needed for a group, and FEWEST_TIMES for the cases' time."""
@@ -65,11 +73,13 @@ LONG_RUN = 20
 SHORTEST_SERIES = 40
 """The fewest rows that count as a series to forecast."""
 FEW_RESTARTS = 3
+"""A counter that starts again more often than this wraps round, and makes a poor clock."""
 JUMP_RATIO = 5
 """Between two demonstrations, the point moves over this many times its upper-quartile step."""
 NEW_LABEL_SHARE = 0.25
 """If the target changes at this share of a counter's ticks, each tick is a new recording."""
 SECONDS_RANGE = (0, 59)
+"""A column with this range holds seconds, so a slow counter beside it holds the minutes."""
 RUN_TOLERANCE = 0.25
 """Runs are regular if their lengths differ by at most this share of the median, or by one row."""
 NEAR_ZERO_DIVISOR = 20
@@ -77,6 +87,7 @@ NEAR_ZERO_DIVISOR = 20
 SHARED_TIMES, ROWS_PER_SERIES = 1 / 3, 4
 """Series may be mixed if SHARED_TIMES of the times repeat. Each needs ROWS_PER_SERIES rows."""
 MOST_LEVELS_PER_CASE = 0.8
+"""A column with more levels than this share of the cases repeats too seldom to be a group."""
 STEP_TOLERANCE, EVEN_SHARE = 0.15, 2 / 3
 """Years or days are even if over EVEN_SHARE of steps are within STEP_TOLERANCE of the median."""
 
@@ -162,25 +173,27 @@ def sample_rate_of(
     rate, source = given, "--sample-rate says"
     if rate is None and sheet.sample_rate:
         rate, source = sheet.sample_rate, "the files say"
-    elif rate is None and clock and interval and (unit := _seconds_per_unit(clock, interval)):
-        rate, source = (
-            1 / (interval * unit),
-            f"{clock.cells.name!r} shows (--sample-rate overrules that)",
-        )
+    elif rate is None and clock and interval:
+        unit, source = _seconds_per_unit(clock), f"{clock.cells.name!r} shows"
+        if unit is None and interval < 1 and is_named(clock.cells, "time with no unit"):
+            unit = None if clock.is_serial else 1.0
+            source += " if it is in seconds"
+        rate = 1 / (interval * unit) if unit else None
+        source += " (--sample-rate overrules that)"
     return rate, [f"sample rate: {rate:,.5g} Hz, as {source}"] if rate else []
 
 
-def _seconds_per_unit(clock: Clock, interval: float) -> float | None:
+def _seconds_per_unit(clock: Clock) -> float | None:
     """Return the clock's unit in seconds, or None if neither its name nor its values show it."""
-    is_unix = [may_be_dates(clock.times, [ends]) for ends in UNIX_TIMES]
     if clock.kind != "number":
         return 1.0
-    if named := [size for unit, size in SECONDS_PER_UNIT.items() if is_named(clock.cells, unit)]:
-        return named[0]
-    if any(is_unix):
-        return 1.0 if is_unix[0] else SECONDS_PER_UNIT["milliseconds"]
-    is_in_seconds = interval < 1 and is_named(clock.cells, "time") and not clock.is_serial
-    return 1.0 if is_in_seconds else None
+    for spellings, seconds in SECONDS_PER_UNIT.items():
+        if re.fullmatch(rf"(.*[ ._(\[/-])?({spellings})\W*", fold(clock.cells.name)):
+            return seconds
+    for ends, seconds in zip(UNIX_TIMES, (1.0, 1e-3), strict=True):
+        if may_be_dates(clock.times, [ends]):
+            return seconds
+    return None
 
 
 def infer_roles(sheet: Sheet, flags: Flags, form: Form) -> Roles:
@@ -212,7 +225,7 @@ class _Inference:
         self.reasons: list[str] = []
         self.suspects: list[Suspect] = []
         self.may_reorder = True
-        self.keep_flag = "--columns" if form in ("forecast", "motion") else "--number"
+        self.keep_flag = "columns" if form in ("forecast", "motion") else "number"
         self.kept = self._named(flags.columns, flags.number, flags.category)
         self.targets, self.ignored = self._named(flags.target), self._named(flags.ignore)
         self.time = self._flagged("time", flags.time)
@@ -242,12 +255,18 @@ class _Inference:
 
     def _take(self, role: str, names: Sequence[str], why: str) -> None:
         """Give these columns a role, and say why. They leave the inputs, except a table's time."""
-        vars(self)[role].extend(names)
+        columns_of = {
+            "time": self.time,
+            "recording": self.recording,
+            "group": self.group,
+            "ignored": self.ignored,
+        }
+        columns_of[role].extend(names)
         remedies = [f"{FLAGS[role]} COLUMN or none overrules that"] if role in FLAGS else []
         if (role, self.form) != ("time", "table"):
             leaving = [self.free.pop(name) for name in names if name in self.free]
             if leaving and self.form != "series" and leaving[0].holds_numbers:
-                remedies.append(f"{self.keep_flag} {names[0]!r} keeps it as a measurement")
+                remedies.append(f"--{self.keep_flag} {names[0]!r} keeps it as a measurement")
         advice = f" ({'; '.join(remedies)})" if remedies else ""
         self.reasons.append(f"{role}: {listing(names)}, since {why}{advice}")
 
@@ -303,31 +322,48 @@ class _Inference:
         those at which a file or a clock begins again.
         """
         begins, levels = changes(cells.values), cells.levels
-        run_lengths = np.diff(np.flatnonzero(begins), append=len(begins))
         is_aligned = levels > 1 and not (begins & ~restarts).any()
         if self.form != "forecast" and levels >= FEWEST_GROUPS and self._is_coarse_time(cells):
             return ""
-        if is_aligned and (levels == len(run_lengths) or self.form != "log"):
+        # In a log, a value that comes back is a setting or a person, and not a recording's name.
+        if is_aligned and (levels == begins.sum() or self.form != "log"):
             return "it changes only where a file or a clock begins again"
         if self.form == "forecast":
-            is_long = levels == len(run_lengths) > 1 and np.median(run_lengths) >= SHORTEST_SERIES
-            others = (c.numbers for c in self._undecided if c.name != cells.name)
-            is_timed = self.time or any(trend_of(numbers, self.starts) for numbers in others)
-            return "it is constant in long runs" if is_long and not is_timed else ""
-        if self.form == "motion" and levels > 1 and self._jumps_at(begins, cells.name):
+            return self._why_separate_series(cells, begins)
+        if self.form == "motion":
+            return self._why_demonstrations(cells, begins)
+        return self._why_log_recordings(cells, begins, outer_starts, is_aligned)
+
+    def _why_separate_series(self, cells: Cells, begins: np.ndarray) -> str:
+        """Judge a forecast's column, such as `shop` where each shop's sales follow the last's."""
+        runs = _run_lengths(begins)
+        is_long = cells.levels == len(runs) > 1 and np.median(runs) >= SHORTEST_SERIES
+        others = (c.numbers for c in self._undecided if c.name != cells.name)
+        has_clock = self.time or any(trend_of(numbers, self.starts) for numbers in others)
+        return "it is constant in long runs" if is_long and not has_clock else ""
+
+    def _why_demonstrations(self, cells: Cells, begins: np.ndarray) -> str:
+        """Judge a motion's column, such as `attempt`, which changes as the hand jumps back."""
+        if cells.levels > 1 and self._jumps_at(begins, cells.name):
             return "the motion begins anew wherever it changes"
         if is_named(cells, "recording"):
             return "it is constant in runs, and is named as one"
-        if self.form == "motion":
-            is_constant_id = levels == 1 and cells.name == self.sheet.cells.columns[0]
-            return "it comes first, and never changes" if is_constant_id else ""
+        is_constant_id = cells.levels == 1 and cells.name == self.sheet.cells.columns[0]
+        return "it comes first, and never changes" if is_constant_id else ""
+
+    def _why_log_recordings(
+        self, cells: Cells, begins: np.ndarray, outer_starts: np.ndarray, is_aligned: bool
+    ) -> str:
+        """Judge a log's column: `trial` goes 1, 2, 3 in long runs, where `door` goes 0, 1, 0."""
+        if is_named(cells, "recording"):
+            return "it is constant in runs, and is named as one"
         # A sensor's values recur. A recording's number does so only if its numbering restarts.
         is_renumbered = not cells.has_words and len(np.unique(cells.values[outer_starts])) == 1
         numbering = np.cumsum(outer_starts & is_renumbered)
         pairs = pd.MultiIndex.from_arrays([numbering, cells.values])[begins]
-        if levels == 1 or is_aligned or pairs.has_duplicates:
+        if cells.levels == 1 or is_aligned or pairs.has_duplicates:
             return ""
-        if is_named(cells, "group") or self._runs_are_recordings(cells, begins, run_lengths):
+        if is_named(cells, "group") or self._runs_are_recordings(cells, begins):
             return "it is constant in long runs"
         return ""
 
@@ -346,11 +382,12 @@ class _Inference:
             or may_be_dates(cells.numbers, UNIX_TIMES)
         )
 
-    def _runs_are_recordings(self, cells: Cells, begins: np.ndarray, runs: np.ndarray) -> bool:
+    def _runs_are_recordings(self, cells: Cells, begins: np.ndarray) -> bool:
         """Return whether a log's column, whose values never recur, names recordings.
 
         It may instead be a slow clock or an input. Raise InputError if the values leave that open.
         """
+        runs = _run_lengths(begins)
         levels, median_run = cells.levels, np.median(runs)
         if len(runs) == 2 and runs.min() >= LONG_RUN:
             raise _ambiguous(
@@ -393,12 +430,12 @@ class _Inference:
         counters.sort(key=self._clock_rank)
         for cells in counters:
             trend = self._trend(cells)
-            is_dated = may_be_dates(cells.numbers) or is_named(cells, "time")
+            is_time = may_be_dates(cells.numbers) or is_named(cells, "time")
             restarts = trend.restarts.sum() if trend else 0
             is_cycle = self.form == "forecast" and restarts * SHORTEST_SERIES > len(self.rows)
             if self._seeks_time and not is_cycle:
                 self._take_clock(cells, trend)
-            elif self.form != "forecast" or is_dated or _is_count(cells, self.starts):
+            elif self.form != "forecast" or is_time or _is_count(cells, self.starts):
                 self._take("ignored", [cells.name], "it only moves one way, as a clock does")
 
     def _clock_rank(self, cells: Cells) -> tuple[bool, ...]:
@@ -418,8 +455,8 @@ class _Inference:
 
     def _measures_time(self, cells: Cells) -> bool:
         """Return whether the column is a clock or a counter. Raise InputError if in doubt."""
-        trend, is_dated = self._trend(cells), may_be_dates(cells.numbers)
-        is_evident = is_named(cells, "time") or is_dated
+        trend, is_date_sized = self._trend(cells), may_be_dates(cells.numbers)
+        is_evident = is_named(cells, "time") or is_date_sized
         if trend is None:
             is_shuffled = self._seeks_time and _is_shuffled_count(cells, self.starts)
             if is_shuffled and not is_evident:
@@ -432,15 +469,16 @@ class _Inference:
             return False
         if self.form == "log" or is_named(cells, "time"):
             return True
+        # A motion's coordinate, or the series of a forecast, may also move one way.
         if is_named(cells, "coordinate") and self.form == "motion":
             return False
-        if self.form == "motion" and not (is_dated or _is_count(cells, self.starts)):
+        if self.form == "motion" and not (is_date_sized or _is_count(cells, self.starts)):
             return self._is_motion_clock(cells, trend)
         is_first = cells.name == next(iter(self.free)) and len(self._numeric) > 1
-        if is_first and self._seeks_time and not (trend.is_even or is_dated):
+        if is_first and self._seeks_time and not (trend.is_even or is_date_sized):
             doubt = "only moves one way, in uneven steps"
             raise _ambiguous(cells, doubt, time="is the time", columns="is one of the measurements")
-        return trend.is_even or (is_first and is_dated)
+        return trend.is_even or (is_first and is_date_sized)
 
     def _is_motion_clock(self, cells: Cells, trend: Trend) -> bool:
         """Return whether a monotonic column is a motion's clock, and not a coordinate.
@@ -469,9 +507,8 @@ class _Inference:
             self.may_reorder = self.form != "log" or is_named(cells, "time")
         elif trend and not (is_named(cells, "time") or _is_dated(cells)):
             choices = {"time": "is the time, newest first", "ignore": "is a countdown"}
-            raise _ambiguous(
-                cells, "only falls", **choices, **{self.keep_flag[2:]: "is a measurement"}
-            )
+            choices[self.keep_flag] = "is a measurement"
+            raise _ambiguous(cells, "only falls", **choices)
         self._take("time", [cells.name], "it moves one way" if trend else "it counts the rows")
 
     def refuse_mixed_series(self) -> None:
@@ -526,7 +563,7 @@ class _Inference:
     def find_group(self, columns: Sequence[Cells]) -> None:
         """Take a clear group column, or else record the likeliest one as a suspect.
 
-        Values alone can't tell a group from a true cause of the target.
+        Values alone can't tell a group from a true cause. Only the first target is looked at.
         """
         if self.flags.group is not None or (self.time and self.form == "table"):
             return
@@ -633,6 +670,10 @@ def _are_labels(cells: Cells) -> bool:
 
 def _has_runs(cells: Cells) -> bool:
     return 2 * changes(cells.values).sum() <= len(cells.values)
+
+
+def _run_lengths(begins: np.ndarray) -> np.ndarray:
+    return np.diff(np.flatnonzero(begins), append=len(begins))
 
 
 def _has_many_levels(cells: Cells) -> bool:

@@ -269,5 +269,5 @@ def _in_words(data: Dataset, folds: int, main: Split) -> str:
         return f"on a test set of {main.test.sum():,} held-out {noun}{basis}"
     if main.validation.any():
         return f"on the {main.validation.sum():,} {noun} of the validation set, so it is optimistic"
-    cover = basis if "possible" in basis else ", which says little of new ones"
+    cover = basis if "possible" in basis else ", so it is not a test score"
     return f"on the {main.train.sum():,} {noun} trained on{cover}"

@@ -153,7 +153,13 @@ class Recurrent(Layered):
 
 
 class Elman(RateNet):
-    """The tanh RNN of the post "The Elman RNN", with weights initialised as PyTorch's are."""
+    """The tanh RNN of the post "The Elman RNN", with weights initialised as PyTorch's are.
+
+    It is a `RateNet` whose time constant is one step:
+
+        h = tanh(input x + recurrent h + bias)
+        scores = readout h + offset
+    """
 
     kind: ClassVar[str] = "elman"
 

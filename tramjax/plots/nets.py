@@ -48,7 +48,7 @@ def findings(found: Findings, title: str = "") -> Figure:
         case Points():
             name = next(iter(found.points))
             fixed_points(ax, found.points[name], found.trajectories[name])
-            title += f"\nUnder the input {name}"
+            title += f"\nFixed points while the input is held at {name}"
     figure.suptitle(literal(title.strip()))
     return figure
 
@@ -92,6 +92,7 @@ def fixed_points(ax: Axes, points: FixedPoints, trajectories: PyTree = None) -> 
     for index, path in enumerate(paths[:MOST_TRAJECTORIES]):
         label = None if index else "trajectories"
         ax.plot(*project(path), color="0.6", lw=0.5, alpha=0.6, label=label)
+        ax.plot(*project(path[:1]), ".", color="0.6", label=None if index else "their starts")
     radius, unstable = 0.07 * np.ptp(project(cloud)), points.fixed & ~points.stable
     for point, k in np.argwhere((np.abs(points.eigenvalues) > 1) & unstable[:, None]):
         vector, upper = points.eigenvectors[point, k], points.eigenvalues[point, k].imag >= 0

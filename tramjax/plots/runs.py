@@ -35,14 +35,14 @@ def learning_curves(ax: Axes, result: Result) -> None:
         np.reshape(column, (-1, column.shape[-1]))[:MOST_CURVES]
         for column in (history.iteration, history.error, history.validation_error)
     )
-    errors = {"training": error}
+    errors, runs = {"training": error}, np.size(result.best_iteration)
     if not np.array_equal(error, validation_error, equal_nan=True):
         errors["validation"] = validation_error
     for index, (name, values) in enumerate(errors.items()):
         lines = ax.plot(
             iteration.T, values.T, color=COLOURS[index], alpha=max(1 / len(values), 0.45), lw=1.2
         )
-        lines[0].set_label(name if len(values) == 1 else f"{name}, {len(values)} runs")
+        lines[0].set_label(name if len(values) == 1 else f"{name}, {len(values)} of {runs} runs")
     kept = (np.ravel(v)[:MOST_CURVES] for v in (result.best_iteration, result.validation_error))
     ax.plot(*kept, "o", color="black", markersize=4, clip_on=False, label="the net that is kept")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -94,7 +94,7 @@ def trajectories(
     *,
     names: tuple[str, str] = ("actual", "target"),
 ) -> None:
-    """Plot one pattern's actual trajectory, and beside it the target with flipped bits ringed."""
+    """Plot one pattern's actual trajectory, and beside it the target with its changes ringed."""
     steps = np.arange(max(int(actual.end), int(target.end)) + 1)
     ran, wanted = (np.asarray(p.states)[np.minimum(steps, int(p.end))].T for p in (actual, target))
     offset = len(steps) + 1
@@ -120,7 +120,7 @@ def trajectories(
     key = [
         Patch(fc=_ON, label="+1"),
         Patch(fc=_OFF, label="-1"),
-        Line2D([], [], label="flipped", **ring),
+        Line2D([], [], label="differs from\nthe left", **ring),
     ]
     ax.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 

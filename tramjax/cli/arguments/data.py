@@ -175,7 +175,8 @@ def add_predict(commands: Any) -> None:
         "predict.predict",
         "run a saved net on a table, a recording, series or strings",
         "Prints CSV with a row for each of the file's: the targets, whether the net settled "
-        "(stable), and in how many steps. If the file has the true answers, the score goes to "
+        "(stable), and in how many steps. A net that reads sequences has nothing to settle, so its "
+        "steps are those that it has read. If the file has the true answers, the score goes to "
         "stderr. Columns are found by name, and others are ignored. A net trained on parity or a "
         "teacher reads columns x0, x1, ... of -1 and 1; on a language, also id and time.",
         "predict net.npz new.csv > answers.csv",

@@ -98,8 +98,8 @@ def _add_hidden(add: Add) -> None:
 def _add_preset(add: Add) -> None:
     add(
         "--preset",
-        "tuned is the default; paper follows TRAM's paper; recurrent gives the leaky recurrent "
-        "net, on series and bits too",
+        "tuned is the default; paper follows TRAM's paper; recurrent trains the leaky net that "
+        "sensor logs get, even on series or on inputs that are bits",
         choices=("tuned", "paper", "recurrent"),
     )
 

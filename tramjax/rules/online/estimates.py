@@ -64,7 +64,7 @@ class Rtrl(OnlineRule):
 
 
 class Uoro(OnlineRule):
-    """UORO: a noisy estimate of RTRL's gradient, with no bias, at about the cost of backprop.
+    """UORO: a noisy but unbiased estimate of RTRL's gradient, at about the cost of backprop.
 
     After Tallec and Ollivier (2018).
 

@@ -10,6 +10,7 @@
 A neuron's field is its pre-activation, and its pull is the error that reaches it through the
 transposed weights. The equations' numbers are those of Saad (1992), as docs/guide/tram.md has them.
 No derivative is taken, but this is close to the straight-through estimator with ternary errors.
+The options `stretch` and `shown` are a window's length and the windows in an iteration.
 Arrays along time have the shape [steps, batch, ...].
 """
 
@@ -59,7 +60,8 @@ SHORTEST_WINDOW, TIME_CONSTANTS_PER_WINDOW = 128, 4
 POOLS_PER_LOG_WINDOW, POOLS_PER_SERIES_WINDOW = 3, 4
 """A window spans several of the slowest time constants, and several spans of the pooling."""
 PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
-"""A run makes `PASSES` passes, with at least `FEWEST_SHOWN` windows and at most `MOST_STEPS`."""
+"""A run makes `PASSES` passes over the data. It gets at least `FEWEST_SHOWN` windows, unless their
+time steps would come to more than `MOST_STEPS`."""
 CYCLE = 10
 
 # The first net.
@@ -239,8 +241,9 @@ class TramSignals(Procedure[Sequences]):
             check_fits(net, new)
             new = jax.tree.map(jnp.float32, net.replace(head=task.head))
             new = new.replace(pooling=jnp.minimum(new.pooling, self.pooling))
-        sources, steps = sum(packed(new).shape), math.prod(self._batch_shape(task))
-        check_stored(3 * steps * sources, "a batch of windows")
+        # An update keeps about three arrays as large as a batch's sources and fields together.
+        per_step, steps = sum(packed(new).shape), math.prod(self._batch_shape(task))
+        check_stored(3 * steps * per_step, "a batch of windows")
         return LeakyState(
             net=new,
             momentum=jnp.zeros_like(packed(new)),
@@ -323,7 +326,7 @@ class TramSignals(Procedure[Sequences]):
     ) -> Callable[[Array], Windows]:
         """Return a function from a number below `count` to that batch.
 
-        Each window holds a random step that has a target.
+        Windows are drawn at random, in such a way that each contains a step with a target.
         """
         if not self.batch:
             return lambda number: _all_sequences(
@@ -380,7 +383,8 @@ class TramSignals(Procedure[Sequences]):
         state, read = self.read_out(state, batch, sign(fields))
         error = self._error(state.net, batch, read)
         targets = self._targets(state.net, batch, fields, error)
-        change = weight_change(_rows(sources), _rows(targets))  # Eq. 22, for the hidden neurons
+        # Eq. 22, for the hidden neurons. Its arguments are swapped, as `packed` is a transpose.
+        change = weight_change(_rows(sources), _rows(targets))
         state = self._move_hidden(state, change, rate_scale)
 
         net, error = state.net, jnp.float32(rate_scale * self.output_rate) * _rows(error)
@@ -401,7 +405,8 @@ class TramSignals(Procedure[Sequences]):
         bounded = jnp.maximum(moment, square / MOST_SURGE**2)
         rates = rate_scale * self.rate * lax.rsqrt(bounded + TINY_MOMENT)
 
-        # Rates fall with the root of the fan-in. The bias borrows the recurrent weights' moment.
+        # Rates fall with the root of the fan-in. The bias counts as one more input, but it takes
+        # the recurrent weights' moment, since its source has the size 1, as a neuron's state has.
         input_rate = rates[0] / inputs**0.5
         recurrent_rate = self.feedback_rate * (rates[1] / net.hidden**0.5)
         bias_rate = rates[1] / inputs**0.5
