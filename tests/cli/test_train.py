@@ -167,3 +167,9 @@ def test_ones_own_rule_and_callback_in_every_command(cli):
     assert json.loads(cli(line)[1])["own_code:Brief:restart_after=3"]["solved"] == 1
     assert "hidden_sweeps" in cli("rules own_code:Brief")[1]
     assert "no: it needs symmetric weights" in cli("rules")[1]
+
+
+def test_a_rule_lists_only_the_options_that_can_apply(cli):
+    for_sequences, for_both = (cli(f"rules {name}")[1] for name in ("uoro", "bptt"))
+    assert "\n  tau " in for_sequences and "\n  settling " not in for_sequences
+    assert "\n  tau " in for_both and "\n  settling " in for_both
