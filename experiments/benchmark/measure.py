@@ -26,12 +26,13 @@ print("\\n" + json.dumps({"wall": wall, "megabytes": peak / 1024}), end="")
 def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:
     """Run Python: the JSON on its last line, its `wall` seconds and its peak `megabytes`.
 
-    Nothing compiled is reused, unless a `cache` folder is named.
+    Nothing that XLA compiled is reused, unless a `cache` folder is named.
     """
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     caching = {"XDG_CACHE_HOME": cache} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     job = ["taskset", "-c", chosen, sys.executable, *arguments]
     line, env = [sys.executable, "-c", _LAUNCHER, *job], os.environ | caching
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # with no bytecode, imports take three times as long
     printed, _, report = subprocess.check_output(line, text=True, env=env).rpartition("\n")
     measured, last = json.loads(report), printed.rstrip().rpartition("\n")[2]
     return measured | (json.loads(last) if last.startswith("{") else {})
