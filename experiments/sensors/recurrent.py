@@ -39,6 +39,7 @@ CONTROLS: dict[str, dict[str, Any]] = {
     "hidden weights untrained": {"rate": 0.0},
 }
 RATES, SLOPES, SEARCH_SHARE = (0.003, 0.01, 0.03, 0.1), (2.0, 6.0), 6
+FINALISTS, FINAL_SEEDS = 3, 2
 
 Row = dict[str, object]
 
@@ -175,22 +176,26 @@ class Trial(NamedTuple):
             yield from self.rows(name, rule.replace(**change), seeds)
 
     def rivals(self, rule: TramSignals, units: int, seeds: int) -> Iterator[Row]:
-        """Each with the setting that does best on held-out training data, in shorter runs."""
+        """Each with the setting that does best on a validation set."""
         signs = Backprop(**vars(rule))
         gru = signs.replace(hidden=units, is_gru=True)
         for name, rival, slopes in (
             ("straight-through", signs, SLOPES),
             (f"GRU of {units}", gru, (1.0,)),
         ):
-            grid = list(itertools.product(RATES, slopes))[: 1 if self.quick else None]
-            short = rival.replace(shown=rival.batch if self.quick else rule.shown // SEARCH_SHARE)
-            nets = (
-                trained(short.replace(rate=r, slope=s), self.tuning.train, 0)[0] for r, s in grid
-            )
-            rate, slope = grid[np.argmax([self.score(net, self.tuning.test) for net in nets])]
-            yield from self.rows(
-                name, rival.replace(rate=rate, slope=slope), seeds, rate=rate, slope=slope
-            )
+            grid = [rival.replace(rate=r, slope=s) for r, s in itertools.product(RATES, slopes)]
+            best = grid[0] if self.quick else self.searched(grid)
+            yield from self.rows(name, best, seeds, rate=best.rate, slope=best.slope)
+
+    def searched(self, grid: list[Backprop]) -> Backprop:
+        """Short runs choose finalists, and whole runs the winner: a high rate may fail late."""
+
+        def score(rule: Backprop, seeds: int) -> float:
+            nets = (trained(rule, self.tuning.train, seed)[0] for seed in range(seeds))
+            return float(np.mean([self.score(net, self.tuning.test) for net in nets]))
+
+        ranked = sorted(grid, key=lambda r: -score(r.replace(shown=r.shown // SEARCH_SHARE), 1))
+        return max(ranked[:FINALISTS], key=lambda rule: score(rule, FINAL_SEEDS))
 
 
 def people(folder: Path | None, quick: bool) -> list[pd.DataFrame]:
