@@ -95,7 +95,7 @@ def test_a_short_last_window_leaves_the_carried_state_where_the_data_end():
     result = tj.train(key(), task, rule, budget=tj.Budget(iterations=2))
     states = tj.analysis.hidden_states(result.last, np.tile(task.inputs, (1, 2, 1)))
     np.testing.assert_allclose(
-        result.state.inner.place.carry[0][0], np.reshape(states, (-1, 3))[-1], atol=1e-6
+        result.state.inner.position.carry[0][0], np.reshape(states, (-1, 3))[-1], atol=1e-6
     )
     assert result.cost.updates == 6
 
