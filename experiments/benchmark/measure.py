@@ -32,7 +32,7 @@ def python(*arguments: str, cores: int = 1, cache: str | None = None) -> Row:
     caching = {"XDG_CACHE_HOME": cache} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     job = ["taskset", "-c", chosen, sys.executable, *arguments]
     line, env = [sys.executable, "-c", _LAUNCHER, *job], os.environ | caching
-    env.pop("PYTHONDONTWRITEBYTECODE", None)  # with no bytecode, imports take three times as long
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # with no bytecode, imports take twice as long
     printed, _, report = subprocess.check_output(line, text=True, env=env).rpartition("\n")
     measured, last = json.loads(report), printed.rstrip().rpartition("\n")[2]
     return measured | (json.loads(last) if last.startswith("{") else {})

@@ -7,7 +7,7 @@ import jax
 import pandas as pd
 
 import tramjax as tj
-from tramjax.cli.console import progress_bar, say
+from tramjax.cli.console import counted, progress_bar, say
 from tramjax.cli.runtime import configure, join_processes
 from tramjax.sweeps.runner import TABLE
 
@@ -23,7 +23,7 @@ def sweep(args: Namespace) -> int:
     if jax.process_index():
         tj.sweeps.run(cells, folder, execution=args.execution)
         return 0
-    devices = f"{jax.device_count()} {jax.default_backend()} device{'s' * (jax.device_count() > 1)}"
+    devices = counted(jax.device_count(), f"{jax.default_backend()} device")
     say(f"{len(cells):,} cells of {cells[0].seeds:,} seeds, on {devices}")
     try:
         with progress_bar() as show:

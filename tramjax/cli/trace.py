@@ -9,7 +9,7 @@ import numpy as np
 
 import tramjax as tj
 from tramjax.cli import console
-from tramjax.cli.console import listed, say, say_notes, timing
+from tramjax.cli.console import counted, listed, say, say_notes, timing
 from tramjax.cli.problems import check_outputs, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
@@ -115,7 +115,7 @@ def _motion(args: Namespace) -> tuple["tj.traces.Motion", list[np.ndarray]]:
     files = [first, *(tj.io.read_motion(file, **how) for file in args.file[1:])]
     given = [stroke for file in files for stroke in file.strokes]
     motion = tj.traces.prepare_motion(given, axes=first.axes, period=first.period)
-    count = f"{len(given):,} demonstration{'s' * (len(given) > 1)}"
+    count = counted(len(given), "demonstration")
     notes = dict.fromkeys(note for file in files for note in file.notes)
     say_notes(f"{count} of {listing(motion.axes)}", notes)
     unseen = tj.io.read_motion(args.test, **how).strokes if args.test else []
