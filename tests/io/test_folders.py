@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -213,6 +214,20 @@ def test_files_whose_clocks_show_two_rates_are_refused(read):
     Path("data/wave/1.csv").write_text("time (ms);a;b\n" + rows)
     with pytest.raises(tj.InputError, match=r"steps of 40 in data/wave/1\.csv, and of 10"):
         read("data", names="{label}/*")
+
+
+def test_a_new_series_at_another_rate_is_named_in_a_warning():
+    folder_of("csv")
+    data = tj.io.read_series("data", names="{label}/*")
+    net = tj.nets.LeakyNet.random(key(), inputs=2, hidden=2, outputs=1, head=data.encoding.head)
+    tj.io.save("net.npz", net, encoding=data.encoding)
+    model = tj.io.load("net.npz")
+    with warnings.catch_warnings(action="error", category=tj.InputWarning):
+        model.predict("data")
+    rows = "".join(f"{40 * n};{a};{b}\n" for n, (a, b) in enumerate(TAKES["wave"][1]))
+    Path("data/wave/1.csv").write_text("time (ms);a;b\n" + rows)
+    with pytest.warns(tj.InputWarning, match=r"wave/1\.csv are about 4 times as far apart"):
+        model.predict("data")
 
 
 @pytest.mark.parametrize(("classes", "each"), [(3, 8), (10, 6), (4, 30)])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_range
+from tramjax.errors import InputError, check_range, warn
+from tramjax.io.clock import TWO_RATES, Arrangement
 from tramjax.io.coding.encoding import Encoding, Reading
 from tramjax.io.coding.tables import read_new
 from tramjax.io.reading.cells import Cells, fold
@@ -35,6 +36,8 @@ class RecordedEncoding(Encoding):
     takes: bool = False
     """Whether an empty line begins a new recording."""
     sample_rate: float | None = None
+    beat: float | None = None
+    """The mean sampling interval of the training rows, in their clock's unit, if they had one."""
 
     def encoded(self, source: Sources, names: str | None = None) -> list[Source]:
         """Return new files with the columns their paths give. Several also get a file column."""
@@ -69,11 +72,23 @@ class RecordedEncoding(Encoding):
     def sheet_of(self, sources: Sources, reading: Reading) -> Sheet:
         """Read new files as one sheet."""
         given = sources if isinstance(sources, list) else [sources]
-        sheets = [self.in_recordings(read_new(self, source, reading)) for source in given]
+        sheets = [self.read_file(source, reading) for source in given]
         return Sheet.joined(sheets, [column.name for column in self.inputs])
+
+    def read_file(self, source: Source, reading: Reading) -> Sheet:
+        return self.in_recordings(read_new(self, source, reading))
 
     def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes else sheet
+
+    def check_interval(self, sheet: Sheet, order: Arrangement) -> None:
+        """Warn if new rows come at another rate, since a net takes all steps as equal."""
+        ratio = order.interval / self.beat if self.beat and order.interval else 1
+        if not 1 / TWO_RATES <= ratio <= TWO_RATES:
+            warn(
+                f"the rows of {sheet.source} are about {ratio:.2g} times as far apart as in "
+                "training: resample them, or the answers may be wrong"
+            )
 
     def naming(self, sheet: Sheet) -> list[str]:
         return [self.file_column] if self.file_column in sheet.from_path else []

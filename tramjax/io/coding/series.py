@@ -10,7 +10,7 @@ import pandas as pd
 
 from tramjax.errors import InputError
 from tramjax.files import PathLike
-from tramjax.io.clock import Clock, arrange, check_constant, check_one_rate
+from tramjax.io.clock import Arrangement, Clock, arrange, check_constant, check_one_rate
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
@@ -23,7 +23,7 @@ from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.folders import Sources, is_folder
 from tramjax.io.reading.formats import is_recorded
 from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
-from tramjax.io.reading.sheet import NamedFile, Sheet
+from tramjax.io.reading.sheet import NamedFile, Sheet, Source
 from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed, sample_rate_of
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
@@ -52,6 +52,8 @@ class SeriesEncoding(RecordedEncoding):
     """The least and greatest standard deviation of a training series, over its coded channels."""
     by_file: bool = False
     """Whether each file, or each take, is one series, with a row for each step."""
+    clock: tuple[str, ...] = ()
+    """The columns that gave the time of each step, and so the sampling interval, `beat`."""
 
     layout: ClassVar[str] = "series"
     noun: ClassVar[str] = "series"
@@ -71,6 +73,18 @@ class SeriesEncoding(RecordedEncoding):
             cases = from_lines(_path(source), reading.decimal or self.decimal, self.length)
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
+
+    def read_file(self, source: Source, reading: Reading) -> Sheet:
+        sheet = super().read_file(source, reading)
+        if self.clock and all(map(sheet.has, self.clock)):
+            order = self.arranged(sheet, Clock.of(sheet, self.clock), self.targets[0].keep_case)
+            self.check_interval(sheet, order)
+        return sheet
+
+    def arranged(self, sheet: Sheet, clock: Clock, keep_case: bool) -> Arrangement:
+        """Order the steps by their clock. In a file that is one series, they stay as they are."""
+        how = {"may_reorder": not self.by_file, "cuts": self.by_file, "keep_case": keep_case}
+        return arrange(sheet, self.placing[:1], clock, **how)
 
     def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes or (self.by_file and sheet.has_takes()) else sheet
@@ -198,9 +212,10 @@ def read_series(
     clock = interval = None
     if roles.time and (by_file or form.placing):
         clock = Clock.of(sheet, roles.time)
-        order = arrange(sheet, form.placing[:1], clock, may_reorder=not by_file, cuts=by_file)
+        order = form.arranged(sheet, clock, given.keep_case)
         check_one_rate(sheet, order, clock)
         interval = order.interval
+        form = dataclasses.replace(form, clock=roles.time, beat=interval)
     sample_rate, rate_notes = sample_rate_of(sheet, clock, interval, sample_rate)
     form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")

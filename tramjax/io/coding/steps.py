@@ -10,8 +10,8 @@ import pandas as pd
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from tramjax.errors import InputError, warn
-from tramjax.io.clock import TWO_RATES, Arrangement, Clock, arrange, check_constant, check_one_rate
+from tramjax.errors import InputError
+from tramjax.io.clock import Arrangement, Clock, arrange, check_constant, check_one_rate
 from tramjax.io.coding.dataset import Dataset
 from tramjax.io.coding.encoding import (
     Cases,
@@ -75,8 +75,6 @@ class StepEncoding(RecordedEncoding):
     """Whether gaps among numbers are forward filled, as suits a sensor."""
     may_reorder: bool = True
     """Whether rows that are out of order are put in the order of the time column."""
-    beat: float | None = None
-    """The mean sampling interval of the training rows, if they had a clock."""
     measured: bool = False
     """Whether inputs that are all bits or categories are measurements, rather than symbols."""
 
@@ -181,12 +179,7 @@ class StepEncoding(RecordedEncoding):
 
     def _cases(self, sheet: Sheet, order: Arrangement, before: Sequence[Cells]) -> Cases:
         naming = self.naming(sheet) + [name for names in self._placing(sheet) for name in names]
-        if (
-            self.beat
-            and (interval := order.interval)
-            and abs(np.log(interval / self.beat)) > np.log(TWO_RATES)
-        ):
-            warn(f"the rows are about {interval / self.beat:.2g} times as far apart as in training")
+        self.check_interval(sheet, order)
         sheet, lengths = sheet.rows(order.rows), order.lengths
         cells = self.filled(cells_of(self.inputs, sheet), lengths, before)
         return Cases(inputs=cells, lengths=lengths, sheet=sheet, naming=naming)
