@@ -46,6 +46,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def counted(count: float, noun: str) -> str:
+    """Return a count with its noun, as in "1 step" and "1,200 steps"."""
+    return f"{count:,.0f} {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
+
+
 def field_types(record: type) -> dict[str, Any]:
     hints = _type_hints(record)
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}

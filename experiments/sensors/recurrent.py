@@ -160,12 +160,16 @@ class Trial(NamedTuple):
     score: Callable[[Net, Examples], float]
     quick: bool
 
+    def shortened(self, rule: Any) -> Any:
+        """Cut the rule's budget to one batch in a quick run."""
+        return rule.replace(shown=rule.batch) if self.quick else rule
+
     def rows(self, method: str, rule: Any, seeds: int, **notes: object) -> Iterator[Row]:
         for net, row in self.runs(method, rule, seeds):
             yield row | notes | {"score": self.score(net, self.split.test)}
 
     def runs(self, method: str, rule: Any, seeds: int) -> Iterator[tuple[Net, Row]]:
-        rule = rule.replace(shown=rule.batch) if self.quick else rule
+        rule = self.shortened(rule)
         for seed in range(FIRST_SEED, FIRST_SEED + (1 if self.quick else seeds)):
             net, seconds = trained(rule, self.split.train, seed)
             facts = {"seed": seed, "weights": weights_of(net), "seconds": seconds}
@@ -178,19 +182,21 @@ class Trial(NamedTuple):
     def rivals(self, rule: TramSignals, units: int, seeds: int) -> Iterator[Row]:
         """Each with the setting that does best on a validation set."""
         signs = Backprop(**vars(rule))
+        rates = RATES[:1] if self.quick else RATES
         gru = signs.replace(hidden=units, is_gru=True)
         for name, rival, slopes in (
             ("straight-through", signs, SLOPES),
             (f"GRU of {units}", gru, (1.0,)),
         ):
-            grid = [rival.replace(rate=r, slope=s) for r, s in itertools.product(RATES, slopes)]
-            best = grid[0] if self.quick else self.searched(grid)
+            grid = [rival.replace(rate=r, slope=s) for r, s in itertools.product(rates, slopes)]
+            best = self.searched(grid)
             yield from self.rows(name, best, seeds, rate=best.rate, slope=best.slope)
 
     def searched(self, grid: list[Backprop]) -> Backprop:
         """Short runs choose finalists, and whole runs the winner: a high rate may fail late."""
 
         def score(rule: Backprop, seeds: int) -> float:
+            rule = self.shortened(rule)
             nets = (trained(rule, self.tuning.train, seed)[0] for seed in range(seeds))
             return float(np.mean([self.score(net, self.tuning.test) for net in nets]))
 

@@ -18,7 +18,7 @@ from tramjax.analysis.proofs import (
     prove,
 )
 from tramjax.analysis.reachable import attractors
-from tramjax.errors import InputError, listing
+from tramjax.errors import InputError, counted, listing
 from tramjax.files import PathLike, write_text
 from tramjax.io.coding.encoding import Encoding
 from tramjax.io.reading.automata import DOT_FILE, DOT_SUFFIXES, read_automaton, to_dot
@@ -241,7 +241,7 @@ def _machine(model: Model, against: Automaton | PathLike | None, delay: int, mos
     table, answers, count = pd.DataFrame(), [], None
     if found:
         answers, count = _answers(found.outputs, encoding), len(found.transitions)
-        headline = f"the minimal automaton has {count:,} state{'s' * (count > 1)}, and starts in 0"
+        headline = f"the minimal automaton has {counted(count, 'state')}, and starts in 0"
         table = pd.DataFrame(found.transitions, columns=[f"on {_shown(s)}" for s in symbols])
         table = table.assign(output=answers).reset_index(names="state")
     parts = {"automaton": found, "proof": proof}

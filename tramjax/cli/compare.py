@@ -9,10 +9,11 @@ import pandas as pd
 
 import tramjax as tj
 from tramjax.analysis.tables import differing, owners_of
-from tramjax.cli.console import counted, draw, progress_bar, say, summary_of, wrapped
+from tramjax.cli.console import draw, progress_bar, say, summary_of, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
+from tramjax.errors import counted
 from tramjax.files import FileKind, to_csv, write_text
 
 RUNS = FileKind("a table of runs as tramjax left it")

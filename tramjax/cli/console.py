@@ -110,11 +110,6 @@ def listed(title: str, lines: dict[str, str]) -> str:
     return "\n".join(rows)
 
 
-def counted(count: float, noun: str) -> str:
-    """Return a count with its noun, as in "1 step" and "1,200 steps"."""
-    return f"{count:,.0f} {noun}" if round(count) == 1 else f"{count:,.0f} {noun}s"
-
-
 def in_words(scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """A line for each target."""
     lines = []

@@ -57,11 +57,7 @@ def export(args: Namespace) -> None:
         print(json.dumps(summary))
         return
     lines = _sizes(exported) if args.to == "c" else {"weights": f"{exported.net.bits} bits each"}
-    if (
-        isinstance(model.net, tj.nets.LeakyNet)
-        and not model.net.is_plain
-        and not model.net.readout.any()
-    ):
+    if isinstance(model.net, tj.nets.LeakyNet) and model.net.is_linear_alone:
         lines = {"model": "the linear model alone gives the answers, as training chose"} | lines
     lines["check"] = str(exported.check)
     if comparison:

@@ -7,8 +7,9 @@ import jax
 import pandas as pd
 
 import tramjax as tj
-from tramjax.cli.console import counted, progress_bar, say
+from tramjax.cli.console import progress_bar, say
 from tramjax.cli.runtime import configure, join_processes
+from tramjax.errors import counted
 from tramjax.sweeps.runner import TABLE
 
 

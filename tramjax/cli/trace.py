@@ -9,11 +9,11 @@ import numpy as np
 
 import tramjax as tj
 from tramjax.cli import console
-from tramjax.cli.console import counted, listed, say, say_notes, timing
+from tramjax.cli.console import listed, say, say_notes, timing
 from tramjax.cli.problems import check_outputs, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
-from tramjax.errors import listing
+from tramjax.errors import counted, listing
 from tramjax.io.coding.drawings import QUICK_DRAW, Drawing
 from tramjax.io.pens import pen_csv, write_pen
 from tramjax.traces.curves import SHAPES

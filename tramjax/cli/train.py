@@ -12,10 +12,11 @@ import jax
 import tramjax as tj
 from tramjax.analysis.statistics import columns_of
 from tramjax.catalogue import Problem
-from tramjax.cli.console import counted, draw, in_words, listed, say, summary_of, timing, wrapped
+from tramjax.cli.console import draw, in_words, listed, say, summary_of, timing, wrapped
 from tramjax.cli.problems import budget_of, check_outputs, files_of, problem_of, run_flags, spared
 from tramjax.cli.rules import parse_settings
 from tramjax.cli.runtime import configure
+from tramjax.errors import counted
 from tramjax.rules.base import Rule
 from tramjax.rules.registry import NAMED, make_rule
 from tramjax.rules.tram.rule import PROCEDURES

@@ -351,7 +351,7 @@ def _without_idle_parts(net: LeakyNet) -> LeakyNet:
     kept = net.kept if net.class_means else None
     if net.linear is None and kept is None:
         net = net.replace(windows=())
-    if net.readout.any() or kept in ("neurons", "both") or net.is_plain or net.head.real:
+    if not net.is_linear_alone or kept in ("neurons", "both") or net.head.real:
         return net
     idle = {name: 0 * vars(net)[name][:1] for name in ("bias", "input")}
     idle |= {"input": idle["input"][:, :1], "recurrent": 0 * net.recurrent[:1, :1]}

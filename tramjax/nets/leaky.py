@@ -179,6 +179,11 @@ class LeakyNet(Net):
         """Whether the net has only its neurons, which are all that a rule trains."""
         return self.frame == 1 and not (self.windows or self.hold) and self.class_means is None
 
+    @property
+    def is_linear_alone(self) -> bool:
+        """Whether no output reads the neurons, so that the linear model gives every answer."""
+        return self.linear is not None and not self.readout.any()
+
     def plain(self) -> Self:
         """Return the neurons alone. They read the front end's features, if there was one."""
         return self.replace(frame=1, windows=(), linear=None, hold=0, class_means=None)

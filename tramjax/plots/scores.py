@@ -102,7 +102,7 @@ def _along_time(model: Model, coded: Coded, truth: np.ndarray, title: str) -> Fi
     coded = Coded(coded.values[: ends[-1]], np.diff(ends, prepend=0))
     predicted = values_of(encoding.predict(net, coded, None), encoding)[:, : column.width]
     truth = truth[: ends[-1], : column.width]
-    is_linear = isinstance(net, LeakyNet) and not net.readout.any()
+    is_linear = isinstance(net, LeakyNet) and net.is_linear_alone
     has_states = hasattr(net, "states") and not is_linear
     figure = new_figure(12, 7 if has_states else 4.5, title)
     heights = [2, 2 if encoding.real else 1, 3][: 2 + has_states]

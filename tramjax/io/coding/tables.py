@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_choice, field_types, listing, warn
+from tramjax.errors import InputError, check_choice, counted, field_types, listing, warn
 from tramjax.io.clock import may_be_dates
 from tramjax.io.coding.columns import Column, Kind
 from tramjax.io.coding.dataset import Dataset, check_classes
@@ -200,8 +200,7 @@ def read_table(
     cells = [column.rows(is_known) for column in used]
     notes = gap_notes(cells[:count])
     if lines := used[0].lines[~is_known].tolist():
-        rows_word = f"{len(lines):,} row{'s' * (len(lines) > 1)}"
-        notes.append(f"{rows_word} with no target left out: line {listing(lines)}")
+        notes.append(f"{counted(len(lines), 'row')} with no target left out: line {listing(lines)}")
     data = Dataset.of(
         encoding or new_encoding(RowEncoding, sheet, given, roles, cells),
         Cases.of_rows(cells[:count], sheet),
@@ -233,7 +232,7 @@ def gap_notes(inputs: list[Cells]) -> list[str]:
     counts = {cells.name: int(cells.gaps.sum()) for cells in inputs}
     gaps, total = [f"{name} {n:,}" for name, n in counts.items() if n], sum(counts.values())
     shown = ", ".join(gaps[:12]) + (", ..." if len(gaps) > 12 else "")
-    return [f"{total:,} gap{'s' * (total > 1)} in the inputs: {shown}"] if gaps else []
+    return [f"{counted(total, 'gap')} in the inputs: {shown}"] if gaps else []
 
 
 def read_new(encoding: Encoding, source: Source, reading: Reading) -> Sheet:
