@@ -81,8 +81,8 @@ MOMENT_RATE, TINY_MOMENT = 0.02, 1e-3
 """RMSProp's rate for its second moment, and the epsilon under its square root."""
 MOST_SURGE = 2
 """A change is scaled to at most this many times the learning rate, however sudden it is."""
-RIDGE_FITS, RIDGE_BATCHES = 10, 32
-"""Real outputs are fitted by ridge regression this often in a cycle, on this many batches."""
+RIDGE_BATCHES = 32
+"""Real outputs are fitted by ridge regression on this many batches."""
 
 
 class Windows(Record):
@@ -308,8 +308,9 @@ class TramSignals(Procedure[Sequences]):
 
         state = lax.scan(learn, state, jnp.arange(count, dtype=jnp.int32))[0]
         if task.head.real:
-            iterations_left = self.cycle - 1 - state.age % self.cycle
-            is_due = iterations_left % max(self.cycle // RIDGE_FITS, 1) == 0
+            # Full batches, which drawings use, get the fit only at the cycle's end. With earlier
+            # fits, many nets fail to learn to count a drawing's turns.
+            is_due = (self.batch > 0) | (state.age % self.cycle == self.cycle - 1)
             state = state.replace(net=when(is_due, fit_outputs, state.net))
         shown = float(count * size)
         steps = 2 * shown * length  # each window is walked forwards and back
