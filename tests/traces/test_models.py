@@ -129,6 +129,16 @@ def test_straight_through_starts_from_the_net_that_tram_does():
     assert_same(*jax.jit(lambda: [fit.init(key(), task).net for fit in fits])())
 
 
+@pytest.mark.slow
+def test_ridge_regression_comes_after_the_last_update_and_so_moves_no_hidden_weight():
+    task = tj.traces.prepare_all({"dash": [[[0, 0], [9, 0]]]})
+    rules = (tj.rules.Tram(ridge=ridge) for ridge in (1e-3, 10.0))
+    fits = (tj.traces.Fit(model="tram", hidden=8, epochs=30, rule=rule) for rule in rules)
+    light, heavy = (tj.train(key(), task, fit).last for fit in fits)
+    assert_same(light.recurrent, heavy.recurrent)
+    assert np.abs(heavy.readout).sum() < np.abs(light.readout).sum()
+
+
 def test_a_flax_cell_learns_by_any_unrolled_rule_and_is_saved(tmp_path):
     task, cell = tj.traces.prepare_all({"dash": [[[0, 0], [9, 0]]]}), nn.LSTMCell(3)
     fit = tj.traces.Fit(cell=cell, noise=0.0, look_ahead=())
