@@ -216,18 +216,48 @@ def test_files_whose_clocks_show_two_rates_are_refused(read):
         read("data", names="{label}/*")
 
 
-def test_a_new_series_at_another_rate_is_named_in_a_warning():
-    folder_of("csv")
-    data = tj.io.read_series("data", names="{label}/*")
+def untrained_model(data):
     net = tj.nets.LeakyNet.random(key(), inputs=2, hidden=2, outputs=1, head=data.encoding.head)
     tj.io.save("net.npz", net, encoding=data.encoding)
-    model = tj.io.load("net.npz")
+    return tj.io.load("net.npz")
+
+
+def retime(take, times):
+    rows = zip(times, TAKES["wave"][take], strict=True)
+    text = "".join(f"{time};{a};{b}\n" for time, (a, b) in rows)
+    Path(f"data/wave/{take}.csv").write_text("time (ms);a;b\n" + text)
+
+
+def test_new_series_at_another_rate_are_named_in_one_warning():
+    folder_of("csv")
+    model = untrained_model(tj.io.read_series("data", names="{label}/*"))
+    retime(0, 10 * np.arange(40) + 5000 * (np.arange(40) > 20))  # a hole is no change of rate
     with warnings.catch_warnings(action="error", category=tj.InputWarning):
+        assert len(model.predict("data")) == 6
+    retime(1, 40 * np.arange(40))
+    retime(2, 5 * np.arange(40))
+    with pytest.warns(tj.InputWarning, match=r"wave/1\.csv are about 4 times .* 1 more") as caught:
         model.predict("data")
-    rows = "".join(f"{40 * n};{a};{b}\n" for n, (a, b) in enumerate(TAKES["wave"][1]))
-    Path("data/wave/1.csv").write_text("time (ms);a;b\n" + rows)
-    with pytest.warns(tj.InputWarning, match=r"wave/1\.csv are about 4 times as far apart"):
-        model.predict("data")
+    assert len(caught) == 1
+
+
+def test_a_long_table_at_another_rate_is_named_in_a_warning():
+    steps = np.arange(len(SAMPLES))
+    table = pd.DataFrame(SAMPLES, columns=["a", "b"])
+    table = table.assign(take=steps // 40, time=steps % 40, label=steps // 120)
+    model = untrained_model(tj.io.read_series(table, "label", id="take", time="time"))
+    with pytest.warns(tj.InputWarning, match="3 times as far apart"):
+        model.predict(table.assign(time=3 * table.time))
+
+
+@pytest.mark.parametrize("times", [["soon"] * 40, [*range(39), "x"], [""] * 40, [0] * 40])
+def test_a_series_is_answered_whatever_its_clock_holds(times):
+    folder_of("csv")
+    model = untrained_model(tj.io.read_series("data", names="{label}/*"))
+    expected = model.predict("data/wave/1.csv")
+    retime(1, times)
+    with warnings.catch_warnings(action="ignore", category=tj.InputWarning):
+        pd.testing.assert_frame_equal(model.predict("data/wave/1.csv"), expected)
 
 
 @pytest.mark.parametrize(("classes", "each"), [(3, 8), (10, 6), (4, 30)])

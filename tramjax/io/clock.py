@@ -341,13 +341,18 @@ def arrange(
     return Arrangement(rows, starts, times, tuple(notes))
 
 
-def check_one_rate(sheet: Sheet, order: Arrangement, clock: Clock) -> None:
-    """Refuse files whose clocks show different rates, since a net takes all steps as equal."""
+def intervals_of_files(sheet: Sheet, order: Arrangement) -> pd.Series:
+    """Return the mean sampling interval of each file that has enough rows, by the file's name."""
     if order.times is None or not sheet.file_names:
-        return
+        return pd.Series([order.interval], [sheet.source], float).dropna()
     steps = pd.Series(_steps(order.times, order.starts)[~order.starts])
     by_file = steps.groupby(np.array(sheet.file_names)[sheet.files[order.rows][~order.starts]])
-    means = by_file.mean()[by_file.agg(np.count_nonzero) >= FEWEST_UNEVEN]
+    return by_file.mean()[by_file.agg(np.count_nonzero) >= FEWEST_UNEVEN]
+
+
+def check_one_rate(sheet: Sheet, order: Arrangement, clock: Clock) -> None:
+    """Refuse files whose clocks show different rates, since a net takes all steps as equal."""
+    means = intervals_of_files(sheet, order)
     if len(means) and means.max() > TWO_RATES * means.min():
         raise InputError(
             f"{clock.cells.name!r} has steps of {means.max():.3g} in {means.idxmax()}, and of "

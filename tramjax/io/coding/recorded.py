@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tramjax.errors import InputError, check_range, warn
-from tramjax.io.clock import TWO_RATES, Arrangement
+from tramjax.io.clock import TWO_RATES, Arrangement, intervals_of_files
 from tramjax.io.coding.encoding import Encoding, Reading
 from tramjax.io.coding.tables import read_new
 from tramjax.io.reading.cells import Cells, fold
@@ -72,22 +72,23 @@ class RecordedEncoding(Encoding):
     def sheet_of(self, sources: Sources, reading: Reading) -> Sheet:
         """Read new files as one sheet."""
         given = sources if isinstance(sources, list) else [sources]
-        sheets = [self.read_file(source, reading) for source in given]
+        sheets = [self.in_recordings(read_new(self, source, reading)) for source in given]
         return Sheet.joined(sheets, [column.name for column in self.inputs])
-
-    def read_file(self, source: Source, reading: Reading) -> Sheet:
-        return self.in_recordings(read_new(self, source, reading))
 
     def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes else sheet
 
     def check_interval(self, sheet: Sheet, order: Arrangement) -> None:
         """Warn if new rows come at another rate, since a net takes all steps as equal."""
-        ratio = order.interval / self.beat if self.beat and order.interval else 1
-        if not 1 / TWO_RATES <= ratio <= TWO_RATES:
+        if not self.beat:
+            return
+        ratios = intervals_of_files(sheet, order) / self.beat
+        odd = ratios[~ratios.between(1 / TWO_RATES, TWO_RATES)]
+        if len(odd):
+            others = f", and {len(odd) - 1} more of the files differ" if len(odd) > 1 else ""
             warn(
-                f"the rows of {sheet.source} are about {ratio:.2g} times as far apart as in "
-                "training: resample them, or the answers may be wrong"
+                f"the rows of {odd.index[0]} are about {odd.iloc[0]:.2g} times as far apart as in "
+                f"training{others}: resample them, or the answers may be wrong"
             )
 
     def naming(self, sheet: Sheet) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError
+from tramjax.errors import InputError, warn
 from tramjax.files import PathLike
-from tramjax.io.clock import Arrangement, Clock, arrange, check_constant, check_one_rate
+from tramjax.io.clock import Arrangement, Clock, arrange, changes, check_constant, check_one_rate
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.dataset import Dataset, check_classes
 from tramjax.io.coding.encoding import Cases, Coded, Encoding, Reading
@@ -23,7 +23,7 @@ from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.folders import Sources, is_folder
 from tramjax.io.reading.formats import is_recorded
 from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
-from tramjax.io.reading.sheet import NamedFile, Sheet, Source
+from tramjax.io.reading.sheet import NamedFile, Sheet
 from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed, sample_rate_of
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
@@ -53,7 +53,7 @@ class SeriesEncoding(RecordedEncoding):
     by_file: bool = False
     """Whether each file, or each take, is one series, with a row for each step."""
     clock: tuple[str, ...] = ()
-    """The columns that gave the time of each step, and so the sampling interval, `beat`."""
+    """The columns that gave the time of each step in such a file. They only show its rate."""
 
     layout: ClassVar[str] = "series"
     noun: ClassVar[str] = "series"
@@ -63,7 +63,9 @@ class SeriesEncoding(RecordedEncoding):
         target, names = self.targets[0], [column.name for column in self.inputs]
         if self.by_file or self.placing:
             sheet = self.sheet_of(source, reading)
-            cases = _long(sheet, names, self.placing, target.name, target.keep_case)
+            order = self.arranged(sheet, self._new_clock(sheet), target.keep_case)
+            self.check_interval(sheet, order)
+            cases = self.from_steps(sheet, order, names, target.name, target.keep_case)
             cases = dataclasses.replace(cases, naming=[*self.naming(sheet), *cases.naming])
         elif self.steps:
             columns = tuple(Column(name=name, kind="number") for name in self.steps)
@@ -74,17 +76,40 @@ class SeriesEncoding(RecordedEncoding):
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
 
-    def read_file(self, source: Source, reading: Reading) -> Sheet:
-        sheet = super().read_file(source, reading)
-        if self.clock and all(map(sheet.has, self.clock)):
-            order = self.arranged(sheet, Clock.of(sheet, self.clock), self.targets[0].keep_case)
-            self.check_interval(sheet, order)
-        return sheet
+    def _new_clock(self, sheet: Sheet) -> Clock | None:
+        """Return the clock of new rows. A file that is one series can be read without it."""
+        if self.placing[1:]:
+            return Clock.of(sheet, self.placing[1:])
+        if not (self.clock and all(map(sheet.has, self.clock))):
+            return None
+        try:
+            return Clock.of(sheet, self.clock)
+        except InputError:
+            warn(f"{self.clock[0]!r} in {sheet.source} is no clear clock, so its rate is unchecked")
+            return None
 
-    def arranged(self, sheet: Sheet, clock: Clock, keep_case: bool) -> Arrangement:
+    def arranged(self, sheet: Sheet, clock: Clock | None, keep_case: bool) -> Arrangement:
         """Order the steps by their clock. In a file that is one series, they stay as they are."""
-        how = {"may_reorder": not self.by_file, "cuts": self.by_file, "keep_case": keep_case}
-        return arrange(sheet, self.placing[:1], clock, **how)
+        if self.by_file:
+            return arrange(sheet, (), clock, cuts=True, may_reorder=False)
+        return arrange(sheet, self.placing[:1], clock, keep_case=keep_case)
+
+    def from_steps(
+        self,
+        sheet: Sheet,
+        order: Arrangement,
+        channels: list[str],
+        target: str,
+        keep_case: bool,
+        group: str | None = None,
+    ) -> Cases:
+        """Gather series from a table with a row for each step."""
+        if self.by_file:  # a hole in time is left out of the rate, but doesn't end the series
+            order = order._replace(starts=changes(sheet.files))
+        if group:
+            check_constant(sheet.column(group).rows(order.rows), order.starts)
+        cases = from_long(sheet.rows(order.rows), channels, order.lengths, target, keep_case)
+        return dataclasses.replace(cases, naming=self.placing[:1])
 
     def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes or (self.by_file and sheet.has_takes()) else sheet
@@ -196,6 +221,7 @@ def read_series(
         raise no_labels(files)
     if not targets and listed([given.id, given.group]) + listed(given.ignore):
         raise InputError("a table of series needs a --target, which is its column of labels")
+    clock = None
     if not targets:
         cases, roles = from_lines(_path(files), given.decimal), Roles(targets=(LABEL,))
         form = SeriesEncoding(length=None if np.ptp(cases.lengths) else int(cases.lengths[0]))
@@ -208,15 +234,8 @@ def read_series(
         if not by_file and given.id is None and _are_takes(sheet, roles.targets[0]):
             by_file = True
             sheet, roles = read_with_roles(files, as_typed, "log", None)
-        cases, form = _from_table(sheet, roles, given, by_file)
-    clock = interval = None
-    if roles.time and (by_file or form.placing):
-        clock = Clock.of(sheet, roles.time)
-        order = form.arranged(sheet, clock, given.keep_case)
-        check_one_rate(sheet, order, clock)
-        interval = order.interval
-        form = dataclasses.replace(form, clock=roles.time, beat=interval)
-    sample_rate, rate_notes = sample_rate_of(sheet, clock, interval, sample_rate)
+        cases, form, clock = _from_table(sheet, roles, given, by_file)
+    sample_rate, rate_notes = sample_rate_of(sheet, clock, form.beat, sample_rate)
     form = dataclasses.replace(form, path_names=names, takes=roles.takes, sample_rate=sample_rate)
     labels = cases.sheet.column(roles.targets[0], given.decimal or ".")
     codes, notes = find_codes(cases.inputs, listed(given.missing) or ["none"] * sheet.is_recorded)
@@ -265,8 +284,8 @@ def _path(sources: Any) -> PathLike:
 
 def _from_table(
     sheet: Sheet, roles: Roles, flags: Flags, by_file: bool
-) -> tuple[Cases, SeriesEncoding]:
-    """Return the series, and an encoding that so far says only how the table was read."""
+) -> tuple[Cases, SeriesEncoding, Clock | None]:
+    """Return the series, an encoding that so far says only how they were read, and their clock."""
     target, names = roles.targets[0], list(roles.inputs)
     placing = (*roles.recording, *roles.time) if roles.recording and not by_file else ()
     is_wide = not (placing or by_file)
@@ -291,27 +310,16 @@ def _from_table(
         order=tuple(name for name in sheet.cells.columns if name not in sheet.from_path),
         steps=tuple(names) if is_wide else (),
         by_file=by_file,
+        clock=roles.time if by_file else (),
     )
-    if not is_wide:
-        return _long(sheet, names, placing, target, flags.keep_case, roles.group), form
-    return from_wide(sheet, names), form
-
-
-def _long(
-    sheet: Sheet,
-    channels: list[str],
-    placing: tuple[str, ...],
-    target: str,
-    keep_case: bool,
-    group: str | None = None,
-) -> Cases:
-    """Read series from a table with a row for each step. `placing` names any ID and time."""
-    clock = Clock.of(sheet, placing[1:]) if placing[1:] else None
-    order = arrange(sheet, placing[:1], clock, keep_case=keep_case)
-    if group:
-        check_constant(sheet.column(group).rows(order.rows), order.starts)
-    cases = from_long(sheet.rows(order.rows), channels, order.lengths, target, keep_case)
-    return dataclasses.replace(cases, naming=placing[:1])
+    if is_wide:
+        return from_wide(sheet, names), form, None
+    clock = Clock.of(sheet, roles.time) if roles.time else None
+    order = form.arranged(sheet, clock, flags.keep_case)
+    cases = form.from_steps(sheet, order, names, target, flags.keep_case, roles.group)
+    if clock is not None:
+        check_one_rate(sheet, order, clock)
+    return cases, dataclasses.replace(form, beat=order.interval), clock
 
 
 def _are_takes(sheet: Sheet, target: str) -> bool:
