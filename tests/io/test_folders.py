@@ -250,14 +250,21 @@ def test_a_long_table_at_another_rate_is_named_in_a_warning():
         model.predict(table.assign(time=3 * table.time))
 
 
-@pytest.mark.parametrize("times", [["soon"] * 40, [*range(39), "x"], [""] * 40, [0] * 40])
-def test_a_series_is_answered_whatever_its_clock_holds(times):
+@pytest.mark.parametrize("times", [[""] * 40, [0] * 40, [f"{10 * n} ms" for n in range(40)]])
+def test_a_series_gets_the_same_answer_however_its_clock_is_filled_in(times):
     folder_of("csv")
     model = untrained_model(tj.io.read_series("data", names="{label}/*"))
     expected = model.predict("data/wave/1.csv")
     retime(1, times)
-    with warnings.catch_warnings(action="ignore", category=tj.InputWarning):
-        pd.testing.assert_frame_equal(model.predict("data/wave/1.csv"), expected)
+    pd.testing.assert_frame_equal(model.predict("data/wave/1.csv"), expected)
+
+
+def test_a_row_of_totals_is_not_taken_for_a_step_of_a_new_series():
+    folder_of("csv")
+    model = untrained_model(tj.io.read_series("data", names="{label}/*"))
+    retime(1, [*range(0, 390, 10), "Total"])
+    with pytest.raises(tj.InputError, match=r"line 41, .*'Total'"):
+        model.predict("data/wave/1.csv")
 
 
 @pytest.mark.parametrize(("classes", "each"), [(3, 8), (10, 6), (4, 30)])

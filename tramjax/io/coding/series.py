@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, warn
+from tramjax.errors import InputError
 from tramjax.files import PathLike
 from tramjax.io.clock import Arrangement, Clock, arrange, changes, check_constant, check_one_rate
 from tramjax.io.coding.columns import Column
@@ -63,7 +63,9 @@ class SeriesEncoding(RecordedEncoding):
         target, names = self.targets[0], [column.name for column in self.inputs]
         if self.by_file or self.placing:
             sheet = self.sheet_of(source, reading)
-            order = self.arranged(sheet, self._new_clock(sheet), target.keep_case)
+            time = self.placing[1:] or self.clock  # a file that is one series may lack its clock
+            clock = Clock.of(sheet, time) if time and all(map(sheet.has, time)) else None
+            order = self.arranged(sheet, clock, target.keep_case)
             self.check_interval(sheet, order)
             cases = self.from_steps(sheet, order, names, target.name, target.keep_case)
             cases = dataclasses.replace(cases, naming=[*self.naming(sheet), *cases.naming])
@@ -75,18 +77,6 @@ class SeriesEncoding(RecordedEncoding):
             cases = from_lines(_path(source), reading.decimal or self.decimal, self.length)
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
-
-    def _new_clock(self, sheet: Sheet) -> Clock | None:
-        """Return the clock of new rows. A file that is one series can be read without it."""
-        if self.placing[1:]:
-            return Clock.of(sheet, self.placing[1:])
-        if not (self.clock and all(map(sheet.has, self.clock))):
-            return None
-        try:
-            return Clock.of(sheet, self.clock)
-        except InputError:
-            warn(f"{self.clock[0]!r} in {sheet.source} is no clear clock, so its rate is unchecked")
-            return None
 
     def arranged(self, sheet: Sheet, clock: Clock | None, keep_case: bool) -> Arrangement:
         """Order the steps by their clock. In a file that is one series, they stay as they are."""
