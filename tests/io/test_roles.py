@@ -27,6 +27,15 @@ def test_a_clock_gives_a_sample_rate_only_in_the_unit_that_it_names(name, rate):
     assert data.encoding.sample_rate == (rate and pytest.approx(rate))
 
 
+@pytest.mark.parametrize("spelling", ["{} ms", "{}ms"])
+def test_a_clock_with_its_unit_in_each_cell_is_no_input(spelling):
+    table = LOG.assign(elapsed=[spelling.format(20 * step) for step in STEP])
+    data = tj.io.read_sequences(table, target="y")
+    assert data.roles.time == ("elapsed",) and "elapsed" not in data.roles.inputs
+    assert data.encoding.sample_rate == pytest.approx(50)
+    assert read_measurements(table, tj.io.Flags(), "forecast").roles.time == ("elapsed",)
+
+
 def roles_of(form, table, target):
     if form in ("forecast", "motion"):
         return read_measurements(table, tj.io.Flags(), form).roles

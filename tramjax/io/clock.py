@@ -162,12 +162,15 @@ class Clock:
     times: np.ndarray
     """Dates in seconds since 1970, or else the column's own numbers."""
     kind: Literal["date", "time of day", "number"]
+    suffix: str = ""
+    """The unit written in each cell, as in `20 ms`. It has been taken off `cells`."""
 
     @classmethod
     def of(cls, sheet: Sheet, names: Sequence[str]) -> Self:
         first, *others = sheet.marked(names)
+        first, suffix = first.without(first.unit), first.unit
         units = calendar_of([first, *others]) if others else {}
-        made = functools.partial(cls, cells=first, units=units, kind="date")
+        made = functools.partial(cls, cells=first, units=units, kind="date", suffix=suffix)
         if "year" in units.values():
             parts = {units[c.name]: _ordinals(c) for c in (first, *others) if c.name in units}
             return made(times=_seconds_of(parts))

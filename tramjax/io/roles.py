@@ -187,8 +187,9 @@ def _seconds_per_unit(clock: Clock) -> float | None:
     """Return the clock's unit in seconds, or None if neither its name nor its values show it."""
     if clock.kind != "number":
         return 1.0
+    name = fold(f"{clock.cells.name} {clock.suffix}")
     for spellings, seconds in SECONDS_PER_UNIT.items():
-        if re.fullmatch(rf"(.*[ ._(\[/-])?({spellings})\W*", fold(clock.cells.name)):
+        if re.fullmatch(rf"(.*[ ._(\[/-])?({spellings})\W*", name):
             return seconds
     for ends, seconds in zip(UNIX_TIMES, (1.0, 1e-3), strict=True):
         if may_be_dates(clock.times, [ends]):
@@ -238,7 +239,8 @@ class _Inference:
         taken = {*self.targets, *self.ignored, *self.time, *self.recording, *self.group}
         names = [name for name in sheet.cells.columns.tolist() if name not in taken]
         mark = sheet.decimal_mark(self._named(flags.columns) or names + self.targets)
-        self.free = {name: sheet.column(name, mark) for name in names}
+        columns = (sheet.column(name, mark) for name in names)
+        self.free = {cells.name: cells.without(cells.unit) for cells in columns}
         self.target_cells = [sheet.column(name, mark) for name in self.targets]
         self.rows, self.starts, *_ = arrange(sheet, self.recording, None)
 

@@ -235,6 +235,24 @@ class Cells:
         looks_so = known.each(lambda text: is_quantity(text) or bool(_DIGITS.fullmatch(text)))
         return bool(looks_so.mean() > 0.5) and not (self.has_words and self.dates)
 
+    @functools.cached_property
+    def units(self) -> list[str]:
+        """Return the units of a column of quantities. A few codes such as 1A and 2A have none."""
+        texts = [text for text in self.distinct[1] if not is_gap(text)]
+        if not all(split_unit(text)[1] or decimal_marks_of(text) for text in texts):
+            return []
+        units = {text: unit for text in texts if (unit := split_unit(text)[1])}
+        is_spaced = all(text.removesuffix(unit)[-1].isspace() for text, unit in units.items())
+        is_measured = 2 * len(units) > len(texts) > (1 if is_spaced else FEW_LEVELS)
+        return sorted(set(units.values())) if is_measured else []
+
+    @property
+    def unit(self) -> str:
+        """Return the one unit that follows the column's numbers, or "" if there is no such unit."""
+        if self.has_words and len(self.units) == 1 and not self.are_dates:
+            return self.units[0]
+        return ""
+
     def date_order(self, default: Order | None = None) -> Order:
         """Return the `default` order if it fits the dates, else the one that spaces them evenly."""
         if default is not None and default in self.dates:
