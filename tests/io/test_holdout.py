@@ -36,7 +36,7 @@ def by_heart(monkeypatch):
 @pytest.mark.parametrize("count", [150, 3000])
 def test_copies_stay_on_one_side(by_heart, count):
     fitted = by_heart(pd.concat([noise(count)] * 4))
-    assert abs(fitted.scores["y"]["accuracy"] - 0.5) < 0.12 and "copies together" in fitted.how
+    assert abs(fitted.scores["y"]["accuracy"] - 0.5) < 0.12 and "duplicates kept" in fitted.how
 
 
 @pytest.mark.parametrize(

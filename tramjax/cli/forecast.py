@@ -61,7 +61,7 @@ def _in_words(found: Forecaster) -> dict[str, str]:
         "settings": ", ".join(f"{name} {value:g}" for name, value in chosen.items())
         or "the rule's",
         "tried": "; ".join(f"{name} {number(error)}" for name, error in best.items())
-        + " (errors in deviations, on the validation rows)",
+        + " (errors in standard deviations, on the validation rows)",
         "error": f"the root mean square, in {unit}, on a test set of the last "
         f"{len(found.truth) // 2:,} rows\n{'ahead':7}" + "".join(f"{h:>13}" for h in HEADINGS),
     }

@@ -31,7 +31,7 @@ def forecast(found: Forecaster, title: str = "") -> Figure:
     ax.set(xlabel="rows ahead", ylabel=f"root mean squared error{unit}")
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
     ax.xaxis.set_minor_formatter("")
-    ax.legend(frameon=False, fontsize="small")
+    shared_legend(ax, "lower", 2)
     return figure
 
 
@@ -53,8 +53,9 @@ def _over_truth(
     for name, ax in zip(names, panels, strict=True):
         ax.plot(truth[name], color="0.7", lw=2.5, label="the table")
         for index, (kind, runs) in enumerate(forecasts.items()):
-            style = {"color": COLOURS[index], "lw": 1, "zorder": 3 - index / 2, "markevery": [0]}
-            lines = [ax.plot(run[name], "o-", ms=4, **style)[0] for run in runs]
+            # Dashes let both show where the model is the linear one.
+            style = {"color": COLOURS[index], "ls": DASHES[index], "lw": 1, "markevery": [0]}
+            lines = [ax.plot(run[name], marker="o", ms=4 - 2 * index, **style)[0] for run in runs]
             lines[0].set_label(NAMES[kind])
         ax.set_ylabel(literal(name))
     panels[-1].set_xlabel("row; a dot begins each forecast")

@@ -1,5 +1,6 @@
 """What a net made of its data: its answers against the true ones, and its view of series."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ from tramjax.plots.style import COLOURS, literal, new_figure
 from tramjax.tasks.automata import MOST_DRAWN
 
 MOST_PANELS = 4
+CAPTION_WIDTH = 60
 MOST_STEPS, MOST_RECORDINGS = 4000, 12
 MOST_NUMBERED = 26
 """The most classes whose counts are written in a confusion matrix. More would be illegible."""
@@ -46,7 +48,8 @@ def training(
     if data is None or data.encoding.when == "each step" or not fitted.predictions:
         return overview(fitted.runs, title)
     if not isinstance(net, SeriesNet):  # only this net has signs to show beside its series
-        return answers(fitted.predictions, f"{title}\n{fitted.how}")
+        caption = textwrap.fill(f"answers {fitted.how}", CAPTION_WIDTH)
+        return answers(fitted.predictions, f"{title}\n{caption}")
     classes = data.encoding.targets[0]
     figure = examples(net, data.coded.each(), classes.chosen(data.targets), classes.levels)
     figure.suptitle(literal(title))

@@ -127,7 +127,7 @@ class Dataset:
             elif time and firsts:
                 order, basis = Clock.of(firsts, time).times, f"the latest by {time[0]!r}"
             elif groups.max() + 1 < count:
-                basis = "copies together"
+                basis = "duplicates kept together"
             by_label = labels is not None and not group and order is None
             holdout = Holdout.of(
                 groups,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tramjax.errors import InputError, listing, warn
 from tramjax.io.coding.columns import TRUTH, Column, Key, Kind
-from tramjax.io.reading.cells import FEW_LEVELS, Cells, fold
+from tramjax.io.reading.cells import FEW_LEVELS, Cells, decimal_marks_of, fold, is_gap, split_unit
 from tramjax.io.reading.dates import PERIODS
 from tramjax.io.roles import is_named
 
@@ -65,7 +65,7 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
         return "number"
     if not (is_target or known.has_words) and cells.are_dates:
         return "number"
-    if worded.mean() >= 0.5 and (units := known.units):
+    if worded.mean() >= 0.5 and (units := _units(known)):
         if len(units) == 1 and not (is_few and is_target):
             return "number"
         if not is_few:
@@ -91,9 +91,20 @@ def kind_of(cells: Cells, is_declared_category: bool = False) -> Kind:
     """Return a column's kind for the estimators, which take every column they are given."""
     if is_declared_category:
         return "category"
-    if not cells.has_words or cells.are_dates or cells.unit:
+    if not cells.has_words or cells.are_dates or len(_units(cells)) == 1:
         return "number"
     return "bit" if not cells.gaps.any() and _is_bit(cells) else "category"
+
+
+def _units(cells: Cells) -> list[str]:
+    """Return the units of a column of quantities. A few codes such as 1A and 2A have none."""
+    texts = [text for text in cells.distinct[1] if not is_gap(text)]
+    if not all(split_unit(text)[1] or decimal_marks_of(text) for text in texts):
+        return []
+    units = {text: unit for text in texts if (unit := split_unit(text)[1])}
+    is_spaced = all(text.removesuffix(unit)[-1].isspace() for text, unit in units.items())
+    is_measured = 2 * len(units) > len(texts) > (1 if is_spaced else FEW_LEVELS)
+    return sorted(set(units.values())) if is_measured else []
 
 
 def _is_bit(cells: Cells) -> bool:
@@ -173,8 +184,8 @@ def _number(cells: Cells) -> Column:
     if cells.dates and (cells.has_words or cells.are_dates):
         cycles = _cycles(cells.seconds()[~cells.gaps])
         column = dataclasses.replace(column, dates=cells.date_order(), cycles=cycles)
-    elif cells.unit:
-        column = dataclasses.replace(column, unit=cells.unit)
+    elif cells.has_words and len(units := _units(cells)) == 1:
+        column = dataclasses.replace(column, unit=units[0])
     has_gaps = np.isnan(column.numbers(cells, gaps=True)).any()
     return dataclasses.replace(column, gap_flag=True) if has_gaps else column
 

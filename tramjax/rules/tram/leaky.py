@@ -63,6 +63,7 @@ PASSES, FEWEST_SHOWN, MOST_STEPS = 25, 64_000, 42_000_000
 """A run makes `PASSES` passes over the data. It gets at least `FEWEST_SHOWN` windows, unless their
 time steps would come to more than `MOST_STEPS`."""
 CYCLE = 10
+"""The iterations of a default run, over which the learning rates fall to zero."""
 
 # The first net.
 FEEDBACK_SCALE = 0.35
@@ -125,7 +126,9 @@ class TramSignals(Procedure[Sequences]):
     name: ClassVar[str] = "tram-signals"
     title: ClassVar[str] = "measured sequences"
     takes: ClassVar[tuple[str, ...]] = ("sequences", "real sequences", "series")
+    """The tasks have a class at each step, a number at each step, or one class at the end."""
 
+    # An option that is TUNED gets its value from `defaults`, which looks at the task.
     taps: int = static(default=TUNED)
     """How many samples a neuron sees: the latest, and some before it."""
     spacing: int = static(default=TUNED)
@@ -139,7 +142,7 @@ class TramSignals(Procedure[Sequences]):
     shown: int = static(default=TUNED)
     """The number of windows in one iteration."""
     batch: int = static(default=TUNED)
-    """The windows in each update; 0 for all the sequences as they are, or a new draw of them."""
+    """The windows in each update. With 0, an update takes the task's whole training set, uncut."""
     cycle: int = static(default=CYCLE)
     """The iterations in which the learning rates fall to zero."""
     rate: float = 0.05
@@ -185,14 +188,14 @@ class TramSignals(Procedure[Sequences]):
         pooling, stretch, windows = self._time_scales(task)
         channels = task.widths[0]
         taps = TAPS if channels <= FEW_CHANNELS else 1
-        shown = min(max(PASSES * windows, FEWEST_SHOWN), MOST_STEPS // stretch)
+        run_windows = min(max(PASSES * windows, FEWEST_SHOWN), MOST_STEPS // stretch)
         settings: Settings = {
             "taps": taps,
             "spacing": 1,
             "slowest": max(LEAST_SLOWEST, pooling - SLOWEST_BELOW_POOLING),
             "pooling": pooling,
             "stretch": stretch,
-            "shown": shown // CYCLE,
+            "shown": run_windows // CYCLE,
             "batch": 32,
             "reach": 0.4,
             "carry": 3.0,
@@ -236,7 +239,8 @@ class TramSignals(Procedure[Sequences]):
         if net is not None:
             if isinstance(net, LeakyNet) and not net.is_plain:
                 raise InputError(
-                    "this net is more than its neurons: go on with `fit`, or from `net.plain()`"
+                    "this net has parts that `train` can't update, such as a front end: "
+                    "go on with `fit`, or start from its neurons alone, with `net.plain()`"
                 )
             check_fits(net, new)
             new = jax.tree.map(jnp.float32, net.replace(head=task.head))
@@ -309,7 +313,7 @@ class TramSignals(Procedure[Sequences]):
         state = lax.scan(learn, state, jnp.arange(count, dtype=jnp.int32))[0]
         if task.head.real:
             # Full batches, which drawings use, get the fit only at the cycle's end. With earlier
-            # fits, many nets fail to learn to count a drawing's turns.
+            # fits, many nets fail on drawings that repeat a loop a set number of times.
             is_due = (self.batch > 0) | (state.age % self.cycle == self.cycle - 1)
             state = state.replace(net=when(is_due, fit_outputs, state.net))
         shown = float(count * size)
@@ -348,8 +352,8 @@ class TramSignals(Procedure[Sequences]):
         drawn = sample_independently(draws.subkey(key, 0), data.scored, count, self.batch)
         sequences = jnp.searchsorted(data.starts, drawn, side="right") - 1
         firsts, lasts = data.starts[sequences], (data.starts + data.lengths - 1)[sequences]
-        later = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(reads))
-        ends = lasts if is_whole else drawn + stride * later.reshape(drawn.shape)
+        reads_after = draws.below(draws.bits(draws.subkey(key, 1), drawn.size), jnp.int32(reads))
+        ends = lasts if is_whole else drawn + stride * reads_after.reshape(drawn.shape)
 
         # Augment the data. Uniform noise within sqrt(3) has a standard deviation of 1.
         jitter = Jitter.of(draws.subkey(key, 2), self.jitter, steps, self.batch, len(net.whitening))
@@ -451,17 +455,19 @@ class TramSignals(Procedure[Sequences]):
             kept = jnp.flatnonzero(scored, size=scored.size)[turns]
             return _rows(read)[kept], _rows(found.targets)[kept]
 
-        fit = ridge_regression(pairs, count, lambda variances: self.ridge + 0 * variances)
+        # Every source has the same penalty, whatever its variance.
+        fit = ridge_regression(pairs, count, lambda variances: jnp.full_like(variances, self.ridge))
         return _with_outputs(net, fit.weights, fit.bias)
 
     def _targets(self, net: LeakyNet, batch: Windows, fields: Array, error: Array) -> Array:
-        """Run the trajectory pass, and return what stands for tau - v of each neuron at each step.
+        """Run the trajectory pass, and return each neuron's target at each step.
 
-        A neuron's target is a direction: -1, 0 or +1. A leaky field sums earlier steps too, so each
-        target is spread back over them with the neuron's own leak, which gives fractions.
+        A target is a direction, -1, 0 or +1, which takes the place of the wanted state minus the
+        actual one (tau - v) in Eq. 22. A leaky field sums earlier steps too, so each target is
+        spread back over them with the neuron's own leak, which gives fractions.
         """
         pulls = state_change(net.readout, _rows(error)).reshape(*error.shape[:2], -1)  # Eq. 23
-        # Every window with an error pulls as hard at its peak, however large the readout grows.
+        # Scale each window's pulls to a peak of 1, so that they don't grow with the readout.
         at_outputs = self._pooled(net, batch, pulls, batch.output_steps, backwards=True)
         pulls /= jnp.abs(at_outputs).mean(axis=2, keepdims=True).max(axis=0, keepdims=True) + 1e-20
         pulls = self._pooled(net, batch, pulls, np.arange(len(fields)), backwards=True)
@@ -472,7 +478,8 @@ class TramSignals(Procedure[Sequences]):
             pull += state_change(feedback, later)  # Eq. 23
             # A threshold that follows the step's pulls keeps the pass from dying out or saturating.
             wanted = strongly_pulled(pull, self.bar * jnp.abs(pull).mean(axis=1, keepdims=True))
-            target = jnp.where(jnp.abs(field) < self.reach, wanted, 0)  # only cheap flips
+            # Only a neuron near its threshold gets a target, since a small change can flip it.
+            target = jnp.where(jnp.abs(field) < self.reach, wanted, 0)
             spread = jnp.where(live[:, None], later + net.leaks[None] * (target - later), 0)
             return spread, spread
 
