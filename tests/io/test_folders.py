@@ -259,12 +259,14 @@ def test_a_series_gets_the_same_answer_however_its_clock_is_filled_in(times):
     pd.testing.assert_frame_equal(model.predict("data/wave/1.csv"), expected)
 
 
-def test_a_row_of_totals_is_not_taken_for_a_step_of_a_new_series():
+@pytest.mark.parametrize("heading", ["Total", ""])
+def test_a_row_of_totals_is_not_taken_for_a_step_of_a_new_series(heading):
     folder_of("csv")
     model = untrained_model(tj.io.read_series("data", names="{label}/*"))
-    retime(1, [*range(0, 390, 10), "Total"])
-    with pytest.raises(tj.InputError, match=r"line 41, .*'Total'"):
-        model.predict("data/wave/1.csv")
+    steps = "".join(f"{10 * n};{(-1) ** n};5\n" for n in range(40))
+    Path("data/wave/1.csv").write_text(f"time (ms);a;b\n{steps}{heading};0;200\n")
+    with pytest.raises(tj.InputError, match=r"line 42 of .*wave/1\.csv looks like a row of totals"):
+        model.predict("data")
 
 
 @pytest.mark.parametrize(("classes", "each"), [(3, 8), (10, 6), (4, 30)])

@@ -6,6 +6,7 @@ import pytest
 
 import tramjax as tj
 from tests.io.shapes import generated
+from tramjax.io.coding.encoding import Reading
 from tramjax.io.coding.measurements import read_measurements
 
 STEP = np.arange(3000)
@@ -34,6 +35,32 @@ def test_a_clock_with_its_unit_in_each_cell_is_no_input(spelling):
     assert data.roles.time == ("elapsed",) and "elapsed" not in data.roles.inputs
     assert data.encoding.sample_rate == pytest.approx(50)
     assert read_measurements(table, tj.io.Flags(), "forecast").roles.time == ("elapsed",)
+
+
+@pytest.mark.parametrize(("cell", "words"), [("ERR", "not a number"), ("3 s", "not in 'ms'")])
+def test_one_bad_cell_in_a_clock_with_units_is_named(cell, words):
+    cells = [cell if step == 150 else f"{20 * step} ms" for step in STEP]
+    with pytest.raises(tj.InputError, match=f"'{cell}' is {words}"):
+        tj.io.read_sequences(LOG.assign(elapsed=cells), target="y")
+
+
+@pytest.mark.parametrize(
+    "form", ["log", "series", pytest.param("forecast", marks=pytest.mark.slow)]
+)
+def test_a_new_clock_in_another_unit_is_refused(form):
+    def table(unit):
+        rows = LOG.assign(elapsed=[f"{20 * step} {unit}" for step in STEP])[:740]
+        return rows.assign(take=STEP[:740] // 37) if form == "series" else rows
+
+    if form == "forecast":
+        read = tj.io.fit_forecast(table("ms"), columns="shake").model.encoding.past
+    elif form == "log":
+        read = tj.io.read_sequences(table("ms"), "y").encoding.read
+    else:
+        read = tj.io.read_series(table("ms"), "y", id="take", time="elapsed").encoding.read
+    read(table("ms"), Reading())
+    with pytest.raises(tj.InputError, match="'elapsed' is in 's', and the training rows"):
+        read(table("s"), Reading())
 
 
 def roles_of(form, table, target):

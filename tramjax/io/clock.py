@@ -168,7 +168,9 @@ class Clock:
     @classmethod
     def of(cls, sheet: Sheet, names: Sequence[str]) -> Self:
         first, *others = sheet.marked(names)
-        first, suffix = first.without(first.unit), first.unit
+        suffix = first.common_unit
+        first.check_unit(suffix, "the clock's other cells are")
+        first = first.without(suffix)
         units = calendar_of([first, *others]) if others else {}
         made = functools.partial(cls, cells=first, units=units, kind="date", suffix=suffix)
         if "year" in units.values():

@@ -5,8 +5,9 @@ A flag decides first, and then the column's values. Where the values allow two r
 
 Start at `infer_roles`, which runs the steps of `_Inference`. A clock is a column that gives each
 row's time. A recording is an unbroken sequence of rows. A group is a set of cases, such as one
-person's, that is held out whole. A column's levels are its distinct values, and a run is a block of
-consecutive rows with one value. See docs/guide/roles.md.
+person's, that is held out whole, and a case is a row, a series or a recording. A column's levels
+are its distinct values, and a run is a block of consecutive rows with one value. See
+docs/guide/roles.md.
 """
 
 import dataclasses
@@ -60,14 +61,18 @@ SECONDS_PER_UNIT = {
     "(?<!^)h|hrs?|hours?": 3600.0,
     "(?<!^)d|days?": 86400.0,
 }
-"""The units in which a clock's name may end, as `time (ms)` does. A lone h or d may be a length."""
+"""The units in which a clock's name or cells may end, as `time (ms)` and `20 ms` do.
+
+A column called just h or d is more likely a height or a distance.
+"""
 FLAGS = {"time": "--time", "recording": "--id", "group": "--group"}
 FEWEST_GROUPS, FEWEST_TIMES = 3, 10
-"""FEWEST_GROUPS levels are needed for a group, and FEWEST_TIMES for the cases' time."""
+"""A group needs FEWEST_GROUPS levels, and a time that orders the cases needs FEWEST_TIMES."""
 GROUP_THRESHOLDS = ((8, 0.5), (4, 0.95))
 """Pairs of (fewest levels, share of the target's variance explained) that suggest a group."""
 MANY_GROUPS, BEYOND_ORDER = 20, 0.15
-"""MANY_GROUPS levels suggest a group if they explain BEYOND_ORDER more than their order does."""
+"""A column with MANY_GROUPS levels suggests a group if its single levels explain a larger share of
+the target than ten ranges of them do, by BEYOND_ORDER."""
 LONG_RUN = 20
 """A column that keeps each value for this many rows may name recordings."""
 SHORTEST_SERIES = 40
@@ -77,7 +82,7 @@ FEW_RESTARTS = 3
 JUMP_RATIO = 5
 """Between two demonstrations, the point moves over this many times its upper-quartile step."""
 NEW_LABEL_SHARE = 0.25
-"""If the target changes at this share of a counter's ticks, each tick is a new recording."""
+"""A rising number names recordings if the target changes at this share of its increments."""
 SECONDS_RANGE = (0, 59)
 """A column with this range holds seconds, so a slow counter beside it holds the minutes."""
 RUN_TOLERANCE = 0.25
@@ -153,7 +158,7 @@ class Roles:
 
 
 def listed(names: Names | float | Sequence[str | int | None] | None) -> list[str]:
-    """Return the names, without any None, as text: a DataFrame's or a grid's may be numbers."""
+    """Return the names, without any None, as text, since a column's name may be a number."""
     return [str(name) for name in np.array(names, object).ravel() if name is not None]
 
 
@@ -239,8 +244,7 @@ class _Inference:
         taken = {*self.targets, *self.ignored, *self.time, *self.recording, *self.group}
         names = [name for name in sheet.cells.columns.tolist() if name not in taken]
         mark = sheet.decimal_mark(self._named(flags.columns) or names + self.targets)
-        columns = (sheet.column(name, mark) for name in names)
-        self.free = {cells.name: cells.without(cells.unit) for cells in columns}
+        self.free = {name: _as_numbers(sheet.column(name, mark)) for name in names}
         self.target_cells = [sheet.column(name, mark) for name in self.targets]
         self.rows, self.starts, *_ = arrange(sheet, self.recording, None)
 
@@ -361,6 +365,7 @@ class _Inference:
             return "it is constant in runs, and is named as one"
         # A sensor's values recur. A recording's number does so only if its numbering restarts.
         is_renumbered = not cells.has_words and len(np.unique(cells.values[outer_starts])) == 1
+        # If each file counts from the same number, a value need only be unique within its file.
         numbering = np.cumsum(outer_starts & is_renumbered)
         pairs = pd.MultiIndex.from_arrays([numbering, cells.values])[begins]
         if cells.levels == 1 or is_aligned or pairs.has_duplicates:
@@ -395,6 +400,7 @@ class _Inference:
             raise _ambiguous(
                 cells, "changes only once", id="names two recordings", category="is an input"
             )
+        # If no other column varies as a sensor does, short runs too may be recordings.
         has_sensor = any(_has_many_levels(c) for c in self._undecided if c.name != cells.name)
         slack = max(RUN_TOLERANCE * median_run, 1)
         is_regular = levels >= FEWEST_TIMES and np.ptp(runs[1:-1]) <= slack
@@ -405,6 +411,7 @@ class _Inference:
             and changes(self.target_cells[0].values)[begins].mean() > NEW_LABEL_SHARE
         ):
             return True
+        # Many short runs of a rising number are a coarse clock, such as whole seconds.
         if may_be_dates(cells.numbers) or (has_sensor and levels > median_run):
             return False
         doubt = f"increases every {median_run:,.0f} rows"
@@ -443,8 +450,8 @@ class _Inference:
     def _clock_rank(self, cells: Cells) -> tuple[bool, ...]:
         """Return a sort key that puts the best clock first.
 
-        A good clock is named as one, rises, seldom wraps round, and shows holes, which a mere count
-        of the rows can't.
+        A good clock is named as one, rises, seldom wraps round, and jumps where rows are missing,
+        which a mere count of the rows can't do.
         """
         trend = self._trend(cells)
         wraps = bool(trend and trend.restarts.sum() > FEW_RESTARTS)
@@ -593,7 +600,7 @@ class _Inference:
             if is_suspect and has_name and name not in self.kept:
                 return self._take("group", [name], "its values repeat, and it is named as one")
             if is_suspect or has_name:
-                suspicion[name] = share + has_name
+                suspicion[name] = share + 1 if has_name else share  # a name outranks any share
         if suspicion:
             self._suspect(max(suspicion, key=suspicion.__getitem__), "group", "its values repeat")
 
@@ -664,6 +671,13 @@ def _several_series_error(name: str) -> InputError:
         f"column {name!r} parts the table into several series, and a forecast continues one: keep "
         f"the rows of one {name!r}, or give each series a column of its own"
     )
+
+
+def _as_numbers(cells: Cells) -> Cells:
+    """Drop the unit from cells such as `20 ms`. A few codes such as 1A and 2A stay words."""
+    if cells.has_words and _has_many_levels(cells):
+        return cells.without(cells.common_unit)
+    return cells
 
 
 def _are_labels(cells: Cells) -> bool:

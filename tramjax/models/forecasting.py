@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from tramjax.errors import InputError, check_range, listing
+from tramjax.errors import InputError, check_range, counted, listing
 from tramjax.io.coding.forecasts import ForecastEncoding, Steps
 from tramjax.io.coding.measurements import read_measurements
 from tramjax.io.coding.tables import flags_of
@@ -355,6 +355,7 @@ def _encoding(steps: Steps, flags: Flags, learnt: int, ahead: int) -> ForecastEn
         missing=tuple(listed(flags.missing)),
         ahead=ahead,
         beat=steps.grid.interval if steps.grid else None,
+        clock_unit=table.clock.suffix if table.clock else "",
     )
 
 
@@ -367,7 +368,7 @@ def _notes(steps: Steps) -> tuple[str, ...]:
     elif steps.grid is None:
         notes.append("the steps in time are uneven, and are all taken as one")
     if missing := len(steps.values) - len(table.values):
-        notes.append(f"{missing:,} rows are missing from that order, and count as gaps")
+        notes.append(f"the clock skips {counted(missing, 'row')}, and each counts as a gap")
     if gaps := int(np.isnan(steps.values).sum()):
-        notes.append(f"{gaps:,} gaps take the number before them, and are not learnt or scored")
+        notes.append(f"gaps: {gaps:,}, each filled with the number before it, and never a target")
     return tuple(notes)

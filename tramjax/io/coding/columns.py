@@ -152,6 +152,7 @@ class Column:
             if ("clock" in cells.dates) != (self.dates == "clock"):
                 cells.refuse(~cells.gaps, "is not written like the dates or times trained on")
             return seconds
+        cells.check_unit(self.unit, "the training rows were")
         cells = cells.without(self.unit)
         if cells.is_text and {text.title() for text in cells.distinct[1]} <= {"", "False", "True"}:
             bits = cells.each(lambda text: TRUTH.get(text.lower(), np.nan), float)

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from tramjax.errors import InputError, check_choice, listing, warn
 from tramjax.files import PathLike, TextFile
+from tramjax.io.clock import Clock
 from tramjax.io.coding.columns import Column
 from tramjax.io.coding.familiar import MARGIN, Familiar
 from tramjax.io.coding.scales import FEWEST_ALIKE, scale_table
@@ -87,6 +88,8 @@ class Encoding:
     targets: tuple[Column, ...] = ()
     placing: tuple[str, ...] = ()
     """The names of the ID and time columns, in a table with a row for each step."""
+    clock_unit: str = ""
+    """The unit that the cells of the training rows' clock carried, if any."""
     decimal: Decimal | None = None
     """The decimal mark of new files whose numbers leave it open."""
     text_encoding: str | None = None
@@ -125,6 +128,14 @@ class Encoding:
         if self.text_encoding is None or isinstance(source, pd.DataFrame | TextFile):
             return source
         return TextFile(source, self.text_encoding, may_be_unicode=True)
+
+    def check_clock(self, clock: Clock | None) -> None:
+        """Refuse a new clock in another unit, since its rate would be misjudged."""
+        if clock and clock.suffix and self.clock_unit not in ("", clock.suffix):
+            raise InputError(
+                f"column {clock.cells.name!r} is in {clock.suffix!r}, and the training rows were "
+                f"in {self.clock_unit!r}: convert it"
+            )
 
     def fitted(self, cases: Cases, truths: list[Cells], trained: np.ndarray) -> Self:
         """Return a copy whose numbers' scales are fitted to the `trained` cases alone."""

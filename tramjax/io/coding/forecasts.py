@@ -87,6 +87,7 @@ class ForecastEncoding(Encoding):
         for own, given in zip(self.inputs, table.columns, strict=True):
             if own.percent != given.percent or given.unit not in ("", own.unit):
                 raise InputError(f"column {own.name!r} is not in the unit that was trained on")
+        self.check_clock(table.clock)
         steps = Steps.of(table)
         if len(steps.values) < self.memory:
             raise InputError(

@@ -69,7 +69,8 @@ def _kind(cells: Cells, is_target: bool) -> Kind:
         if len(units) == 1 and not (is_few and is_target):
             return "number"
         if not is_few:
-            raise InputError(f"column {name} mixes the units {listing(units)} (write it in one)")
+            fix = "write it in one, or see --category"
+            raise InputError(f"column {name} mixes the units {listing(units)} ({fix})")
     if not is_target and (distinct := _count_if_id(known)):
         keep = "; --category keeps it" if distinct <= MAX_LEVELS else ""
         keep = keep if known.has_words else "; --number keeps it, and --time takes it as the time"

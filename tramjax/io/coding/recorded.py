@@ -72,8 +72,11 @@ class RecordedEncoding(Encoding):
     def sheet_of(self, sources: Sources, reading: Reading) -> Sheet:
         """Read new files as one sheet."""
         given = sources if isinstance(sources, list) else [sources]
-        sheets = [self.in_recordings(read_new(self, source, reading)) for source in given]
+        sheets = [self.read_file(source, reading) for source in given]
         return Sheet.joined(sheets, [column.name for column in self.inputs])
+
+    def read_file(self, source: Source, reading: Reading) -> Sheet:
+        return self.in_recordings(read_new(self, source, reading))
 
     def in_recordings(self, sheet: Sheet) -> Sheet:
         return sheet.in_takes() if self.takes else sheet

@@ -23,7 +23,7 @@ from tramjax.io.reading.cells import Cells
 from tramjax.io.reading.folders import Sources, is_folder
 from tramjax.io.reading.formats import is_recorded
 from tramjax.io.reading.recordings import LABEL, from_lines, from_long, from_wide
-from tramjax.io.reading.sheet import NamedFile, Sheet
+from tramjax.io.reading.sheet import NamedFile, Sheet, Source, refuse_totals
 from tramjax.io.roles import FEWEST_TIMES, Flags, Roles, is_named, listed, sample_rate_of
 from tramjax.nets.answers import Head, When
 from tramjax.tasks.base import Examples
@@ -65,6 +65,7 @@ class SeriesEncoding(RecordedEncoding):
             sheet = self.sheet_of(source, reading)
             time = self.placing[1:] or self.clock  # a file that is one series may lack its clock
             clock = Clock.of(sheet, time) if time and all(map(sheet.has, time)) else None
+            self.check_clock(clock)
             order = self.arranged(sheet, clock, target.keep_case)
             self.check_interval(sheet, order)
             cases = self.from_steps(sheet, order, names, target.name, target.keep_case)
@@ -77,6 +78,14 @@ class SeriesEncoding(RecordedEncoding):
             cases = from_lines(_path(source), reading.decimal or self.decimal, self.length)
             _check_labels(cases.sheet.column(LABEL), target)
         return self.checked(cases)
+
+    def read_file(self, source: Source, reading: Reading) -> Sheet:
+        """Read one new file. A row of totals would be taken for a step, and change an answer."""
+        sheet = super().read_file(source, reading)
+        if not (self.steps or sheet.is_recorded):
+            channels = sheet.marked([column.name for column in self.inputs])
+            refuse_totals(sheet.source, sheet.columns(channels[0].decimal), channels)
+        return sheet
 
     def arranged(self, sheet: Sheet, clock: Clock | None, keep_case: bool) -> Arrangement:
         """Order the steps by their clock. In a file that is one series, they stay as they are."""
@@ -309,7 +318,8 @@ def _from_table(
     cases = form.from_steps(sheet, order, names, target, flags.keep_case, roles.group)
     if clock is not None:
         check_one_rate(sheet, order, clock)
-    return cases, dataclasses.replace(form, beat=order.interval), clock
+        form = dataclasses.replace(form, beat=order.interval, clock_unit=clock.suffix)
+    return cases, form, clock
 
 
 def _are_takes(sheet: Sheet, target: str) -> bool:

@@ -149,6 +149,7 @@ class StepEncoding(RecordedEncoding):
     def _arranged(self, sheet: Sheet) -> Arrangement:
         id, time = self._placing(sheet)
         clock = Clock.of(sheet, time) if time else None
+        self.check_clock(clock)
         return arrange(sheet, id, clock, cuts=True, may_reorder=self.may_reorder)
 
     def _blocks(self, source: Source, reading: Reading) -> Iterator[tuple[Sheet, Arrangement]]:
@@ -316,6 +317,7 @@ def read_sequences(
             coding,
             placing=placing,
             beat=order.interval,
+            clock_unit=clock.suffix if clock else "",
             may_reorder=roles.may_reorder,
             path_names=names,
             takes=roles.takes,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import statistics
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Self
@@ -236,22 +237,12 @@ class Cells:
         return bool(looks_so.mean() > 0.5) and not (self.has_words and self.dates)
 
     @functools.cached_property
-    def units(self) -> list[str]:
-        """Return the units of a column of quantities. A few codes such as 1A and 2A have none."""
-        texts = [text for text in self.distinct[1] if not is_gap(text)]
-        if not all(split_unit(text)[1] or decimal_marks_of(text) for text in texts):
-            return []
-        units = {text: unit for text in texts if (unit := split_unit(text)[1])}
-        is_spaced = all(text.removesuffix(unit)[-1].isspace() for text, unit in units.items())
-        is_measured = 2 * len(units) > len(texts) > (1 if is_spaced else FEW_LEVELS)
-        return sorted(set(units.values())) if is_measured else []
-
-    @property
-    def unit(self) -> str:
-        """Return the one unit that follows the column's numbers, or "" if there is no such unit."""
-        if self.has_words and len(self.units) == 1 and not self.are_dates:
-            return self.units[0]
-        return ""
+    def common_unit(self) -> str:
+        """Return the unit that most of the first numbers carry, as `20 ms` does, or else ""."""
+        if not (self.has_words and self.holds_numbers):
+            return ""
+        texts = [text for text in self.distinct[1][:NUMBER_SAMPLE] if not is_gap(text)]
+        return statistics.mode(split_unit(text)[1] for text in texts)
 
     def date_order(self, default: Order | None = None) -> Order:
         """Return the `default` order if it fits the dates, else the one that spaces them evenly."""
@@ -294,6 +285,12 @@ class Cells:
         bare = self.each(lambda text: text.removesuffix(unit).rstrip() or text, object)
         return dataclasses.replace(self, values=bare)
 
+    def check_unit(self, unit: str, whose: str) -> None:
+        """Raise InputError at the first number that carries another unit than this one, if any."""
+        if unit and self.is_text:
+            others = self.each(lambda text: split_unit(text)[1] not in ("", unit))
+            self.refuse(others, f"is not in {unit!r}, as {whose}: convert it")
+
     def refuse(self, bad: np.ndarray, problem: str) -> None:
         """Raise InputError at the first `bad` cell, if there is one."""
         if bad.any():
@@ -334,9 +331,8 @@ class Cells:
             if not gaps:
                 self.check_complete()
             allowed = self._are(GAPS | _GAPS_AMONG_NUMBERS) if self.is_text else self.gaps
-            self.refuse(
-                bad & ~allowed, "is not a number of usable size: correct it, or --ignore the column"
-            )
+            fix = "correct it, or train with the column under --ignore"
+            self.refuse(bad & ~allowed, f"is not a number of usable size: {fix}")
         return self.numbers
 
     def _are(self, words: set[str]) -> np.ndarray:

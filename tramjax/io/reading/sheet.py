@@ -514,10 +514,15 @@ def _is_labelled(columns: Sequence[Cells], row: int) -> bool:
 
 
 def _ends_in_sums(columns: Sequence[Cells]) -> bool:
-    def is_sum(cells: Cells) -> bool:
-        terms, total = np.nan_to_num(cells.numbers[:-1]), cells.numbers[-1]
-        stands_out = np.count_nonzero(terms) >= FEWEST_TERMS and abs(total) > np.abs(terms).max()
-        return bool(stands_out and np.isclose(terms.sum(), total, rtol=1e-3))
+    """Return whether the last row holds the columns' sums, and one is too large to be data.
 
-    sums = (is_sum(cells) for cells in columns if np.isfinite(cells.numbers[-1]))
-    return next(sums, False) and all(sums)
+    One is enough, since a signal that swings round zero has a small sum.
+    """
+    stands_out = False
+    for cells in (cells for cells in columns if np.isfinite(cells.numbers[-1])):
+        terms, total = np.nan_to_num(cells.numbers[:-1]), cells.numbers[-1]
+        if not np.isclose(terms.sum(), total, rtol=1e-3):
+            return False
+        if np.count_nonzero(terms) >= FEWEST_TERMS and abs(total) > np.abs(terms).max():
+            stands_out = True
+    return stands_out
