@@ -241,13 +241,15 @@ def test_new_series_at_another_rate_are_named_in_one_warning():
     assert len(caught) == 1
 
 
-def test_a_long_table_at_another_rate_is_named_in_a_warning():
+def test_a_new_long_table_needs_its_clock_and_is_warned_of_at_another_rate():
     steps = np.arange(len(SAMPLES))
     table = pd.DataFrame(SAMPLES, columns=["a", "b"])
     table = table.assign(take=steps // 40, time=steps % 40, label=steps // 120)
     model = untrained_model(tj.io.read_series(table, "label", id="take", time="time"))
     with pytest.warns(tj.InputWarning, match="3 times as far apart"):
         model.predict(table.assign(time=3 * table.time))
+    with pytest.raises(tj.InputError, match="no column 'time'"):
+        model.predict(table.drop(columns="time"))
 
 
 @pytest.mark.parametrize("times", [[""] * 40, [0] * 40, [f"{10 * n} ms" for n in range(40)]])

@@ -63,8 +63,9 @@ class SeriesEncoding(RecordedEncoding):
         target, names = self.targets[0], [column.name for column in self.inputs]
         if self.by_file or self.placing:
             sheet = self.sheet_of(source, reading)
-            time = self.placing[1:] or self.clock  # a file that is one series may lack its clock
-            clock = Clock.of(sheet, time) if time and all(map(sheet.has, time)) else None
+            # A long table needs its clock to order the rows. A file that is one series doesn't.
+            time = self.placing[1:] or (self.clock if all(map(sheet.has, self.clock)) else ())
+            clock = Clock.of(sheet, time) if time else None
             self.check_clock(clock)
             order = self.arranged(sheet, clock, target.keep_case)
             self.check_interval(sheet, order)
